@@ -77,11 +77,11 @@ class Account:
         return await self._send("PUT", resource, *_place(body), _write_params(manager, dry), body)
 
     async def patch_metadata(
-        self, resource: Resource, live: Json, metadata: Json, brief: bool = False
+        self, resource: Resource, live: Json, metadata: Json, brief: bool = False, dry: bool = False
     ) -> Json:
         """Merge into the metadata of exactly the object that was read."""
         patch = {"metadata": metadata | {"resourceVersion": live["metadata"]["resourceVersion"]}}
-        params = {"fieldManager": "applygate"}
+        params = {"fieldManager": "applygate"} | ({"dryRun": "All"} if dry else {})
         return (await self._send("PATCH", resource, *_place(live), params, patch, http.MERGE, brief)).body
 
     async def delete(self, resource: Resource, live: Json, propagation: str, dry: bool = False) -> Json:

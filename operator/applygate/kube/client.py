@@ -16,6 +16,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from applygate.kube import decoding
 from applygate.kube.credentials import Credentials, Login
 from applygate.kube.errors import ApiError
 from applygate.model.objects import Json
@@ -45,6 +46,15 @@ def encode(body: Any) -> bytes:
     if raw.isascii() and b"\x7f" not in raw:
         return raw
     return _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", raw.decode()).encode()
+
+
+async def lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """The whole lines of a reply as they arrive. aiohttp's own reader refuses a line as long as an object."""
+    rest = b""
+    async for chunk in content.iter_any():
+        *whole, rest = (rest + chunk).split(b"\n")
+        for line in whole:
+            yield line
 
 
 class Client:
@@ -79,13 +89,15 @@ class Client:
     ) -> Reply:
         """`fenced` writes are refused here unless we hold the Lease; only the Lease's own are not."""
         data = None if body is None else encode(body)
+        if data and content_type != JSON and decoding.CUT_MARK in data:
+            raise ApiError(422, f"the live object is nested more than {decoding.MAX_DEPTH} levels deep")
         headers = {"Accept": accept} if data is None else {"Accept": accept, "Content-Type": content_type}
         fence = fenced and method != "GET"
         retries = _ATTEMPTS - 1 if method == "GET" else 0
         while True:
             try:
                 async with self._open(method, path, params, headers, user, data, _TIMEOUT, fence) as response:
-                    return Reply(orjson.loads(await response.read()), _warnings(response))
+                    return Reply(decoding.decode(await response.read()), _warnings(response))
             except ApiError as error:
                 if error.reason != _DROPPED or not retries:
                     raise
@@ -100,14 +112,11 @@ class Client:
         async with self._open(
             "GET", path, params, {"Accept": accept}, user, None, timeout, False
         ) as response:
-            rest = b""
-            async for chunk in response.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in lines:
-                    event = orjson.loads(line)
-                    if event["type"] == "ERROR":
-                        raise _refusal(event["object"].get("code", 500), event["object"])
-                    yield event
+            async for line in lines(response.content):
+                event = decoding.decode(line)
+                if event["type"] == "ERROR":
+                    raise _refusal(event["object"].get("code", 500), event["object"])
+                yield event
 
     @contextlib.asynccontextmanager
     async def _open(

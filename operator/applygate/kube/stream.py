@@ -7,7 +7,6 @@ replay (a 410), `on_list` is called again.
 import asyncio
 import contextlib
 import logging
-import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple
 
@@ -15,10 +14,11 @@ from applygate.kube import client as http
 from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
+from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
 
 log = logging.getLogger(__name__)
-_LONGEST_PAUSE = 5.0
+_RECONNECT = Backoff(0.05, 5.0, jitter=0.5)
 
 
 class Scope(NamedTuple):
@@ -51,7 +51,7 @@ class Stream:
         self._task.cancel()
 
     async def _run(self) -> None:
-        loop, pause = asyncio.get_running_loop(), 0.05
+        loop, short_lived = asyncio.get_running_loop(), 0
         while True:
             began = loop.time()
             try:
@@ -66,8 +66,8 @@ class Stream:
             except Exception:
                 log.exception("watch of %s failed", self._scope.resource.full_name)
                 self.position = ""
-            pause = 0.05 if loop.time() - began > 1 else min(pause * 2, _LONGEST_PAUSE)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            short_lived = 0 if loop.time() - began > 1 else short_lived + 1
+            await asyncio.sleep(_RECONNECT.pause(short_lived + 1))
 
     async def _follow(self) -> None:
         resource, namespace, selector, brief, user = self._scope

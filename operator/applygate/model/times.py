@@ -1,7 +1,10 @@
 """Durations and timestamps as Kubernetes spells them."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
+
+Clock = Callable[[], float]  # gives the seconds since the epoch, as time.time does
 
 DURATION = r"^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$"
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}

@@ -1,5 +1,6 @@
 """What all probes share, and the one way that a check is evaluated."""
 
+import time
 from dataclasses import dataclass, field
 
 from applygate.checks import evaluate
@@ -7,6 +8,7 @@ from applygate.checks.evaluate import Context, Verdict
 from applygate.checks.expression import Check
 from applygate.kube.cluster import Cluster
 from applygate.model.objects import Json
+from applygate.model.times import Clock
 from applygate.probes.snapshots import Snapshots
 from applygate.workers import pool
 
@@ -19,6 +21,7 @@ class Tools:
     cluster: Cluster
     cel: pool.Pool
     snapshots: Snapshots = field(default_factory=Snapshots)
+    clock: Clock = time.time
 
     async def judge(
         self, check: Check, fail_when: Check | None, body: Json | None, context: Context

@@ -19,8 +19,8 @@ from applygate.kube.lease import Lease
 from applygate.model import names
 from applygate.probes import tools as probe_tools
 from applygate.runtime import events, memory, metrics, serving
+from applygate.runtime.kopf_adapter.watching import Wiring
 from applygate.runtime.reconciler import Reconciler
-from applygate.runtime.wiring import Wiring
 from applygate.sets import rendering
 from applygate.sets.controller import Set
 from applygate.sets.fleet import Fleet

@@ -6,15 +6,14 @@ for as long as the last one took, so one busy resource cannot take the whole pro
 """
 
 import asyncio
-import random
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
+from applygate.model.backoff import Backoff
 from applygate.workers.slots import Slots
 
 K = TypeVar("K", bound=Hashable)
-_FIRST_PAUSE = 0.1
-_LONGEST_PAUSE = 10.0
+_RETRY = Backoff(0.1, 10.0, jitter=0.5)
 _LONGEST_REST = 0.5
 
 
@@ -67,6 +66,6 @@ class Queue(Generic[K]):
             delay = await self._run(key)
         except Exception:
             failures = self._failures[key] = self._failures.get(key, 0) + 1
-            return min(_FIRST_PAUSE * 2.0 ** min(failures - 1, 16), _LONGEST_PAUSE) * random.uniform(0.5, 1)
+            return _RETRY.pause(failures)
         self._failures.pop(key, None)
         return delay

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import orjson
 
+from applygate.kube import decoding
 from applygate.model.objects import Json
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -47,7 +48,7 @@ class Watch(Iterator[Json]):
             self._response.close()
             self._socket.close()
             raise StopIteration
-        event: Json = orjson.loads(line)
+        event: Json = decoding.decode(line)
         if event["type"] == "ERROR":
             raise Refused(event["object"].get("code", 500), event["object"].get("message", ""))
         return event
@@ -149,7 +150,7 @@ def _reply(code: int, content: bytes) -> Json:
     reply: Json = {"text": text}
     if text.startswith("{"):
         with contextlib.suppress(ValueError):
-            reply = orjson.loads(content)
+            reply = decoding.decode(content)
     if code >= 400:
         raise Refused(code, reply.get("message", text))
     return reply

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
@@ -17,6 +18,7 @@ from applygate.model import fields, inventory, names, objects
 from applygate.model.objects import Json, ObjectId
 from applygate.sets import marks
 
+log = logging.getLogger(__name__)
 _SYNC_SECONDS = 20.0
 _PAGE, _BRIEF_PAGE = 250, 2000
 
@@ -55,6 +57,17 @@ def summarise(body: Json) -> Seen:
     )
 
 
+def _summarise_safely(body: Json) -> Seen:
+    """Anyone can put our label on an object. One that cannot be read must not end everyone's watch."""
+    try:
+        return summarise(body)
+    except Exception as error:
+        log.warning("cannot read %s: %s", objects.identify(body), type(error).__name__)
+        kept = {key: body["metadata"].get(key) for key in ("uid", "resourceVersion", "labels")}
+        unknown = health.Health("Unknown", "it cannot be read")
+        return summarise({"metadata": kept})._replace(health=unknown, plain=False)
+
+
 class Feed:
     """A sighting never replaces a later one, whether it comes from the watch or from a reply."""
 
@@ -91,7 +104,7 @@ class Feed:
         id_, version = objects.identify(body), objects.resource_version(body)
         old = self.items.get(id_)
         if not (old and 0 < version <= old.version - (type_ == "DELETED")):
-            self._store(id_, summarise(body), gone=type_ == "DELETED")
+            self._store(id_, _summarise_safely(body), gone=type_ == "DELETED")
 
     def _store(self, id_: ObjectId, seen: Seen, gone: bool = False) -> None:
         old = self.items.pop(id_, None)

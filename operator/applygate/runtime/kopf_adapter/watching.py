@@ -11,9 +11,9 @@ import kopf
 
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
-from applygate.kube.session import authenticated_session
 from applygate.model import names
 from applygate.model.objects import Json
+from applygate.runtime.kopf_adapter.session import authenticated_session
 from applygate.runtime.reconciler import Reconciler
 
 log = logging.getLogger(__name__)

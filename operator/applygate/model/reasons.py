@@ -1,0 +1,58 @@
+"""Every reason that applygate reports. Scripts match on them, and docs/reasons.md explains each."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Why a condition, an apply, a check or an Event is as it is."""
+
+    # A set's conditions
+    SUCCEEDED = "Succeeded"
+    PROGRESSING = "Progressing"
+    APPLY_FAILED = "ApplyFailed"
+    DEPENDENCY_NOT_READY = "DependencyNotReady"
+    SOURCE_NOT_READY = "SourceNotReady"
+    RENDER_FAILED = "RenderFailed"
+    TOO_LARGE = "TooLarge"
+    UNHEALTHY = "Unhealthy"
+    TIMED_OUT = "TimedOut"
+    PRUNE_FAILED = "PruneFailed"
+    SUSPENDED = "Suspended"
+    DELETING = "Deleting"
+    INVENTORY_UNREADABLE = "InventoryUnreadable"
+    DRIFTED = "Drifted"
+
+    # An object's apply
+    INVALID = "Invalid"
+    IMMUTABLE = "Immutable"
+    ADMISSION_DENIED = "AdmissionDenied"
+    OWNED_BY_OTHER = "OwnedByOther"
+    FORBIDDEN = "Forbidden"
+    UNKNOWN_KIND = "UnknownKind"
+    NAMESPACE_NOT_FOUND = "NamespaceNotFound"
+    UNAVAILABLE = "Unavailable"
+    DEPENDENCY_FAILED = "DependencyFailed"
+
+    # Gates and their checks, which also use Forbidden, Unavailable and TimedOut
+    INVALID_CHECK = "InvalidCheck"
+    UNKNOWN_FIELD = "UnknownField"
+    CHECK_FAILED = "CheckFailed"
+    KIND_NOT_FOUND = "KindNotFound"
+    OBJECT_NOT_FOUND = "ObjectNotFound"
+    FIELD_ABSENT = "FieldAbsent"
+    STALE_STATUS = "StaleStatus"
+    VALUE_DIFFERS = "ValueDiffers"
+    MET = "Met"
+    STABILIZING = "Stabilizing"
+    OPEN = "Open"
+
+    # Events alone
+    MANIFEST_WARNING = "ManifestWarning"
+    SERVER_WARNING = "ServerWarning"
+    DRIFT_REPAIRED = "DriftRepaired"
+    PRUNED = "Pruned"
+    RELEASED = "Released"
+    ORPHANED = "Orphaned"
+
+    # The command line alone: the status is of an older generation or request
+    NOT_OBSERVED = "NotObserved"
