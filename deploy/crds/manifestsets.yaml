@@ -449,6 +449,10 @@ spec:
                         message:
                           type: string
                           description: The server's words. A long message loses its middle.
+                        retryError:
+                          type: string
+                          description: Why the last retry got no verdict, if it got none. The earlier verdict still
+                            stands.
                         fields:
                           items:
                             properties:

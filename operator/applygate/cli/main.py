@@ -6,7 +6,13 @@ from typing import Annotated
 
 import typer
 
-from applygate.cli import demo, diff, exits, options, pack, render, run, status
+from applygate.cli import exits, options
+from applygate.cli.demo.command import demo
+from applygate.cli.diff.command import diff
+from applygate.cli.pack import pack
+from applygate.cli.render.command import render
+from applygate.cli.run import run
+from applygate.cli.status.command import status, wait
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -15,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can print local variables, and those hold Secrets
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, pack.pack, render.render, diff.diff, status.status, status.wait, run.run):
+for command in (demo, pack, render, diff, status, wait, run):
     app.command()(exits.guarded(command))
 
 

@@ -31,17 +31,31 @@ class Order(NamedTuple):
     depth: int = 0  # the longest chain of dependencies below it, within its wave
 
 
+Wave = tuple[int, int]  # the first two parts of an Order
+
+
+def wave_name(wave: Wave) -> str:
+    """A wave as status shows it: `2`, or `pre/-5` for a hook."""
+    return {-1: "pre/", 0: "", 1: "post/"}[wave[0]] + str(wave[1])
+
+
+def wave_of(name: str) -> Wave:
+    """The wave that `wave_name` gave this name."""
+    phase, _, number = name.rpartition("/")
+    return {"pre": -1, "": 0, "post": 1}[phase], int(number)
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     id: ObjectId
     version: str
     state: State = "Pending"
     reason: str = ""
-    content: str = ""  # hash of what was last applied, or refused
-    fields: str = ""  # hash of our managedFields entry after that apply
+    content_hash: str = ""  # of what was last applied, or refused
+    fields_hash: str = ""  # of our managedFields entry after that apply
     order: Order = Order()  # noqa: RUF009 - a tuple
     stalls: bool = False  # the failure needs a person
-    keep: bool = False  # release it, never delete it
+    keep: bool = False  # orphan it, never delete it
     leaving: bool = False  # no longer in the spec
     foreign: bool = False  # `IfNotPresent` found it there: not ours
     secret: bool = False  # it came from a Secret source, which may be gone by the time it is pruned
@@ -62,7 +76,7 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     plain = _PLAIN.fullmatch("".join(identity))  # this runs for every object on every pass
     parts = [FORMAT, *(identity if plain else (quote(part, safe="/:") for part in identity))]
     parts.append(f"{entry.state}:{entry.reason}" if entry.reason else entry.state)
-    values = entry.content, entry.fields, *entry.order, entry.redo, outcome
+    values = entry.content_hash, entry.fields_hash, *entry.order, entry.redo, outcome
     parts += [f"{tag}={value}" for tag, value in zip("cfhwdro", values, strict=True) if value]
     parts += [tag for tag, name in _FLAGS.items() if getattr(entry, name)]
     return " ".join(parts)
@@ -85,8 +99,8 @@ def decode(line: str) -> tuple[Entry, Outcome | None]:
         version=version,
         state=cast(State, state),
         reason=reason,
-        content=tags.get("c", ""),
-        fields=tags.get("f", ""),
+        content_hash=tags.get("c", ""),
+        fields_hash=tags.get("f", ""),
         order=order,
         redo=tags.get("r", ""),
         **{name: tag in tags for tag, name in _FLAGS.items()},

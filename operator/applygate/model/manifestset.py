@@ -156,6 +156,8 @@ class Apply(Model):
     """When it first failed for this reason."""
     message: str | None = None
     """The server's words. A long message loses its middle."""
+    retry_error: str | None = None
+    """Why the last retry got no verdict, if it got none. The earlier verdict still stands."""
     fields: list[Refused] | None = None
     """The immutable fields that are in the way."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from applygate.model import names, objects
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 
 
 class Request(NamedTuple):
@@ -13,7 +14,7 @@ class Request(NamedTuple):
 
     generation: int
     requested_at: str | None
-    brake: str | None
+    suspension: str | None  # the value of the annotation applygate.dev/suspend
     deleting: bool
 
     @classmethod
@@ -33,6 +34,14 @@ class Request(NamedTuple):
         return {"observedGeneration": self.generation, "lastHandledRequest": handled}
 
 
+class Obstacle(NamedTuple):
+    """Why a set applies nothing: its sources are missing or do not render, or a dependency is not Ready."""
+
+    reason: Reason
+    message: str
+    stalls: bool = False  # it needs a person
+
+
 class Event(NamedTuple):
     reason: str
     message: str
@@ -44,8 +53,8 @@ class Result:
     status: Json | None
     again_at: float | None = None
     events: Sequence[Event] = ()
-    then: Callable[[], None] | None = None  # to call once the status is stored, and not before
-    released: bool = False  # the finalizer may go
+    after_store: Callable[[], None] | None = None  # to call once the status is stored, and not before
+    finalized: bool = False  # the finalizer may go
 
 
 class Controller(Protocol):

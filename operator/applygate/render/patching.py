@@ -15,6 +15,18 @@ from applygate.schema import merging
 from applygate.schema.document import Schema
 
 
+class BlindMerge(str):
+    """The warning that a patch replaced a list whole, because no schema says how to merge it."""
+
+    origin: str  # where the patch is
+
+    @classmethod
+    def of(cls, origin: str, kind: str) -> "BlindMerge":
+        warning = cls(f"{origin}: no schema is known for {kind}, so lists are replaced whole")
+        warning.origin = origin
+        return warning
+
+
 def patch(
     manifests: Sequence[Manifest], patches: Sequence[Json], documents: Mapping[str, Json]
 ) -> tuple[list[Manifest], list[str]]:
@@ -129,7 +141,7 @@ class _Bundle:
             self._schemas[kind] = merging.find(*kind, self._documents, crds)
         if self._schemas[kind] is None and strategic.replaces_items(body, document):
             what = "its object" if entry.manifest.secret else " ".join(kind)
-            self.warnings.append(f"{origin}: no schema is known for {what}, so lists are replaced whole")
+            self.warnings.append(BlindMerge.of(origin, what))
         merged = strategic.merge(body, document, self._schemas[kind])
         return None if merged is None else _with_identity(merged, body)
 

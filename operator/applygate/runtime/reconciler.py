@@ -59,7 +59,7 @@ class Reconciler:
             record = None
         if type_ == "DELETED":
             return
-        suspended = request.brake is not None or bool(body["spec"].get("suspend"))
+        suspended = request.suspension is not None or bool(body["spec"].get("suspend"))
         if record is None:
             status = body.get("status") or {}
             self._records[key] = _Record(
@@ -136,15 +136,15 @@ class Reconciler:
         kind, status = self.resource.kind, result.status
         for event in list(dict.fromkeys(result.events))[:_EVENTS_A_PASS]:
             self._poster.post(kind, key, record.writer.uid, event)
-        if result.released:
+        if result.finalized:
             await record.writer.set_finalizer(False)
         if status is None:
             return
         changed = await record.writer.store(status)
         if self._records.get(key) is not record:
             return
-        if result.then:
-            result.then()
+        if result.after_store:
+            result.after_store()
         self._meters.samples[kind, key] = metrics.sample(status, record.suspended)
         if changed:
             for event in events.announce(status, record.outcome, record.drifted):

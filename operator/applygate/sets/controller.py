@@ -103,7 +103,7 @@ class Set:
         )
         suspended = _suspension(spec, request)
         if request.deleting and (suspended is not None or await self._is_uninstall()):
-            return Result(None, released=True)
+            return Result(None, finalized=True)
         self._dispatcher.book(self._planned, now)
         new_release = await self._plan(spec, request, actor, now)
         fresh = new_release or request.is_new(self._status)
@@ -113,7 +113,7 @@ class Set:
         obstacle, wave, jobs = None if request.deleting else self._intake.obstacle, None, list[Job]()
         if request.deleting:
             if not self.entries and not self._jobs.busy:
-                return Result(None, events=self._take_events(), released=True)
+                return Result(None, events=self._take_events(), finalized=True)
             jobs = self._removals(
                 actor, "delete" if spec.deletion_policy == "Delete" else "release", True, now
             )
@@ -280,8 +280,8 @@ class Set:
 
 
 def _suspension(spec: manifestset.Spec, request: Request) -> str | None:
-    if request.brake is not None:
-        return f"suspended by the annotation {names.SUSPEND}: {request.brake[:500]}"
+    if request.suspension is not None:
+        return f"suspended by the annotation {names.SUSPEND}: {request.suspension[:500]}"
     return "suspended by spec.suspend" if spec.suspend else None
 
 

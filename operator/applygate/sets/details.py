@@ -67,7 +67,7 @@ def _detail(facts: Facts, entry: Entry) -> Json:
     apply: Json = {"state": entry.state, "reason": entry.reason or None}
     prune = None
     if entry.leaving:
-        apply["state"] = "Applied" if entry.fields else "Pending"
+        apply["state"] = "Applied" if entry.fields_hash else "Pending"
         prune = (
             facts.stuck[id_][0] if id_ in facts.stuck else (wait and wait.message) or "waiting for its turn"
         )

@@ -73,7 +73,7 @@ class Dispatcher:
             self.holds.lift(id_)
         match outcome:
             case outcomes.Applied():
-                self.lost_status |= outcome.found and not ledger.entries[id_].fields
+                self.lost_status |= outcome.found and not ledger.entries[id_].fields_hash
                 ledger.record_applied(step, outcome, current)
                 self.events += (Event("ServerWarning", f"{id_}: {each}") for each in outcome.warnings)
                 if repaired := self.drifts.repaired(id_, now):

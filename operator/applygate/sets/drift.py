@@ -46,7 +46,7 @@ def suspects(
 def _is_suspect(entry: Entry, step: steps.Step, seen: owned.Seen | None, owner: str) -> bool:
     if seen is None or seen.owner != owner:
         return True
-    return not seen.deleting and not step.if_absent and seen.fields != entry.fields
+    return not seen.deleting and not step.if_absent and seen.fields != entry.fields_hash
 
 
 async def inspect(

@@ -49,10 +49,12 @@ class Ledger:
                     secret=step.secret,
                     leaving=False,
                 )
-            if entry.content and entry.content != step.content:
+            if entry.content_hash and entry.content_hash != step.content:
                 # The hash goes too: a kill after the apply, then a revert, must not look like no change.
                 entry = (
-                    replace(entry, content="", stalls=False) if entry.state == "Failed" else _pending(entry)
+                    replace(entry, content_hash="", stalls=False)
+                    if entry.state == "Failed"
+                    else _pending(entry)
                 )
             aligned[id_] = entry
         for id_, entry in self.entries.items():
@@ -77,9 +79,11 @@ class Ledger:
 
     def record_applied(self, step: steps.Step, applied: outcomes.Applied, current: bool) -> None:
         """Unless `current`, the spec changed while the request was on its way."""
-        entry = replace(self.entries[step.id], fields=applied.fields, foreign=applied.foreign)
+        entry = replace(self.entries[step.id], fields_hash=applied.fields, foreign=applied.foreign)
         if current:
-            entry = replace(entry, state="Applied", reason="", content=step.content, stalls=False, redo="")
+            entry = replace(
+                entry, state="Applied", reason="", content_hash=step.content, stalls=False, redo=""
+            )
         self.entries[step.id] = entry if current else _pending(entry)
         self.uids[step.id] = applied.uid
         self._forget_failure(step.id)
@@ -88,7 +92,9 @@ class Ledger:
         entry = self.entries[step.id]
         if entry.leaving:
             return
-        verdict = entry.state == "Failed" and entry.reason != "Unavailable" and entry.content == step.content
+        verdict = (
+            entry.state == "Failed" and entry.reason != "Unavailable" and entry.content_hash == step.content
+        )
         if verdict and refused.reason == "Unavailable":
             # No answer is not an answer: what the server said of this very content still stands.
             last = self.refusals.get(step.id) or outcomes.Refused(entry.reason, entry.reason)
@@ -104,7 +110,7 @@ class Ledger:
         )
         content = step.content if current else ""
         self.entries[step.id] = replace(
-            entry, state="Failed", reason=refused.reason, content=content, stalls=stalls and current
+            entry, state="Failed", reason=refused.reason, content_hash=content, stalls=stalls and current
         )
         self.refusals[step.id] = refused
 
@@ -112,7 +118,7 @@ class Ledger:
         return max(self.since[id_], self._attempt_began) + FORBIDDEN_SECONDS
 
     def record_fields(self, id_: ObjectId, fields: str) -> None:
-        self.entries[id_] = replace(self.entries[id_], fields=fields)
+        self.entries[id_] = replace(self.entries[id_], fields_hash=fields)
 
     def record_skipped(self, causes: dict[ObjectId, ObjectId]) -> None:
         self.causes = causes
@@ -136,4 +142,4 @@ class Ledger:
 
 
 def _pending(entry: Entry) -> Entry:
-    return replace(entry, state="Pending", reason="", content="", stalls=False)
+    return replace(entry, state="Pending", reason="", content_hash="", stalls=False)

@@ -4,21 +4,12 @@ import graphlib
 from collections.abc import Mapping
 
 from applygate.model import objects
-from applygate.model.inventory import Order
+from applygate.model.inventory import Order, wave_name
 from applygate.model.objects import Json, ObjectId
 from applygate.render.errors import RenderError
 from applygate.sets import directives, steps, webhooks
 
 Needs = dict[ObjectId, list[ObjectId]]
-
-
-def wave_name(wave: tuple[int, int]) -> str:
-    return {-1: "pre/", 0: "", 1: "post/"}[wave[0]] + str(wave[1])
-
-
-def wave_of(name: str) -> tuple[int, int]:
-    phase, _, number = name.rpartition("/")
-    return {"pre": -1, "": 0, "post": 1}[phase], int(number)
 
 
 def arrange(

@@ -27,7 +27,9 @@ async def search(actor: Actor) -> list[Entry]:
                 raise
             return []  # a kind that cannot be listed, or an API that is down
         return [
-            Entry(objects.identify(body), resource.version, fields=held, order=_order(body), leaving=True)
+            Entry(
+                objects.identify(body), resource.version, fields_hash=held, order=_order(body), leaving=True
+            )
             for body in found
             if (held := fields.fingerprint(body, actor.manager))
         ]

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from applygate.model import conditions, manifestset, times
+from applygate.model import conditions, inventory, manifestset, times
 from applygate.model.objects import Json
 from applygate.model.results import Request, present
-from applygate.sets import details, history, ordering, status
+from applygate.sets import details, history, status
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ def build(facts: status.Facts, round_: Round, last: Json) -> tuple[Json, float |
     wave = round_.wave
     if since and wave and "wave" in last:
         # Only going forward restarts it, or an early wave that flaps would hold off the timeout for ever.
-        since = None if wave > ordering.wave_of(last["wave"]) else since
-        wave = max(wave, ordering.wave_of(last["wave"]))
+        since = None if wave > inventory.wave_of(last["wave"]) else since
+        wave = max(wave, inventory.wave_of(last["wave"]))
     elif since and not wave and "wave" in last and not facts.obstacle:
         since = None  # pruning has its own time
     deadline = (since or now) + times.seconds(spec.timeout)
@@ -45,7 +45,7 @@ def build(facts: status.Facts, round_: Round, last: Json) -> tuple[Json, float |
         "revision": spec.revision if ready else last.get("revision"),
         "conditions": conditions.render(wanted, last.get("conditions") or (), round_.request.generation, now),
         "waitingSince": None if untimed else times.micro_stamp(since or now),
-        "wave": ordering.wave_name(wave) if wave and not untimed else None,
+        "wave": inventory.wave_name(wave) if wave and not untimed else None,
         "summary": summary,
         "objects": objects,
         "inventory": round_.inventory,

@@ -41,7 +41,7 @@ class Sightings:
             raise
         self._keep(feeds)
         if not all(feed.synced for feed in feeds.values()):
-            unknown = (id_ for id_, entry in entries.items() if entry.fields and self.get(id_) is None)
+            unknown = (id_ for id_, entry in entries.items() if entry.fields_hash and self.get(id_) is None)
             for feed in set(filter(None, map(self.feed, unknown))):
                 await feed.ready()
 

@@ -6,7 +6,9 @@ import functools
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from applygate.cli import building, impersonating, masking, options, setfiles, standing, terminal
+from applygate.cli import building, options, setfiles, terminal
+from applygate.cli.diff import account, masking
+from applygate.cli.status import summary
 from applygate.kube import cluster as clusters
 from applygate.kube import resources
 from applygate.model import inventory, names, objects
@@ -74,20 +76,18 @@ async def _compare(
     foundations: _Foundations,
 ) -> list[Finding]:
     spec = written.spec
-    listed = {entry.id: (entry, outcome) for entry, outcome in standing.stored(live.get("status") or {})}
+    listed = {entry.id: (entry, outcome) for entry, outcome in summary.stored(live.get("status") or {})}
     if spec.suspend or names.SUSPEND in written.notes or names.SUSPEND in objects.annotations(live):
         terminal.complain(
             "warning", f"ManifestSet {written.key} is suspended: changes wait until it is resumed"
         )
-    actor = Actor(
-        cluster, Peers(cluster), written.key, await impersonating.account(cluster, written), spec.adopt
-    )
+    actor = Actor(cluster, Peers(cluster), written.key, await account.account(cluster, written), spec.adopt)
     was_secret = await masking.from_secret_sources(cluster.own, live)
     coming, slots = set(plan.steps), asyncio.Semaphore(_AT_ONCE)
 
     async def look(step: steps.Step) -> Finding:
         entry, outcome = listed.get(step.id, (None, None))
-        if entry and outcome and step.expires and entry.content == step.content:
+        if entry and outcome and step.expires and entry.content_hash == step.content:
             return Finding(
                 step.id, preview.Preview("same"), step
             )  # it has run, and its TTL may have taken it

@@ -22,7 +22,7 @@ def demo(
     Kubernetes and etcd from conda-forge.
     """
     try:
-        from applygate.cli import stage, tour
+        from applygate.cli.demo import stage, tour
         from applygate.sandbox import operator, plane, programs
     except ModuleNotFoundError as error:
         raise exits.Trouble(f"this installation has no demo, as the image has none: {error}") from None

@@ -5,8 +5,9 @@ import difflib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from applygate.cli import masking, terminal
-from applygate.cli.comparing import Finding
+from applygate.cli import terminal
+from applygate.cli.diff import masking
+from applygate.cli.diff.compare import Finding
 from applygate.cli.terminal import Line, Style
 from applygate.model import fields, names, objects
 from applygate.model.objects import Json

@@ -5,12 +5,14 @@ import contextlib
 import json
 import sys
 
-from applygate.cli import exits, following, options, progress, standing, tables, terminal
+from applygate.cli import exits, options, terminal
+from applygate.cli.status import progress, summary, tables
+from applygate.cli.status import versions as following
 
 
 async def status(where: options.Where, kind: str, name: str, watch: bool, as_json: bool) -> None:
     async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
-        now = standing.of(await anext(versions))
+        now = summary.of(await anext(versions))
         if as_json:
             terminal.emit(json.dumps(now, indent=None if watch else 2) + "\n")
         elif not watch:
@@ -21,7 +23,7 @@ async def status(where: options.Where, kind: str, name: str, watch: bool, as_jso
             if display:
                 display.update(now)
             async for body in versions:
-                before, now = now, standing.of(body)
+                before, now = now, summary.of(body)
                 if display:
                     display.update(now)
                 elif now != before:
@@ -33,13 +35,13 @@ async def wait(where: options.Where, kind: str, name: str, seconds: float | None
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     problem = ""
     async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
-        now = standing.of(await anext(versions))
+        now = summary.of(await anext(versions))
         with progress.display() as display:
             try:
                 async with asyncio.timeout_at(deadline):
                     while not now["ready"] and not now["stalled"]:
                         display.update(now)
-                        now = standing.of(await anext(versions))
+                        now = summary.of(await anext(versions))
             except TimeoutError:
                 problem = f"timed out after {seconds:g}s: "
             except StopAsyncIteration:

@@ -29,11 +29,12 @@ def render(
     import asyncio
     import json
 
-    from applygate.cli import rendering, setfiles
+    from applygate.cli import setfiles
+    from applygate.cli.render import objects
     from applygate.render import writing
 
     where = options.Where(kubeconfig, context, namespace)
-    bodies = asyncio.run(rendering.bodies(setfiles.read(filenames), where, offline))
+    bodies = asyncio.run(objects.bodies(setfiles.read(filenames), where, offline))
     if output == Format.json:
         terminal.emit(json.dumps({"apiVersion": "v1", "kind": "List", "items": bodies}, indent=2) + "\n")
     else:

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Protocol
 
-from applygate.cli import tables, terminal
+from applygate.cli import terminal
+from applygate.cli.status import tables
 from applygate.cli.terminal import Line, Part
 from applygate.model.objects import Json
 

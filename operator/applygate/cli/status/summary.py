@@ -4,7 +4,6 @@ from applygate.cli.exits import Trouble
 from applygate.model import conditions, inventory, names, objects
 from applygate.model.objects import Json, dig
 from applygate.model.results import Request, present
-from applygate.sets import ordering
 
 _CHECK_RANKS = {"Failed": 0, "Pending": 1, "Met": 2}
 
@@ -60,7 +59,7 @@ def _objects(status: Json) -> list[Json]:
     listed = sum(dig(each, "health", "state") == "Current" for each in details.values())
     all_healthy = (dig(status, "summary", "healthy") or 0) - listed >= unlisted
     found = [
-        (details.get(entry.id) or _brief(entry, all_healthy)) | {"wave": ordering.wave_name(entry.order[:2])}
+        (details.get(entry.id) or _brief(entry, all_healthy)) | {"wave": inventory.wave_name(entry.order[:2])}
         for entry in sorted(entries, key=lambda each: each.order)
     ]
     return sorted(found, key=_rank)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from applygate.cli import exits, terminal
-from applygate.cli.stage import Stage
+from applygate.cli.demo.stage import Stage
 from applygate.sandbox.plane import ControlPlane
 
 _WAIT = "--timeout 2m"

@@ -14,7 +14,7 @@ from pathlib import Path
 from applygate.cli import exits, terminal
 from applygate.sandbox.plane import ControlPlane
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+_PACKAGE = Path(__file__).resolve().parents[2]
 _TEXT_WIDTH = 100
 _READING_SECONDS = 1.5
 

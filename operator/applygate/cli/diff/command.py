@@ -22,12 +22,13 @@ def diff(
     """
     import asyncio
 
-    from applygate.cli import comparing, difftext, setfiles
+    from applygate.cli import setfiles
+    from applygate.cli.diff import compare, report
 
     where = options.Where(kubeconfig, context, namespace)
-    compared = asyncio.run(comparing.compare(setfiles.read(filenames), where))
+    compared = asyncio.run(compare.compare(setfiles.read(filenames), where))
     for key, found in compared.items():
-        terminal.show(difftext.report(key, found, terminal.width()))
+        terminal.show(report.report(key, found, terminal.width()))
 
     findings = [finding for found in compared.values() for finding in found]
     reasons = {each.preview.refused.reason for each in findings if each.is_refused and each.preview.refused}

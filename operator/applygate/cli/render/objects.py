@@ -12,12 +12,11 @@ from applygate.kube.errors import ApiError, ConfigError
 from applygate.kube.resources import Resource
 from applygate.model import manifestset, names, objects, text
 from applygate.model.objects import Json
-from applygate.render import targets
+from applygate.render import patching, targets
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 from applygate.sets import sources
 
-_NO_SCHEMA = ": no schema is known for "
 # With the groups that have no dot: those whose cluster-scoped kinds `targets` lists in full.
 _KNOWN_GROUPS = (names.GROUP, "rbac.authorization.k8s.io", "coordination.k8s.io", "discovery.k8s.io")
 _KNOWN_KINDS = (("networking.k8s.io", "Ingress"), ("networking.k8s.io", "NetworkPolicy"))
@@ -78,9 +77,9 @@ async def bodies(manifests: Sequence[Manifest], where: options.Where, offline: b
 def _refuse_blind_merges(written: setfiles.Written, built: building.Built, why: str) -> None:
     """The operator would merge the list, so replacing it would print objects that it never applies."""
     for warning in built.rendered.warnings:
-        if _NO_SCHEMA in warning:
+        if isinstance(warning, patching.BlindMerge):
             raise Trouble(
-                f"ManifestSet {written.key}: {warning.partition(_NO_SCHEMA)[0]}: the patch changes a list, "
+                f"ManifestSet {written.key}: {warning.origin}: the patch changes a list, "
                 f"whose merge key comes from a cluster, and there is none to ask ({why}). "
                 "Any cluster that serves the kind will do, and a JSON 6902 patch needs none"
             )

@@ -41,10 +41,10 @@ def status(
 
     import asyncio
 
-    from applygate.cli import watching
+    from applygate.cli.status import follow
 
     where = options.Where(kubeconfig, context, namespace)
-    asyncio.run(watching.status(where, kind, name, watch, output == Format.json))
+    asyncio.run(follow.status(where, kind, name, watch, output == Format.json))
 
 
 def wait(
@@ -71,10 +71,10 @@ def wait(
 
     import asyncio
 
-    from applygate.cli import watching
+    from applygate.cli.status import follow
 
     raise typer.Exit(
-        asyncio.run(watching.wait(options.Where(kubeconfig, context, namespace), kind, name, seconds))
+        asyncio.run(follow.wait(options.Where(kubeconfig, context, namespace), kind, name, seconds))
     )
 
 

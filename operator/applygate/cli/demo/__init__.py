@@ -1,0 +1,1 @@
+"""`applygate demo`: a tour of the real operator on a local control plane."""

@@ -1,0 +1,1 @@
+"""`applygate diff`: what the operator would do with a file."""

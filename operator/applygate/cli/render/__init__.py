@@ -1,0 +1,1 @@
+"""`applygate render`: the objects that a set would apply."""
