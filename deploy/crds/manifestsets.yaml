@@ -57,6 +57,7 @@ spec:
         - spec
         properties:
           spec:
+            description: What is wanted.
             properties:
               manifests:
                 description: Inline objects. Client-side `kubectl apply` strips their nulls; text keeps them.
@@ -73,6 +74,7 @@ spec:
                 description: ConfigMaps and Secrets that hold such text, plain or gzipped. A change to one is applied
                   at once.
                 items:
+                  description: A ConfigMap or a Secret that holds manifests.
                   properties:
                     kind:
                       description: Where the text is kept. Text from a Secret never appears in status, Events or
@@ -103,8 +105,10 @@ spec:
               patches:
                 description: Patches, as in kustomize, applied in order.
                 items:
+                  description: A change that is made to the manifests before they are applied.
                   properties:
                     target:
+                      description: The objects to patch. A strategic merge patch without one names its own object.
                       properties:
                         group:
                           type: string
@@ -128,7 +132,6 @@ spec:
                           type: string
                           description: A selector on annotations, written like a label selector.
                       type: object
-                      description: The objects to patch. A strategic merge patch without one names its own object.
                     patch:
                       description: A strategic merge patch or a JSON 6902 patch, as YAML or JSON.
                       type: string
@@ -155,6 +158,7 @@ spec:
               dependsOn:
                 description: Nothing is applied until these are Ready for their current generation.
                 items:
+                  description: A set or a gate that must be Ready before this set applies anything.
                   properties:
                     kind:
                       description: The kind of the resource to wait for.
@@ -185,8 +189,11 @@ spec:
               healthChecks:
                 description: Checks that replace the built-in health of matching objects.
                 items:
+                  description: A check that replaces the built-in health of some objects.
                   properties:
                     target:
+                      description: The objects whose built-in health this replaces. The first check that matches
+                        wins.
                       properties:
                         group:
                           type: string
@@ -210,8 +217,6 @@ spec:
                           type: string
                           description: A selector on annotations, written like a label selector.
                       type: object
-                      description: The objects whose built-in health this replaces. The first check that matches
-                        wins.
                     for:
                       default: healthy
                       description: What makes the object healthy, written as in a WaitGate.
@@ -235,6 +240,7 @@ spec:
                 maxItems: 64
                 type: array
               drift:
+                description: What to do when live objects are changed by others.
                 properties:
                   mode:
                     default: Repair
@@ -248,8 +254,10 @@ spec:
                   ignore:
                     description: Fields that are set when the object is created, then left to others.
                     items:
+                      description: Fields of some objects whose changes do not count as drift.
                       properties:
                         target:
+                          description: 'The objects that the paths apply to. Default: all.'
                           properties:
                             group:
                               type: string
@@ -273,7 +281,6 @@ spec:
                               type: string
                               description: A selector on annotations, written like a label selector.
                           type: object
-                          description: 'The objects that the paths apply to. Default: all.'
                         paths:
                           description: JSONPaths, such as `.spec.replicas`.
                           items:
@@ -288,7 +295,6 @@ spec:
                     maxItems: 64
                     type: array
                 type: object
-                description: What to do when live objects are changed by others.
               timeout:
                 default: 10m
                 description: How long each wave may take, from when it began or the set last stopped being Ready.
@@ -297,7 +303,7 @@ spec:
                 type: string
               prune:
                 default: true
-                description: Delete what leaves the spec. When false, it is released instead.
+                description: Delete what leaves the spec. When false, it is orphaned instead.
                 type: boolean
               deletionPolicy:
                 default: Delete
@@ -323,8 +329,8 @@ spec:
                 description: Keep observing, but write no object.
                 type: boolean
             type: object
-            description: What is wanted.
           status:
+            description: What was found.
             properties:
               observedGeneration:
                 type: integer
@@ -334,6 +340,7 @@ spec:
                 description: The last value of the annotation applygate.dev/requested-at that was acted on.
               conditions:
                 items:
+                  description: One aspect of the resource's state, in Kubernetes' standard form.
                   properties:
                     type:
                       description: What the condition is about.
@@ -379,6 +386,7 @@ spec:
                 type: string
                 description: 'The wave that the set is waiting for: a number, or pre/N or post/N for Helm''s hooks.'
               summary:
+                description: Counts of objects.
                 properties:
                   total:
                     description: Objects in the spec.
@@ -412,9 +420,9 @@ spec:
                 - healthy
                 - omitted
                 type: object
-                description: Counts of objects.
               objects:
                 items:
+                  description: 'One object of the set: what its apply said, and what observation sees.'
                   properties:
                     apiVersion:
                       description: The object's API version.
@@ -429,6 +437,7 @@ spec:
                       description: The object's name.
                       type: string
                     apply:
+                      description: Written by an apply attempt, and by nothing else.
                       properties:
                         state:
                           description: How the last attempt ended.
@@ -455,6 +464,7 @@ spec:
                             stands.
                         fields:
                           items:
+                            description: An immutable field whose live value is not the desired one.
                             properties:
                               path:
                                 description: The field. A dot in a key is written `\.`.
@@ -473,8 +483,9 @@ spec:
                       required:
                       - state
                       type: object
-                      description: Written by an apply attempt, and by nothing else.
                     health:
+                      description: Written by observation, and by nothing else. Absent while there is nothing to
+                        observe.
                       properties:
                         state:
                           description: What the live object looks like.
@@ -492,8 +503,6 @@ spec:
                       required:
                       - state
                       type: object
-                      description: Written by observation, and by nothing else. Absent while there is nothing to
-                        observe.
                     prune:
                       type: string
                       description: 'Present once the object has left the spec: what its deletion waits for.'
@@ -513,6 +522,7 @@ spec:
                 description: Every object, one line each. `applygate status` prints it as a table.
               history:
                 items:
+                  description: 'One version of the set: a revision, and the objects that were rendered for it.'
                   properties:
                     number:
                       description: Counts the releases of this set, from 1.
@@ -543,7 +553,6 @@ spec:
                 type: array
                 description: The last five releases, newest first.
             type: object
-            description: What was found.
             default:
               observedGeneration: -1
             x-kubernetes-map-type: atomic

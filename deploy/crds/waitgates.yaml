@@ -48,12 +48,15 @@ spec:
         - spec
         properties:
           spec:
+            description: What is wanted.
             properties:
               checks:
                 description: The gate opens when all of these are met.
                 items:
+                  description: One thing that the gate waits for.
                   properties:
                     target:
+                      description: The objects to watch.
                       properties:
                         apiVersion:
                           description: The group and version, such as apps/v1.
@@ -76,6 +79,7 @@ spec:
                           type: string
                           description: 'The namespace. Default: the gate''s own. Another one needs serviceAccountName.'
                         selector:
+                          description: 'Selects objects by label: instead of a name, or with it, to pin a release.'
                           properties:
                             matchLabels:
                               additionalProperties:
@@ -88,6 +92,7 @@ spec:
                             matchExpressions:
                               description: Requirements that an object's labels must meet.
                               items:
+                                description: A test of one label.
                                 properties:
                                   key:
                                     description: The label.
@@ -121,7 +126,6 @@ spec:
                               maxItems: 16
                               type: array
                           type: object
-                          description: 'Selects objects by label: instead of a name, or with it, to pin a release.'
                       required:
                       - apiVersion
                       - kind
@@ -129,7 +133,6 @@ spec:
                       x-kubernetes-validations:
                       - message: needs a name or a selector
                         rule: has(self.name) || has(self.selector)
-                      description: The objects to watch.
                     for:
                       default: healthy
                       description: 'What to wait for: condition=TYPE[=STATUS], jsonpath=PATH[=VALUE], cel=EXPRESSION,
@@ -194,8 +197,8 @@ spec:
             required:
             - checks
             type: object
-            description: What is wanted.
           status:
+            description: What was found.
             properties:
               observedGeneration:
                 type: integer
@@ -205,6 +208,7 @@ spec:
                 description: The last value of the annotation applygate.dev/requested-at that was acted on.
               conditions:
                 items:
+                  description: One aspect of the resource's state, in Kubernetes' standard form.
                   properties:
                     type:
                       description: What the condition is about.
@@ -256,6 +260,7 @@ spec:
                   away.
               checks:
                 items:
+                  description: The outcome of one check.
                   properties:
                     state:
                       description: Where the check stands.
@@ -285,7 +290,6 @@ spec:
                 type: string
                 description: Since when all checks have been met without a break.
             type: object
-            description: What was found.
             default:
               observedGeneration: -1
             x-kubernetes-map-type: atomic

@@ -34,14 +34,19 @@ Expression = Annotated[
 
 
 def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
+    """Build a schema's CEL validations from pairs of a rule and the message for breaking it."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
 class Model(BaseModel):
+    """The base of every part of a resource: immutable, and camelCase in JSON."""
+
     model_config = ConfigDict(alias_generator=to_camel, frozen=True, use_attribute_docstrings=True)
 
 
 class Condition(Model):
+    """One aspect of the resource's state, in Kubernetes' standard form."""
+
     type: str
     """What the condition is about."""
     status: Literal["True", "False", "Unknown"]
@@ -57,6 +62,8 @@ class Condition(Model):
 
 
 class Status(Model):
+    """The status fields that sets and gates share."""
+
     observed_generation: int | None = None
     """The generation that this status speaks for; -1 until the operator has seen the resource."""
     last_handled_request: str | None = None

@@ -1,4 +1,4 @@
-"""The one setter for conditions."""
+"""Builds and reads the conditions of a status. Both controllers write theirs through `render`."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,19 +10,28 @@ MESSAGE_BYTES = 4096
 
 
 class Condition(NamedTuple):
+    """A condition as a controller wants it, before `render` adds its generation and time."""
+
     type: str
     status: bool | None  # None is Unknown
-    reason: str
+    reason: str  # a Reason, or one that was read back from a stored status
     message: str
 
 
 def readiness(ready: Condition, *, stalled: bool = False, reconciling: bool = False) -> list[Condition]:
-    """Ready, and whichever of kstatus's pair is True."""
+    """Return Ready, followed by kstatus's Stalled or Reconciling if one of them is True.
+
+    They share Ready's reason and message. Stalled wins when both are asked for.
+    """
     pair = {"Stalled": stalled, "Reconciling": reconciling and not stalled}
     return [ready, *(ready._replace(type=name, status=True) for name, holds in pair.items() if holds)]
 
 
 def render(wanted: Iterable[Condition], previous: Sequence[Json], generation: int, now: float) -> list[Json]:
+    """Turn conditions into their stored form, with messages cut to MESSAGE_BYTES.
+
+    A condition keeps the `lastTransitionTime` that it has in `previous` while its status is the same.
+    """
     since = {(old.get("type"), old.get("status")): old.get("lastTransitionTime") for old in previous}
     rendered = []
     for condition in wanted:
@@ -31,7 +40,7 @@ def render(wanted: Iterable[Condition], previous: Sequence[Json], generation: in
             {
                 "type": condition.type,
                 "status": status,
-                "reason": condition.reason,
+                "reason": str(condition.reason),
                 "message": text.shorten(condition.message, MESSAGE_BYTES),
                 "observedGeneration": generation,
                 "lastTransitionTime": since.get((condition.type, status)) or times.stamp(now),
@@ -41,9 +50,10 @@ def render(wanted: Iterable[Condition], previous: Sequence[Json], generation: in
 
 
 def find(status: Json | None, type_: str) -> Json:
-    """The condition of that type, or an empty one."""
+    """Return the condition of this type, or an empty map if there is none."""
     return next((each for each in dig(status, "conditions") or () if each.get("type") == type_), {})
 
 
 def holds(status: Json | None, type_: str) -> bool:
+    """Whether the condition of this type is there and True."""
     return find(status, type_).get("status") == "True"

@@ -1,6 +1,6 @@
 """The CRDs, generated from the models. `make crds` writes them out."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from pydantic import BaseModel
@@ -8,30 +8,41 @@ from pydantic import BaseModel
 from applygate.model import manifestset, names, waitgate
 from applygate.model.objects import Json
 
+
+class _Column(NamedTuple):
+    """A column of `kubectl get`."""
+
+    name: str
+    type: str
+    path: str
+    wide: bool = False  # shown only with `-o wide`
+
+
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _COLUMNS = {
     names.SET_KIND: [
-        ("Ready", "string", f"{_READY}.status", 0),
-        ("Reason", "string", f"{_READY}.reason", 0),
-        ("Total", "integer", ".status.summary.total", 0),
-        ("Applied", "integer", ".status.summary.applied", 0),
-        ("Failed", "integer", ".status.summary.failed", 0),
-        ("Healthy", "integer", ".status.summary.healthy", 0),
+        _Column("Ready", "string", f"{_READY}.status"),
+        _Column("Reason", "string", f"{_READY}.reason"),
+        _Column("Total", "integer", ".status.summary.total"),
+        _Column("Applied", "integer", ".status.summary.applied"),
+        _Column("Failed", "integer", ".status.summary.failed"),
+        _Column("Healthy", "integer", ".status.summary.healthy"),
     ],
     names.GATE_KIND: [
-        ("Ready", "string", f"{_READY}.status", 0),
-        ("Phase", "string", ".status.phase", 0),
-        ("Reason", "string", f"{_READY}.reason", 0),
+        _Column("Ready", "string", f"{_READY}.status"),
+        _Column("Phase", "string", ".status.phase"),
+        _Column("Reason", "string", f"{_READY}.reason"),
     ],
 }
 _LAST_COLUMNS = [
-    ("Revision", "string", ".status.revision", 1),
-    ("Age", "date", ".metadata.creationTimestamp", 0),
-    ("Message", "string", f"{_READY}.message", 0),
+    _Column("Revision", "string", ".status.revision", wide=True),
+    _Column("Age", "date", ".metadata.creationTimestamp"),
+    _Column("Message", "string", f"{_READY}.message"),
 ]
 
 
 def definitions() -> list[Json]:
+    """Build the CRDs of ManifestSet and WaitGate."""
     applies = "Applies manifests, and keeps each failure in its status until an apply fixes it."
     waits = "Stays Pending until what it watches is there and meets its checks."
     return [
@@ -41,6 +52,7 @@ def definitions() -> list[Json]:
 
 
 def files() -> dict[str, str]:
+    """Return the YAML of each CRD by its file name in deploy/crds."""
     header = "# Generated from operator/applygate/model by `make crds`.\n"
     return {
         f"{crd['spec']['names']['plural']}.yaml": header + yaml.safe_dump(crd, sort_keys=False, width=110)
@@ -59,8 +71,8 @@ def _definition(kind: str, short: str, about: str, spec: type[BaseModel], status
     properties["status"]["x-kubernetes-map-type"] = "atomic"
     schema = {"type": "object", "description": about, "required": ["spec"], "properties": properties}
     columns = [
-        {"name": name, "type": type_, "jsonPath": path} | ({"priority": wide} if wide else {})
-        for name, type_, path, wide in _COLUMNS[kind] + _LAST_COLUMNS
+        {"name": each.name, "type": each.type, "jsonPath": each.path} | ({"priority": 1} if each.wide else {})
+        for each in _COLUMNS[kind] + _LAST_COLUMNS
     ]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -96,7 +108,7 @@ def _schema(model: type[BaseModel]) -> Json:
 
 
 def _structural(node: Json, definitions: Json) -> Json:
-    """JSON Schema as a CRD must have it: no references, no null, no titles."""
+    """Convert JSON Schema to the form that a CRD must have: no references, no null, no titles."""
     node = dict(node)
     if "anyOf" in node:
         node = node.pop("anyOf")[0] | node

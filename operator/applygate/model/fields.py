@@ -16,7 +16,10 @@ _SERVER_METADATA = ("managedFields", "resourceVersion", "generation", "uid", "cr
 
 
 class Change(NamedTuple):
-    """One leaf, or one whole list item. Each side has its own path, as lists may be reordered."""
+    """One difference between two objects: a leaf, or a whole list item.
+
+    Each side has its own path, as lists may be reordered. A side that lacks the value holds ABSENT.
+    """
 
     old_path: Path
     new_path: Path
@@ -25,22 +28,27 @@ class Change(NamedTuple):
 
     @property
     def path(self) -> Path:
+        """The path to show: the new one, or the old one of a value that was removed."""
         return self.old_path if self.new is ABSENT else self.new_path
 
 
 def spell(path: Path) -> str:
+    """Spell a path as in `spec.ports[0].name`, with a backslash before each dot in a key."""
     parts = (f"[{part}]" if isinstance(part, int) else "." + part.replace(".", r"\.") for part in path)
     return "".join(parts).removeprefix(".")
 
 
 def authored(body: Json) -> Json:
-    """An object without what the server alone writes."""
+    """Return an object without what the server alone writes: its status, and some of its metadata."""
     metadata = {key: value for key, value in body["metadata"].items() if key not in _SERVER_METADATA}
     return {key: value for key, value in body.items() if key != "status"} | {"metadata": metadata}
 
 
 def pair(old: list[Any], new: list[Any]) -> dict[int, int]:
-    """For each index of `new` that has one, the index of the same item in `old`."""
+    """Match the items of two lists: map each index of `new` to that of the same item in `old`, if any.
+
+    Items are matched by the first usual merge key that tells them all apart, and otherwise by position.
+    """
     for key in (*((key,) for key in _ITEM_KEYS), ("metadata", "name")):
         sides = [[dig(item, *key) for item in side] for side in (old, new)]
         if all(all(isinstance(v, str | int) for v in side) and len(set(side)) == len(side) for side in sides):
@@ -50,7 +58,10 @@ def pair(old: list[Any], new: list[Any]) -> dict[int, int]:
 
 
 def changes(old: Any, new: Any, old_path: Path = (), new_path: Path = ()) -> Iterator[Change]:
-    """Every difference. A map that one side lacks is taken apart into leaves; a list item is not."""
+    """Yield every difference between two values.
+
+    A map that one side lacks is taken apart into leaves; a list item is not.
+    """
     if old == new and isinstance(old, bool) == isinstance(new, bool):
         return
     if all(side is ABSENT or isinstance(side, dict) for side in (old, new)):
@@ -76,7 +87,7 @@ def changes(old: Any, new: Any, old_path: Path = (), new_path: Path = ()) -> Ite
 
 
 def translate(path: Path, source: Any, target: Any) -> Path | None:
-    """The place in `target` that `path` names in `source`; None if its list item is not there."""
+    """Find the place in `target` that `path` names in `source`. None if its list item is not there."""
     result: list[str | int] = []
     for part in path:
         other: str | int | None = part
@@ -90,7 +101,7 @@ def translate(path: Path, source: Any, target: Any) -> Path | None:
 
 
 def edited(body: Json, edits: Iterable[tuple[Path, Any]]) -> Json:
-    """A copy with each path set to its value, or removed where that is ABSENT."""
+    """Return a copy with each path set to its value, or removed where that is ABSENT."""
     result = copy.deepcopy(body)
     # From the back, so that removing a list item moves none that is still to come.
     for path, value in sorted(edits, key=lambda edit: edit[0], reverse=True):
@@ -109,6 +120,7 @@ def edited(body: Json, edits: Iterable[tuple[Path, Any]]) -> Json:
 
 
 def applied_entry(body: Json, manager: str) -> Json | None:
+    """Return the managedFields entry of a manager's server-side apply, or None if it has none."""
     for entry in body["metadata"].get("managedFields") or ():
         if entry.get("manager") == manager and entry.get("operation") == "Apply":
             return entry  # type: ignore[no-any-return]
@@ -116,18 +128,22 @@ def applied_entry(body: Json, manager: str) -> Json | None:
 
 
 def fingerprint(body: Json, manager: str) -> str:
-    """A hash of which fields a manager holds. It changes when anyone else edits or removes one."""
+    """Hash which fields a manager holds by its apply, or return "" if it has not applied.
+
+    The hash changes when anyone else edits or removes one of those fields.
+    """
     entry = applied_entry(body, manager)
     return names.short_hash(orjson.dumps(entry.get("fieldsV1"), option=orjson.OPT_SORT_KEYS)) if entry else ""
 
 
 def owners(body: Json, path: Path, exact: bool = False) -> list[str]:
-    """The managers that hold a path, or, unless `exact`, an atomic value that contains it."""
+    """List the managers that hold a path, or, unless `exact`, an atomic value that contains it."""
     entries = body["metadata"].get("managedFields") or ()
     return [each.get("manager", "") for each in entries if _holds(each.get("fieldsV1"), body, path, exact)]
 
 
 def _holds(node: Json | None, value: Any, path: Path, exact: bool) -> bool:
+    """Whether the `fieldsV1` tree `node` covers a path into `value`."""
     for depth, part in enumerate(path):
         if node is None:
             return False
@@ -142,6 +158,7 @@ def _holds(node: Json | None, value: Any, path: Path, exact: bool) -> bool:
 
 
 def _names_item(key: str, item: Any) -> bool:
+    """Whether a `k:` or `v:` key of a `fieldsV1` tree stands for this list item."""
     if key.startswith("k:") and isinstance(item, dict):
         return all(item.get(name) == value for name, value in orjson.loads(key[2:]).items())
     return key.startswith("v:") and bool(orjson.loads(key[2:]) == item)

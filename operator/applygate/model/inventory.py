@@ -24,7 +24,10 @@ class Unreadable(ValueError):
 
 
 class Order(NamedTuple):
-    """Where an object stands. Kept, so that one that has left the spec is still deleted in its turn."""
+    """An object's place in the order of applying.
+
+    It is stored, so that an object which has left the spec is still pruned in its turn.
+    """
 
     phase: int = 0  # -1 and 1 are Helm's hooks, before and after all waves
     wave: int = 0
@@ -35,22 +38,24 @@ Wave = tuple[int, int]  # the first two parts of an Order
 
 
 def wave_name(wave: Wave) -> str:
-    """A wave as status shows it: `2`, or `pre/-5` for a hook."""
+    """Spell a wave as status shows it: `2`, or `pre/-5` for a hook."""
     return {-1: "pre/", 0: "", 1: "post/"}[wave[0]] + str(wave[1])
 
 
 def wave_of(name: str) -> Wave:
-    """The wave that `wave_name` gave this name."""
+    """Return the wave that `wave_name` gave this name."""
     phase, _, number = name.rpartition("/")
     return {"pre": -1, "": 0, "post": 1}[phase], int(number)
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """What a set remembers of one object across restarts."""
+
     id: ObjectId
-    version: str
-    state: State = "Pending"
-    reason: str = ""
+    version: str  # the API version, without the group
+    state: State = "Pending"  # how its last apply ended
+    reason: str = ""  # why it is Failed or Skipped
     content_hash: str = ""  # of what was last applied, or refused
     fields_hash: str = ""  # of our managedFields entry after that apply
     order: Order = Order()  # noqa: RUF009 - a tuple
@@ -66,12 +71,23 @@ class Entry:
         return f"{self.id.group}/{self.version}" if self.id.group else self.version
 
 
+class Decoded(NamedTuple):
+    """All that one line holds."""
+
+    entry: Entry
+    outcome: Outcome | None  # how a Job or a Pod ended, if it has
+
+
 _PLAIN = re.compile(r"[-\w.~/:]*", re.ASCII)
 _FLAGS = {"s": "stalls", "k": "keep", "l": "leaving", "x": "foreign", "m": "secret"}
 
 
 def encode(entry: Entry, outcome: Outcome | None = None) -> str:
-    """`outcome` is how a Job or Pod ended: observed, and kept here because a TTL removes the witness."""
+    """Write an entry as one line.
+
+    `outcome` is how a Job or a Pod ended. It is observed, and stored here because a TTL may delete the
+    object.
+    """
     identity = (entry.api_version, entry.id.kind, entry.id.namespace or "-", entry.id.name)
     plain = _PLAIN.fullmatch("".join(identity))  # this runs for every object on every pass
     parts = [FORMAT, *(identity if plain else (quote(part, safe="/:") for part in identity))]
@@ -82,8 +98,11 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     return " ".join(parts)
 
 
-def decode(line: str) -> tuple[Entry, Outcome | None]:
-    """Tags that we do not know are skipped, so a later version may add some without a new format."""
+def decode(line: str) -> Decoded:
+    """Read one line. Raises Unreadable if it is malformed or of a newer format.
+
+    Tags that we do not know are skipped, so a later version may add some without a new format.
+    """
     try:
         format_, api_version, kind, namespace, name, result, *rest = map(unquote, line.split(" "))
         state, _, reason = result.partition(":")
@@ -105,4 +124,4 @@ def decode(line: str) -> tuple[Entry, Outcome | None]:
         redo=tags.get("r", ""),
         **{name: tag in tags for tag, name in _FLAGS.items()},
     )
-    return entry, cast(Outcome | None, tags.get("o"))
+    return Decoded(entry, cast(Outcome | None, tags.get("o")))

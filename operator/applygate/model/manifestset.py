@@ -12,6 +12,8 @@ INLINE_BYTES = 768 * 1024
 
 
 class Target(Model):
+    """Selects objects of the set, as in kustomize. Every field that is given must match."""
+
     group: str | None = None
     """The API group, as a regular expression."""
     version: str | None = None
@@ -29,6 +31,8 @@ class Target(Model):
 
 
 class Source(Model):
+    """A ConfigMap or a Secret that holds manifests."""
+
     kind: Literal["ConfigMap", "Secret"]
     """Where the text is kept. Text from a Secret never appears in status, Events or logs."""
     name: Name
@@ -40,6 +44,8 @@ class Source(Model):
 
 
 class Patch(Model):
+    """A change that is made to the manifests before they are applied."""
+
     target: Target | None = None
     """The objects to patch. A strategic merge patch without one names its own object."""
     patch: str
@@ -47,6 +53,8 @@ class Patch(Model):
 
 
 class Dependency(Model):
+    """A set or a gate that must be Ready before this set applies anything."""
+
     kind: Literal["ManifestSet", "WaitGate"]
     """The kind of the resource to wait for."""
     name: Name
@@ -58,6 +66,8 @@ class Dependency(Model):
 
 
 class HealthCheck(Model):
+    """A check that replaces the built-in health of some objects."""
+
     target: Target
     """The objects whose built-in health this replaces. The first check that matches wins."""
     for_: Expression = Field("healthy", alias="for")
@@ -67,6 +77,8 @@ class HealthCheck(Model):
 
 
 class Ignore(Model):
+    """Fields of some objects whose changes do not count as drift."""
+
     target: Target | None = None
     """The objects that the paths apply to. Default: all."""
     paths: list[Annotated[str, Field(max_length=1024)]] = Field(min_length=1, max_length=64)
@@ -74,6 +86,8 @@ class Ignore(Model):
 
 
 class Drift(Model):
+    """How a set treats changes that others make to its objects."""
+
     mode: Literal["Repair", "Report", "Ignore"] = "Repair"
     """Repair applies the object again, Report only sets the Drifted condition, Ignore does neither."""
     ignore: list[Ignore] = Field([], max_length=64)
@@ -81,6 +95,8 @@ class Drift(Model):
 
 
 class Spec(Model):
+    """The objects that a set applies, and how it applies them."""
+
     manifests: list[dict[str, Any]] = Field([])
     """Inline objects. Client-side `kubectl apply` strips their nulls; text keeps them."""
     manifests_yaml: str | None = Field(None, max_length=INLINE_BYTES)
@@ -105,7 +121,7 @@ class Spec(Model):
     timeout: Duration = "10m"
     """How long each wave may take, from when it began or the set last stopped being Ready."""
     prune: bool = True
-    """Delete what leaves the spec. When false, it is released instead."""
+    """Delete what leaves the spec. When false, it is orphaned instead."""
     deletion_policy: Literal["Delete", "Orphan"] = "Delete"
     """What happens to the objects when the set is deleted."""
     allow_empty: bool = False
@@ -119,6 +135,8 @@ class Spec(Model):
 
 
 class Summary(Model):
+    """Counts of a set's objects, by state."""
+
     total: int
     """Objects in the spec."""
     applied: int
@@ -138,6 +156,8 @@ class Summary(Model):
 
 
 class Refused(Model):
+    """An immutable field whose live value is not the desired one."""
+
     path: str
     r"""The field. A dot in a key is written `\.`."""
     live: str | None = None
@@ -147,6 +167,8 @@ class Refused(Model):
 
 
 class Apply(Model):
+    """The result of the last attempt to apply an object."""
+
     state: Literal["Pending", "Applied", "Failed", "Skipped"]
     """How the last attempt ended."""
     reason: str | None = None
@@ -163,6 +185,8 @@ class Apply(Model):
 
 
 class Health(Model):
+    """The result of observing a live object."""
+
     state: Literal["Current", "InProgress", "Failed", "Terminating", "NotFound", "Unknown"]
     """What the live object looks like."""
     message: str | None = None
@@ -170,6 +194,8 @@ class Health(Model):
 
 
 class Object(Model):
+    """One object of the set: what its apply said, and what observation sees."""
+
     api_version: str
     """The object's API version."""
     kind: str
@@ -187,6 +213,8 @@ class Object(Model):
 
 
 class Release(Model):
+    """One version of the set: a revision, and the objects that were rendered for it."""
+
     number: int
     """Counts the releases of this set, from 1."""
     revision: str | None = None
@@ -200,6 +228,8 @@ class Release(Model):
 
 
 class Status(base.Status):
+    """A set's conditions, its objects and its last releases."""
+
     revision: str | None = None
     """The last revision that became Ready."""
     wave: str | None = None

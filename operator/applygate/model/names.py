@@ -31,7 +31,10 @@ MANAGER_PREFIX = "applygate-"
 
 
 class Key(NamedTuple):
-    """A ManifestSet or a WaitGate. No UID: a set restored from a backup is the same set."""
+    """The identity of a ManifestSet or a WaitGate.
+
+    It has no UID, so a set that is restored from a backup is the same set.
+    """
 
     namespace: str
     name: str
@@ -41,13 +44,18 @@ class Key(NamedTuple):
 
 
 def owner_value(key: Key) -> str:
+    """Return the value of the OWNER label on a set's objects: a hash of its key, which fits a label."""
     return hashlib.sha256(str(key).encode()).hexdigest()[:32]
 
 
 def field_manager(owner: str) -> str:
+    """Return the field manager that a set applies as, given its `owner_value`."""
     return MANAGER_PREFIX + owner
 
 
 def short_hash(content: bytes) -> str:
-    """48 bits: it is only ever compared with the same object's previous one."""
+    """Hash content to eight characters.
+
+    48 bits are enough, since a hash is only ever compared with the same object's previous one.
+    """
     return base64.urlsafe_b64encode(hashlib.sha256(content).digest()[:6]).decode()

@@ -9,7 +9,7 @@ Path = tuple[str | int, ...]
 
 
 class ObjectId(NamedTuple):
-    """Identity has no version: a change of apiVersion is the same object."""
+    """The identity of an object. It has no version, so a change of apiVersion is the same object."""
 
     group: str
     kind: str
@@ -32,29 +32,30 @@ CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 
 
 def split_api_version(api_version: str) -> tuple[str, str]:
-    """`apps/v1` is ("apps", "v1"), and `v1` is ("", "v1")."""
+    """Split an apiVersion into group and version: `apps/v1` is ("apps", "v1"), and `v1` is ("", "v1")."""
     group, _, version = api_version.rpartition("/")
     return group, version
 
 
 def identify(body: Json) -> ObjectId:
+    """Return the identity of a manifest or a live object."""
     metadata = body["metadata"]
     group, _ = split_api_version(body["apiVersion"])
     return ObjectId(group, body["kind"], metadata.get("namespace") or "", metadata["name"])
 
 
 def identify_detail(detail: Json) -> ObjectId:
-    """Of an entry in a set's `status.objects`, which has its name and namespace at the top."""
+    """Return the identity of an entry in `status.objects`, which has its name and namespace at the top."""
     return identify(detail | {"metadata": detail})
 
 
 def defined_kind(crd: Json) -> tuple[str, str]:
-    """The group and kind that a CRD's manifest declares, however malformed it is."""
+    """Return the group and kind that a CRD's manifest declares, however malformed it is."""
     return str(dig(crd, "spec", "group")), str(dig(crd, "spec", "names", "kind"))
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    """The value at a path, or None where anything on the way is absent or of another type."""
+    """Return the value at a path, or None where anything on the way is absent or of another type."""
     for part in path:
         if isinstance(value, dict):
             value = value.get(part)
@@ -74,11 +75,17 @@ def annotations(body: Json) -> dict[str, str]:
 
 
 def resource_version(body: Json) -> int:
-    """For ordering two sightings of one kind. 0 where an aggregated API's version is not a number."""
+    """Return the resourceVersion as a number, to order two reads of one kind.
+
+    It is 0 where an aggregated API's version is not a number.
+    """
     text = dig(body, "metadata", "resourceVersion") or ""
     return int(text) if text.isdecimal() else 0
 
 
 def packed(body: Json) -> bytes:
-    """To keep for long: a fraction of the dicts' memory. A copy, as orjson's own bytes hold on to 4 KiB."""
+    """Serialise an object for keeping, with sorted keys, in a fraction of the memory of its dicts.
+
+    The bytes are copied, because orjson's own hold on to 4 KiB.
+    """
     return bytes(memoryview(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)))

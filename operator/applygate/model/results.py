@@ -10,26 +10,34 @@ from applygate.model.reasons import Reason
 
 
 class Request(NamedTuple):
-    """Everything outside the spec that can change what a resource asks for."""
+    """What a resource asks for now: its generation, and all outside the spec that can change that."""
 
     generation: int
-    requested_at: str | None
+    requested_at: str | None  # the value of the annotation applygate.dev/requested-at
     suspension: str | None  # the value of the annotation applygate.dev/suspend
     deleting: bool
 
     @classmethod
     def of(cls, body: Json) -> "Request":
+        """Read the request from a resource's metadata."""
         metadata, notes = body["metadata"], objects.annotations(body)
-        deleting = "deletionTimestamp" in metadata
-        return cls(metadata["generation"], notes.get(names.REQUESTED_AT), notes.get(names.SUSPEND), deleting)
+        return cls(
+            generation=metadata["generation"],
+            requested_at=notes.get(names.REQUESTED_AT),
+            suspension=notes.get(names.SUSPEND),
+            deleting="deletionTimestamp" in metadata,
+        )
 
     def is_new(self, status: Json) -> bool:
+        """Whether the status was written for another generation, or before the last `requested-at`."""
         return self.generation != status.get("observedGeneration") or self.asks_again(status)
 
     def asks_again(self, status: Json) -> bool:
+        """Whether `requested-at` has a value that the status has not handled yet."""
         return bool(self.requested_at) and self.requested_at != status.get("lastHandledRequest")
 
     def echo(self, status: Json) -> Json:
+        """Return the status fields that mark this request as handled."""
         handled = self.requested_at or status.get("lastHandledRequest")
         return {"observedGeneration": self.generation, "lastHandledRequest": handled}
 
@@ -43,27 +51,40 @@ class Obstacle(NamedTuple):
 
 
 class Event(NamedTuple):
-    reason: str
+    """A Kubernetes Event for the runtime to post on the resource."""
+
+    reason: str  # a Reason
     message: str
-    warning: bool = True
+    warning: bool = True  # its type is Warning, and not Normal
 
 
 @dataclass(frozen=True)
 class Result:
-    status: Json | None
-    again_at: float | None = None
+    """What one pass of a controller asks the runtime to do."""
+
+    status: Json | None  # the status to store, if there is one
+    again_at: float | None = None  # when to run the next pass, if nothing wakes the controller sooner
     events: Sequence[Event] = ()
     after_store: Callable[[], None] | None = None  # to call once the status is stored, and not before
     finalized: bool = False  # the finalizer may go
 
 
 class Controller(Protocol):
-    """One for each resource. It is given the stored status once; after that its memory is the authority."""
+    """The state machine of one resource, as the runtime drives it.
 
-    def update(self, body: Json) -> None: ...
-    async def reconcile(self) -> Result: ...
-    def close(self) -> None: ...
+    It is given the stored status once. After that, its memory is the authority.
+    """
+
+    def update(self, body: Json) -> None:
+        """Take in a newer version of the resource, for the next pass to act on."""
+
+    async def reconcile(self) -> Result:
+        """Run one pass. The runtime never runs two of one controller at once."""
+
+    def close(self) -> None:
+        """Stop the controller's watches and background work."""
 
 
 def present(values: Json) -> Json:
+    """Return a copy of a map without the keys whose value is None."""
     return {key: value for key, value in values.items() if value is not None}

@@ -8,6 +8,7 @@ _SPELLING = {"In": "{key} in ({values})", "NotIn": "{key} notin ({values})", "Ex
 
 
 def _terms(selector: Json) -> Iterator[tuple[str, str, list[str]]]:
+    """Yield the key, the operator and the values of each requirement, `matchLabels` included."""
     for key, value in (selector.get("matchLabels") or {}).items():
         yield key, "In", [value]
     for term in selector.get("matchExpressions") or ():
@@ -15,6 +16,7 @@ def _terms(selector: Json) -> Iterator[tuple[str, str, list[str]]]:
 
 
 def query(selector: Json) -> str:
+    """Spell a selector as the `labelSelector` parameter of a list or a watch."""
     return ",".join(
         f"{key}={values[0]}"
         if operator == "In" and len(values) == 1
@@ -24,6 +26,7 @@ def query(selector: Json) -> str:
 
 
 def matches(selector: Json, labels: Mapping[str, str]) -> bool:
+    """Whether the labels meet every requirement. An empty selector matches everything."""
     return all(
         (labels.get(key) in values if operator in ("In", "NotIn") else key in labels)
         == (operator in ("In", "Exists"))

@@ -1,4 +1,4 @@
-"""Making words from the cluster fit, and safe to show."""
+"""Helpers for messages: fitting them to a size, joining their parts, and masking secrets in them."""
 
 import base64
 import contextlib
@@ -18,7 +18,10 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def shorten(text: str, limit: int) -> str:
-    """Drop the middle: servers put the object first and the verdict last. `limit` counts bytes."""
+    """Cut a text to at most `limit` bytes by dropping its middle.
+
+    Both ends stay, because servers put the object first and the verdict last.
+    """
     raw = text.encode(errors="replace")
     if len(raw) <= limit:
         return raw.decode()
@@ -27,16 +30,27 @@ def shorten(text: str, limit: int) -> str:
 
 
 def some(items: Sequence[str], most: int = 3, separator: str = "; ") -> str:
+    """Join the first `most` items, and say how many more there are."""
     rest = f"{separator}and {len(items) - most} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
 
 
 def count(number: int, noun: str) -> str:
+    """Spell a number with its noun, as in `1 object` and `2 objects`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def with_retry_error(message: str, retry_error: str | None) -> str:
+    """Follow a failed apply's message with the error of a later retry that got no verdict, if any."""
+    return f"{message}. The last retry got no verdict: {retry_error}" if retry_error else message
+
+
 def secret_values(body: Json, whole: bool = False) -> set[str]:
-    """What must never be shown of an object: a Secret's values, or all of it when `whole`."""
+    """Collect the values of an object that must never be shown.
+
+    They are a Secret's values, plain and in base64. With `whole`, they are all that any object holds but its
+    identity.
+    """
     values: set[str] = set()
     is_secret = body.get("apiVersion") == "v1" and body.get("kind") == "Secret"
     if whole or is_secret:
@@ -53,7 +67,7 @@ def secret_values(body: Json, whole: bool = False) -> set[str]:
 
 
 def mask(text: str, values: Iterable[str]) -> str:
-    """Remove each value from the text: as it is, quoted, or line by line."""
+    """Replace each value in the text with MASK, whether it appears as it is, quoted, or line by line."""
     spellings: set[str] = set()
     for value in values:
         quoted = json.dumps(value, ensure_ascii=False)[1:-1]
@@ -72,6 +86,7 @@ def mask(text: str, values: Iterable[str]) -> str:
 
 
 def _scalars(value: Any, path: tuple[str, ...]) -> Iterator[str]:
+    """Yield every scalar below a value as text, except those that identify the object."""
     if isinstance(value, dict):
         for key, child in value.items():
             yield from _scalars(child, (*path, key) if len(path) < 3 else path)

@@ -11,6 +11,8 @@ LabelValue = Annotated[str, Field(pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z
 
 
 class Requirement(Model):
+    """A test of one label."""
+
     model_config = ConfigDict(
         json_schema_extra=base.rules(
             (
@@ -28,6 +30,8 @@ class Requirement(Model):
 
 
 class Selector(Model):
+    """A label selector. An object must pass all of its parts."""
+
     match_labels: dict[str, LabelValue] = Field({}, max_length=64)
     """Labels that an object must have."""
     match_expressions: list[Requirement] = Field([], max_length=16)
@@ -35,6 +39,8 @@ class Selector(Model):
 
 
 class Target(Model):
+    """The objects that a check reads: one by name, or several by label."""
+
     model_config = ConfigDict(
         json_schema_extra=base.rules(("has(self.name) || has(self.selector)", "needs a name or a selector"))
     )
@@ -51,6 +57,8 @@ class Target(Model):
 
 
 class Check(Model):
+    """One thing that the gate waits for."""
+
     model_config = ConfigDict(
         json_schema_extra=base.rules(
             ("!has(self.atLeast) || self.atLeast == 1 || !has(self.target.name)", "a name matches one object")
@@ -70,6 +78,8 @@ class Check(Model):
 
 
 class Spec(Model):
+    """What a gate waits for, and for how long."""
+
     checks: list[Check] = Field(min_length=1, max_length=64)
     """The gate opens when all of these are met."""
     timeout: Duration | None = None
@@ -86,6 +96,8 @@ class Spec(Model):
 
 
 class Result(Model):
+    """The outcome of one check."""
+
     state: Literal["Pending", "Met", "Failed"]
     """Where the check stands."""
     reason: str
@@ -97,6 +109,8 @@ class Result(Model):
 
 
 class Status(base.Status):
+    """A gate's phase, and the result of each check."""
+
     revision: str | None = None
     """The last revision that opened."""
     phase: Literal["Pending", "Open", "Failed"] | None = None

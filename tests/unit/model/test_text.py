@@ -28,6 +28,11 @@ def test_no_spelling_of_a_secrets_value_survives(before, after, spell):
     assert text.mask(f"refused: {spelled} !", values).replace('"', "") == "refused: *** !"
 
 
+def test_a_retry_error_follows_the_message_only_when_there_is_one():
+    assert text.with_retry_error("denied", None) == "denied"
+    assert text.with_retry_error("denied", "timed out") == "denied. The last retry got no verdict: timed out"
+
+
 def test_a_short_value_is_not_given_away_by_masking_it_inside_words():
     assert text.mask('invalid value "in"', ["in"]) == 'invalid value "***"'
 
