@@ -1,1 +1,1 @@
-"""The only door to the API server."""
+"""Everything that talks to the API server: the client, accounts, discovery, watches and the Lease."""

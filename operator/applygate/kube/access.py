@@ -1,4 +1,4 @@
-"""Acting as someone. Every request for a user's object passes here, and so does the namespace check."""
+"""Requests as a given account. Every request for a user's object passes here, and its namespace check."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -15,11 +15,17 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 @dataclass(frozen=True, slots=True)
 class Account:
+    """Reads and writes objects as one identity. Each method raises ApiError when it is refused.
+
+    Throughout, `brief` asks for metadata alone in the reply, and `dry` makes a write a dry run.
+    """
+
     client: http.Client
     user: str | None = None  # whom to impersonate; None for the credentials' own identity
     confined: str | None = None  # the only namespace that it may touch
 
     def check(self, resource: Resource, namespace: str) -> None:
+        """Raise a 403 if the account is confined, and this kind or namespace is outside its confines."""
         if self.confined is None or (resource.namespaced and namespace == self.confined):
             return
         where = f"in namespace {namespace}" if resource.namespaced else "cluster-wide"
@@ -31,7 +37,7 @@ class Account:
         )
 
     async def get(self, resource: Resource, namespace: str, name: str, brief: bool = False) -> Json | None:
-        """None if it is not there. `brief` asks for metadata alone."""
+        """Read one object, or return None if it does not exist."""
         try:
             reply = await self._send("GET", resource, namespace, name, {}, brief=brief)
         except ApiError as error:
@@ -43,7 +49,7 @@ class Account:
     async def pages(
         self, resource: Resource, namespace: str, params: dict[str, str], brief: bool = False
     ) -> AsyncIterator[Json]:
-        """A consistent list, a page at a time."""
+        """Yield the pages of one consistent list. Each item has its apiVersion and kind."""
         self.check(resource, namespace)
         params = {"limit": _PAGE} | params
         accept = http.METADATA_LIST if brief else http.JSON
@@ -59,6 +65,7 @@ class Account:
     async def list(
         self, resource: Resource, namespace: str, params: dict[str, str], brief: bool = False
     ) -> list[Json]:
+        """Return all the items of one consistent list."""
         return [
             item async for page in self.pages(resource, namespace, params, brief) for item in page["items"]
         ]
@@ -66,33 +73,50 @@ class Account:
     async def apply(
         self, resource: Resource, body: Json, manager: str, dry: bool = False, brief: bool = False
     ) -> http.Reply:
+        """Apply an object on the server side as `manager`, taking over any fields that are in conflict."""
         # An apply refuses unknown fields anyway. Strict would only parse the body a second time.
         params = _write_params(manager, dry) | {"force": "true", "fieldValidation": "Ignore"}
-        return await self._send("PATCH", resource, *_place(body), params, body, http.APPLY, brief)
+        return await self._send(
+            "PATCH", resource, *_namespace_and_name(body), params, body, http.APPLY, brief=brief
+        )
 
     async def create(self, resource: Resource, body: Json, manager: str, dry: bool = False) -> http.Reply:
-        return await self._send("POST", resource, _place(body)[0], None, _write_params(manager, dry), body)
+        """Create an object. It fails with a 409 if one of that name exists."""
+        return await self._send(
+            "POST", resource, _namespace_and_name(body)[0], None, _write_params(manager, dry), body
+        )
 
     async def replace(self, resource: Resource, body: Json, manager: str, dry: bool = False) -> http.Reply:
-        return await self._send("PUT", resource, *_place(body), _write_params(manager, dry), body)
+        """Replace a whole object with a PUT."""
+        return await self._send(
+            "PUT", resource, *_namespace_and_name(body), _write_params(manager, dry), body
+        )
 
     async def patch_metadata(
         self, resource: Resource, live: Json, metadata: Json, brief: bool = False, dry: bool = False
     ) -> Json:
-        """Merge into the metadata of exactly the object that was read."""
+        """Merge `metadata` into the object, on condition that it is still the version in `live`."""
         patch = {"metadata": metadata | {"resourceVersion": live["metadata"]["resourceVersion"]}}
         params = {"fieldManager": "applygate"} | ({"dryRun": "All"} if dry else {})
-        return (await self._send("PATCH", resource, *_place(live), params, patch, http.MERGE, brief)).body
+        return (
+            await self._send(
+                "PATCH", resource, *_namespace_and_name(live), params, patch, http.MERGE, brief=brief
+            )
+        ).body
 
     async def delete(self, resource: Resource, live: Json, propagation: str, dry: bool = False) -> Json:
-        """Delete exactly the object that was read. The reply is what is left of it, or a Status."""
+        """Delete the object, on condition that it still has the UID and the version in `live`.
+
+        The reply is what is left of it, or a Status.
+        """
         preconditions = {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
         options: Json = {"preconditions": preconditions, "propagationPolicy": propagation}
         if dry:
             options["dryRun"] = ["All"]
-        return (await self._send("DELETE", resource, *_place(live), {}, options)).body
+        return (await self._send("DELETE", resource, *_namespace_and_name(live), {}, options)).body
 
     async def may(self, verb: str, resource: Resource, namespace: str, name: str) -> bool:
+        """Ask the server whether the account may use a verb on an object. Outside its confines it may not."""
         if self.confined is not None and (not resource.namespaced or namespace != self.confined):
             return False
         attributes = {"group": resource.group, "resource": resource.plural, "namespace": namespace}
@@ -127,20 +151,25 @@ class Account:
 
 
 def for_set(client: http.Client, namespace: str, service_account: str | None) -> Account:
+    """Return the account that a set acts as: its service account, or the default user in its namespace."""
     if service_account:
         return Account(client, f"system:serviceaccount:{namespace}:{service_account}")
     return Account(client, names.DEFAULT_USER, namespace)
 
 
 def for_reading(client: http.Client, namespace: str, service_account: str | None) -> Account:
-    """Without an account, any kind in its own namespace: `edit` covers few custom resources."""
+    """Return the account that a gate or a dependency is read as.
+
+    Without a service account it is our own, confined to the namespace. So it can read any kind there, whereas
+    the default user's `edit` covers few custom resources.
+    """
     return (
         for_set(client, namespace, service_account) if service_account else Account(client, None, namespace)
     )
 
 
 def advice(account: Account, error: ApiError, verbs: str, resource: Resource, namespace: str) -> str:
-    """A 403 in the server's words, and what to grant where RBAC is the cause."""
+    """Return the message of a 403, followed by what to grant where RBAC is the cause."""
     if " cannot impersonate " in error.message:
         return f"{error.message}. Allow the operator to impersonate {account.user}"
     if " cannot " not in error.message or " resource " not in error.message:
@@ -151,7 +180,7 @@ def advice(account: Account, error: ApiError, verbs: str, resource: Resource, na
     return f"{error.message}. Grant it {grant}"
 
 
-def _place(body: Json) -> tuple[str, str]:
+def _namespace_and_name(body: Json) -> tuple[str, str]:
     return body["metadata"].get("namespace") or "", body["metadata"]["name"]
 
 

@@ -20,23 +20,32 @@ from applygate.schema import document as documents
 
 T = TypeVar("T")
 # Discovery and /openapi/v3 follow a CRD by up to a second or two, so each change is announced again.
-_ECHOES = (0.0, 0.1, 0.5, 1.5, 3.0, 8.0)
+_REPEAT_DELAYS = (0.0, 0.1, 0.5, 1.5, 3.0, 8.0)
 _SETTLE_SECONDS = 2.9
 _MISS_SECONDS = 1.0
 
 
 class Catalog:
+    """A cache of discovery and OpenAPI, which tells listeners when a group may have changed.
+
+    Where a method takes `max_age`, an answer older than that many seconds is fetched again.
+    """
+
     def __init__(self, client: http.Client) -> None:
         self._client = client
-        self._answers: dict[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = {}
-        self._listeners: dict[str, set[Callable[[], None]]] = {}
-        self._changed: dict[str, float] = {}
+        # Each request and when it was sent, by a key that starts with its group.
+        self._cache: dict[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = {}
+        self._listeners: dict[str, set[Callable[[], None]]] = {}  # by group
+        # When each group last changed, while that is still being announced.
+        self._changed_at: dict[str, float] = {}
 
     def follow(self, shared: watches.Watches) -> None:
+        """Start watching CRDs and APIServices, so that a change to one drops its group's answers."""
         for resource in (resources.CRDS, resources.API_SERVICES):
             shared.subscribe(Scope(resource, brief=True), None, self._on_event).start()
 
     def listen(self, group: str, listener: Callable[[], None]) -> None:
+        """Call `listener` whenever what the group serves may have changed."""
         self._listeners.setdefault(group, set()).add(listener)
 
     def unlisten(self, group: str, listener: Callable[[], None]) -> None:
@@ -47,15 +56,22 @@ class Catalog:
 
     def is_settling(self, group: str) -> bool:
         """Whether the published schemas may still be behind the group's CRDs."""
-        return group in self._changed and time.monotonic() - self._changed[group] < _SETTLE_SECONDS
+        return group in self._changed_at and time.monotonic() - self._changed_at[group] < _SETTLE_SECONDS
 
     async def resolve(self, api_version: str, kind: str) -> Resource | None:
+        """Look up a kind in one version, or return None if it is not served there.
+
+        A miss is checked against discovery that is at most a second old.
+        """
         group, version = split_api_version(api_version)
         known = await self.kinds(group, version)
         return known.get(kind) or (await self.kinds(group, version, _MISS_SECONDS)).get(kind)
 
     async def resolve_any(self, api_version: str, kind: str) -> Resource | None:
-        """In another version if need be: an object outlives the version that it was applied in."""
+        """Look up a kind in this version, or else in any other that its group serves.
+
+        An object outlives the version that it was applied in.
+        """
         if resource := await self.resolve(api_version, kind):
             return resource
         group, _ = split_api_version(api_version)
@@ -66,6 +82,8 @@ class Catalog:
         return None
 
     async def kinds(self, group: str, version: str, max_age: float | None = None) -> dict[str, Resource]:
+        """Return the kinds of a group and version by name. There are none if it is not served."""
+
         async def fetch() -> dict[str, Resource]:
             served = await self._get(resources.prefix(group, version))
             return {
@@ -74,10 +92,10 @@ class Catalog:
                 if "/" not in each["name"]
             }
 
-        return await self._once((group, "kinds", version), fetch, max_age)
+        return await self._cached((group, "kinds", version), fetch, max_age)
 
     async def everything(self) -> list[Resource]:
-        """Each kind once, in its preferred version, without the groups that do not answer."""
+        """List each served kind once, in its preferred version, without the groups that do not answer."""
         found: dict[tuple[str, str], Resource] = {}
         groups = (await self._get("/apis")).get("groups") or ()
         for api_version in ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]:
@@ -90,21 +108,25 @@ class Catalog:
         return list(found.values())
 
     async def document(self, api_version: str, max_age: float | None = None) -> Json:
-        """The OpenAPI v3 document, empty if there is none."""
+        """Return the OpenAPI v3 schemas of a group and version, without descriptions. There may be none."""
         group, version = split_api_version(api_version)
 
         async def fetch() -> Json:
             whole = await self._get("/openapi/v3" + resources.prefix(group, version))
             return {"components": _without_prose(whole.get("components") or {})}
 
-        return await self._once((group, "document", version), fetch, max_age)
+        return await self._cached((group, "document", version), fetch, max_age)
 
     async def schema(self, resource: Resource, max_age: float | None = None) -> documents.Schema | None:
+        """Return the schema of one kind, or None if the server publishes none."""
         whole = await self.document(resource.api_version, max_age)
         return documents.find(whole, resource.api_version, resource.kind)
 
     async def declares_conditions(self, resource: Resource) -> bool:
-        """Whether its CRD has `status.conditions`. Asked of the CRD, which is never behind."""
+        """Whether the kind's CRD has `status.conditions`.
+
+        This reads the CRD itself, which unlike the published schema is never behind.
+        """
 
         async def fetch() -> bool:
             crd = await Account(self._client).get(resources.CRDS, "", resource.full_name)
@@ -113,9 +135,10 @@ class Catalog:
             return any(each["name"] == resource.version and dig(each, *path) for each in versions)
 
         key = (resource.group, "conditions", resource.version, resource.kind)
-        return "." in resource.group and await self._once(key, fetch, None)
+        return "." in resource.group and await self._cached(key, fetch, None)
 
     async def _get(self, path: str) -> Json:
+        """Read a path as ourselves. A 404 gives an empty map."""
         try:
             return (await self._client.request("GET", path)).body
         except ApiError as error:
@@ -123,42 +146,51 @@ class Catalog:
                 return {}
             raise
 
-    async def _once(
+    async def _cached(
         self, key: tuple[str, ...], fetch: Callable[[], Awaitable[T]], max_age: float | None
     ) -> T:
-        """Callers share one request and its answer. A failure is kept only for a moment."""
-        asked, task = self._answers.get(key, (0.0, None))
+        """Return the cached answer, or fetch it.
+
+        Callers share one request and its answer. A failure is kept only for a moment.
+        """
+        asked, task = self._cache.get(key, (0.0, None))
         if task and task.done() and (task.cancelled() or task.exception()):
             max_age = _MISS_SECONDS / 4
         if task is None or (task.done() and max_age is not None and time.monotonic() - asked > max_age):
             task = asyncio.ensure_future(fetch())
-            self._answers[key] = time.monotonic(), task
+            self._cache[key] = time.monotonic(), task
         return cast(T, task.result() if task.done() else await asyncio.shield(task))
 
     def _on_event(self, type_: str, body: Json) -> None:
         if type_ == watches.SYNC:
-            for group in {key[0] for key in self._answers} | self._listeners.keys():
-                self._announce(group)
+            for group in {key[0] for key in self._cache} | self._listeners.keys():
+                self._invalidate(group)
             return
         group = body["metadata"]["name"].partition(".")[2]
-        self._changed[group] = moment = time.monotonic()
-        for delay in _ECHOES:
-            asyncio.get_running_loop().call_later(delay, self._echo, group, moment, delay == _ECHOES[-1])
+        self._changed_at[group] = moment = time.monotonic()
+        for delay in _REPEAT_DELAYS:
+            asyncio.get_running_loop().call_later(
+                delay, self._invalidate_again, group, moment, delay == _REPEAT_DELAYS[-1]
+            )
 
-    def _echo(self, group: str, moment: float, last: bool) -> None:
-        if self._changed.get(group) == moment:  # otherwise a later change has its own echoes
+    def _invalidate_again(self, group: str, moment: float, last: bool) -> None:
+        if self._changed_at.get(group) == moment:  # otherwise a later change has its own repeats
             if last:
-                del self._changed[group]
-            self._announce(group)
+                del self._changed_at[group]
+            self._invalidate(group)
 
-    def _announce(self, group: str) -> None:
-        self._answers = {key: answer for key, answer in self._answers.items() if key[0] != group}
+    def _invalidate(self, group: str) -> None:
+        """Drop a group's cached answers, and tell its listeners."""
+        self._cache = {key: answer for key, answer in self._cache.items() if key[0] != group}
         for listener in tuple(self._listeners.get(group, ())):
             listener()
 
 
 def _without_prose(node: Any) -> Any:
-    """Descriptions are four fifths of a document. A property of that name is a map, and stays."""
+    """Copy a schema without its descriptions, which are four fifths of a document.
+
+    A property that is named `description` is a map, and stays.
+    """
     if isinstance(node, dict):
         kept = (item for item in node.items() if item[0] != "description" or not isinstance(item[1], str))
         return {key: _without_prose(value) for key, value in kept}

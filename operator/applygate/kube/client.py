@@ -37,11 +37,14 @@ _WARNING = re.compile(r'^299 \S+ "(.*)"$')
 
 
 class Reply(NamedTuple):
+    """A successful response: its body, and the texts of its Warning headers."""
+
     body: Json
     warnings: list[str]
 
 
 def encode(body: Any) -> bytes:
+    """Serialise a body as JSON that means the same when the server parses it as YAML."""
     raw = orjson.dumps(body)
     if raw.isascii() and b"\x7f" not in raw:
         return raw
@@ -49,7 +52,10 @@ def encode(body: Any) -> bytes:
 
 
 async def lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """The whole lines of a reply as they arrive. aiohttp's own reader refuses a line as long as an object."""
+    """Yield the whole lines of a reply as they arrive.
+
+    aiohttp's own reader refuses a line as long as an object.
+    """
     rest = b""
     async for chunk in content.iter_any():
         *whole, rest = (rest + chunk).split(b"\n")
@@ -58,10 +64,13 @@ async def lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 
 class Client:
+    """A pool of HTTP connections to one API server."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
+        # How many were sent, by verb and code; 0 is no reply.
         self.requests: Counter[tuple[str, int]] = Counter()
-        self.may_write: Callable[[], bool] = lambda: True
+        self.may_write: Callable[[], bool] = lambda: True  # asked before each fenced write
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
             headers={"User-Agent": "applygate"},
@@ -87,7 +96,11 @@ class Client:
         user: str | None = None,
         fenced: bool = True,
     ) -> Reply:
-        """`fenced` writes are refused here unless we hold the Lease; only the Lease's own are not."""
+        """Send one request and return its reply, or raise ApiError.
+
+        `user` is whom to impersonate. A `fenced` write is refused here unless we hold the Lease; only the
+        Lease's own writes, and access reviews, are not fenced.
+        """
         data = None if body is None else encode(body)
         if data and content_type != JSON and decoding.CUT_MARK in data:
             raise ApiError(422, f"the live object is nested more than {decoding.MAX_DEPTH} levels deep")
@@ -96,7 +109,9 @@ class Client:
         retries = _ATTEMPTS - 1 if method == "GET" else 0
         while True:
             try:
-                async with self._open(method, path, params, headers, user, data, _TIMEOUT, fence) as response:
+                async with self._open(
+                    method, path, params, headers, user=user, data=data, timeout=_TIMEOUT, fenced=fence
+                ) as response:
                     return Reply(decoding.decode(await response.read()), _warnings(response))
             except ApiError as error:
                 if error.reason != _DROPPED or not retries:
@@ -106,11 +121,15 @@ class Client:
     async def stream(
         self, path: str, params: Mapping[str, str], seconds: int, accept: str, user: str | None
     ) -> AsyncIterator[Json]:
-        """The events of one watch request. The server ends it in `seconds`; if it does not, it is dead."""
+        """Yield the events of one watch request. An ERROR event raises ApiError.
+
+        The server ends the request after `seconds`. If it stays silent for longer, the connection counts as
+        dead.
+        """
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         timeout = aiohttp.ClientTimeout(sock_read=seconds + 5, sock_connect=10)
         async with self._open(
-            "GET", path, params, {"Accept": accept}, user, None, timeout, False
+            "GET", path, params, {"Accept": accept}, user=user, data=None, timeout=timeout, fenced=False
         ) as response:
             async for line in lines(response.content):
                 event = decoding.decode(line)
@@ -125,11 +144,13 @@ class Client:
         path: str,
         params: Mapping[str, str] | None,
         headers: dict[str, str],
+        *,
         user: str | None,
         data: bytes | None,
         timeout: aiohttp.ClientTimeout,
-        fence: bool,
+        fenced: bool,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a request and yield its successful response. A 429 is retried, and so is the first 401."""
         query = _query(tuple(params.items())) if params else ""
         verb = "WATCH" if params and "watch" in params else method
         if user:
@@ -139,7 +160,7 @@ class Client:
             login = await self.credentials.current(refused)
             if login.authorization:
                 headers["Authorization"] = login.authorization
-            if fence and not self.may_write():
+            if fenced and not self.may_write():
                 raise ApiError(0, "this replica does not hold the Lease")
             try:
                 async with self._session.request(
@@ -158,12 +179,14 @@ class Client:
                     if response.status < 300:
                         yield response
                         return
-                    code, status = response.status, _status(await response.read())
+                    code, status = response.status, _parse_status(await response.read())
                     pause = response.headers.get("Retry-After", "")
             except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as lost:
                 self.requests[verb, 0] += 1
                 reason = _DROPPED if isinstance(lost, aiohttp.ServerDisconnectedError) else ""
-                raise ApiError(0, f"no reply from the API server: {_describe(lost)}", reason) from None
+                raise ApiError(
+                    0, f"no reply from the API server: {_describe_lost_reply(lost)}", reason
+                ) from None
             if code == 401 and refused is None and attempt < _ATTEMPTS:
                 refused = login
             elif code == 429 and attempt < _ATTEMPTS:
@@ -182,7 +205,7 @@ def _warnings(response: aiohttp.ClientResponse) -> list[str]:
     return [re.sub(r"\\(.)", r"\1", each[1]) for each in found if each]
 
 
-def _describe(error: Exception) -> str:
+def _describe_lost_reply(error: Exception) -> str:
     if isinstance(error, aiohttp.ServerDisconnectedError):
         return "it closed the connection"
     if isinstance(error, aiohttp.ClientConnectorError):
@@ -190,7 +213,8 @@ def _describe(error: Exception) -> str:
     return "timed out" if isinstance(error, TimeoutError) else type(error).__name__
 
 
-def _status(raw: bytes) -> Json:
+def _parse_status(raw: bytes) -> Json:
+    """Read the Status in an error's body. A body that is not one, such as a proxy's, becomes its message."""
     with contextlib.suppress(orjson.JSONDecodeError):
         if isinstance(status := orjson.loads(raw), dict):
             return status

@@ -15,6 +15,8 @@ from applygate.kube.watches import Watches
 
 @dataclass(frozen=True)
 class Cluster:
+    """One cluster's client, with the discovery cache and the watches that all its users share."""
+
     client: Client
     catalog: Catalog
     watches: Watches
@@ -22,13 +24,18 @@ class Cluster:
 
     @property
     def own(self) -> Account:
+        """The account of our own credentials, which impersonates nobody."""
         return Account(self.client)
 
     def observer(self, account: Account, namespace: str) -> Account:
-        """Who looks on an account's behalf: we do, so that watches are shared, wherever we are allowed."""
+        """Choose the account that watches a namespace on behalf of `account`.
+
+        It is our own wherever we have rights, so that watches are shared, and `account` itself elsewhere.
+        """
         return self.own if not self.namespaces or namespace in self.namespaces else account
 
     def scope(self, account: Account, resource: Resource, namespace: str, brief: bool = False) -> Scope:
+        """Return the scope in which to watch a kind in a namespace on behalf of `account`."""
         return Scope(resource, namespace, brief=brief, user=self.observer(account, namespace).user)
 
 
@@ -39,6 +46,10 @@ async def connect(
     namespaces: tuple[str, ...] = (),
     watch_seconds: int = 60,
 ) -> AsyncIterator[Cluster]:
+    """Load credentials and yield a Cluster, whose shared watches and connections are closed on exit.
+
+    Raises ConfigError if there are no usable credentials.
+    """
     credentials = Credentials(kubeconfig, context)
     await credentials.current()
     client = Client(credentials)

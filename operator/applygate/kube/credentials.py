@@ -24,30 +24,39 @@ _AT_MOST_EVERY = 1.0
 
 @dataclass(frozen=True)
 class Login:
+    """All that a request needs to reach the server and authenticate, as it was last loaded."""
+
     server: str
     tls: ssl.SSLContext
-    authorization: str | None
-    server_name: str | None
+    authorization: str | None  # the value of the Authorization header
+    server_name: str | None  # the name to expect in the server's certificate, if not its host
     proxy: str | None
-    namespace: str
+    namespace: str  # the context's or the Pod's
 
 
 class Credentials:
-    """Read again every minute and after a 401, so rotated tokens and exec plugins keep working.
+    """Loads the Login, and keeps it fresh.
 
-    Only a request with no usable login waits for a reading: a slow plugin must not cost us the Lease.
+    It is read again every minute and after a 401, so rotated tokens and exec plugins keep working. Only a
+    request with no usable login waits for a reading: a slow plugin must not cost us the Lease.
     """
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
         self._context = context
         self._login: Login | None = None
-        self._loaded = 0.0
-        self._reading: asyncio.Task[Login] | None = None
+        self._loaded_at = 0.0  # when the last reading ended, on the monotonic clock
+        self._reading: asyncio.Task[Login] | None = None  # the latest reading, which callers share
+        # The last TLS context, after what it was built from.
         self._tls: tuple[object, ssl.SSLContext] | None = None
 
     async def current(self, refused: Login | None = None) -> Login:
-        login, age = self._login, time.monotonic() - self._loaded
+        """Return the login to use, and start a new reading in the background if it is old.
+
+        Pass the login that got a 401 as `refused`, to wait for a new one. Raises ConfigError if none has ever
+        loaded.
+        """
+        login, age = self._login, time.monotonic() - self._loaded_at
         if login and age < (_AT_MOST_EVERY if login is refused else _REFRESH_SECONDS):
             return login
         if self._reading is None or self._reading.done():
@@ -55,6 +64,7 @@ class Credentials:
         return login if login and login is not refused else await asyncio.shield(self._reading)
 
     async def _refresh(self) -> Login:
+        """Load the login again. On failure, keep the old one if there is one."""
         try:
             self._login = await self._load()
         except Exception as error:
@@ -63,7 +73,7 @@ class Credentials:
             if self._login is None:
                 raise ConfigError(f"cannot load cluster credentials: {words}") from None
             log.warning("keeping the old credentials: %s", words)
-        self._loaded = time.monotonic()
+        self._loaded_at = time.monotonic()
         return self._login
 
     async def _load(self) -> Login:
@@ -80,7 +90,7 @@ class Credentials:
             raise ConfigError(f"there is no kubeconfig at {path}")
         return Login(
             server=settings.host,
-            tls=self._context_for(settings),
+            tls=self._tls_context(settings),
             authorization=(settings.api_key.get("BearerToken") or "").strip() or None,
             server_name=settings.tls_server_name,
             proxy=settings.proxy,
@@ -88,7 +98,7 @@ class Credentials:
         )
 
     async def _from_kubeconfig(self, path: str, settings: Any) -> str | None:
-        """Fills in the settings, and returns the context's namespace."""
+        """Fill in the settings from the kubeconfig, and return the context's namespace."""
         from kubernetes.aio.config import kube_config
 
         files = kube_config.KubeConfigMerger(path)
@@ -114,8 +124,11 @@ class Credentials:
         await loader.load_and_set(settings)
         return cast(str | None, context.get("namespace"))
 
-    def _context_for(self, settings: Any) -> ssl.SSLContext:
-        """The same context while the certificates are the same: connections are pooled by it."""
+    def _tls_context(self, settings: Any) -> ssl.SSLContext:
+        """Build the TLS context for these settings.
+
+        The last one is reused while the certificates are the same, because connections are pooled by it.
+        """
         files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
         identity = (settings.verify_ssl, *(file and _read(file) for file in files))
         if self._tls is None or self._tls[0] != identity:
@@ -132,7 +145,10 @@ class Credentials:
 
 
 async def _run_plugin(plugin: Json, source: str, cluster: Json, cluster_source: str) -> Json:
-    """What an exec plugin answers, as fields of a kubeconfig's user. The sources are kubeconfig files."""
+    """Run an exec plugin, and return its credentials as fields of a kubeconfig's user.
+
+    The sources are the kubeconfig files that relative paths start from.
+    """
     name = plugin["command"]
     spec: Json = {"interactive": False}
     if plugin.get("provideClusterInfo"):
@@ -173,6 +189,7 @@ async def _run_plugin(plugin: Json, source: str, cluster: Json, cluster_source: 
 
 
 def _cluster_info(cluster: Json, source: str) -> Json:
+    """Describe the cluster for a plugin that asks with `provideClusterInfo`."""
     info = {key: value for key, value in cluster.items() if key != "extensions"}
     if file := info.pop("certificate-authority", None):
         info["certificate-authority-data"] = _base64(_read(_beside(source, file)))
@@ -183,6 +200,7 @@ def _cluster_info(cluster: Json, source: str) -> Json:
 
 
 def _beside(file: str, path: str) -> str:
+    """Resolve a path against the directory that a file is in."""
     return os.path.join(os.path.dirname(os.path.abspath(file)), path)
 
 

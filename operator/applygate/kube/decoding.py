@@ -31,7 +31,7 @@ def decode(raw: bytes) -> Any:
 
 
 def shallow(raw: bytes) -> bytes:
-    """The same document as text, for a library that does its own parsing."""
+    """Return a document as text that is cut as `decode` cuts it, for a library that does its own parsing."""
     return raw if _has_few_brackets(raw) else orjson.dumps(decode(raw))
 
 
@@ -40,6 +40,7 @@ def _has_few_brackets(raw: bytes) -> bool:
 
 
 def _cut(raw: bytes) -> bytes:
+    """Replace each map and list below MAX_DEPTH with the mark, without parsing the document."""
     parts: list[bytes] = []
     depth = copied_to = position = 0
     while found := _NEXT_BRACKET.match(raw, position):

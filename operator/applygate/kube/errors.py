@@ -4,7 +4,7 @@ from applygate.model.objects import Json
 
 
 class ApiError(Exception):
-    """A refusal, in the server's own words. Code 0 means that no reply came."""
+    """A request that failed: a refusal in the server's own words, or with code 0, no reply at all."""
 
     def __init__(self, code: int, message: str, reason: str = "", details: Json | None = None) -> None:
         super().__init__(message)
@@ -15,6 +15,7 @@ class ApiError(Exception):
 
     @property
     def causes(self) -> list[Json]:
+        """The refusal's `details.causes`, each of which may name a field."""
         return self.details.get("causes") or []
 
 

@@ -23,22 +23,28 @@ _REQUEST_SECONDS = 3.0
 
 
 class Lease:
+    """One replica's part in the election: it acquires the Lease, keeps it, and gives it up."""
+
     def __init__(self, client: http.Client, namespace: str, name: str, identity: str) -> None:
         self._client, self._namespace, self._name, self._identity = client, namespace, name, identity
-        self._body: Json = {}
-        self._seen_at = 0.0
-        self._last_spec: Json | None = None  # outlasts a deletion, which its holder may not have noticed
-        self._valid_until = 0.0
-        self.last_contact = time.monotonic()
+        self._body: Json = {}  # the Lease as it was last read or written; empty if there is none
+        self._seen_at = 0.0  # when a read last found it changed. All these times are monotonic
+        # The last spec read. It outlasts a deletion, which its holder may not have noticed.
+        self._last_spec: Json | None = None
+        self._valid_until = 0.0  # when we must stop writing, unless a renewal succeeds
+        self.last_contact = time.monotonic()  # when a request for the Lease last succeeded
 
     def held(self) -> bool:
+        """Whether we lead now, and so may write."""
         return time.monotonic() < self._valid_until
 
     @property
     def was_read(self) -> bool:
+        """Whether the server has ever answered a read of the Lease, if only to say that there is none."""
         return self._last_spec is not None
 
     async def acquire(self) -> None:
+        """Wait until the Lease is free or has run out, and take it."""
         complaint = ""
         while not self.held():
             try:
@@ -55,7 +61,7 @@ class Lease:
             await asyncio.sleep(_POLL_EVERY)
 
     async def keep(self) -> None:
-        """Returns when the Lease is lost."""
+        """Renew the Lease for as long as that works, and return when it is lost."""
         pause = _RENEW_EVERY
         while True:
             await asyncio.sleep(pause)
@@ -74,7 +80,10 @@ class Lease:
                 pause = 0 if error.code == 409 else _POLL_EVERY
 
     async def release(self) -> None:
-        """Asks the server who holds it: a take or a renewal that was cancelled may still have landed."""
+        """Give up the Lease, so that a standby need not wait for it to run out.
+
+        It asks the server who holds it: a take or a renewal that was cancelled may still have landed.
+        """
         self._valid_until = 0.0
         for _ in range(2):
             try:
@@ -99,6 +108,7 @@ class Lease:
         self._last_spec = (body.get("spec") if body else self._last_spec) or {}
 
     async def _take(self) -> None:
+        """Write ourselves in as the holder, on condition that the Lease is as we last saw it."""
         began, now = time.monotonic(), times.micro_stamp(time.time())
         spec = dict(self._body.get("spec") or {})
         if spec.get("holderIdentity") != self._identity:

@@ -11,16 +11,20 @@ from applygate.model.objects import Json
 
 @functools.lru_cache(maxsize=256)
 def segment(text: str) -> str:
+    """Quote text as one segment of a URL path. Raises ApiError if it could name another path."""
     if text in ("", ".", "..") or "/" in text or "%" in text:
         raise ApiError(422, f"{text!r} is not a valid name", "Invalid")
     return quote(text, safe="")
 
 
 def prefix(group: str, version: str) -> str:
+    """Return the URL path under which a group and version is served."""
     return f"/apis/{segment(group)}/{segment(version)}" if group else f"/api/{segment(version)}"
 
 
 class Resource(NamedTuple):
+    """A kind in one version, as discovery describes it."""
+
     group: str
     version: str
     kind: str
@@ -37,16 +41,20 @@ class Resource(NamedTuple):
 
     @property
     def full_name(self) -> str:
-        """As RBAC and kubectl spell it."""
+        """The plural with its group, as RBAC and kubectl spell it: `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     def path(self, namespace: str = "", name: str | None = None) -> str:
+        """Return the URL path of one object, or without a name, of the collection."""
         scope = f"/namespaces/{segment(namespace)}" if namespace and self.namespaced else ""
         collection = f"{prefix(self.group, self.version)}{scope}/{segment(self.plural)}"
         return collection if name is None else f"{collection}/{segment(name)}"
 
     def typed(self, body: Json) -> Json:
-        """List items and metadata-only replies do not say what they are."""
+        """Set a body's apiVersion and kind in place, and return it.
+
+        List items and metadata-only replies do not say what they are.
+        """
         body["apiVersion"], body["kind"] = self.api_version, self.kind
         return body
 

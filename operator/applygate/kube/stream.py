@@ -22,14 +22,19 @@ _RECONNECT = Backoff(0.05, 5.0, jitter=0.5)
 
 
 class Scope(NamedTuple):
+    """What a stream lists and watches, and as whom."""
+
     resource: Resource
-    namespace: str = ""
-    selector: str = ""
+    namespace: str = ""  # empty for all namespaces
+    selector: str = ""  # a label selector
     brief: bool = False  # metadata alone
-    user: str | None = None
+    user: str | None = None  # whom to impersonate
+    field_selector: str = ""
 
 
 class Stream:
+    """A background task that lists a scope and then watches it, and reconnects with backoff until closed."""
+
     def __init__(
         self,
         client: http.Client,
@@ -40,11 +45,15 @@ class Stream:
         on_error: Callable[[ApiError], None],
         page_size: int = 500,
     ) -> None:
-        """`on_list` reads as many pages as it likes, and returns the resourceVersion to go on from."""
+        """Start the task. Each watch request is renewed after `seconds`.
+
+        `on_list` reads as many pages as it likes, and returns the resourceVersion to go on from. `on_error`
+        is told of every failed request but a 410, and the stream then tries again.
+        """
         self._client, self._scope, self._seconds = client, scope, seconds
         self._on_list, self._on_event, self._on_error = on_list, on_event, on_error
         self._page_size = page_size
-        self.position = ""
+        self.position = ""  # the resourceVersion to resume from; set it to "" to list at the next reconnect
         self._task = asyncio.create_task(self._run(), name=f"watch {scope.resource.full_name}")
 
     def close(self) -> None:
@@ -55,7 +64,7 @@ class Stream:
         while True:
             began = loop.time()
             try:
-                await self._follow()
+                await self._list_and_watch()
             except ApiError as error:
                 # 504 is "too large resource version": etcd was restored, or this server lags.
                 if error.code not in (0, 429, 500, 502, 503):
@@ -69,9 +78,12 @@ class Stream:
             short_lived = 0 if loop.time() - began > 1 else short_lived + 1
             await asyncio.sleep(_RECONNECT.pause(short_lived + 1))
 
-    async def _follow(self) -> None:
-        resource, namespace, selector, brief, user = self._scope
-        params = {"labelSelector": selector} if selector else {}
+    async def _list_and_watch(self) -> None:
+        """List if there is no position, then pass on the events of one watch request."""
+        scope = self._scope
+        resource, namespace, brief, user = scope.resource, scope.namespace, scope.brief, scope.user
+        selectors = {"labelSelector": scope.selector, "fieldSelector": scope.field_selector}
+        params = {name: value for name, value in selectors.items() if value}
         if not self.position:
             paged = params | {"limit": str(self._page_size)}
             pages = Account(self._client, user).pages(resource, namespace, paged, brief)

@@ -16,21 +16,29 @@ SYNC = "SYNC"
 
 
 class Subscription:
-    """Hears a watch that is already running. `start` is separate, so that it can wait for authorisation."""
+    """One listener's share of a watch.
+
+    It gets events at once if the watch is already running. `start` is separate, so that the caller can first
+    make a read that shows it is authorised.
+    """
 
     __slots__ = ("_name", "_shared", "_watches", "listener")
 
-    def __init__(self, watches: "Watches", shared: "_Shared", name: str | None, listener: Listener) -> None:
+    def __init__(
+        self, watches: "Watches", shared: "_SharedWatch", name: str | None, listener: Listener
+    ) -> None:
         self._watches, self._shared, self._name, self.listener = watches, shared, name, listener
         shared.subscribers.setdefault(name, set()).add(self)
 
     def start(self) -> None:
+        """Start the shared watch, unless it is running."""
         shared, watches = self._shared, self._watches
         if shared.stream is None and shared.subscribers:
             hooks = shared.on_list, shared.on_event, shared.on_error
             shared.stream = Stream(watches.client, shared.scope, watches.seconds, *hooks, page_size=1)
 
     def close(self) -> None:
+        """Stop listening, and close the watch if nobody else listens. Safe to call twice."""
         shared = self._shared
         peers = shared.subscribers.get(self._name, set())
         if self not in peers:
@@ -44,15 +52,17 @@ class Subscription:
                 shared.stream.close()
 
 
-class _Shared:
+class _SharedWatch:
+    """The stream of one scope, and the subscriptions that its events go to."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.subscribers: dict[str | None, set[Subscription]] = {}
-        self.stream: Stream | None = None
+        self.subscribers: dict[str | None, set[Subscription]] = {}  # by object name; None for every object
+        self.stream: Stream | None = None  # None until a subscriber starts it
 
     async def on_list(self, pages: AsyncIterator[Json]) -> str:
         first = await anext(pages)
-        self._sync()
+        self._send_sync()
         return str(first["metadata"]["resourceVersion"])
 
     def on_event(self, type_: str, body: Json) -> None:
@@ -62,22 +72,24 @@ class _Shared:
 
     def on_error(self, error: ApiError) -> None:
         if error.code in (403, 404, 405):  # no event will come: looking is all that is left
-            self._sync()
+            self._send_sync()
 
-    def _sync(self) -> None:
+    def _send_sync(self) -> None:
         for subscription in [each for group in self.subscribers.values() for each in group]:
             subscription.listener(SYNC, {})
 
 
 class Watches:
+    """The shared watches of one cluster, at most one for each scope. Its length counts those running."""
+
     def __init__(self, client: http.Client, seconds: int) -> None:
         self.client, self.seconds = client, seconds
-        self.shared: dict[Scope, _Shared] = {}
+        self.shared: dict[Scope, _SharedWatch] = {}
 
     def subscribe(self, scope: Scope, name: str | None, listener: Listener) -> Subscription:
-        """Hear of one name, or of every object if that is None."""
+        """Send `listener` the events of one name, or of every object if that is None."""
         if scope not in self.shared:
-            self.shared[scope] = _Shared(scope)
+            self.shared[scope] = _SharedWatch(scope)
         return Subscription(self, self.shared[scope], name, listener)
 
     def __len__(self) -> int:
