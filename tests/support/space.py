@@ -34,9 +34,9 @@ def _resource(plane, api_version, kind):
 class Space:
     """Objects are named by a manifest: only its apiVersion, kind, name and namespace are read."""
 
-    def __init__(self, plane, labels=None):
+    def __init__(self, plane, labels=None, name=None):
         self.plane, self.api = plane, plane.api
-        self.name = f"t{uuid.uuid4().hex[:10]}"
+        self.name = name or f"t{uuid.uuid4().hex[:10]}"
         self.group = f"{self.name}.example.com"  # for CRDs that no other test sees
         self.labels = labels  # for the sets and gates made here
         self._requests = itertools.count(1)
@@ -210,10 +210,10 @@ def check_promises(versions):
 
 
 @contextlib.contextmanager
-def watched_space(plane, running, labels=None):
+def watched_space(plane, running, labels=None, name=None):
     """A namespace in which every status must keep the promises, and nothing may raise in the operator."""
     logged = running.log.stat().st_size
-    space = Space(plane, labels)
+    space = Space(plane, labels, name)
     paths = [
         f"/apis/applygate.dev/v1alpha1/namespaces/{space.name}/{each}"
         for each in ("manifestsets", "waitgates")
