@@ -1,8 +1,10 @@
 """The status rules, executable. Every status that any cluster test causes is held against them."""
 
 import orjson
+import yaml
 
-from applygate.model import inventory
+from applygate.model import inventory, names
+from tests.support import audit
 
 
 def condition(body, type_):
@@ -17,7 +19,27 @@ def entries(body):
     return {entry.id: entry for entry, _ in map(inventory.decode, body["status"].get("inventory", ()))}
 
 
-def check(body, previous=None):
+def check_history(versions, requests):
+    """Check each version of one resource, oldest first, with the operator's audit events as evidence."""
+    failing = {}  # for each object, the versions before and after the status write that showed its failure
+
+    def was_applied(id_):
+        return audit.was_applied(requests, id_, failing[id_], (previous, body))
+
+    for previous, body in zip([None, *versions], versions, strict=False):
+        try:
+            check(body, previous, was_applied)
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{yaml.safe_dump(body['status'])[:6000]}") from error
+        failing = {id_: failing.get(id_, (previous, body)) for id_ in _failed(body)}
+
+
+def check(body, previous=None, was_applied=None):
+    """Check one version of a set or gate, and the step to it from the version before.
+
+    `was_applied(id_)` says whether the set has applied that object since its failure was first shown.
+    Without it, only what the two statuses themselves rule out is found.
+    """
     status = body["status"]
     if status["observedGeneration"] == -1 or condition(body, "Ready").get("reason") == "InventoryUnreadable":
         return
@@ -30,10 +52,12 @@ def check(body, previous=None):
         assert is_true(body, "Stalled") == (status["phase"] == "Failed")
         assert status["phase"] != "Open" or all(each["state"] == "Met" for each in status["checks"])
     else:
-        _check_set(body, previous)
+        _check_set(body)
+        if previous and status["inventory"]:
+            _check_failures_stay(body, previous, was_applied)
 
 
-def _check_set(body, previous):
+def _check_set(body):
     status, now = body["status"], entries(body)
     failed = [entry for entry in now.values() if entry.state == "Failed"]
     assert (condition(body, "Applied")["status"] == "False") == bool(failed)
@@ -42,7 +66,46 @@ def _check_set(body, previous):
     assert status["summary"]["failed"] == len(failed)
     assert status["summary"]["omitted"] == len(now) - len(status["objects"])
     assert len(status["objects"]) <= 100 and len(orjson.dumps(status["objects"])) <= 128 << 10
-    for id_, before in entries(previous).items() if previous and status["inventory"] else ():
-        after = now.get(id_)
-        if before.state == "Failed" and after and after.state != "Failed" and not after.leaving:
-            assert after.fields or after.foreign, f"{id_}: its failure is gone, but it was never applied"
+
+
+def _check_failures_stay(body, previous, was_applied):
+    """Promise 1: a failure stays until an apply fixes it, or its object leaves the spec."""
+    failed = _failed(previous)
+    for id_, after in entries(body).items() if failed else ():
+        if id_ not in failed or after.state == "Failed" or after.leaving or after.foreign:
+            continue
+        unapplied = after.state != "Applied"
+        if unapplied and body["status"]["observedGeneration"] - previous["status"]["observedGeneration"] > 1:
+            continue  # a spec for which no status was stored may have left the object out
+        problem = f"{id_}: its failure is gone, but"
+        assert after.fields_hash, f"{problem} it was never applied"
+        if unapplied:
+            # An apply succeeded, and yet another is due: what is asked for changed while it was on its way.
+            # If the status before already knew of the change, it has dropped the hash of the refused content.
+            changed = _asked_for(body) != _asked_for(previous) or not failed[id_].content_hash
+            assert changed, f"{problem} it is {after.state}, and nothing new was asked for"
+        if was_applied and not _is_only_created(body, id_):
+            assert was_applied(id_), f"{problem} the server saw no apply of it succeed"
+
+
+def _failed(body):
+    # Only these lines are decoded, so that one from a newer operator does not stop the check.
+    lines = (
+        line for line in body["status"].get("inventory", ()) if line.startswith("1 ") and " Failed" in line
+    )
+    return {entry.id: entry for entry, _ in map(inventory.decode, lines) if entry.state == "Failed"}
+
+
+def _asked_for(body):
+    status = body["status"]
+    release = [(each["number"], each.get("digest")) for each in (status.get("history") or ())[:1]]
+    return status["observedGeneration"], status.get("lastHandledRequest"), release
+
+
+def _is_only_created(body, id_):
+    """Whether its inline manifest says IfNotPresent: the apply then succeeds by finding the object there."""
+    return any(
+        (each["kind"], each["metadata"].get("name")) == (id_.kind, id_.name)
+        and names.APPLY in (each["metadata"].get("annotations") or {})
+        for each in body.get("spec", {}).get("manifests", ())
+    )

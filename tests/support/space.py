@@ -199,14 +199,14 @@ def message(body, type_="Ready"):
     return condition(body, type_)["message"]
 
 
-def check_promises(versions):
-    previous = {}
-    for body in versions:
-        try:
-            promises.check(body, previous.get(body["metadata"]["uid"]))
-        except AssertionError as error:
-            raise AssertionError(f"{error}\n{yaml.safe_dump(body['status'])[:6000]}") from error
-        previous[body["metadata"]["uid"]] = body
+def check_promises(space):
+    """Hold every recorded version of the namespace's sets and gates against the status rules."""
+    histories = {}
+    for body in space.sets.versions() + space.gates.versions():
+        histories.setdefault(body["metadata"]["uid"], []).append(body)
+    requests = space.requests()
+    for versions in histories.values():
+        promises.check_history(versions, requests)
 
 
 @contextlib.contextmanager
@@ -223,5 +223,5 @@ def watched_space(plane, running, labels=None, name=None):
     space.clear()
     log = running.log.read_bytes()[logged:].decode(errors="replace")
     print(log[-8000:])
-    check_promises(space.sets.versions() + space.gates.versions())
+    check_promises(space)
     assert "Traceback" not in log, log[log.find("Traceback") :][:4000]
