@@ -3,11 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint bench crds
+.PHONY: demo check test lint bench crds
 
 # Flags go in ARGS: make demo ARGS=--keep
 demo: $(READY)
 	@$(BIN)/applygate demo $(ARGS)
+
+# The quick half: what needs no server and no fetched program.
+check: lint
+	$(BIN)/pytest -n 3 --dist loadfile -m 'not external' $(ARGS)
 
 # Each process has a control plane of its own.
 test: $(READY)

@@ -11,6 +11,8 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.faulty import proxied_space  # noqa: E402
 from tests.support.space import watched_space  # noqa: E402
 
+pytest_plugins = ["tests.support.external"]
+
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
