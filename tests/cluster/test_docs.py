@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from applygate.model import names
+from applygate.model.reasons import Reason
 from applygate.sandbox import api
 
 ROOT = Path(__file__).parents[2]
@@ -95,10 +96,12 @@ def test_relative_links_resolve():
 
 
 def words(node):
-    """The CamelCase literals that an expression can give, or start a tuple with."""
+    """The CamelCase literals and Reasons that an expression can give, or start a tuple with."""
     match node:
         case ast.Constant(str(value)) if re.fullmatch(r"([A-Z][a-z]+)+", value):
             yield value
+        case ast.Attribute(ast.Name("Reason"), member):
+            yield Reason[member].value
         case ast.IfExp(body=one, orelse=other):
             yield from (*words(one), *words(other))
         case ast.Tuple([first, *_]):

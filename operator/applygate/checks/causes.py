@@ -24,26 +24,32 @@ _START_ERRORS = (
 
 
 def pod_selector(body: Json) -> Json | None:
+    """Return the label selector of a workload's Pods, or None if the object is not a workload."""
     selector = dig(body, "spec", "selector") if status.group_kind(body) in _WORKLOADS else None
     return selector if selector and isinstance(selector, dict) else None
 
 
 def explain(body: Json, pods: Sequence[Json], events: Sequence[Json]) -> str | None:
-    """The newest troubled Pod speaks, since it belongs to the newest rollout or attempt."""
-    for pod in sorted(pods, key=_age, reverse=True):
-        if _counts(body, pod) and (trouble := pod_trouble(pod)):
+    """Say why a workload does not come up, or return None if its Pods and Events show no cause.
+
+    The newest Pod in trouble is the one reported, since it belongs to the newest rollout or attempt. Without
+    one, it is the latest refusal to create a Pod.
+    """
+    for pod in sorted(pods, key=_creation_order, reverse=True):
+        if _is_relevant(body, pod) and (trouble := pod_trouble(pod)):
             return words.line(f"Pod {dig(pod, 'metadata', 'name')}: {trouble}")
-    refusals = [event for event in events if _refuses(body, event)]
+    refusals = [event for event in events if _is_refusal_to_create(body, event)]
     return words.cause(max(refusals, key=_recency)) if refusals else None
 
 
 def cannot_start(pods: Sequence[Json]) -> bool:
-    """There are unfinished Pods, and each is stuck on an error with no container running."""
+    """Whether there are unfinished Pods, and each is stuck on an error with no container running."""
     unfinished = [pod for pod in pods if dig(pod, "status", "phase") not in ("Succeeded", "Failed")]
-    return bool(unfinished) and all(_stuck(pod) for pod in unfinished)
+    return bool(unfinished) and all(_is_stuck(pod) for pod in unfinished)
 
 
 def pod_trouble(pod: Json) -> str | None:
+    """Say what is wrong with a Pod, or return None if nothing is."""
     phase = dig(pod, "status", "phase")
     if phase == "Succeeded":
         return None
@@ -58,7 +64,7 @@ def pod_trouble(pod: Json) -> str | None:
 
 
 def pod_waiting(pod: Json) -> str | None:
-    """An ordinary wait, such as ContainerCreating."""
+    """Say what a container of the Pod waits for, even if it is as ordinary as ContainerCreating."""
     for label, container in _containers(pod):
         if cause := words.cause(dig(container, "state", "waiting")):
             return f"{label} is waiting: {cause}"
@@ -66,33 +72,35 @@ def pod_waiting(pod: Json) -> str | None:
 
 
 def crash_looping(pod: Json) -> bool:
-    return any(_waits_for(container) == "CrashLoopBackOff" for _, container in _containers(pod))
+    """Whether any container of the Pod is in CrashLoopBackOff."""
+    return any(_waiting_reason(container) == "CrashLoopBackOff" for _, container in _containers(pod))
 
 
 def _containers(pod: Json) -> Iterator[tuple[str, Json]]:
+    """Yield the status of each container, init containers first, after its name for a message."""
     for label, field in (("init container", "initContainerStatuses"), ("container", "containerStatuses")):
         for container in status.entries(pod, "status", field):
             yield f"{label} {container.get('name')}", container
 
 
-def _waits_for(container: Json) -> object:
+def _waiting_reason(container: Json) -> object:
     return dig(container, "state", "waiting", "reason")
 
 
 def _container_trouble(container: Json) -> str | None:
-    reason = _waits_for(container)
+    reason = _waiting_reason(container)
     if reason == "CrashLoopBackOff":
         # The kubelet's own message holds the back-off time, which changes and explains nothing.
-        return words.join("is in CrashLoopBackOff", _exit(dig(container, "lastState", "terminated")))
+        return words.join("is in CrashLoopBackOff", _describe_exit(dig(container, "lastState", "terminated")))
     if reason in _START_ERRORS:
         cause, image = words.cause(container["state"]["waiting"]), str(container.get("image") or "")
         named = "Image" not in str(reason) or image in cause
         return f"cannot start: {cause}" if named else f"cannot start: {cause} (image {image})"
     terminated = dig(container, "state", "terminated")
-    return _exit(terminated) if dig(terminated, "exitCode") else None
+    return _describe_exit(terminated) if dig(terminated, "exitCode") else None
 
 
-def _exit(terminated: object) -> str | None:
+def _describe_exit(terminated: object) -> str | None:
     if not isinstance(terminated, dict):
         return None
     reason = terminated.get("reason")
@@ -100,22 +108,27 @@ def _exit(terminated: object) -> str | None:
     return words.join(outcome, words.line(terminated.get("message") or "", 200))
 
 
-def _stuck(pod: Json) -> bool:
+def _is_stuck(pod: Json) -> bool:
     containers = [container for _, container in _containers(pod)]
     if any(dig(container, "state", "running") is not None for container in containers):
         return False
     unschedulable = dig(status.condition(pod, "PodScheduled", "False"), "reason") == "Unschedulable"
-    return unschedulable or any(_waits_for(container) in _START_ERRORS for container in containers)
+    return unschedulable or any(_waiting_reason(container) in _START_ERRORS for container in containers)
 
 
-def _counts(body: Json, pod: Json) -> bool:
-    """A Pod on its way out, or evicted and long replaced, says nothing about a rollout."""
+def _is_relevant(body: Json, pod: Json) -> bool:
+    """Whether a Pod says anything about its workload.
+
+    Every Pod of a Job does. One that is on its way out, or evicted and long replaced, says nothing about a
+    rollout.
+    """
     if status.group_kind(body) == JOB:
         return True
     return not dig(pod, "metadata", "deletionTimestamp") and dig(pod, "status", "phase") != "Failed"
 
 
-def _refuses(body: Json, event: Json) -> bool:
+def _is_refusal_to_create(body: Json, event: Json) -> bool:
+    """Whether the Event is a FailedCreate about this workload, or about a ReplicaSet of this Deployment."""
     if event.get("type") != "Warning" or event.get("reason") != "FailedCreate":
         return False
     about, name = event.get("involvedObject"), dig(body, "metadata", "name")
@@ -128,10 +141,11 @@ def _refuses(body: Json, event: Json) -> bool:
     return same and (dig(about, "kind"), dig(about, "name")) == (body.get("kind"), name)
 
 
-def _age(body: Json) -> tuple[str, str]:
+def _creation_order(body: Json) -> tuple[str, str]:
     return str(dig(body, "metadata", "creationTimestamp") or ""), str(dig(body, "metadata", "name"))
 
 
 def _recency(event: Json) -> tuple[str, ...]:
+    """Return a sort key that puts the Event which was last seen at the end."""
     seen = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
-    return str(seen or _age(event)[0]), *_age(event), str(event.get("message"))
+    return str(seen or _creation_order(event)[0]), *_creation_order(event), str(event.get("message"))

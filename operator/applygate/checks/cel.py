@@ -26,18 +26,26 @@ _UNSUITABLE = re.compile(
 
 @dataclass(frozen=True)
 class Undecided:
-    """Neither true nor false on this object. `why` and `key` may hold its values."""
+    """The result of an expression that is neither true nor false on this object.
 
-    absent: bool
+    `why` and `key` may hold the object's values.
+    """
+
+    absent: bool  # something that it reads is missing or null; otherwise a value does not suit it
     why: str
-    key: str | None = None
+    key: str | None = None  # the key that is missing, if the library names it
 
 
 def validate(source: str, masked: bool) -> None:
+    """Compile an expression, and raise InvalidCheck if that fails or it cannot give a bool."""
     _compile(source, masked)
 
 
 def run(source: str, body: Json, masked: bool) -> bool | Undecided:
+    """Evaluate an expression with the object as `self`.
+
+    Raises InvalidCheck if the expression itself is at fault. With `masked`, the error gives no details.
+    """
     # As in Kubernetes' own CEL, a null field is absent. Otherwise `self.x != "bad"` would pass on it.
     try:
         result = _run(source, _convert(body, keep_nulls=False), masked)
@@ -70,7 +78,7 @@ def _run(source: str, body: Json, masked: bool) -> bool | Undecided:
         return Undecided(True, "the result is null")
     if kind != "ERROR":
         raise _not_bool(kind)
-    text = _plain(result.value())
+    text = _error_text(result.value())
     if missing := _NO_KEY.match(text):
         return Undecided(True, f"{missing[1]} is absent", missing[1])
     if why := next((why for sign, why in _ABSENT.items() if sign in text), None):
@@ -115,6 +123,7 @@ def _environment() -> "cel.Env":
 
 
 def _convert(value: Any, keep_nulls: bool, null_entry: Json | None = None) -> Any:
+    """Copy a value for the library. Null fields go unless `keep_nulls`; null entries become `null_entry`."""
     if isinstance(value, dict):
         return {
             k: _convert(v, keep_nulls, null_entry) for k, v in value.items() if keep_nulls or v is not None
@@ -125,14 +134,14 @@ def _convert(value: Any, keep_nulls: bool, null_entry: Json | None = None) -> An
     return float(value) if isinstance(value, int) and not -(2**63) <= value < 2**63 else value
 
 
-def _plain(error: object) -> str:
-    """The first line, without the library's status codes."""
+def _error_text(error: object) -> str:
+    """Return the first line of the library's error, without its status codes."""
     first = str(error).partition("\n")[0][:2000]
     return re.sub(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$| \(in container ''\)", "", first)
 
 
 def _invalid(what: str, error: object, masked: bool) -> InvalidCheck:
-    detail = "the details are masked" if masked else words.line(_plain(error), 200)
+    detail = "the details are masked" if masked else words.line(_error_text(error), 200)
     fix = "; the object is `self`" if "undeclared reference" in detail else ""
     return InvalidCheck(f"the CEL expression {what}: {detail}{fix}")
 

@@ -14,15 +14,20 @@ _STRICT_CALLS = ("size", "int", "double", "string", "timestamp", "duration")
 
 
 def tokens(source: str) -> list[str]:
+    """Split an expression into its tokens, without comments."""
     return [token for token in _TOKEN.findall(source) if not token.startswith("//")]
 
 
 def literals(source: str) -> set[str]:
+    """Return the contents of the expression's plain string literals."""
     return {token[1:-1] for token in tokens(source) if token[0] in "'\""}
 
 
 def reads_status(source: str) -> bool:
-    """True in doubt, as when `self` is passed on whole or indexed by a computed key."""
+    """Whether the expression may read `self.status`.
+
+    It is True in doubt, as when `self` is passed on whole or indexed by a computed key.
+    """
     parts = tokens(source)
     for at, token in enumerate(parts):
         if token == "self" and parts[at - 1 : at] not in (["."], [".?"]):
@@ -33,7 +38,7 @@ def reads_status(source: str) -> bool:
 
 
 def required_chains(source: str) -> list[list[str]]:
-    """Each `self.a.b` without which the expression cannot be true."""
+    """List the field names of each `self.a.b` without which the expression cannot be true."""
     parts = tokens(source)
     chains, depth = [], 0
     for at, token in enumerate(parts):
@@ -51,6 +56,7 @@ def required_chains(source: str) -> list[list[str]]:
 
 
 def _chain(parts: list[str], at: int, selectors: tuple[str, ...]) -> list[str]:
+    """Return the names of the fields that are selected, one after another, from the token at `at`."""
     names: list[str] = []
     while True:
         opener, name, after = (*parts[at + 1 : at + 4], "", "", "")[:3]

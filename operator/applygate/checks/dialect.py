@@ -23,7 +23,10 @@ _OPERATOR = re.compile(r"==|!=|<=|>=|<|>")
 
 @dataclass(frozen=True)
 class Step:
-    """Several nodes are a union. A filter has none: it picks from the entries of a list."""
+    """One step of a path, such as `.status` or `[0,1]`, with the text that it was read from.
+
+    Several nodes are a union. A filter has none: it picks from the entries of a list.
+    """
 
     text: str
     nodes: tuple[Any, ...] = ()
@@ -36,6 +39,8 @@ Operand = Steps | str | int | float | bool
 
 @dataclass(frozen=True)
 class Filter:
+    """The test in `[?(...)]`. Each side is a literal, or a path from the list's entry."""
+
     left: Operand
     operator: str = ""  # none: `left` must exist
     right: Operand = ()
@@ -43,7 +48,7 @@ class Filter:
 
 @functools.lru_cache(maxsize=1024)
 def read(path: str) -> Steps:
-    """Takes `{.a.b}`, `.a.b`, `a.b` and `$.a.b`."""
+    """Parse a path written as `{.a.b}`, `.a.b`, `a.b` or `$.a.b`, or raise InvalidCheck."""
     if len(path) > MAX_LENGTH:
         raise InvalidCheck(f"the path is longer than {MAX_LENGTH} characters; shorten it")
     text = path.strip()
@@ -77,25 +82,31 @@ def _key(name: str) -> Any:
 
 
 class _Reader:
+    """A cursor over the text of a path, with a method to read each part of the grammar."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
 
     def refusal(self, fix: str) -> InvalidCheck:
+        """Build the error for the character at the cursor, with advice on how to fix it."""
         found = repr(self.text[self.at]) if self.at < len(self.text) else "end"
         return InvalidCheck(f"unexpected {found} at character {self.at + 1} of the path; {fix}")
 
     def sees(self, literal: str | tuple[str, ...]) -> bool:
+        """Skip blanks, and tell whether this text comes next."""
         while self.text[self.at : self.at + 1].isspace():
             self.at += 1
         return self.text.startswith(literal, self.at)
 
     def takes(self, literal: str) -> bool:
+        """Move past this text if it comes next, and tell whether it did."""
         if found := self.sees(literal):
             self.at += len(literal)
         return found
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Move past a match of the pattern if one comes next, and return it."""
         self.sees("")
         if found := pattern.match(self.text, self.at):
             self.at = found.end()
@@ -135,6 +146,7 @@ class _Reader:
         return Step(self.text[start : self.at], tuple(nodes))
 
     def member(self) -> Any:
+        """Read one item between brackets: `*`, a quoted key, a slice or an index."""
         if self.takes("*"):
             return jsonpath_ng.Wildcard()
         if found := self.match(_QUOTED):

@@ -12,23 +12,28 @@ from applygate.checks import cel, expression, health, sightings, status, words
 from applygate.checks.expression import Check
 from applygate.checks.sightings import Sighting
 from applygate.model.objects import SECRET, Json, dig
+from applygate.model.reasons import Reason
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The answer to a check: whether it is met, and why or why not."""
+
     state: Literal["Met", "Pending", "Failed"]
-    reason: str
+    reason: Reason
     message: str
-    observed: str | None = None
+    observed: str | None = None  # the value that is there, unless it is masked
     recheck_at: float | None = None  # when time alone changes the answer
 
 
 @dataclass(frozen=True)
 class Context:
+    """What an evaluation needs to know besides the check and the object."""
+
     now: float
-    ignore_observed_generation: bool = False
-    declares_conditions: bool = False
-    masked: bool = False
+    ignore_observed_generation: bool = False  # trust a status that is of an older generation
+    declares_conditions: bool = False  # the kind's CRD has `status.conditions`, so a status is to be expected
+    masked: bool = False  # show no value of the object
 
 
 def is_heavy(check: Check, fail_when: Check | None) -> bool:
@@ -37,53 +42,60 @@ def is_heavy(check: Check, fail_when: Check | None) -> bool:
 
 
 def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: Context) -> Verdict:
+    """Judge an object by a check and its `failWhen`. `body` is None if the object does not exist.
+
+    A check that cannot work gives a Failed verdict, and does not raise. A Secret is always masked.
+    """
     if body is not None and status.group_kind(body) == SECRET:
         context = dataclasses.replace(context, masked=True)
-    blame = ""
+    error_prefix = ""
     try:
-        wanted = _look(check, body, context)
-        blame = "failWhen: "
-        feared = _look(fail_when, body, context) if fail_when else None
+        wanted = _run_check(check, body, context)
+        error_prefix = "failWhen: "
+        failure = _run_check(fail_when, body, context) if fail_when else None
     except expression.InvalidCheck as error:
-        return Verdict("Failed", "InvalidCheck", words.line(f"{blame}{error}"))
+        return Verdict("Failed", Reason.INVALID_CHECK, words.line(f"{error_prefix}{error}"))
 
-    goal = _goal(check, context.masked)
-    if wanted.reason == "Met":
+    goal = _describe_goal(check, context.masked)
+    if wanted.reason == Reason.MET:
         # What a met check sees can go on changing, and is in `observed`.
         seen = (
             wanted.seen
             if isinstance(check, expression.Healthy | expression.Create | expression.Delete)
             else ""
         )
-        return Verdict("Met", "Met", words.line(seen or f"met: {goal}"), wanted.observed)
-    if fail_when and feared and feared.reason == "Met":
-        message = f"failWhen is met: {_goal(fail_when, context.masked)} ({feared.seen})"
-        return Verdict("Failed", "CheckFailed", words.line(message), feared.observed)
-    if wanted.reason == "CheckFailed":
-        return Verdict("Failed", "CheckFailed", words.line(wanted.seen), wanted.observed)
-    times = [sighting.recheck_at for sighting in (wanted, feared) if sighting and sighting.recheck_at]
+        return Verdict("Met", Reason.MET, words.line(seen or f"met: {goal}"), wanted.observed)
+    if fail_when and failure and failure.reason == Reason.MET:
+        message = f"failWhen is met: {_describe_goal(fail_when, context.masked)} ({failure.seen})"
+        return Verdict("Failed", Reason.CHECK_FAILED, words.line(message), failure.observed)
+    if wanted.reason == Reason.CHECK_FAILED:
+        return Verdict("Failed", Reason.CHECK_FAILED, words.line(wanted.seen), wanted.observed)
+    times = [sighting.recheck_at for sighting in (wanted, failure) if sighting and sighting.recheck_at]
     return Verdict(
         "Pending",
-        "ObjectNotFound" if body is None else wanted.reason,
+        Reason.OBJECT_NOT_FOUND if body is None else wanted.reason,
         words.line(f"waiting for {goal}: {wanted.seen}"),
         wanted.observed,
         min(times, default=None),
     )
 
 
-def _look(check: Check, body: Json | None, context: Context) -> Sighting:
+def _run_check(check: Check, body: Json | None, context: Context) -> Sighting:
+    """Evaluate one check alone. A result that rests on an out-of-date status becomes StaleStatus."""
     if body is None:
         if isinstance(check, expression.Cel):
             cel.validate(check.source, context.masked)
-        return Sighting("Met" if isinstance(check, expression.Delete) else "FieldAbsent", "not found")
+        return Sighting(
+            Reason.MET if isinstance(check, expression.Delete) else Reason.FIELD_ABSENT, "not found"
+        )
     match check:
         case expression.Create():
-            return Sighting("Met", "it exists")
+            return Sighting(Reason.MET, "it exists")
         case expression.Delete():
             going = dig(body, "metadata", "deletionTimestamp") and not context.masked
-            return Sighting("ValueDiffers", health.deletion(body) if going else "it still exists")
+            return Sighting(Reason.VALUE_DIFFERS, health.deletion(body) if going else "it still exists")
         case expression.Healthy():
-            return _health(body, context)
+            return _check_health(body, context)
         case expression.Condition():
             sighting = sightings.condition(check, body, context.masked)
         case expression.JsonPath():
@@ -93,24 +105,25 @@ def _look(check: Check, body: Json | None, context: Context) -> Sighting:
     for source in sighting.sources:
         if stale := status.staleness(body, source, context.ignore_observed_generation):
             seen = "the status is out of date" if context.masked else stale
-            return Sighting("StaleStatus", seen, sighting.observed)
+            return Sighting(Reason.STALE_STATUS, seen, sighting.observed)
     return sighting
 
 
-def _health(body: Json, context: Context) -> Sighting:
+def _check_health(body: Json, context: Context) -> Sighting:
     found = health.assess(body, context.now, context.declares_conditions, context.ignore_observed_generation)
     seen = found.state if context.masked else found.message
     if found.state == "Current":
-        return Sighting("Met", "healthy" if context.masked else seen or "healthy", found.state)
+        return Sighting(Reason.MET, "healthy" if context.masked else seen or "healthy", found.state)
     if found.state == "Failed":
-        return Sighting("CheckFailed", seen, found.state)
+        return Sighting(Reason.CHECK_FAILED, seen, found.state)
     stale = found.state == "InProgress" and health.staleness(body, context.ignore_observed_generation)
     return Sighting(
-        "StaleStatus" if stale else "ValueDiffers", seen, found.state, recheck_at=found.recheck_at
+        Reason.STALE_STATUS if stale else Reason.VALUE_DIFFERS, seen, found.state, recheck_at=found.recheck_at
     )
 
 
-def _goal(check: Check, masked: bool) -> str:
+def _describe_goal(check: Check, masked: bool) -> str:
+    """Spell what a check waits for, to follow "waiting for"."""
     match check:
         case expression.Create():
             return "creation"

@@ -18,13 +18,17 @@ _TOKEN = re.compile(rf"\\.|{dialect.QUOTED}|.", re.DOTALL)
 
 @dataclass(frozen=True)
 class Condition:
-    text: str
+    """`condition=TYPE[=STATUS]`: met when that condition has that status."""
+
+    text: str  # the check as it was written, here and in the classes below
     type: str
     status: str = "True"
 
 
 @dataclass(frozen=True)
 class JsonPath:
+    """`jsonpath=PATH[=VALUE]`: met when the path has a value, or when all its values are the given one."""
+
     text: str
     path: str
     value: str | None = None  # None: any value will do
@@ -36,21 +40,29 @@ class JsonPath:
 
 @dataclass(frozen=True)
 class Create:
+    """`create`: met when the object exists."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Delete:
+    """`delete`: met when the object does not exist."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Healthy:
+    """`healthy`: met when the object's built-in health is Current."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Cel:
+    """`cel=EXPRESSION`: met when the expression, `source`, is true with the object as `self`."""
+
     text: str
     source: str
 
@@ -60,6 +72,7 @@ Check = Condition | JsonPath | Create | Delete | Healthy | Cel
 
 @functools.lru_cache(maxsize=1024)
 def parse(text: str) -> Check:
+    """Parse the text of a check, or raise InvalidCheck. A CEL expression is not compiled here."""
     if len(text) > MAX_LENGTH:
         raise InvalidCheck(f"the check is longer than {MAX_LENGTH} characters; split it into several")
     keyword, equals, rest = text.strip().partition("=")
@@ -101,7 +114,7 @@ def _json_path(text: str, rest: str) -> JsonPath:
         # Pasted from a shell: the quotes go round the path, or round path and value.
         closed = re.match(r"(['\"])(.*?)\1(?=\s*=|$)", rest, re.DOTALL)
         rest = closed[2] + rest[closed.end() :] if closed else rest
-    path, value = _split(rest)
+    path, value = _split_path_and_value(rest)
     if value is not None and (value.startswith("=") or path.endswith(("!", "<", ">"))):
         raise InvalidCheck("jsonpath= compares with a single =; use cel= for !=, < and >")
     dialect.read(path)
@@ -112,8 +125,8 @@ def _json_path(text: str, rest: str) -> JsonPath:
     return JsonPath(text, path, _unquote(value))
 
 
-def _split(text: str) -> tuple[str, str | None]:
-    """At the first = outside braces, brackets and quotes."""
+def _split_path_and_value(text: str) -> tuple[str, str | None]:
+    """Split at the first = outside braces, brackets and quotes. Without one, the value is None."""
     depth = 0
     for token in _TOKEN.finditer(text):
         if token[0] == "=" and depth <= 0:

@@ -34,6 +34,8 @@ _BUILT_IN_GROUPS = {*_STATUSLESS, "certificates.k8s.io", "flowcontrol.apiserver.
 
 @dataclass(frozen=True, slots=True)
 class Health:
+    """How a live object is doing, and why."""
+
     state: Literal["Current", "InProgress", "Failed", "Terminating", "NotFound", "Unknown"]
     message: str = ""
     recheck_at: float | None = None  # when time alone changes the answer
@@ -45,6 +47,11 @@ _CURRENT = Health("Current")
 def assess(
     body: Json | None, now: float, declares_conditions: bool = False, ignore_observed_generation: bool = False
 ) -> Health:
+    """Work out an object's built-in health. `body` is None if it does not exist.
+
+    A built-in kind has its own rule, and any other goes by Stalled, Reconciling and Ready. With
+    `declares_conditions`, a custom resource gets NO_STATUS_GRACE seconds to show a status.
+    """
     if body is None:
         return Health("NotFound", "not found")
     if dig(body, "metadata", "deletionTimestamp"):
@@ -68,7 +75,10 @@ def assess(
 
 
 def staleness(body: Json, ignore_observed_generation: bool = False) -> str | None:
-    """Health rests on the whole status and on the condition that decides, so both must be fresh."""
+    """Say why the status is too old to judge health by, or return None if it is current.
+
+    Health rests on the whole status and on the condition that decides, so both must be fresh.
+    """
     if stale := status.staleness(body, None, ignore_observed_generation):
         return stale
     deciding = None if status.group_kind(body) in kinds.RULES else _deciding_condition(body)
@@ -76,7 +86,7 @@ def staleness(body: Json, ignore_observed_generation: bool = False) -> str | Non
 
 
 def finished(body: Json) -> Literal["Succeeded", "Failed"] | None:
-    """How a Job or a Pod ended, once nothing will run it again."""
+    """Tell how a Job or a Pod ended, once nothing will run it again. Otherwise return None."""
     kind = status.group_kind(body)
     if kind == JOB:
         if status.condition(body, "Complete", "True"):
@@ -89,6 +99,7 @@ def finished(body: Json) -> Literal["Succeeded", "Failed"] | None:
 
 
 def deletion(body: Json) -> str:
+    """Describe an object that is being deleted, with the finalizers that hold it."""
     held = dig(body, "metadata", "finalizers")
     if held and isinstance(held, list):
         return words.line(f"being deleted, held by {words.listing(held)}")
@@ -109,6 +120,7 @@ def _has_no_status(body: Json) -> bool:
 
 
 def _without_status(body: Json, now: float) -> Health:
+    """Judge a custom resource with no status: InProgress during the grace period, and Current after."""
     try:
         created = datetime.datetime.fromisoformat(dig(body, "metadata", "creationTimestamp"))
         deadline = created.replace(tzinfo=created.tzinfo or datetime.UTC).timestamp() + NO_STATUS_GRACE

@@ -1,19 +1,28 @@
 """Health of the built-in kinds: one function for each, called only on a fresh status."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from applygate.checks import causes, status, words
 from applygate.model.objects import CRD, JOB, POD, Json, dig
 
-Result = tuple[Literal["Current", "InProgress", "Failed"], str]
 
-CURRENT: Result = ("Current", "")
+class Result(NamedTuple):
+    """The health that a kind's rule finds."""
+
+    state: Literal["Current", "InProgress", "Failed"]
+    message: str  # empty when Current
+
+
+CURRENT = Result("Current", "")
 _NO_DEADLINE = 2**31 - 1
 
 
 def _shortfall(body: Json, wanted: int, **fields: str) -> str:
-    """The first count that is too low, then the Pods that have yet to go."""
+    """Describe the first count below `wanted`, or else the Pods that have yet to go. Empty if neither.
+
+    `fields` maps a word for the message to the field of status that holds the count.
+    """
     for label, field in fields.items():
         if (have := status.count(body, "status", field)) < wanted:
             return f"{have} of {wanted} replicas {label}"
@@ -25,15 +34,16 @@ def _replicas(body: Json) -> int:
     return status.count(body, "spec", "replicas", default=1)
 
 
-def _until(missing: str) -> Result:
-    return ("InProgress", missing) if missing else CURRENT
+def _current_unless(missing: str) -> Result:
+    """Return InProgress with the message `missing`, or Current if that is empty."""
+    return Result("InProgress", missing) if missing else CURRENT
 
 
 def _deployment(body: Json) -> Result:
     progress = status.condition(body, "Progressing")
     refusal = words.cause(status.condition(body, "ReplicaFailure", "True"))
     if dig(progress, "reason") == "ProgressDeadlineExceeded":
-        return "Failed", words.join(words.cause(progress), refusal, between="; ")
+        return Result("Failed", words.join(words.cause(progress), refusal, between="; "))
     missing = _shortfall(
         body, _replicas(body), updated="updatedReplicas", ready="readyReplicas", available="availableReplicas"
     )
@@ -44,14 +54,16 @@ def _deployment(body: Json) -> Result:
         missing = words.cause(progress) or "the rollout has not finished"
     if not missing and not status.condition(body, "Available", "True"):
         missing = words.cause(status.condition(body, "Available")) or "not available yet"
-    return _until(missing and words.join(missing, paused and "the rollout is paused", refusal, between="; "))
+    return _current_unless(
+        missing and words.join(missing, paused and "the rollout is paused", refusal, between="; ")
+    )
 
 
 def _stateful_set(body: Json) -> Result:
     wanted = _replicas(body)
     missing = _shortfall(body, wanted, ready="readyReplicas", created="replicas")
     if missing or dig(body, "spec", "updateStrategy", "type") == "OnDelete":
-        return _until(missing)
+        return _current_unless(missing)
     partition = status.integer(dig(body, "spec", "updateStrategy", "rollingUpdate", "partition"))
     updated, due = status.count(body, "status", "updatedReplicas"), wanted - (partition or 0)
     if partition is None:
@@ -59,7 +71,7 @@ def _stateful_set(body: Json) -> Result:
         done = done and status.count(body, "status", "currentReplicas") >= wanted
     else:
         done = updated >= due
-    return _until("" if done else f"rolling out: {updated} of {due} replicas updated")
+    return _current_unless("" if done else f"rolling out: {updated} of {due} replicas updated")
 
 
 def _daemon_set(body: Json) -> Result:
@@ -67,7 +79,9 @@ def _daemon_set(body: Json) -> Result:
     if dig(body, "spec", "updateStrategy", "type") != "OnDelete":
         fields["updated"] = "updatedNumberScheduled"
     wanted = status.count(body, "status", "desiredNumberScheduled")
-    return _until(_shortfall(body, wanted, **fields, ready="numberReady", available="numberAvailable"))
+    return _current_unless(
+        _shortfall(body, wanted, **fields, ready="numberReady", available="numberAvailable")
+    )
 
 
 def _replica_set(body: Json) -> Result:
@@ -80,7 +94,7 @@ def _replica_set(body: Json) -> Result:
     )
     if refused := status.condition(body, "ReplicaFailure", "True"):
         missing = words.join(missing, words.cause(refused) or "ReplicaFailure", between="; ")
-    return _until(missing)
+    return _current_unless(missing)
 
 
 def _pod(body: Json) -> Result:
@@ -89,64 +103,67 @@ def _pod(body: Json) -> Result:
         return CURRENT
     trouble = causes.pod_trouble(body)
     if phase == "Failed":
-        return "Failed", trouble or "the Pod failed"
+        return Result("Failed", trouble or "the Pod failed")
     if causes.crash_looping(body):
-        return "Failed", trouble or "CrashLoopBackOff"
+        return Result("Failed", trouble or "CrashLoopBackOff")
     if phase != "Running":
-        return "InProgress", trouble or causes.pod_waiting(body) or "the Pod has not started"
+        return Result("InProgress", trouble or causes.pod_waiting(body) or "the Pod has not started")
     if dig(body, "spec", "restartPolicy") == "Never":
-        return "InProgress", trouble or "running, and not finished yet"
+        return Result("InProgress", trouble or "running, and not finished yet")
     if status.condition(body, "Ready", "True"):
         return CURRENT
-    return "InProgress", trouble or words.cause(status.condition(body, "Ready")) or "running, but not ready"
+    return Result(
+        "InProgress", trouble or words.cause(status.condition(body, "Ready")) or "running, but not ready"
+    )
 
 
 def _job(body: Json) -> Result:
     if status.condition(body, "Complete", "True"):
         return CURRENT
     if failed := status.condition(body, "Failed", "True"):
-        return "Failed", words.cause(failed) or "the Job failed"
+        return Result("Failed", words.cause(failed) or "the Job failed")
     if failing := status.condition(body, "FailureTarget", "True"):
-        return "InProgress", words.join("stopping its Pods", words.cause(failing))
+        return Result("InProgress", words.join("stopping its Pods", words.cause(failing)))
     if dig(body, "spec", "suspend") is True:
-        return "InProgress", "the Job is suspended"
+        return Result("InProgress", "the Job is suspended")
     counts = {name: status.count(body, "status", name) for name in ("active", "succeeded", "failed")}
     seen = ", ".join(f"{number} {name}" for name, number in counts.items() if number)
-    return "InProgress", f"not finished: {seen or 'no Pod yet'}"
+    return Result("InProgress", f"not finished: {seen or 'no Pod yet'}")
 
 
-def _claim(body: Json) -> Result:
+def _volume_claim(body: Json) -> Result:
     phase = dig(body, "status", "phase")
     if phase == "Bound":
         return CURRENT
     if phase == "Lost":
-        return "Failed", "the claim is Lost: its volume is gone"
-    return "InProgress", (
+        return Result("Failed", "the claim is Lost: its volume is gone")
+    return Result(
+        "InProgress",
         "the claim is Pending; one that binds on first use needs its Pod in the same wave, "
-        "or `applygate.dev/health: Skip`"
+        "or `applygate.dev/health: Skip`",
     )
 
 
 def _service(body: Json) -> Result:
     balanced = dig(body, "spec", "type") == "LoadBalancer"
     if balanced and not status.entries(body, "status", "loadBalancer", "ingress"):
-        return "InProgress", "the load balancer has no address yet"
+        return Result("InProgress", "the load balancer has no address yet")
     return CURRENT
 
 
-def _definition(body: Json) -> Result:
+def _crd(body: Json) -> Result:
     if refused := status.condition(body, "NamesAccepted", "False"):
-        return "Failed", words.cause(refused) or "its names were not accepted"
+        return Result("Failed", words.cause(refused) or "its names were not accepted")
     refused = status.condition(body, "Established", "False")
     if refused and refused.get("reason") != "Installing":
-        return "Failed", words.cause(refused) or "it cannot be established"
-    return _until("" if status.condition(body, "Established", "True") else "not established yet")
+        return Result("Failed", words.cause(refused) or "it cannot be established")
+    return _current_unless("" if status.condition(body, "Established", "True") else "not established yet")
 
 
 def _api_service(body: Json) -> Result:
     if status.condition(body, "Available", "True"):
         return CURRENT
-    return "InProgress", words.join("not available", words.cause(status.condition(body, "Available")))
+    return Result("InProgress", words.join("not available", words.cause(status.condition(body, "Available"))))
 
 
 RULES: dict[tuple[str, str], Callable[[Json], Result]] = {
@@ -157,8 +174,8 @@ RULES: dict[tuple[str, str], Callable[[Json], Result]] = {
     ("", "ReplicationController"): _replica_set,
     POD: _pod,
     JOB: _job,
-    ("", "PersistentVolumeClaim"): _claim,
+    ("", "PersistentVolumeClaim"): _volume_claim,
     ("", "Service"): _service,
-    CRD: _definition,
+    CRD: _crd,
     ("apiregistration.k8s.io", "APIService"): _api_service,
 }

@@ -25,7 +25,10 @@ _COMPARE = {
 
 @dataclass(frozen=True)
 class Trail:
-    """How far a path got. With no matches, `steps[taken]` found nothing in the values `before`."""
+    """The result of following a path: what it matched, or else how far it got.
+
+    With no matches, `steps[taken]` found nothing in the values `before`.
+    """
 
     matches: dict[Path, Any]
     taken: int
@@ -33,11 +36,12 @@ class Trail:
 
 
 def locate(path: str, body: Json) -> list[Path]:
-    """The concrete places that a path matches, nulls too, each once. Indexes count from the start."""
+    """List the concrete places that a path matches, nulls too, each once. Indexes count from the start."""
     return list(follow(dialect.read(path), body).matches)
 
 
 def follow(steps: dialect.Steps, body: Any) -> Trail:
+    """Follow a parsed path through an object. Raises InvalidCheck after MAX_VISITS values."""
     walk = _Walk()
     here = [jsonpath_ng.DatumInContext(body)]
     for taken, step in enumerate(steps):
@@ -49,7 +53,7 @@ def follow(steps: dialect.Steps, body: Any) -> Trail:
 
 
 def compared(test: dialect.Filter, lists: list[Any]) -> list[Any]:
-    """What a filter saw in the entries of these lists."""
+    """List the values that a filter tested in the entries of these lists, to explain why none passed."""
     walk = _Walk()
     field = test.left if isinstance(test.left, tuple) else test.right
     entries = (entry for value in lists if isinstance(value, list) for entry in value)
@@ -57,19 +61,23 @@ def compared(test: dialect.Filter, lists: list[Any]) -> list[Any]:
 
 
 class _Walk:
-    """One step at a time, so that the budget is checked before results can multiply."""
+    """One walk through an object, with a budget of visits.
+
+    It takes one step at a time, so that the budget is checked before results can multiply.
+    """
 
     def __init__(self) -> None:
-        self.left = MAX_VISITS
+        self.visits_left = MAX_VISITS
 
     def spend(self, visits: int) -> None:
-        self.left -= visits
-        if self.left < 0:
+        self.visits_left -= visits
+        if self.visits_left < 0:
             raise InvalidCheck(
                 f"the path visits more than {MAX_VISITS} values; name fields in place of .., * and unions"
             )
 
     def step(self, step: dialect.Step, here: list[Any]) -> list[Any]:
+        """Return all that one step reaches from the matches so far."""
         found = []
         for datum in here:
             if step.filter and isinstance(datum.value, list):
@@ -83,6 +91,7 @@ class _Walk:
         return found
 
     def operand(self, operand: dialect.Operand, entry: Any) -> list[Any]:
+        """Return the values of one side of a filter: a literal, or what its path finds in the entry."""
         if not isinstance(operand, tuple):
             return [operand]
         here = [jsonpath_ng.DatumInContext(entry)]
@@ -92,6 +101,7 @@ class _Walk:
         return [datum.value for datum in here if datum.value is not None]
 
     def passes(self, test: dialect.Filter, entry: Any) -> bool:
+        """Whether a list's entry passes a filter."""
         left = self.operand(test.left, entry)
         if not test.operator:
             return bool(left)
@@ -100,6 +110,7 @@ class _Walk:
         return any(_comparable(a, b) and _COMPARE[test.operator](a, b) for a in left for b in right)
 
     def place(self, datum: Any) -> Path:
+        """Return the keys and indexes that lead from the root to a match."""
         parts: list[str | int] = []
         while datum.context is not None:
             if isinstance(datum.path, jsonpath_ng.Index):

@@ -1,46 +1,54 @@
-"""What one condition, path or CEL check sees in an object that exists."""
+"""Evaluates one condition, path or CEL check on an object that exists. With `masked`, no value is shown."""
 
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import jsonpath_ng
 
 from applygate.checks import cel, celtext, dialect, expression, paths, status, words
 from applygate.model.objects import Json, dig
+from applygate.model.reasons import Reason
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
 class Sighting:
-    reason: Literal["Met", "FieldAbsent", "StaleStatus", "ValueDiffers", "CheckFailed"]
-    seen: str
-    observed: str | None = None
+    """What one check found in one object, before `failWhen` and the goal are added to make a Verdict."""
+
+    reason: Reason  # Met, FieldAbsent, StaleStatus, ValueDiffers or CheckFailed
+    seen: str  # what is there, as part of a message
+    observed: str | None = None  # the value alone
     # The parts of status that it rests on: conditions, or None for the whole. They must be fresh.
     sources: tuple[Any, ...] = ()
-    recheck_at: float | None = None
+    recheck_at: float | None = None  # when time alone changes the answer
 
 
 def condition(check: expression.Condition, body: Json, masked: bool) -> Sighting:
+    """Compare a condition's status with the one that the check wants."""
     found = status.condition(body, check.type)
     if found is None or found.get("status") is None:
         others = words.listing(entry["type"] for entry in status.conditions(body) if entry is not found)
         seen = f"it is absent; there are {others}" if others else "there are no conditions yet"
-        return Sighting("FieldAbsent", "it is absent" if masked else seen)
+        return Sighting(Reason.FIELD_ABSENT, "it is absent" if masked else seen)
     met = status.has_status(found, check.status)
     if masked:
-        return Sighting("Met" if met else "ValueDiffers", "its status is masked", sources=(found,))
-    observed = _text(found["status"])
+        return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, "its status is masked", sources=(found,))
+    observed = _show_value(found["status"])
     seen = words.join(f"it is {observed}", words.cause(found))
-    return Sighting("Met" if met else "ValueDiffers", seen, observed, (found,))
+    return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, seen, observed, (found,))
 
 
 def json_path(check: expression.JsonPath, body: Json, masked: bool) -> Sighting:
+    """Compare every value at the check's path with the one that it wants, if it names one.
+
+    Raises InvalidCheck if a map or a list is compared with a value.
+    """
     trail = paths.follow(check.steps, body)
     if not trail.matches:
-        return Sighting("FieldAbsent", _dead_end(check.steps, trail, masked))
+        return Sighting(Reason.FIELD_ABSENT, _explain_no_match(check.steps, trail, masked))
     values = [value for value in trail.matches.values() if value is not None]
     if check.value is not None and any(isinstance(value, dict | list) for value in values):
         raise expression.InvalidCheck(
@@ -48,7 +56,7 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> Sighting:
             "go on to a field or an entry, or use cel="
         )
     if not values or (check.value is not None and len(values) < len(trail.matches)):
-        return Sighting("FieldAbsent", "one of them is null" if values else "it is null")
+        return Sighting(Reason.FIELD_ABSENT, "one of them is null" if values else "it is null")
     met = check.value is None or all(_equals(value, check.value) for value in values)
     places = {place[:3] if place[1:2] == ("conditions",) else place[:1] for place in trail.matches}
     sources = tuple(
@@ -57,13 +65,18 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> Sighting:
         if place[:1] == ("status",)
     )
     if masked:
-        return Sighting("Met" if met else "ValueDiffers", "its value is masked", sources=sources)
-    observed = _text(values[0]) if len(values) == 1 else words.line(words.listing(map(_text, values)), 200)
+        return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, "its value is masked", sources=sources)
+    observed = (
+        _show_value(values[0])
+        if len(values) == 1
+        else words.line(words.listing(map(_show_value, values)), 200)
+    )
     seen = f"it is {observed or 'empty'}" if len(values) == 1 else f"the values are {observed}"
-    return Sighting("Met" if met else "ValueDiffers", seen, observed, sources)
+    return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, seen, observed, sources)
 
 
 def cel_result(check: expression.Cel, body: Json, masked: bool) -> Sighting:
+    """Run the check's CEL expression. Call this only in a worker process."""
     result = cel.run(check.source, body, masked)
     sources: tuple[Any, ...] = ()
     if celtext.reads_status(check.source):
@@ -72,25 +85,38 @@ def cel_result(check: expression.Cel, body: Json, masked: bool) -> Sighting:
     chains = celtext.required_chains(check.source)
     if isinstance(result, bool):
         known = {".".join(names): dig(body, *names) for names in chains if not masked}
-        plain = (f"{name} is {_text(v)}" for name, v in known.items() if isinstance(v, str | int | float))
-        seen = words.join(f"it is {_text(result)}", ", ".join(plain))
-        return Sighting("Met" if result else "ValueDiffers", seen, None if masked else _text(result), sources)
+        plain = (
+            f"{name} is {_show_value(v)}" for name, v in known.items() if isinstance(v, str | int | float)
+        )
+        seen = words.join(f"it is {_show_value(result)}", ", ".join(plain))
+        return Sighting(
+            Reason.MET if result else Reason.VALUE_DIFFERS,
+            seen,
+            None if masked else _show_value(result),
+            sources,
+        )
     if not result.absent:
-        return Sighting("ValueDiffers", "a value does not suit it" if masked else result.why, None, sources)
+        return Sighting(
+            Reason.VALUE_DIFFERS, "a value does not suit it" if masked else result.why, None, sources
+        )
     for names in chains:
         for depth, name in enumerate(names):
             holder = dig(body, *names[:depth])
             if name == result.key and isinstance(holder, dict) and holder.get(name) is None:
-                return Sighting("FieldAbsent", _no_key(".".join(["self", *names[:depth]]), name, [holder]))
+                return Sighting(
+                    Reason.FIELD_ABSENT,
+                    _explain_missing_key(".".join(["self", *names[:depth]]), name, [holder]),
+                )
     # A computed key can be a value.
-    return Sighting("FieldAbsent", "a field is absent" if masked else result.why)
+    return Sighting(Reason.FIELD_ABSENT, "a field is absent" if masked else result.why)
 
 
 def spell(steps: dialect.Steps, masked: bool) -> str:
+    """Spell a path for a message. With `masked`, its filters are hidden, since they may hold a value."""
     return words.line("".join("[?(...)]" if masked and step.filter else step.text for step in steps), 150)
 
 
-def _dead_end(steps: dialect.Steps, trail: paths.Trail, masked: bool) -> str:
+def _explain_no_match(steps: dialect.Steps, trail: paths.Trail, masked: bool) -> str:
     step, where = steps[trail.taken], spell(steps[: trail.taken], masked) or "the object"
     if trail.taken and any(
         isinstance(node, jsonpath_ng.Descendants) for node in steps[trail.taken - 1].nodes
@@ -100,7 +126,7 @@ def _dead_end(steps: dialect.Steps, trail: paths.Trail, masked: bool) -> str:
         return f"{where} is null"
     lists = [value for value in trail.before if isinstance(value, list)]
     if step.filter and any(lists):
-        there = "" if masked else words.listing(map(_text, paths.compared(step.filter, lists)))
+        there = "" if masked else words.listing(map(_show_value, paths.compared(step.filter, lists)))
         return f"no entry of {where} passes the filter" + (f"; it sees {there}" if there else "")
     if lists:
         longest = max(map(len, lists))
@@ -108,15 +134,16 @@ def _dead_end(steps: dialect.Steps, trail: paths.Trail, masked: bool) -> str:
     maps = [value for value in trail.before if isinstance(value, dict)]
     if not maps:
         return f"{where} is a plain value"
-    return _no_key(where, spell((step,), masked).removeprefix("."), maps)
+    return _explain_missing_key(where, spell((step,), masked).removeprefix("."), maps)
 
 
-def _no_key(where: str, name: str, maps: list[Json]) -> str:
+def _explain_missing_key(where: str, name: str, maps: list[Json]) -> str:
     keys = words.listing(key for holder in maps for key, value in holder.items() if value is not None)
     return f"{where} has no {name}, only {keys}" if keys else f"{where} is empty"
 
 
-def _text(value: Any) -> str:
+def _show_value(value: Any) -> str:
+    """Spell a value briefly for a message: a map by its keys, and a list by its length."""
     if isinstance(value, dict):
         return words.line(f"a map of {words.listing(value)}", 120) if value else "{}"
     if isinstance(value, list):
@@ -125,6 +152,7 @@ def _text(value: Any) -> str:
 
 
 def _equals(value: str | int | float, expected: str) -> bool:
+    """Whether a scalar of the object is the one that the check spells as text."""
     if isinstance(value, float):
         return bool(_NUMBER.fullmatch(expected)) and float(expected) == value
     return (value.strip() if isinstance(value, str) else json.dumps(value)) == expected

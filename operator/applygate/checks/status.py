@@ -20,43 +20,54 @@ _ALWAYS_OBSERVED = {
 
 
 def group_kind(body: Json) -> tuple[str, str]:
+    """Return an object's API group and kind, however malformed it is."""
     return str(body.get("apiVersion")).rpartition("/")[0], str(body.get("kind"))
 
 
 def integer(value: Any) -> int | None:
-    """Some controllers write a generation as text; some write a hash there, which is no number."""
+    """Read an integer that may be written as text, or return None if the value is not one.
+
+    Some controllers write a generation as text; some write a hash there, which is no number.
+    """
     if isinstance(value, str):
         return int(value) if value.removeprefix("-").isdecimal() and len(value) < 20 else None
     return value if type(value) is int else None
 
 
 def count(body: Json, *path: str, default: int = 0) -> int:
+    """Return the integer at a path, or `default` if there is none."""
     value = integer(dig(body, *path))
     return default if value is None else value
 
 
 def entries(body: Json, *path: str) -> list[Json]:
+    """Return the maps in the list at a path. There are none if it is not a list."""
     value = dig(body, *path)
     return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
 
 
 def conditions(body: Json) -> list[Json]:
+    """Return the entries of `status.conditions` that have a type."""
     return [entry for entry in entries(body, "status", "conditions") if isinstance(entry.get("type"), str)]
 
 
 def condition(body: Json, name: str, status: str | None = None) -> Json | None:
-    """Case-blind, as in kubectl. With `status`, only a condition that has it."""
+    """Find a condition by its type, ignoring case as kubectl does. With `status`, it must have that too."""
     wanted = name.casefold()
     found = next((entry for entry in conditions(body) if entry["type"].casefold() == wanted), None)
     return found if found and (status is None or has_status(found, status)) else None
 
 
 def has_status(entry: Json, status: str) -> bool:
+    """Whether a condition has this status, ignoring case."""
     return str(entry.get("status")).casefold() == status.casefold()
 
 
 def staleness(body: Json, entry: Any = None, ignore_observed_generation: bool = False) -> str | None:
-    """Why the status, or one condition of it, is out of date. A condition's own generation comes first."""
+    """Say why the status, or its condition `entry`, is out of date. None means that it is current.
+
+    A condition's own `observedGeneration` counts before that of the status.
+    """
     kind = group_kind(body)
     if kind in _OWN_KINDS:
         request = dig(body, "metadata", "annotations", _REQUESTED_AT)

@@ -14,7 +14,8 @@ _MAX_VISITS = 20_000
 
 
 def unknown_field(check: expression.Check, schema: Schema) -> str | None:
-    walk = _Walk()
+    """Say why no object of this schema can hold what the check reads, or return None if one may."""
+    walk = _Walk(in_cel=isinstance(check, expression.Cel))
     message = None
     match check:
         case expression.JsonPath():
@@ -31,14 +32,20 @@ def unknown_field(check: expression.Check, schema: Schema) -> str | None:
 
 
 class _Walk:
-    def __init__(self) -> None:
-        self.left = _MAX_VISITS
+    """One walk through a schema, with a budget of visits. When that runs out, it finds no fault."""
+
+    def __init__(self, in_cel: bool) -> None:
+        self.in_cel = in_cel  # advice is then in CEL's syntax
+        self.visits_left = _MAX_VISITS
 
     def obstacle(self, steps: dialect.Steps, here: list[Schema], start: str) -> str | None:
-        """`here` is every schema that the path may have reached; a step fails only if it fails in all."""
+        """Explain the first step that the schema rules out, or return None. `start` spells the path so far.
+
+        `here` is every schema that the path may have reached; a step fails only if it fails in all.
+        """
         for taken, step in enumerate(steps):
-            self.left -= len(here) * max(1, len(step.nodes))
-            if self.left < 0:
+            self.visits_left -= len(here) * max(1, len(step.nodes))
+            if self.visits_left < 0:
                 return None
             where = start + sightings.spell(steps[:taken], masked=True)
             if step.filter:
@@ -52,12 +59,13 @@ class _Walk:
             else:
                 found = paths.distinct(schema for node in step.nodes for schema in _advance(node, here))
             if not found:
-                return _explain(step, here, where)
+                return _explain(step, here, where, self.in_cel)
             here = found
         return None
 
 
 def _advance(node: Any, here: list[Schema]) -> list[Schema | None]:
+    """Return the schemas that one node of a path leads to, with None for each dead end."""
     if isinstance(node, jsonpath_ng.Descendants):
         return [*paths.descendants(here)]
     if isinstance(node, jsonpath_ng.Wildcard):
@@ -67,16 +75,15 @@ def _advance(node: Any, here: list[Schema]) -> list[Schema | None]:
     return [paths.entry(schema) for schema in here]
 
 
-def _explain(step: dialect.Step, here: list[Schema], where: str) -> str:
+def _explain(step: dialect.Step, here: list[Schema], where: str, in_cel: bool) -> str:
+    """Say why a step cannot follow the path `where`, and suggest what was meant."""
     place = where.removesuffix(".") or "the object"
     known = {name for schema in here for name in paths.names(schema)}
     if not step.nodes or not isinstance(step.nodes[0], jsonpath_ng.Fields):
         return f"in the schema, {place} is not a list" + (f"; it has {words.listing(known)}" if known else "")
     name = step.nodes[0].fields[0]
     if all(paths.is_scalar(schema) for schema in here):
-        fix = (
-            "write a key with dots as ['a.b']" if where.startswith("self") else "write a dot in a key as \\."
-        )
+        fix = "write a key with dots as ['a.b']" if in_cel else "write a dot in a key as \\."
         return f"in the schema, {place} is a plain value, with no field {name}; {fix}"
     if not known:
         return (

@@ -9,7 +9,10 @@ LIMIT = 400
 
 
 def line(text: object, limit: int = LIMIT) -> str:
-    """One printable line. A long one loses its middle: a cause tends to come last."""
+    """Turn any value into one printable line of at most `limit` characters.
+
+    A long one loses its middle, because a cause tends to come last.
+    """
     raw = str(text)
     if len(raw) > 8 * limit:
         raw = raw[: 4 * limit] + raw[-4 * limit :]
@@ -21,16 +24,20 @@ def line(text: object, limit: int = LIMIT) -> str:
 
 
 def listing(names: Iterable[object], limit: int = 10) -> str:
-    """Sorted, so that a message does not change with the order of a list."""
+    """List the first `limit` distinct names, and say how many more there are.
+
+    They are sorted, so that a message does not change with the order of a list.
+    """
     ordered = sorted({str(name) for name in names})
     shown = ", ".join(line(name, 64) for name in ordered[:limit])
     return shown if len(ordered) <= limit else f"{shown} and {len(ordered) - limit} more"
 
 
 def join(*parts: object, between: str = ": ") -> str:
+    """Join the parts that are not empty."""
     return between.join(str(part) for part in parts if part)
 
 
 def cause(holder: Any) -> str:
-    """The `reason` and `message` of a condition, a container's state or an Event."""
+    """Join the `reason` and `message` of a condition, a container's state or an Event into one line."""
     return line(join(dig(holder, "reason"), dig(holder, "message")))
