@@ -1,1 +1,1 @@
-"""WaitGate: evaluate, status."""
+"""The WaitGate controller, and the status that it reports."""

@@ -12,17 +12,20 @@ from applygate.model.objects import Json
 
 # Most rollouts are over before anyone needs a cause, and a crash loop should not cost a list per event.
 _PAUSE = 1.0
-_MOST = "100"
+_PAGE_SIZE = "100"
 
 
 async def pods_of(account: Account, body: Json) -> list[Json]:
+    """List the first hundred Pods of a workload. There are none if the account may not list them."""
     query = selectors.query(causes.pod_selector(body) or {})
     return await _first_page(account, resources.PODS, body, {"labelSelector": query}) if query else []
 
 
 async def _first_page(account: Account, resource: resources.Resource, body: Json, query: Json) -> list[Json]:
     try:
-        page = await anext(account.pages(resource, body["metadata"]["namespace"], query | {"limit": _MOST}))
+        page = await anext(
+            account.pages(resource, body["metadata"]["namespace"], query | {"limit": _PAGE_SIZE})
+        )
     except ApiError as error:
         if error.code != 403:  # an account that may not read them learns nothing from them
             raise
@@ -31,15 +34,21 @@ async def _first_page(account: Account, resource: resources.Resource, body: Json
 
 
 class Causes:
+    """Keeps the explanation of one unhealthy workload current, by watching its Pods and Events."""
+
     def __init__(self, cluster: Cluster, account: Account, body: Json, wake: Callable[[], None], now: float):
         self._cluster, self._account, self._wake = cluster, account, wake
-        self.body = body
-        self.due: float | None = now + _PAUSE
-        self.message: str | None = None
-        self._looked = now
+        self.body = body  # the workload; the owner replaces it with each newer read
+        self.due: float | None = now + _PAUSE  # when to read next; None until a Pod or an Event changes
+        self.message: str | None = None  # the explanation, if the last read found one
+        self._read_at = now
         self._subscriptions: list[watches.Subscription] = []
 
     async def refresh(self, now: float, at_once: bool) -> None:
+        """Read the Pods and Events and update `message`, if that is due or `at_once`.
+
+        A read that fails leaves the message as it is, and is tried again later.
+        """
         if not at_once and (self.due is None or now < self.due):
             return
         metadata = self.body["metadata"]
@@ -48,7 +57,7 @@ class Causes:
                 scope = self._cluster.scope(self._account, resource, metadata["namespace"], brief=True)
                 self._subscriptions.append(self._cluster.watches.subscribe(scope, None, listener))
                 self._subscriptions[-1].start()
-        self.due, self._looked = None, now
+        self.due, self._read_at = None, now
         about = {"fieldSelector": f"involvedObject.uid={metadata['uid']},type=Warning"}
         try:
             pods = await pods_of(self._account, self.body)
@@ -59,6 +68,7 @@ class Causes:
         self.message = causes.explain(self.body, pods, events)
 
     def close(self) -> None:
+        """Stop watching."""
         for subscription in self._subscriptions:
             subscription.close()
 
@@ -66,13 +76,13 @@ class Causes:
         if type_ == watches.SYNC or selectors.matches(
             causes.pod_selector(self.body) or {}, objects.labels(pod)
         ):
-            self._stir()
+            self._schedule_read()
 
     def _on_event(self, type_: str, event: Json) -> None:
         if type_ == watches.SYNC or event["metadata"]["name"].startswith(self.body["metadata"]["name"] + "."):
-            self._stir()
+            self._schedule_read()
 
-    def _stir(self) -> None:
+    def _schedule_read(self) -> None:
         if self.due is None:
-            self.due = self._looked + _PAUSE
+            self.due = self._read_at + _PAUSE
             self._wake()

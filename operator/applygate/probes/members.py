@@ -1,39 +1,56 @@
 """The verdict on each object that a probe has read, kept current by what its watch says."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from applygate.checks.evaluate import Verdict
 from applygate.model import objects
 from applygate.model.objects import Json
 
-_MOST_NEWS = 1024
-Judge = Callable[[Json], Awaitable[Verdict]]
-Total = Callable[[Mapping[str, Verdict]], Awaitable[Verdict]]
+_MOST_QUEUED = 1024
+Judge = Callable[[Json], Awaitable[Verdict]]  # judges one object
+Total = Callable[[Mapping[str, Verdict]], Awaitable[Verdict]]  # combines the verdicts of all objects
+
+
+class _Event(NamedTuple):
+    name: str
+    version: int
+    body: Json | None  # None if the object is gone, or no longer selected
 
 
 class Members:
+    """The objects that a check's target matches, each with its verdict. It keeps no bodies for long."""
+
     def __init__(self) -> None:
-        self.verdicts: dict[str, Verdict] = {}
+        self.verdicts: dict[str, Verdict] = {}  # by object name
         self.broke = False  # the check was unmet, however briefly, or may have been; the caller resets it
         self.gap = False  # events may have been missed since the last read began
-        self._news: list[tuple[str, int, Json | None]] = []
-        self._first_read = self._last_read = self._newest = 0
+        self._queued: list[_Event] = []  # watch events that have not been judged yet
+        self._first_read = self._last_read = 0  # the resourceVersions of those reads
+        self._newest = 0  # the highest resourceVersion of any object so far
 
     def clear(self) -> None:
-        self.verdicts, self._news = {}, []
+        """Forget all verdicts and queued events."""
+        self.verdicts, self._queued = {}, []
 
     def tell(self, body: Json, there: bool) -> bool:
-        """Keep an event for `hear`. False if too many are waiting, so that only a read can catch up."""
-        if len(self._news) >= _MOST_NEWS:
+        """Queue a watch event for `hear`. `there` is False if the object is gone or no longer selected.
+
+        Returns False if the queue is full, so that only a read can catch up.
+        """
+        if len(self._queued) >= _MOST_QUEUED:
             self.broke = True
             return False
         version = objects.resource_version(body)
         self._newest = max(self._newest, version)
-        self._news.append((body["metadata"]["name"], version, body if there else None))
+        self._queued.append(_Event(body["metadata"]["name"], version, body if there else None))
         return True
 
     async def replace(self, bodies: Sequence[Json], version: int, after_gap: bool, judge: Judge) -> None:
-        """With what a read found."""
+        """Replace all verdicts with those on what a read found at resourceVersion `version`.
+
+        If an object changed during a gap in the watch, the check may have been unmet, which sets `broke`.
+        """
         newest = max(map(objects.resource_version, bodies), default=0)
         self.broke = self.broke or (after_gap and 0 < self._newest < newest)
         self._newest = max(self._newest, newest)
@@ -41,9 +58,12 @@ class Members:
         self.verdicts = {body["metadata"]["name"]: await judge(body) for body in bodies}
 
     async def hear(self, judge: Judge, total: Total, met: bool) -> bool:
-        """Says whether an event has changed a verdict since the last read."""
-        news, self._news, changed = self._news, [], False
-        for name, version, body in news:
+        """Judge the queued events, and return whether any changed a verdict since the last read.
+
+        An event that leaves the check unmet sets `broke`. `met` is whether the last read found it met.
+        """
+        events, self._queued, changed = self._queued, [], False
+        for name, version, body in events:
             overtaken = 0 < version <= self._last_read  # a read was quicker, but may have missed a break
             if overtaken and (version <= self._first_read or not met):
                 continue

@@ -7,25 +7,28 @@ from applygate.checks import expression
 from applygate.checks.evaluate import Verdict
 from applygate.model import names, objects, text
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 
 # Worst first, as in the table of a gate's phases.
 REASONS = (
-    "InvalidCheck",
-    "Forbidden",
-    "UnknownField",
-    "CheckFailed",
-    "KindNotFound",
-    "ObjectNotFound",
-    "Unavailable",
-    "FieldAbsent",
-    "StaleStatus",
-    "ValueDiffers",
-    "Met",
+    Reason.INVALID_CHECK,
+    Reason.FORBIDDEN,
+    Reason.UNKNOWN_FIELD,
+    Reason.CHECK_FAILED,
+    Reason.KIND_NOT_FOUND,
+    Reason.OBJECT_NOT_FOUND,
+    Reason.UNAVAILABLE,
+    Reason.FIELD_ABSENT,
+    Reason.STALE_STATUS,
+    Reason.VALUE_DIFFERS,
+    Reason.MET,
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """A check, and the objects to ask it of: one by name, or those that a selector matches."""
+
     api_version: str
     kind: str
     namespace: str
@@ -33,13 +36,16 @@ class Question:
     check: str = "healthy"
     fail_when: str | None = None
     selector: Json | None = None
-    at_least: int | None = None
+    at_least: int | None = None  # how many selected objects must meet the check; None for all
     ignore_observed_generation: bool = False
-    masked: bool = False
+    masked: bool = False  # show no value of the objects
 
 
 def may_show_secret(question: Question, checks: Iterable[expression.Check | None]) -> bool:
-    """A set may hold a Secret inline, anywhere but in its status."""
+    """Whether these checks may read a secret value, so that their verdicts must be masked.
+
+    That holds for a Secret, and for a set, which may hold a Secret inline anywhere but in its status.
+    """
     group_kind = objects.split_api_version(question.api_version)[0], question.kind
     if group_kind != (names.GROUP, names.SET_KIND):
         return question.masked or group_kind == objects.SECRET
@@ -51,24 +57,27 @@ def may_show_secret(question: Question, checks: Iterable[expression.Check | None
 
 
 def rank(verdict: Verdict) -> int:
+    """Return a sort key that puts the worst verdict first."""
     return REASONS.index(verdict.reason)
 
 
 def combine(members: Mapping[str, Verdict], check: expression.Check, at_least: int | None) -> Verdict:
-    """The verdict of a selector that matches these objects, of which there is at least one."""
+    """Combine the verdicts of the objects that a selector matches, of which there is at least one."""
     matched = sorted(members)
     if isinstance(check, expression.Delete):
         if not any(verdict.state == "Failed" for verdict in members.values()):
             return Verdict(
-                "Pending", "ValueDiffers", f"waiting for deletion of {text.some(matched, 3, ', ')}"
+                "Pending", Reason.VALUE_DIFFERS, f"waiting for deletion of {text.some(matched, 3, ', ')}"
             )
         at_least = None
     met = sum(verdict.state == "Met" for verdict in members.values())
     needed = at_least or len(members)
     name = min(matched, key=lambda each: rank(members[each]))
     worst = members[name]
-    if met >= needed and worst.reason != "InvalidCheck":
-        return Verdict("Met", "Met", f"{met} of {len(members)} meet {check.text}")
+    if met >= needed and worst.reason != Reason.INVALID_CHECK:
+        return Verdict("Met", Reason.MET, f"{met} of {len(members)} meet {check.text}")
     if len(members) < needed and worst.state != "Failed":
-        return Verdict("Pending", "ObjectNotFound", f"waiting for {needed} objects; {len(members)} match")
+        return Verdict(
+            "Pending", Reason.OBJECT_NOT_FOUND, f"waiting for {needed} objects; {len(members)} match"
+        )
     return replace(worst, message=f"{met} of {needed} needed are met; {name}: {worst.message}")

@@ -1,4 +1,4 @@
-"""After a restart every gate needs a look. One list serves all that look at one kind in one namespace.
+"""Short-lived lists for a restart, when every gate needs a read. One serves a kind in a namespace.
 
 A snapshot may lag as its watch does, so it only confirms a stored status, and never changes a phase.
 """
@@ -6,6 +6,7 @@ A snapshot may lag as its watch does, so it only confirms a stored status, and n
 import asyncio
 import contextlib
 from collections.abc import Callable
+from typing import NamedTuple
 
 import orjson
 
@@ -16,29 +17,40 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.objects import Json, packed
 
-_WORTH_A_LIST = 64  # looks
+_WORTH_A_LIST = 64  # lookups
 _MOST_BYTES = 16 << 20
 _IDLE_SECONDS = 2.0
-_Key = tuple[Account, Resource, str, bool]
+
+
+class SnapshotKey(NamedTuple):
+    """What a snapshot lists. Only reads that agree in all of this may share one."""
+
+    account: Account
+    resource: Resource
+    namespace: str
+    brief: bool  # metadata alone
 
 
 class _Snapshot:
-    def __init__(self, cluster: Cluster, key: _Key, expire: Callable[[], None]) -> None:
+    """One list, made once enough lookups have come, and dropped when they stop or its watch has a gap."""
+
+    def __init__(self, cluster: Cluster, key: SnapshotKey, expire: Callable[[], None]) -> None:
         self._cluster, self._key, self._expire = cluster, key, expire
-        self._looks = 0
-        self._bodies: dict[str, bytes] = {}
-        self._changed: set[str] = set()
-        self._whole = self._closed = False
+        self._lookups = 0
+        self._bodies: dict[str, bytes] = {}  # packed, by name
+        self._changed: set[str] = set()  # names with an event since the list, which need a read of their own
+        self._complete = False  # the list was read to its end, so a name that is not in it does not exist
+        self._closed = False
         self._lock = asyncio.Lock()
         self._subscription: watches.Subscription | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     async def find(self, name: str) -> list[Json] | None:
-        self._looks += 1
+        self._lookups += 1
         if self._timer:
             self._timer.cancel()
         async with self._lock:
-            if self._looks > _WORTH_A_LIST and not (self._subscription or self._closed):
+            if self._lookups > _WORTH_A_LIST and not (self._subscription or self._closed):
                 with contextlib.suppress(ApiError):  # an account that may only `get` goes on doing that
                     await self._fill()
         if self._timer:
@@ -46,7 +58,7 @@ class _Snapshot:
         self._timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._close)
         if self._closed or name in self._changed:
             return None
-        return [orjson.loads(self._bodies[name])] if name in self._bodies else [] if self._whole else None
+        return [orjson.loads(self._bodies[name])] if name in self._bodies else [] if self._complete else None
 
     async def _fill(self) -> None:
         account, resource, namespace, brief = self._key
@@ -59,7 +71,7 @@ class _Snapshot:
                 size += len(raw)
             if size > _MOST_BYTES:
                 return
-        self._whole = True
+        self._complete = True
 
     def _on_event(self, type_: str, body: Json) -> None:
         if type_ == watches.SYNC:
@@ -76,11 +88,17 @@ class _Snapshot:
 
 
 class Snapshots:
-    def __init__(self) -> None:
-        self._snapshots: dict[_Key, _Snapshot] = {}
+    """The snapshots that exist now."""
 
-    async def find(self, cluster: Cluster, key: _Key, name: str) -> list[Json] | None:
-        """The object, or no object, in a list. None if it takes a read to tell."""
+    def __init__(self) -> None:
+        self._snapshots: dict[SnapshotKey, _Snapshot] = {}
+
+    async def find(self, cluster: Cluster, key: SnapshotKey, name: str) -> list[Json] | None:
+        """Look an object up in its snapshot.
+
+        Returns a list of that one object, an empty list if it does not exist, or None if it takes a read to
+        tell.
+        """
         if key not in self._snapshots:
             self._snapshots[key] = _Snapshot(cluster, key, lambda: self._snapshots.__delitem__(key))
         return await self._snapshots[key].find(name)

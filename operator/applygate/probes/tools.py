@@ -8,6 +8,7 @@ from applygate.checks.evaluate import Context, Verdict
 from applygate.checks.expression import Check
 from applygate.kube.cluster import Cluster
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 from applygate.model.times import Clock
 from applygate.probes.snapshots import Snapshots
 from applygate.workers import pool
@@ -18,14 +19,20 @@ _CEL_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Tools:
+    """What every probe and controller of one process shares."""
+
     cluster: Cluster
-    cel: pool.Pool
+    cel: pool.Pool  # the worker processes that run CEL
     snapshots: Snapshots = field(default_factory=Snapshots)
     clock: Clock = time.time
 
     async def judge(
         self, check: Check, fail_when: Check | None, body: Json | None, context: Context
     ) -> Verdict:
+        """Evaluate a check on one object: in a worker process if it has CEL, and otherwise right here.
+
+        An expression that exceeds the worker's time or memory gives InvalidCheck.
+        """
         if not evaluate.is_heavy(check, fail_when):
             return evaluate.evaluate(check, fail_when, body, context)
         try:
@@ -33,4 +40,4 @@ class Tools:
                 evaluate.evaluate, check, fail_when, body, context, timeout=_CEL_SECONDS
             )
         except pool.Exceeded as error:
-            return Verdict("Failed", "InvalidCheck", f"the CEL expression is too costly: {error}")
+            return Verdict("Failed", Reason.INVALID_CHECK, f"the CEL expression is too costly: {error}")

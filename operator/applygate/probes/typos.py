@@ -9,6 +9,7 @@ from applygate.checks.expression import Check
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 from applygate.probes.tools import Tools
 
 _FRESH_SECONDS = 1.0
@@ -17,7 +18,7 @@ _FRESH_SECONDS = 1.0
 async def find(
     tools: Tools, resource: Resource, check: Check | None, bodies: Sequence[Json], context: Context
 ) -> str | None:
-    """Why the kind cannot hold what the check reads. In any doubt, None."""
+    """Say why the kind cannot hold what the check reads. In any doubt, return None."""
     if not isinstance(check, expression.Condition | expression.JsonPath | expression.Cel):
         return None
     catalog, message = tools.cluster.catalog, None
@@ -31,6 +32,6 @@ async def find(
             return None
     for body in bodies:  # a value that is there beats the schema
         verdict = await tools.judge(check, None, body, replace(context, ignore_observed_generation=True))
-        if verdict.reason != "FieldAbsent":
+        if verdict.reason != Reason.FIELD_ABSENT:
             return None
     return message
