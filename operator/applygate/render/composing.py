@@ -1,7 +1,7 @@
 """One YAML document's events to JSON values: no recursion, and no alias expanded before it is paid for."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from yaml import events
@@ -23,30 +23,41 @@ class Fault(Exception):
         self.too_large = too_large
 
 
+class Composed(NamedTuple):
+    """A document's value, and the line where it starts, counted from 0."""
+
+    value: Any
+    line: int
+
+
 class _Collection:
+    """A map or a list that has been opened, and not closed yet."""
+
     __slots__ = ("anchor", "count_before", "key", "key_event", "merged", "start", "value")
 
     def __init__(self, start: Any, value: Any, count_before: int) -> None:
         self.start = self.key_event = start
         self.value = value
-        self.count_before = count_before
-        self.key = _NO_KEY
-        self.anchor: list[Any] | None = None
+        self.count_before = count_before  # how many values the document had when it opened
+        self.key = _NO_KEY  # in a map, the key that waits for its value
+        self.anchor: list[Any] | None = None  # its record in `Composer._anchors`, completed when it closes
         self.merged: set[str] | None = None  # keys that came from `<<`, which the map may override
 
 
 class Composer:
+    """Builds the value of one document from the parser's events."""
+
     def __init__(self, next_event: Callable[[], Any], budget: limits.Budget, secret: bool) -> None:
         self._next_event = next_event
         self._budget = budget
         self._secret = secret
-        self._stack: list[_Collection] = []
+        self._stack: list[_Collection] = []  # the open collections, outermost first
         self._anchors: dict[str, list[Any]] = {}  # name: [value, how many values it holds]
-        self._aliased = 0
+        self._aliased = 0  # how many values aliases have added
         self._aliased_bytes = 0
 
-    def compose(self) -> tuple[Any, int]:
-        """The document's value, and the line where it starts."""
+    def compose(self) -> Composed:
+        """Read the events of one document and return its value, or raise Fault."""
         stack, next_event, allowed, count = self._stack, self._next_event, self._budget.values, 0
         event: Any = None
         try:
@@ -72,7 +83,7 @@ class Composer:
                     if closed.anchor is not None:
                         closed.anchor[:] = value, count - closed.count_before + 1
                 if not stack:
-                    return value, event.start_mark.line
+                    return Composed(value, event.start_mark.line)
 
                 parent = stack[-1]
                 if parent.key is _NO_KEY and type(parent.value) is dict:
@@ -89,7 +100,7 @@ class Composer:
                 elif parent.key is _MERGE:
                     self._merge(parent, value)
                 elif parent.key in parent.value:
-                    self._repeat(parent, value)
+                    self._set_repeated_key(parent, value)
                 else:
                     parent.value[parent.key] = value
                 parent.key = _NO_KEY
@@ -105,7 +116,7 @@ class Composer:
         self._stack.append(collection)
 
     def _expand(self, event: Any, count: int) -> tuple[Any, int]:
-        """A copy of the anchored value, and how many values are inside it."""
+        """Return a copy of the value that an alias names, and how many values are inside it."""
         line = event.start_mark.line
         # The name is not shown: an unquoted password that starts with * is read as an alias.
         if event.anchor not in self._anchors:
@@ -130,6 +141,7 @@ class Composer:
         return orjson.loads(encoded) if isinstance(value, dict | list) else value, size - 1
 
     def _merge(self, parent: _Collection, value: Any) -> None:
+        """Carry out a `<<` key. It may not change a key that the map already has."""
         line = parent.key_event.start_mark.line
         incoming: dict[str, Any] = {}
         for source in reversed(value) if isinstance(value, list) else [value]:
@@ -142,19 +154,23 @@ class Composer:
                 parent.value[key] = item
                 parent.merged.add(key)
             elif not values.same(parent.value[key], item):
-                raise Fault(f"<< would overwrite {self._name(key)}, set above it; put one << first", line)
+                raise Fault(
+                    f"<< would overwrite {self._describe_key(key)}, set above it; put one << first", line
+                )
 
-    def _repeat(self, parent: _Collection, value: Any) -> None:
+    def _set_repeated_key(self, parent: _Collection, value: Any) -> None:
+        """Take a key again: it may override one from `<<`, and must otherwise have the same value."""
         if parent.merged and parent.key in parent.merged:
             parent.merged.remove(parent.key)
             parent.value[parent.key] = value
         elif not values.same(parent.value[parent.key], value):
-            problem = f"{self._name(parent.key)} is repeated with another value"
+            problem = f"{self._describe_key(parent.key)} is repeated with another value"
             if len(self._stack) == 1 and parent.key in _IDENTITY:
                 problem += "; is a --- missing between two objects?"
             raise Fault(problem, parent.key_event.start_mark.line)
 
-    def _name(self, key: str) -> str:
+    def _describe_key(self, key: str) -> str:
+        """Name a key for a message, unless it may be part of a secret."""
         # After a forgotten `|`, the lines of a Secret's value are read as keys.
         in_data = any(collection.key in ("data", "stringData") for collection in self._stack[:-1])
         root = self._stack[0].value
@@ -163,6 +179,7 @@ class Composer:
 
 
 def _key(value: Any, event: Any) -> Any:
+    """Return a map's key as text, or _MERGE for a `<<` that is not quoted."""
     if value != "<<":
         return scalars.key(value)
     if type(event) is not events.ScalarEvent:

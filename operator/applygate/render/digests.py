@@ -5,5 +5,5 @@ from collections.abc import Sequence
 
 
 def source_digest(values: Sequence[bytes]) -> str:
-    """`values` are the selected keys' bytes as stored (still gzipped, not base64), in name order."""
+    """Hash the selected keys' bytes, given as stored (still gzipped, not base64) and in name order."""
     return f"sha256:{hashlib.sha256(b''.join(values)).hexdigest()}"

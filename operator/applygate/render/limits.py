@@ -25,14 +25,17 @@ TOO_MANY_BYTES = f"the objects come to more than {MAX_BYTES // MIB} MiB"
 
 @dataclass
 class Budget:
-    """What is left for one render."""
+    """How many more objects, bytes of JSON and values one render may produce."""
 
     objects: int = MAX_OBJECTS
     size: int = MAX_BYTES
     values: int = MAX_VALUES
 
     def charge(self, body: Any, where: str) -> bytes:
-        """Count one object in, and give it as JSON."""
+        """Take one object out of the budget, and return it as JSON.
+
+        Raises TooLarge past a limit, and RenderError if it is not valid JSON. Both start with `where`.
+        """
         self.objects -= 1
         if self.objects < 0:
             raise TooLarge(f"{where}: more than {MAX_OBJECTS:,} objects; split them over several sets")

@@ -7,13 +7,17 @@ from applygate.model.objects import Json
 
 @dataclass(frozen=True)
 class Source:
-    name: str
+    """YAML or JSON text to read objects from, perhaps gzipped."""
+
+    name: str  # what errors call it
     content: bytes | str = field(repr=False)
     secret: bool = False  # errors may give positions in it, never its text
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """One object, and where it was read from."""
+
     body: Json = field(repr=False)
     origin: str  # such as "manifestsYaml, document 2, line 14"
-    secret: bool = False
+    secret: bool = False  # it came from a secret Source, so no message may quote it

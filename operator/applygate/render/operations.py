@@ -26,7 +26,7 @@ _MAX_COPIED = 8 * limits.MIB  # each copy can double an object
 
 
 def check(operations: list[Any]) -> None:
-    """Raises ValueError, whether or not the patch has anything to apply to."""
+    """Raise ValueError if an operation is malformed, whether or not the patch has anything to apply to."""
     for number, operation in enumerate(operations, 1):
         if not isinstance(operation, dict) or operation.get("op") not in tuple(_NEEDS):
             raise ValueError(f"operation {number} needs an op, one of {', '.join(_NEEDS)}")
@@ -39,7 +39,10 @@ def check(operations: list[Any]) -> None:
 
 
 def apply(body: Json, operations: list[Json]) -> Any:
-    """Neither argument is mutated. Problems are ValueErrors that name a path, never a value."""
+    """Return a copy of the body with the operations applied. Neither argument is mutated.
+
+    Problems are ValueErrors that name a path, never a value. A result past the limits raises TooLarge.
+    """
     holder = {"": values.copy(body)}  # gives the whole object a parent, like any other value
     metadata = holder[""]["metadata"]
     lent: Json = {}
@@ -63,7 +66,7 @@ def apply(body: Json, operations: list[Json]) -> Any:
 
 
 def _apply(holder: Json, operation: Json) -> int:
-    """Returns how many bytes it copied."""
+    """Carry out one operation in place, and return how many bytes it copied."""
     op, path, copied = operation["op"], operation["path"], 0
     value = values.copy(operation.get("value"))
     if op in ("move", "copy"):
@@ -92,7 +95,7 @@ def _apply(holder: Json, operation: Json) -> int:
 def _locate(
     holder: Json, pointer: str, may_be_absent: bool = False, inserting: bool = False
 ) -> tuple[Any, Any]:
-    """The container that a pointer ends in, and the key or index within it."""
+    """Return the container that a pointer ends in, and the key or index within it."""
     parts = pointer.split("/")
     parent: Any = {None: holder}
     key: Any = None

@@ -37,7 +37,10 @@ def pack(
     revision: str | None = None,
     server_side: bool = False,
 ) -> list[Json]:
-    """The sources, then the set. With `server_side`, parts may be too large for client-side apply."""
+    """Pack the sources' objects, and return the ConfigMaps and Secrets that hold them, then the set.
+
+    With `server_side`, parts may be too large for client-side apply.
+    """
     _check_name("the set's name", name, _SUBDOMAIN, 253)
     _check_name("the namespace", namespace, _LABEL, 63)
     _check_name("the service account", service_account, _SUBDOMAIN, 253)
@@ -57,15 +60,15 @@ def pack(
         ("Secret", "pack-secrets", secrets),
     ):
         for number, part in enumerate(_parts(members, room), 1):
-            holder = f"{_short(name)}-{role}-{number}"
-            metadata = {"name": holder, **where, "labels": {PACK_LABEL: _short(name)}}
+            holder = f"{_short_name(name)}-{role}-{number}"
+            metadata = {"name": holder, **where, "labels": {PACK_LABEL: _short_name(name)}}
             field = "data" if kind == "Secret" else "binaryData"
             data = {KEY: base64.b64encode(part).decode()}
             holders.append({"apiVersion": "v1", "kind": kind, "metadata": metadata, field: data})
             references.append(
                 {"kind": kind, "name": holder, "key": KEY, "digest": digests.source_digest([part])}
             )
-    _check_apart(placed, holders)
+    _check_no_collision(placed, holders)
 
     spec = {
         "serviceAccountName": service_account,
@@ -87,7 +90,7 @@ def _is_secret(manifest: Manifest) -> bool:
 
 
 def _holds_secret(value: object) -> bool:
-    """A Secret inside another object, such as an inner ManifestSet's `manifests`, is no less secret."""
+    """Whether a value is a Secret or has one inside, such as in an inner ManifestSet's `manifests`."""
     if isinstance(value, list):
         return any(map(_holds_secret, value))
     if not isinstance(value, dict):
@@ -98,7 +101,7 @@ def _holds_secret(value: object) -> bool:
 
 
 def _inline(manifests: Sequence[Manifest]) -> str:
-    """A small bundle stays readable in the set itself. Empty when it does not fit."""
+    """Write a small bundle as YAML, to stay readable in the set itself. Empty when it does not fit."""
     bodies = [manifest.body for manifest in manifests]
     if len(orjson.dumps(bodies)) > _INLINE_BYTES:
         return ""
@@ -108,7 +111,10 @@ def _inline(manifests: Sequence[Manifest]) -> str:
 
 
 def _parts(manifests: Sequence[Manifest], room: int) -> Iterator[bytes]:
-    """Gzipped JSON, one object on each line, in order. Each part is filled before the next begins."""
+    """Yield parts of at most `room` bytes: gzipped JSON, one object on each line, in order.
+
+    Each part is filled before the next begins.
+    """
     lines: list[bytes] = []
     gauge, zipped, unzipped = _compressor(), 0, 0
     for manifest in manifests:
@@ -149,8 +155,8 @@ def _too_large(manifest: Manifest, zipped: int, unzipped: int) -> TooLarge:
     )
 
 
-def _short(name: str) -> str:
-    """Fits a label's value, and leaves room for a suffix."""
+def _short_name(name: str) -> str:
+    """Shorten a name to fit a label's value, which also leaves room for a suffix."""
     if len(name) <= 63:
         return name
     return f"{name[:54].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
@@ -164,7 +170,8 @@ def _check_name(what: str, name: str | None, pattern: str, longest: int) -> None
         )
 
 
-def _check_apart(placed: Sequence[Manifest], holders: Sequence[Json]) -> None:
+def _check_no_collision(placed: Sequence[Manifest], holders: Sequence[Json]) -> None:
+    """Raise RenderError if a packed object has the identity of one that holds the parts."""
     taken = {objects.identify(holder) for holder in holders}
     for manifest in placed:
         if (identity := objects.identify(manifest.body)) in taken:

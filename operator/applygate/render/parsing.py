@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -21,8 +21,15 @@ _HINTS = {
 }
 
 
-def documents(name: str, text: str, budget: limits.Budget, secret: bool) -> Iterator[tuple[Any, str]]:
-    """Each document that is not empty, with its origin."""
+class Document(NamedTuple):
+    """One parsed document, which need not be an object."""
+
+    value: Any
+    origin: str  # the source, the document's number and its first line
+
+
+def documents(name: str, text: str, budget: limits.Budget, secret: bool) -> Iterator[Document]:
+    """Yield each document that is not empty. Raises RenderError, with the line, for malformed text."""
     number = line = offset = 0
     while text.startswith(("{", "["), start := _skip_blanks(text, offset)):
         first_line = line + text.count("\n", offset, start)
@@ -35,14 +42,14 @@ def documents(name: str, text: str, budget: limits.Budget, secret: bool) -> Iter
             raise TooLarge(f"{origin}: {limits.TOO_DEEP}") from None
         except ValueError as error:
             raise RenderError(f"{origin}: {error}") from None
-        yield value, origin
+        yield Document(value, origin)
         number, line, offset = number + 1, first_line + text.count("\n", start, end), end
     if start < len(text):
         yield from _yaml_documents(name, text[offset:], budget, secret, number, line)
 
 
 def position(name: str, before: str, documents_before: int = 0, lines_before: int = 0) -> str:
-    """The origin of the character that follows `before`, for faults that are found ahead of the parser."""
+    """Spell the origin of the character after the text `before`, for a fault found ahead of the parser."""
     first, *others = _SEPARATOR.split(before)
     number = len(others) + (1 if _CONTENT.search(first) or not others else 0)
     return _origin(name, documents_before + number, lines_before + before.count("\n"))
@@ -50,7 +57,8 @@ def position(name: str, before: str, documents_before: int = 0, lines_before: in
 
 def _yaml_documents(
     name: str, text: str, budget: limits.Budget, secret: bool, number: int, line: int
-) -> Iterator[tuple[Any, str]]:
+) -> Iterator[Document]:
+    """Yield the documents of YAML text that comes after `number` documents and `line` lines."""
     # kubectl cuts at `---` before it parses, so `---#` separates, each document may have a byte order
     # mark, and the last line always ends.
     text = ("\n" + text).replace("\n\ufeff", "\n").replace("\n---#", "\n--- #")[1:]
@@ -66,7 +74,7 @@ def _yaml_documents(
             next_event()
             inside = False
             if value is not None:
-                yield value, _origin(name, number, line + start)
+                yield Document(value, _origin(name, number, line + start))
     except composing.Fault as fault:
         kind = TooLarge if fault.too_large else RenderError
         raise kind(f"{_origin(name, number, line + fault.line)}: {fault}") from None
@@ -87,7 +95,7 @@ def _yaml_documents(
 
 
 def _hint(problem: str, text: str, line: int) -> str | None:
-    """Some causes are invisible, or show only a line or two later."""
+    """Suggest a fix for a YAML error, since some causes are invisible or show only a line or two later."""
     nearby = text.split("\n", line + 1)[max(0, line - 2) : line + 1]
     for number, content in enumerate(nearby, 1 - len(nearby)):
         place = "on this line" if number == 0 else "just above"

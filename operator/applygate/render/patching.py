@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -22,31 +22,46 @@ class BlindMerge(str):
 
     @classmethod
     def of(cls, origin: str, kind: str) -> "BlindMerge":
+        """Word the warning for the patch at `origin` and an object of this kind."""
         warning = cls(f"{origin}: no schema is known for {kind}, so lists are replaced whole")
         warning.origin = origin
         return warning
 
 
-def patch(
-    manifests: Sequence[Manifest], patches: Sequence[Json], documents: Mapping[str, Json]
-) -> tuple[list[Manifest], list[str]]:
-    """`documents` maps an apiVersion to its OpenAPI v3 document. The second result is warnings."""
+class Patched(NamedTuple):
+    """The objects after all patches, and each distinct warning."""
+
+    manifests: list[Manifest]
+    warnings: list[str]
+
+
+def patch(manifests: Sequence[Manifest], patches: Sequence[Json], documents: Mapping[str, Json]) -> Patched:
+    """Apply patches in order. Raises RenderError for one that is malformed or does not fit its object.
+
+    `documents` maps an apiVersion to its OpenAPI v3 document, which says how lists merge.
+    """
     if not patches:
-        return list(manifests), []
+        return Patched(list(manifests), [])
     bundle = _Bundle(manifests, documents)
     for index, entry in enumerate(patches):
         bundle.apply(f"patches[{index}]", entry.get("patch") or "", entry.get("target"))
-    return [entry.manifest for entry in bundle.entries], list(dict.fromkeys(bundle.warnings))
+    return Patched([entry.manifest for entry in bundle.entries], list(dict.fromkeys(bundle.warnings)))
 
 
 @dataclasses.dataclass(eq=False)
 class _Entry:
-    manifest: Manifest
-    original: Json
+    """One object while it is being patched."""
+
+    manifest: Manifest  # as the patches so far have left it
+    original: Json  # its body before any patch
+    # What it now takes of the budget.
     cost: limits.Budget = dataclasses.field(default_factory=lambda: limits.Budget(0, 0, 0))
 
-    def guises(self) -> Iterator[Json]:
-        """After a rename, later patches know the object by both names."""
+    def under_each_name(self) -> Iterator[Json]:
+        """Yield the body, and after a rename, copies with its old and new names and namespaces.
+
+        Later patches know the object by both.
+        """
         body = self.manifest.body
         yield body
         was, now = self.original["metadata"], body["metadata"]
@@ -63,6 +78,8 @@ class _Entry:
 
 
 class _Bundle:
+    """All the objects while they are being patched, within one budget."""
+
     def __init__(self, manifests: Sequence[Manifest], documents: Mapping[str, Json]) -> None:
         self.entries = [_Entry(manifest, manifest.body) for manifest in manifests]
         self.warnings: list[str] = []
@@ -73,6 +90,7 @@ class _Bundle:
             self._store(entry, entry.manifest.body, entry.manifest.origin)
 
     def apply(self, name: str, text: str, target: Json | None) -> None:
+        """Apply one entry of `patches`, which errors call `name`."""
         parsed = list(parsing.documents(name, text, limits.Budget(), secret=False))
         for document, origin in parsed:
             if not isinstance(document, dict | list):
@@ -80,7 +98,7 @@ class _Bundle:
             limits.Budget().charge(document, origin)
         if target is None:
             for document, origin in parsed:
-                self._change([self._named_by(document, origin)], document, origin)
+                self._patch_entries([self._named_by(document, origin)], document, origin)
             return
         try:
             selected = self._select(targets.matcher(target))
@@ -91,19 +109,20 @@ class _Bundle:
         if not selected:
             self.warnings.append(f"{name}: the target {orjson.dumps(target).decode()} matches no object")
         for document, origin in parsed:
-            self._change(selected, document, origin)
+            self._patch_entries(selected, document, origin)
 
     def _select(self, matches: Callable[[Json], bool]) -> list[_Entry]:
-        return [entry for entry in self.entries if any(map(matches, entry.guises()))]
+        return [entry for entry in self.entries if any(map(matches, entry.under_each_name()))]
 
     def _named_by(self, document: Any, origin: str) -> _Entry:
+        """Find the one object that a merge patch without a target names."""
         if isinstance(document, list):
             raise RenderError(f"{origin}: a JSON patch needs a target")
         identity = _with_identity({}, document)
         validating.check(identity, f"{origin}: a patch with no target must name its object", secret=False)
         kind, name = document["kind"], document["metadata"]["name"]
         alike = self._select(lambda body: body["metadata"]["name"] == name and body["kind"] == kind)
-        found = [entry for entry in alike if _address(identity) in map(_address, entry.guises())]
+        found = [entry for entry in alike if _address(identity) in map(_address, entry.under_each_name())]
         if len(found) > 1:
             raise RenderError(f"{origin}: names two objects, {found[0]} and {found[1]}")
         if not found:
@@ -111,7 +130,7 @@ class _Bundle:
             raise RenderError(f"{origin}: there is no {objects.identify(identity)} to patch{hint}")
         return found[0]
 
-    def _change(self, selected: list[_Entry], document: Any, origin: str) -> None:
+    def _patch_entries(self, selected: list[_Entry], document: Any, origin: str) -> None:
         where, deleted = origin, set()
         try:
             if isinstance(document, list):
@@ -119,7 +138,7 @@ class _Bundle:
             for entry in selected:
                 where = f"{origin}, on {entry}"
                 if isinstance(document, list):
-                    body = operations.apply(entry.manifest.body, document)
+                    body = _apply_operations(entry.manifest.body, document, where)
                 elif (body := self._merge(entry, document, origin)) is None:
                     deleted.add(entry)
                     continue
@@ -127,12 +146,11 @@ class _Bundle:
                 self._store(entry, body, where)
         except ValueError as error:
             raise RenderError(f"{where}: {error}") from None
-        except TooLarge as error:
-            raise TooLarge(str(error) if str(error).startswith(where) else f"{where}: {error}") from None
         if deleted:
             self.entries = [entry for entry in self.entries if entry not in deleted]
 
     def _merge(self, entry: _Entry, document: Json, origin: str) -> Json | None:
+        """Return an object's body after a strategic merge patch, or None if the patch deletes it."""
         body = entry.manifest.body
         kind = body["apiVersion"], body["kind"]
         if kind not in self._schemas:
@@ -148,18 +166,28 @@ class _Bundle:
     def _store(self, entry: _Entry, body: Json, where: str) -> None:
         """Charge for the new body in place of the old, and keep a copy that shares nothing with a patch."""
         budget, cost = self._budget, entry.cost
-        budget.objects, budget.size, budget.values = before = (
-            budget.objects + cost.objects,
-            budget.size + cost.size,
-            budget.values + cost.values,
-        )
+        budget.objects += cost.objects
+        budget.size += cost.size
+        budget.values += cost.values
+        values_before = budget.values
         encoded = budget.charge(body, where)
-        entry.cost = limits.Budget(1, len(encoded), before[2] - budget.values)
+        entry.cost = limits.Budget(objects=1, size=len(encoded), values=values_before - budget.values)
         entry.manifest = dataclasses.replace(entry.manifest, body=orjson.loads(encoded))
 
 
+def _apply_operations(body: Json, document: list[Json], where: str) -> Any:
+    """Apply a JSON patch, and say `where` if it passes a limit."""
+    try:
+        return operations.apply(body, document)
+    except TooLarge as error:
+        raise TooLarge(f"{where}: {error}") from None
+
+
 def _with_identity(body: Json, owner: Json) -> Json:
-    """A merge patch never renames: with a target, its own kind and name are placeholders."""
+    """Return the body with the apiVersion, kind, name and namespace of `owner`.
+
+    A merge patch never renames: with a target, its own kind and name are placeholders.
+    """
     metadata = dict(body["metadata"]) if isinstance(body.get("metadata"), dict) else {}
     for field in ("name", "namespace"):
         if isinstance(owner.get("metadata"), dict) and field in owner["metadata"]:
@@ -170,4 +198,5 @@ def _with_identity(body: Json, owner: Json) -> Json:
 
 
 def _address(body: Json) -> tuple[str, str, str]:
+    """Return what, besides the kind, a patch without a target must share with its object."""
     return body["apiVersion"], targets.effective_namespace(body), body["metadata"]["name"]

@@ -11,7 +11,10 @@ from applygate.render.manifests import Manifest
 def place(
     manifests: Sequence[Manifest], namespace: str, namespaced: Callable[[str, str], bool]
 ) -> list[Manifest]:
-    """`namespaced` takes an apiVersion and a kind. The input is not changed."""
+    """Return copies in which namespaced objects default to `namespace`, and the others have none.
+
+    `namespaced` takes an apiVersion and a kind. Raises RenderError if two objects turn out to be the same.
+    """
     placed: dict[objects.ObjectId, Manifest] = {}
     for manifest in manifests:
         metadata = dict(manifest.body["metadata"])

@@ -19,6 +19,10 @@ from applygate.render.manifests import Manifest, Source
 
 
 def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
+    """Return the objects of the inline manifests and then of the sources, with each List taken apart.
+
+    Raises RenderError for the first fault, and TooLarge past a limit.
+    """
     budget, text_left = limits.Budget(), limits.MAX_BYTES
     manifests = []
     for index, document in enumerate(inline):
@@ -40,7 +44,7 @@ def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
 
 
 def _unzip(source: Source, room: int) -> bytes | str:
-    """At most one byte more than there is room for."""
+    """Return a source's content, unzipped if it is gzip, but to at most one byte more than `room`."""
     if isinstance(source.content, str) or not source.content.startswith(b"\x1f\x8b"):
         return source.content
     plausible = max(limits.GZIP_FLOOR, len(source.content) * limits.MAX_GZIP_RATIO)
@@ -64,6 +68,7 @@ def _decode(name: str, content: bytes) -> str:
 
 
 def _unwrap(document: Any, origin: str, depth: int = 0) -> Iterator[tuple[Any, str]]:
+    """Yield a document with its origin, or if it is a List, each of its items."""
     if not _is_list(document):
         yield document, origin
         return
@@ -82,7 +87,10 @@ def _unwrap(document: Any, origin: str, depth: int = 0) -> Iterator[tuple[Any, s
 
 
 def _is_list(document: Any) -> bool:
-    """A custom kind may end in List, or have `items`, and still be one object."""
+    """Whether a document is a list of objects.
+
+    A custom kind may end in List, or have `items`, and still be one object.
+    """
     kind = dig(document, "kind")
     if not isinstance(kind, str) or not kind.endswith("List"):
         return False

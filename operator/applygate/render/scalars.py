@@ -35,7 +35,7 @@ _TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(N
 
 
 def plain(text: str) -> Scalar:
-    """An unquoted scalar with no tag."""
+    """Resolve an unquoted scalar with no tag to a boolean, null, a number or text."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in _NUMBER_STARTS or (text[0] == "." and not _FRACTION.fullmatch(text)):
@@ -51,7 +51,7 @@ def plain(text: str) -> Scalar:
 
 
 def tagged(text: str, tag: str) -> Scalar:
-    """A tag that kubectl does not know is dropped, and leaves text."""
+    """Resolve a scalar by its tag. A tag that kubectl does not know is dropped, and leaves text."""
     name = tag[len(_CORE) :] if tag.startswith(_CORE) else ""
     if name == "binary":
         try:
@@ -67,7 +67,7 @@ def tagged(text: str, tag: str) -> Scalar:
 
 
 def number(value: int | float) -> int | float:
-    """As it reaches the server: an integer when whole and within 64 signed bits, else a float."""
+    """Convert a number as kubectl sends it: an integer when whole and within 64 signed bits, else a float."""
     if isinstance(value, float):
         if not math.isfinite(value):
             raise ValueError("JSON has no infinity or NaN; quote the value if it is text")
@@ -78,7 +78,7 @@ def number(value: int | float) -> int | float:
 
 
 def key(value: object) -> str:
-    """A key is resolved like a value, and then spelled as text."""
+    """Spell a map's key as text, once it has been resolved like a value."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int):
@@ -91,7 +91,7 @@ def key(value: object) -> str:
 
 
 def _float_key(value: float) -> str:
-    """Go's shortest %g of a 32-bit float."""
+    """Spell a float as Go's shortest %g of a 32-bit float does."""
     if not abs(value) < 3.4e38:
         raise ValueError("a key is a number out of range; quote it if it is text")
     single = struct.pack("f", value)

@@ -22,7 +22,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
 def parse(text: str) -> Selector:
-    """Raises ValueError. An empty selector matches everything."""
+    """Turn a selector into a test of labels, or raise ValueError. An empty one matches everything."""
     requirements, offset, text = [], 0, text.strip()
     while offset < len(text):
         match = _REQUIREMENT.match(text, offset)

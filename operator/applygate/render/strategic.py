@@ -16,7 +16,7 @@ _UNSUPPORTED = ("$setElementOrder/", "$deleteFromPrimitiveList/", "$retainKeys")
 
 
 def merge(body: Json, patch: Json, schema: Schema | None) -> Json | None:
-    """None when the patch deletes the object."""
+    """Return the body with the patch merged into it, or None if the patch deletes the object."""
     merged = _merge(body, patch, schema, "")
     return None if merged is _GONE else dict(merged)
 
@@ -76,6 +76,8 @@ def _merge_lists(old: list[Any], patch: list[Any], schema: Schema | None, path: 
 def _merge_by_keys(
     old: list[Any], patch: list[Any], rule: merging.ListMerge, schema: Schema | None, path: str
 ) -> list[Any]:
+    """Merge each item of the patch into the items with the same keys, or add it if there is none."""
+
     def key(entry: Any, name: str) -> Any:
         value = entry.get(name) if isinstance(entry, dict) else None
         return rule.defaults.get(name) if value is None else value
@@ -110,6 +112,7 @@ def _merge_by_keys(
 
 
 def _directive(patch: Json, path: str) -> str:
+    """Return the `$patch` of a map, which is `merge` by default."""
     directive = patch.get("$patch", "merge")
     if directive not in ("merge", "replace", "delete"):
         raise ValueError(f"{path}.$patch must be merge, replace or delete")

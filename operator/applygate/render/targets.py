@@ -36,11 +36,12 @@ _CLUSTER_SCOPED = {
 
 
 def presumed_namespaced(api_version: str, kind: str) -> bool:
+    """Guess a kind's scope without a cluster: all but the built-in cluster-scoped kinds are namespaced."""
     return kind not in _CLUSTER_SCOPED.get(objects.split_api_version(api_version)[0], ())
 
 
 def effective_namespace(body: Json) -> str:
-    """To kustomize, an object that names no namespace is in `default`."""
+    """Return the namespace that a target sees: as in kustomize, `default` if the object names none."""
     if not presumed_namespaced(body["apiVersion"], body["kind"]):
         return ""
     return body["metadata"].get("namespace") or "default"
@@ -57,12 +58,15 @@ _SELECTORS = {"labelSelector": objects.labels, "annotationSelector": objects.ann
 
 
 def matcher(target: Json) -> Matcher:
-    """Every field that is given must match. An empty target matches every object."""
-    tests = [_test(field, value) for field, value in target.items() if value not in (None, "")]
+    """Turn a target into a test of objects, or raise RenderError.
+
+    Every field that is given must match. An empty target matches every object.
+    """
+    tests = [_field_matcher(field, value) for field, value in target.items() if value not in (None, "")]
     return lambda body: all(test(body) for test in tests)
 
 
-def _test(field: str, value: Any) -> Matcher:
+def _field_matcher(field: str, value: Any) -> Matcher:
     if field not in _PATTERNS and field not in _SELECTORS:
         raise RenderError(f"a target has no field {field!r}, only {', '.join([*_PATTERNS, *_SELECTORS])}")
     if not isinstance(value, str):

@@ -8,12 +8,13 @@ T = TypeVar("T")
 
 
 def copy(value: T) -> T:
+    """Return a deep copy of a JSON value."""
     copied: T = orjson.loads(orjson.dumps(value))
     return copied
 
 
 def same(left: Any, right: Any) -> bool:
-    """Python's `==` takes true for 1."""
+    """Whether two JSON values are equal. Unlike Python's `==`, it does not take true for 1."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(value, right[key]) for key, value in left.items())
     if isinstance(left, list) and isinstance(right, list):
@@ -22,6 +23,6 @@ def same(left: Any, right: Any) -> bool:
 
 
 def describe(value: Any) -> str:
-    """The type alone, which is safe to show of a secret."""
+    """Name a value's type for a message. That is safe to show even of a secret."""
     names = {dict: "a map", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
     return names.get(type(value), "a number")

@@ -13,11 +13,13 @@ _OTHER_BREAKS = re.compile("[\r\x85\u2028\u2029\ufeff]")
 
 
 class _Dumper(yaml.CSafeDumper):
+    """Writes a repeated value out again, with no anchor or alias."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
-def _text(dumper: Any, text: str) -> Any:
+def _represent_text(dumper: Any, text: str) -> Any:
     if _OTHER_BREAKS.search(text) or not isinstance(scalars.plain(text), str):
         style = '"'  # PyYAML alone would leave `y`, `1e3` and `0o10` bare
     else:
@@ -25,8 +27,9 @@ def _text(dumper: Any, text: str) -> Any:
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _text)
+_Dumper.add_representer(str, _represent_text)
 
 
 def to_yaml(bodies: Iterable[Json]) -> str:
+    """Write objects as YAML documents, with their keys in order and no line folded."""
     return str(yaml.dump_all(bodies, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30))

@@ -10,10 +10,10 @@ class Schema:
     """A node of a document. References are followed on the way down, so `node` never is one."""
 
     node: Json
-    components: Json
+    components: Json  # the document's named schemas, which references point to
 
     def at(self, node: Json) -> "Schema":
-        """The schema of a child, such as one of `properties` or `items`."""
+        """Return the schema of a child node, such as one of `properties` or `items`."""
         # A reference that has siblings (a default, a merge key) is wrapped in a one-item allOf.
         while reference := node.get("$ref") or dig(node, "allOf", 0, "$ref"):
             siblings = {key: value for key, value in node.items() if key not in ("$ref", "allOf")}
@@ -22,6 +22,7 @@ class Schema:
 
 
 def find(document: Json, api_version: str, kind: str) -> Schema | None:
+    """Return the schema of a kind, or None if the document does not have it."""
     group, version = split_api_version(api_version)
     wanted = {"group": group, "version": version, "kind": kind}
     components = dig(document, "components", "schemas") or {}

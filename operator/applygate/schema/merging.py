@@ -12,12 +12,17 @@ from applygate.schema.document import Schema
 
 @dataclass(frozen=True)
 class ListMerge:
+    """How a patch merges into a list: the keys that identify an item."""
+
     keys: tuple[str, ...]  # none for a list of scalars; an item cannot do without the first
     defaults: Mapping[str, Any]  # what an item means when it leaves a key out
 
 
 def find(api_version: str, kind: str, documents: Mapping[str, Json], crds: Iterable[Json]) -> Schema | None:
-    """A CRD that is about to be applied is newer than what the cluster serves, so it comes first."""
+    """Return a kind's schema from the given CRDs, or else from the cluster's documents, or None.
+
+    A CRD that is about to be applied is newer than what the cluster serves, so it comes first.
+    """
     group, version = objects.split_api_version(api_version)
     for crd in crds:
         versions = dig(crd, "spec", "versions")
@@ -31,17 +36,19 @@ def find(api_version: str, kind: str, documents: Mapping[str, Json], crds: Itera
 
 
 def field(schema: Schema | None, name: str) -> Schema | None:
+    """Return the schema of a map's field, or None if it is not known."""
     if schema is None:
         return None
     return _child(schema, dig(schema.node, "properties", name) or schema.node.get("additionalProperties"))
 
 
 def item(schema: Schema | None) -> Schema | None:
+    """Return the schema of a list's items, or None if it is not known."""
     return None if schema is None else _child(schema, schema.node.get("items"))
 
 
 def list_merge(schema: Schema | None) -> ListMerge | None:
-    """None for a list that a patch replaces whole."""
+    """Return how a list is merged, or None if a patch replaces it whole."""
     if schema is None:
         return None
     merges = "merge" in str(schema.node.get("x-kubernetes-patch-strategy")).split(",")
@@ -63,7 +70,10 @@ def _child(schema: Schema, node: Any) -> Schema | None:
 
 
 def _with_metadata(node: Json) -> Json:
-    """The server adds ObjectMeta when it publishes a CRD. A patch must mean the same before and after."""
+    """Add the merged lists of ObjectMeta to a CRD's schema.
+
+    The server adds ObjectMeta when it publishes a CRD. A patch must mean the same before and after.
+    """
     merged = {"x-kubernetes-patch-strategy": "merge"}
     lists = {"finalizers": merged, "ownerReferences": merged | {"x-kubernetes-patch-merge-key": "uid"}}
     properties = node["properties"] if isinstance(node.get("properties"), dict) else {}

@@ -12,6 +12,7 @@ _SCALARS = ("string", "integer", "number", "boolean")
 
 
 def is_scalar(schema: Schema) -> bool:
+    """Whether the value is certainly text, a number or a boolean."""
     node = schema.node
     if node.get("type") in _SCALARS or node.get("x-kubernetes-int-or-string"):
         return True
@@ -24,10 +25,12 @@ def is_list(schema: Schema) -> bool:
 
 
 def names(schema: Schema) -> list[str]:
+    """List the fields that the schema declares."""
     return list(schema.node.get("properties") or ())
 
 
 def field(schema: Schema, name: str) -> Schema | None:
+    """Return the schema of a field, or None if the value cannot have that field."""
     node = schema.node
     declared: Json | None = dig(node, "properties", name)
     if node.get("x-kubernetes-embedded-resource") or "x-kubernetes-group-version-kind" in node:
@@ -40,7 +43,7 @@ def field(schema: Schema, name: str) -> Schema | None:
 
 
 def entry(schema: Schema) -> Schema | None:
-    """The schema of a list's entries."""
+    """Return the schema of a list's entries, or None if the value cannot be a list."""
     node = schema.node
     if not is_list(schema):
         # A bare object may be a RawExtension, which holds any JSON.
@@ -53,6 +56,7 @@ def entry(schema: Schema) -> Schema | None:
 
 
 def children(schema: Schema) -> list[Schema]:
+    """List the schemas one step below this one, through any field or entry."""
     found = [field(schema, name) for name in names(schema)] + [_undeclared(schema), entry(schema)]
     if schema.node.get("x-kubernetes-embedded-resource"):
         found.append(field(schema, "metadata"))
@@ -60,7 +64,7 @@ def children(schema: Schema) -> list[Schema]:
 
 
 def descendants(schemas: Iterable[Schema]) -> list[Schema]:
-    """These, and all below them. Schemas may refer to themselves."""
+    """List these schemas and all below them, each once, even where they refer to themselves."""
     seen: dict[object, Schema] = {}
     stack = list(schemas)
     while stack:
@@ -72,10 +76,12 @@ def descendants(schemas: Iterable[Schema]) -> list[Schema]:
 
 
 def distinct(schemas: Iterable[Schema | None]) -> list[Schema]:
+    """Drop None and duplicates."""
     return list({_identity(schema): schema for schema in schemas if schema is not None}.values())
 
 
 def _undeclared(schema: Schema) -> Schema | None:
+    """Return the schema of a field that is not declared, or None if there can be no such field."""
     node = schema.node
     if is_scalar(schema) or is_list(schema):
         return None
@@ -86,7 +92,10 @@ def _undeclared(schema: Schema) -> Schema | None:
 
 
 def _identity(schema: Schema) -> object:
-    """Following a reference copies the node, but not what is in it."""
+    """Return a key that is equal for two copies of one schema.
+
+    Following a reference copies the node, but not what is in it.
+    """
     node = schema.node
     parts = (id(node.get(key)) for key in ("properties", "items", "additionalProperties"))
     flags = (node.get(key) for key in (_PRESERVE, "x-kubernetes-embedded-resource"))

@@ -19,6 +19,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(memory: int, parent: int) -> None:
+    """Answer calls until the input ends, within `memory` bytes, and no longer than process `parent` lives."""
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a function prints goes to the null device, not into a frame.
     _confine(memory, parent)
@@ -34,6 +35,7 @@ def serve(memory: int, parent: int) -> None:
 
 
 def _confine(memory: int, parent: int) -> None:
+    """Tie this process to its parent's life, cap its memory, and let the call timer kill it."""
     if sys.platform == "linux":
         import ctypes
 
@@ -50,6 +52,7 @@ def _confine(memory: int, parent: int) -> None:
 
 
 def _answer(request: bytes, memory: int) -> bytes:
+    """Run one pickled call, and pickle its result, its error, and whether this worker should be replaced."""
     try:
         # Loading imports the function's module. That is part of starting, so the timer comes after.
         function, args, timeout = pickle.loads(request)
@@ -62,11 +65,11 @@ def _answer(request: bytes, memory: int) -> bytes:
     except MemoryError:
         raise
     except Exception as error:
-        return _failure(error, _is_bloated(memory))
+        return _error_reply(error, _is_bloated(memory))
 
 
 def _is_bloated(memory: int) -> bool:
-    """A heap seldom shrinks, and the next call must not pay for this one."""
+    """Whether over half of the memory is taken. A heap seldom shrinks, and the next call must not pay."""
     with contextlib.suppress(OSError), open("/proc/self/statm") as sizes:
         return int(sizes.read().split()[0]) * resource.getpagesize() > memory // 2
     return False
@@ -83,7 +86,8 @@ class _Copy:
         return kind.__new__, (kind, *self.error.args), vars(self.error)
 
 
-def _failure(error: Exception, bloated: bool) -> bytes:
+def _error_reply(error: Exception, bloated: bool) -> bytes:
+    """Pickle an error in the first form that keeps its message, or else as a RuntimeError."""
     for form in (error, _Copy(error)):
         with contextlib.suppress(Exception):
             reply = pickle.dumps((None, form, bloated))

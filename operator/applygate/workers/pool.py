@@ -29,17 +29,22 @@ class Exceeded(Exception):
 
 
 class Pool:
+    """A set of worker processes, each of which runs one call at a time."""
+
     def __init__(self, size: int, memory: int) -> None:
-        """At most `size` workers, each with `memory` bytes of address space, the interpreter's included."""
+        """Allow `size` workers, each with `memory` bytes of address space, the interpreter's included."""
         self._memory = memory
         self._slots = asyncio.Semaphore(size)
-        self._workers: set[Process] = set()
-        self._idle: dict[Process, asyncio.TimerHandle] = {}
-        self._leaving: set[asyncio.Task[object]] = set()
+        self._workers: set[Process] = set()  # all that are alive, busy or idle
+        self._idle: dict[Process, asyncio.TimerHandle] = {}  # each with the timer that will dismiss it
+        self._leaving: set[asyncio.Task[object]] = set()  # tasks that wait for killed workers to end
         self._closed = False
 
     async def run(self, function: Callable[[*Args], Result], *args: *Args, timeout: float) -> Result:
-        """Waiting for a worker, or for its start, does not count towards `timeout`."""
+        """Call a function in a worker, and return its result or raise its error. All of these must pickle.
+
+        Raises Exceeded at a limit. Waiting for a worker, or for its start, does not count towards `timeout`.
+        """
         async with self._slots:
             request = pickle.dumps((function, args, timeout))
             worker = await self._take()
@@ -59,6 +64,7 @@ class Pool:
         return cast(Result, result)
 
     async def close(self) -> None:
+        """Kill every worker and wait for them to end. Calls that are running, and later ones, fail."""
         self._closed = True
         for worker in list(self._workers):
             self._dismiss(worker)
@@ -66,6 +72,7 @@ class Pool:
             await asyncio.wait(self._leaving)
 
     async def _take(self) -> Process:
+        """Take an idle worker, or start one."""
         # The last one used comes first, so that the others reach their idle time.
         while self._idle:
             worker, timer = self._idle.popitem()
@@ -92,6 +99,7 @@ class Pool:
         )
 
     async def _exchange(self, worker: Process, request: bytes, timeout: float) -> bytes:
+        """Send a call and read its reply. If the worker dies instead, raise Exceeded with the cause."""
         assert worker.stdin and worker.stdout
         try:
             async with asyncio.timeout(timeout + _START_SECONDS):
@@ -115,6 +123,7 @@ class Pool:
         raise Exceeded(f"the worker died ({ending}), most likely at {limit}")
 
     def _dismiss(self, worker: Process) -> None:
+        """Kill a worker, and reap it in the background."""
         if timer := self._idle.pop(worker, None):
             timer.cancel()
         if worker in self._workers:
@@ -127,7 +136,10 @@ class Pool:
 
 
 async def _reap(worker: Process) -> None:
-    """A process counts as ended only when its pipes are closed, and half a reply may be in one."""
+    """Drain a killed worker's pipes and wait for it.
+
+    A process counts as ended only when its pipes are closed, and half a reply may be in one.
+    """
     assert worker.stdin and worker.stdout
     worker.stdin.close()
     with contextlib.suppress(RuntimeError):  # The caller is still reading it.

@@ -6,8 +6,11 @@ from collections.abc import AsyncIterator
 
 
 class Slots:
-    """First come, first served. A holder that outlasts `patience` carries on, but frees its slot:
-    one tenant's hanging webhook must not hold up the others."""
+    """Lets `count` holders work at once, first come, first served.
+
+    A holder that outlasts `patience` seconds carries on, but frees its slot: one tenant's hanging webhook
+    must not hold up the others.
+    """
 
     def __init__(self, count: int, patience: float = 1.0) -> None:
         self._semaphore = asyncio.Semaphore(count)
@@ -15,6 +18,7 @@ class Slots:
 
     @contextlib.asynccontextmanager
     async def take(self) -> AsyncIterator[None]:
+        """Wait for a slot, and hold it until the block ends or the patience runs out."""
         await self._semaphore.acquire()
         held = True
 
