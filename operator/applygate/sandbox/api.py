@@ -24,6 +24,8 @@ UNREACHABLE = (OSError, http.client.HTTPException)
 
 
 class Refused(Exception):
+    """The server answered with an error: its HTTP code and its message."""
+
     def __init__(self, code: int, message: str) -> None:
         super().__init__(code, message)
         self.code = code
@@ -34,7 +36,10 @@ class Refused(Exception):
 
 
 class Watch(Iterator[Json]):
-    """Events until the stream ends or any thread calls `close`. An ERROR event raises Refused."""
+    """Iterates over events until the stream ends or any thread calls `close`.
+
+    An ERROR event raises Refused.
+    """
 
     def __init__(self, sock: socket.socket, response: http.client.HTTPResponse) -> None:
         self._socket = sock
@@ -67,6 +72,8 @@ class Watch(Iterator[Json]):
 
 
 class Api:
+    """Sends requests to one API server with one token, and reuses idle connections."""
+
     def __init__(self, server: str, ca_file: Path | str, token: str) -> None:
         self._address = urllib.parse.urlsplit(server).netloc
         self._tls = ssl.create_default_context(cafile=ca_file)
@@ -85,7 +92,10 @@ class Api:
         content_type: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Json:
-        """PATCH is a merge patch unless told otherwise. A reply that is not JSON is {"text": ...}."""
+        """Send one request and return the reply, or raise Refused.
+
+        PATCH is a merge patch unless told otherwise. A reply that is not JSON is {"text": ...}.
+        """
         content_type = content_type or (MERGE_PATCH if method == "PATCH" else "application/json")
         if isinstance(body, str):
             body = body.encode()
@@ -104,7 +114,7 @@ class Api:
         return _reply(response.status, content)
 
     def watch(self, path: str) -> Watch:
-        """The watch is established on return, so it sees whatever the caller does next."""
+        """Start a watch. It is established on return, so it sees whatever the caller does next."""
         if "watch" not in urllib.parse.parse_qs(urllib.parse.urlsplit(path).query):
             path += ("&" if "?" in path else "?") + "watch=true"
         connection = self._connect()
@@ -121,11 +131,13 @@ class Api:
         return Watch(sock, response)
 
     def close(self) -> None:
+        """Close the idle connections."""
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().close()
 
     def _connection(self) -> http.client.HTTPSConnection:
+        """Take an idle connection that is still open, or make a new one."""
         with contextlib.suppress(IndexError):
             while True:
                 connection = self._idle.pop()
@@ -139,13 +151,14 @@ class Api:
 
 
 def _hung_up(sock: socket.socket) -> bool:
-    """An idle connection has something to read only when the server has closed it."""
+    """Whether the server has closed an idle connection, which only then has something to read."""
     poll = select.poll()
     poll.register(sock, select.POLLIN)
     return bool(poll.poll(0))
 
 
 def _reply(code: int, content: bytes) -> Json:
+    """Parse a response's body, and raise Refused if its code is an error."""
     text = content.decode(errors="replace")
     reply: Json = {"text": text}
     if text.startswith("{"):

@@ -14,6 +14,7 @@ _SERVER_NAME = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "applygate san
 
 
 def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    """Generate a private key, write it to a file that only its owner can read, and return it."""
     key = ec.generate_private_key(ec.SECP256R1())
     path.touch(mode=0o600)
     path.write_bytes(
@@ -27,7 +28,10 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def issue(ca_file: Path, cert_file: Path, key_file: Path) -> None:
-    """The CA's key is never stored, so trusting the CA means trusting this one certificate."""
+    """Write a new CA's certificate, and a serving certificate and key for 127.0.0.1 and localhost.
+
+    The CA's key is never stored, so trusting the CA means trusting this one certificate.
+    """
     ca_key = ec.generate_private_key(ec.SECP256R1())
     signs_certificates = x509.KeyUsage(
         digital_signature=True,

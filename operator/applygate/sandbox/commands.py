@@ -33,6 +33,7 @@ _CONTROLLERS = (
 
 
 def etcd(programs: Path, directory: Path, port: int, peer_port: int) -> list[str]:
+    """Build the command line of a single etcd member, tuned to start quickly."""
     program, client, peer = (
         str(programs / "etcd"),
         f"http://127.0.0.1:{port}",
@@ -59,6 +60,7 @@ def etcd(programs: Path, directory: Path, port: int, peer_port: int) -> list[str
 
 
 def apiserver(programs: Path, directory: Path, port: int, etcd_port: int) -> list[str]:
+    """Build the API server's command line, with RBAC and the credentials in `directory`."""
     return [
         str(programs / "kube-apiserver"),
         f"--etcd-servers=http://127.0.0.1:{etcd_port}",
@@ -94,6 +96,7 @@ def audit(directory: Path, log: Path) -> list[str]:
 
 
 def controller_manager(programs: Path, directory: Path, kubeconfig: Path) -> list[str]:
+    """Build the controller manager's command line, with only the controllers that a sandbox needs."""
     return [
         str(programs / "kube-controller-manager"),
         f"--kubeconfig={kubeconfig}",

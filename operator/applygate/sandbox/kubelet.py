@@ -16,6 +16,8 @@ _log = logging.getLogger(__name__)
 
 
 class Kubelet:
+    """A thread that gives every Pod the status that it asks for, and finishes the deletion of Pods."""
+
     def __init__(self, client: api.Api) -> None:
         self._client = client
         self._stopping = threading.Event()
@@ -23,6 +25,7 @@ class Kubelet:
         self._thread = threading.Thread(target=self._run, name="kubelet", daemon=True)
 
     def start(self) -> None:
+        """Register the Node, and start watching Pods."""
         self._register()
         self._thread.start()
 
@@ -33,7 +36,7 @@ class Kubelet:
         self._thread.join(timeout=5)
 
     def _register(self) -> None:
-        """One Node, so that a DaemonSet has a Pod. It has no address, so nothing dials it."""
+        """Create one Node, so that a DaemonSet has a Pod. It has no address, so nothing dials it."""
         labels = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": NODE}
         node = {
             "metadata": {"name": NODE, "labels": labels},
@@ -54,12 +57,13 @@ class Kubelet:
                         return
                     for event in self._watch:
                         if event["type"] in ("ADDED", "MODIFIED"):
-                            self._tend(event["object"])
+                            self._sync_pod(event["object"])
             except (api.Refused, *api.UNREACHABLE) as error:
                 _log.debug("watching Pods again after: %s", error)
             self._stopping.wait(0.2)
 
-    def _tend(self, pod: Json) -> None:
+    def _sync_pod(self, pod: Json) -> None:
+        """Take one step for a Pod: write the status that it asks for, or else finish deleting it."""
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         shown = pods.shown(pod)

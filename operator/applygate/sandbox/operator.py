@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from applygate.model import crds
 from applygate.sandbox import api, processes
@@ -18,8 +18,15 @@ ACCOUNT = "applygate"
 _START_SECONDS = 120
 
 
+class Response(NamedTuple):
+    """An answer from the operator's metrics and health port."""
+
+    code: int
+    text: str
+
+
 def install(plane: ControlPlane) -> None:
-    """The CRDs, RBAC and admission policy. Returns once they are in force."""
+    """Apply the CRDs, RBAC and admission policy, and wait until they are in force."""
     access = resources.files(__package__).joinpath("access.yaml").read_text()
     plane.kubectl("apply", "--server-side", "-f", "-", input="\n---\n".join([*crds.files().values(), access]))
 
@@ -28,12 +35,12 @@ def install(plane: ControlPlane) -> None:
         edit = plane.api.request("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/edit")["rules"]
         return len(served) == 4 and any("manifestsets" in rule.get("resources", ()) for rule in edit)
 
-    if not _soon(in_force):
+    if not _poll_until(in_force):
         raise StartError(f"the CRDs and roles were not in force after {_START_SECONDS} s")
 
 
 class Operator:
-    """A context manager. It can be stopped and started again, on the same port and log."""
+    """A context manager that runs the operator. It can be started again, on the same port and log."""
 
     def __init__(self, plane: ControlPlane, *arguments: str, kubeconfig: Path | None = None) -> None:
         self._plane, self._arguments = plane, arguments
@@ -49,36 +56,41 @@ class Operator:
         self.stop()
 
     def start(self, wait: bool = True) -> None:
+        """Start the process. With `wait`, return once it is ready, or raise StartError."""
         command = [sys.executable, "-m", "applygate", "run", f"--metrics-address=127.0.0.1:{self.port}"]
         command += [f"--leader-elect-namespace={NAMESPACE}", *self._arguments]
         self.process = processes.spawn(
             command, self.log, self._plane.env | {"KUBECONFIG": str(self.kubeconfig)}
         )
         if wait and not (
-            _soon(lambda: self.process.poll() is not None or self.get("/readyz")[0] == 200)
+            _poll_until(lambda: self.process.poll() is not None or self.get("/readyz").code == 200)
             and self.is_running
         ):
             self.kill()
-            raise StartError(f"the operator did not become ready. Its log ends:\n{processes.tail(self.log)}")
+            raise StartError("the operator did not become ready. Its log ends:", processes.tail(self.log))
 
     @property
     def is_running(self) -> bool:
         return self.process.poll() is None
 
     def stop(self) -> None:
+        """End the process gracefully, with SIGTERM."""
         processes.stop(self.process)
 
     def kill(self) -> None:
+        """End the process at once, with SIGKILL."""
         processes.stop(self.process, grace=0)
 
-    def get(self, path: str) -> tuple[int, str]:
+    def get(self, path: str) -> Response:
+        """Request a path such as /metrics or /readyz."""
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, 30)) as connection:
             connection.request("GET", path)
             response = connection.getresponse()
-            return response.status, response.read().decode()
+            return Response(response.status, response.read().decode())
 
 
-def _soon(condition: Callable[[], bool]) -> bool:
+def _poll_until(condition: Callable[[], bool]) -> bool:
+    """Poll a condition through server errors, and return whether it came true in time."""
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(api.Refused, *api.UNREACHABLE):

@@ -16,21 +16,35 @@ import orjson
 
 from applygate.model.objects import Json
 from applygate.sandbox import api, certificates, commands, kubelet, processes, programs
+from applygate.sandbox.errors import SandboxError
 
 _START_SECONDS = 120
 
 
-class StartError(Exception):
-    """A server did not come up. The message ends with the tail of its log."""
+class StartError(SandboxError):
+    """A server did not come up. `details` is the end of its log."""
 
 
 class KubectlError(subprocess.CalledProcessError):
+    """kubectl exited with an error. It has a `summary` and `details`, as a SandboxError does."""
+
+    @property
+    def summary(self) -> str:
+        return f"kubectl {' '.join(self.cmd[1:])} exited with {self.returncode}:"
+
+    @property
+    def details(self) -> str:
+        return str(self.stderr)
+
     def __str__(self) -> str:
-        return f"kubectl {' '.join(self.cmd[1:])} exited with {self.returncode}:\n{self.stderr}"
+        return f"{self.summary}\n{self.details}"
 
 
 class ControlPlane:
-    """A context manager. A `directory` that the caller names is kept, with the servers' logs."""
+    """A context manager that runs etcd, the API server, the controller manager and a stand-in kubelet.
+
+    A `directory` that the caller names is kept, with the servers' logs. Otherwise a temporary one is removed.
+    """
 
     def __init__(
         self, version: str | None = None, directory: Path | str | None = None, audit: bool = False
@@ -38,11 +52,11 @@ class ControlPlane:
         self.bin = programs.kubernetes(version)
         self.port = processes.free_port()
         self.server = f"https://127.0.0.1:{self.port}"
-        self.token = secrets.token_urlsafe()
+        self.token = secrets.token_urlsafe()  # the administrator's
         self._etcd_port = processes.free_port()
         self._audit = audit
         self._cleanup = contextlib.ExitStack()
-        self._commands: dict[str, list[str]] = {}
+        self._commands: dict[str, list[str]] = {}  # each server's command line, by name, to start it again
         self._running: dict[str, processes.Process] = {}
         self.directory = Path(directory or tempfile.mkdtemp(prefix="applygate-")).resolve()
         if not directory:
@@ -52,6 +66,7 @@ class ControlPlane:
         self.key_file = self.directory / "server.key"
         self.kubeconfig = self.directory / "kubeconfig"
         self.audit_log = self.directory / "audit.log"
+        # For programs that must know no cluster but this one.
         self.env = _environment() | {
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
@@ -73,6 +88,7 @@ class ControlPlane:
     def kubectl(
         self, *args: str | Path, input: str | bytes | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
+        """Run kubectl as the administrator. With `check`, a failure raises KubectlError."""
         command = [str(self.bin / "kubectl"), *map(str, args)]
         sent = input.encode() if isinstance(input, str) else input or b""
         done = subprocess.run(command, input=sent, env=self.env, capture_output=True, check=False)
@@ -82,11 +98,13 @@ class ControlPlane:
         return subprocess.CompletedProcess(command, done.returncode, out, err)
 
     def token_for(self, namespace: str, service_account: str) -> str:
+        """Issue a service account's token, valid for 30 days."""
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
         reply = self.api.request("POST", path, {"spec": {"expirationSeconds": 30 * 86400}})
         return str(reply["status"]["token"])
 
     def kubeconfig_for(self, token: str, server: str | None = None) -> Path:
+        """Write a new kubeconfig with this token, for our server or another address, and return its path."""
         path = self.directory / f"kubeconfig-{secrets.token_hex(4)}"
         authority = base64.b64encode(self.ca_file.read_bytes()).decode()
         cluster = {"server": server or self.server, "certificate-authority-data": authority}
@@ -103,22 +121,26 @@ class ControlPlane:
         return path
 
     def restart_apiserver(self) -> None:
-        """Every watch breaks, and one that resumes from an older version gets a 410."""
+        """Kill the API server, start it again, and wait until it serves.
+
+        Every watch breaks, and one that resumes from an older version gets a 410.
+        """
         processes.stop(self._running["kube-apiserver"], grace=0)
         self._spawn("kube-apiserver")
-        self._await("kube-apiserver", self._serving)
+        self._wait_for("kube-apiserver", self._is_serving)
 
     def restart_etcd(self) -> None:
+        """Stop etcd, start it again on the same data, and wait until the API server can use it."""
         processes.stop(self._running["etcd"])
         self._spawn("etcd")
-        self._await("etcd", self._revision)
-        self._await("kube-apiserver", lambda: self.api.request("GET", "/api/v1/namespaces/default"))
-        self._await("kube-apiserver", self._serving)
+        self._wait_for("etcd", self._etcd_revision)
+        self._wait_for("kube-apiserver", lambda: self.api.request("GET", "/api/v1/namespaces/default"))
+        self._wait_for("kube-apiserver", self._is_serving)
 
     def compact(self) -> None:
         """Drop etcd's history. The API server's watch cache keeps its own until it restarts."""
         try:
-            self._etcd("compaction", {"revision": self._revision(), "physical": True})
+            self._call_etcd("compaction", {"revision": self._etcd_revision(), "physical": True})
         except api.Refused as refusal:
             if "has been compacted" not in refusal.message:
                 raise
@@ -140,17 +162,17 @@ class ControlPlane:
         self._commands["kube-controller-manager"] = commands.controller_manager(
             self.bin, self.directory, manager_config
         )
-        self._await("etcd", self._revision)
+        self._wait_for("etcd", self._etcd_revision)
         self._spawn("kube-apiserver")
-        self._await("kube-apiserver", self._serving)
+        self._wait_for("kube-apiserver", self._is_serving)
         self._spawn("kube-controller-manager")
         stand_in = kubelet.Kubelet(self.api)
         stand_in.start()
         self._cleanup.callback(stand_in.stop)
-        self._await("kube-controller-manager", self._controlling)
+        self._wait_for("kube-controller-manager", self._controllers_have_run)
 
     def _write_credentials(self) -> Path:
-        """Returns the controller manager's kubeconfig."""
+        """Write the certificates, keys, tokens and kubeconfigs. Returns the controller manager's."""
         certificates.issue(self.ca_file, self.cert_file, self.key_file)
         certificates.write_key(self.directory / "accounts.key")
         tokens = {commands.ADMIN: self.token, commands.CONTROLLER_MANAGER: secrets.token_urlsafe()}
@@ -169,7 +191,8 @@ class ControlPlane:
         for process in reversed(self._running.values()):
             processes.stop(process, grace=0)
 
-    def _await(self, name: str, ready: Callable[[], object]) -> None:
+    def _wait_for(self, name: str, ready: Callable[[], object]) -> None:
+        """Poll `ready` until it is true. Raises StartError if the server exits or takes too long."""
         deadline = time.monotonic() + _START_SECONDS
         while (code := self._running[name].poll()) is None and time.monotonic() < deadline:
             with contextlib.suppress(api.Refused, *api.UNREACHABLE):
@@ -177,21 +200,24 @@ class ControlPlane:
                     return
             time.sleep(0.05)
         problem = f"was not ready after {_START_SECONDS} s" if code is None else f"exited with {code}"
-        raise StartError(f"{name} {problem}. Its log ends:\n{processes.tail(self.directory / f'{name}.log')}")
+        raise StartError(f"{name} {problem}. Its log ends:", processes.tail(self.directory / f"{name}.log"))
 
-    def _serving(self) -> object:
+    def _is_serving(self) -> object:
         return self.api.request("GET", "/readyz")
 
-    def _controlling(self) -> bool:
-        """Pods need their namespace's account, and `admin` is the last role to be aggregated."""
+    def _controllers_have_run(self) -> bool:
+        """Whether the controllers have made what a first request needs.
+
+        Pods need their namespace's account, and `admin` is the last role to be aggregated.
+        """
         self.api.request("GET", "/api/v1/namespaces/default/serviceaccounts/default")
         role = self.api.request("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/admin")
         return any("pods/log" in rule.get("resources", ()) for rule in role.get("rules") or ())
 
-    def _revision(self) -> str:
-        return str(self._etcd("range", {"key": base64.b64encode(b"/").decode()})["header"]["revision"])
+    def _etcd_revision(self) -> str:
+        return str(self._call_etcd("range", {"key": base64.b64encode(b"/").decode()})["header"]["revision"])
 
-    def _etcd(self, call: str, body: Json) -> Json:
+    def _call_etcd(self, call: str, body: Json) -> Json:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._etcd_port, 30)) as connection:
             connection.request("POST", f"/v3/kv/{call}", orjson.dumps(body))
             response = connection.getresponse()
@@ -202,7 +228,7 @@ class ControlPlane:
 
 
 def _environment() -> dict[str, str]:
-    """Ours, without what would send a program to a proxy or another cluster, or configure etcd."""
+    """Copy our environment, without what would send a program to a proxy or a cluster, or configure etcd."""
     return {
         name: value
         for name, value in os.environ.items()

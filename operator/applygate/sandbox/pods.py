@@ -13,6 +13,7 @@ _PHASES = {"succeed": "Succeeded", "fail": "Failed", "unpullable": "Pending"}
 
 
 def behaviour(pod: Json) -> str:
+    """Return the one of WORDS that says what this Pod is to do."""
     tag = pod["spec"]["containers"][0].get("image", "").partition("@")[0].partition(":")[2].split(":")[-1]
     for word in (objects.annotations(pod).get(ANNOTATION), tag):
         if word in WORDS:
@@ -21,7 +22,10 @@ def behaviour(pod: Json) -> str:
 
 
 def status(pod: Json, word: str, now: str) -> Json:
-    """Pods get no IP: nothing listens there, and Endpoints may not hold a loopback address."""
+    """Build the status of a Pod that does what `word` says.
+
+    Pods get no IP: nothing listens there, and Endpoints may not hold a loopback address.
+    """
     spec = pod["spec"]
     names = " ".join(container["name"] for container in spec["containers"])
     if word == "ready":
@@ -50,7 +54,7 @@ def status(pod: Json, word: str, now: str) -> Json:
 
 
 def shown(pod: Json) -> str:
-    """The word that the Pod's status stands for now."""
+    """Return the one of WORDS that the Pod's status stands for now."""
     phase = objects.dig(pod, "status", "phase")
     if phase in ("Succeeded", "Failed"):
         return "succeed" if phase == "Succeeded" else "fail"
@@ -63,6 +67,7 @@ def shown(pod: Json) -> str:
 
 
 def _init_word(container: Json, word: str) -> str:
+    """Return what an init container does: it succeeds, or as a sidecar, is ready until the Pod ends."""
     sidecar = container.get("restartPolicy") == "Always"
     return "ready" if sidecar and word not in ("succeed", "fail") else "succeed"
 

@@ -23,8 +23,8 @@ Process = subprocess.Popen[bytes]
 # Below the ephemeral range, so that no outgoing connection takes a port before its server binds it.
 _PORTS = range(20000, 30000)
 
-_guards: dict[Process, Process] = {}
-_reserved: set[int] = set()
+_guards: dict[Process, Process] = {}  # the guard of each running child
+_reserved: set[int] = set()  # ports that this process has handed out
 _reserving = threading.Lock()
 
 
@@ -49,7 +49,7 @@ def spawn(args: Sequence[str | Path], log: Path, env: Mapping[str, str] | None =
 
 
 def stop(process: Process, grace: float = 10.0) -> None:
-    """SIGTERM, then SIGKILL after `grace` seconds, for its own children too. Safe to call twice."""
+    """End a process and its children: SIGTERM, then SIGKILL after `grace` seconds. Safe to call twice."""
     try:
         if grace > 0:
             process.terminate()
@@ -70,7 +70,7 @@ def remove_on_exit(directory: Path) -> Process:
 
 
 def free_port() -> int:
-    """A loopback port that no other call, in any of this user's processes, gets while we live."""
+    """Reserve a loopback port that no other call, in any of this user's processes, gets while we live."""
     with _reserving:
         for port in random.SystemRandom().sample(_PORTS, 500):
             if port in _reserved:
@@ -87,6 +87,7 @@ def free_port() -> int:
 
 
 def tail(log: Path, lines: int = 20) -> str:
+    """Return the last lines of a log."""
     with log.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 16384))
         return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
@@ -94,11 +95,13 @@ def tail(log: Path, lines: int = 20) -> str:
 
 @functools.cache
 def _port_locks() -> IO[bytes]:
+    """Open the file in which a lock on byte N reserves port N."""
     programs.cache().mkdir(parents=True, exist_ok=True)
     return (programs.cache() / "ports.lock").open("ab")
 
 
 def _on_our_exit(command: str, *args: str) -> Process:
+    """Start a shell that runs `command` when this process ends, or when its input gets a line."""
     return subprocess.Popen(
         ["/bin/sh", "-c", f"trap '' HUP INT TERM; read line; {command}", "applygate-guard", *args],
         stdin=subprocess.PIPE,

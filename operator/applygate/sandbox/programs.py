@@ -12,19 +12,26 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from applygate.sandbox.errors import SandboxError
+
 DEFAULT_KUBERNETES = "1.34"
 
 
-class FetchError(Exception):
+class FetchError(SandboxError):
     """The programs could not be found or downloaded."""
 
 
 def cache() -> Path:
+    """Return applygate's folder in the user's cache directory."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "applygate"
 
 
 def kubernetes(version: str | None = None) -> Path:
-    """The directory with etcd, kube-apiserver, kube-controller-manager and kubectl."""
+    """Return the directory with etcd, kube-apiserver, kube-controller-manager and kubectl.
+
+    They are fetched if need be. The version defaults to $APPLYGATE_KUBERNETES, and then to
+    DEFAULT_KUBERNETES.
+    """
     version = (version or os.environ.get("APPLYGATE_KUBERNETES") or DEFAULT_KUBERNETES).removeprefix("v")
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
         raise FetchError(f"{version!r} is not a Kubernetes version such as {DEFAULT_KUBERNETES}")
@@ -32,7 +39,10 @@ def kubernetes(version: str | None = None) -> Path:
 
 
 def fetch(specs: Sequence[str], progress: bool = True) -> Path:
-    """The `bin` directory of an environment with these conda packages."""
+    """Install these conda packages unless they are cached, and return their `bin` directory.
+
+    Several processes may call this at once. Raises FetchError.
+    """
     digest = hashlib.sha256(repr((sorted(specs), sys.platform, platform.machine())).encode()).hexdigest()
     label = re.sub(r"[^a-z0-9]+", "-", specs[0].lower()).strip("-")
     prefix = cache() / "programs" / f"{label}-{digest[:10]}"
@@ -59,7 +69,8 @@ def _install_outside_any_loop(specs: Sequence[str], prefix: Path, progress: bool
         else:
             asyncio.run(_install(specs, prefix, progress))  # on this thread, so that Ctrl-C cancels it
     except Exception as error:  # rattler's exceptions have no common base
-        raise FetchError(f"could not fetch {', '.join(specs)} from conda-forge: {error}") from error
+        first, _, rest = str(error).partition("\n")
+        raise FetchError(f"could not fetch {', '.join(specs)} from conda-forge: {first}", rest) from error
 
 
 def _in_event_loop() -> bool:

@@ -31,7 +31,7 @@ def demo(
         return int(ctx.find_root().command.main(arguments, "applygate", standalone_mode=False) or 0)
 
     for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, _leave)
+        signal.signal(number, _exit_on_signal)
     try:
         sandbox = plane.ControlPlane(kubernetes)
         terminal.say("Starting etcd, kube-apiserver and kube-controller-manager on 127.0.0.1 ...", "dim")
@@ -44,9 +44,8 @@ def demo(
                 if keep:
                     tour.stay(here, sandbox)
     except (programs.FetchError, plane.StartError, plane.KubectlError) as error:
-        first, *log = str(error).splitlines()
-        terminal.complain("error", first)
-        terminal.show(terminal.lines(log, indent=2), sys.stderr)
+        terminal.complain("error", error.summary)
+        terminal.show(terminal.lines(error.details.splitlines(), indent=2), sys.stderr)
         raise typer.Exit(exits.TROUBLE) from None
     terminal.say()
     terminal.say(
@@ -55,6 +54,6 @@ def demo(
     )
 
 
-def _leave(number: int, _: object) -> None:
-    """Unwinds as Ctrl-C does, so that the servers have ended before we do."""
+def _exit_on_signal(number: int, _: object) -> None:
+    """Unwind as Ctrl-C does, so that the servers have ended before we do."""
     raise SystemExit(128 + number)

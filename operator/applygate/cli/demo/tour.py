@@ -15,6 +15,7 @@ _READY_REASON = 'jsonpath={.status.conditions[?(@.type=="Ready")].reason}'
 
 
 def give(stage: Stage) -> None:
+    """Run the four chapters of the tour."""
     stage.tell(
         "Every command below really runs, against a real API server and Kubernetes' own controllers. "
         "Only the kubelet is a stand-in: it starts no container, and marks Pods ready, done or failed."
@@ -78,6 +79,7 @@ def _release(stage: Stage) -> None:
 
 
 def stay(stage: Stage, plane: ControlPlane) -> None:
+    """Say how to reach the sandbox from another terminal, and keep it up until Ctrl-C."""
     stage.chapter("Your turn")
     stage.tell("The sandbox is still up, with all of the above. In another terminal:")
     programs = shlex.quote(f"{plane.bin}:{Path(sys.executable).parent}")
