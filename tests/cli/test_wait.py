@@ -4,6 +4,8 @@ import signal
 
 from tests.cli.support import Running, at, cli
 from tests.support import manifests as m
+from tests.support.space import RBAC
+from tests.support.waiting import until
 
 
 def test_a_log_gets_a_plain_line_for_each_change(space):
@@ -66,6 +68,29 @@ def test_deletion_and_ctrl_c_end_it(space):
         assert one.end() == 130 and "Traceback" not in one.text
         space.delete(gate)
         assert other.end() == 1 and "was deleted before it was Ready" in other.text
+
+
+def test_a_role_for_the_one_name_is_enough_and_a_missing_verb_is_an_error(space):
+    space.gate("g", m.check(m.config_map("a"), "create"))
+
+    def flags_for(account, *verbs):
+        rule = {"apiGroups": ["applygate.dev"], "resources": ["waitgates"], "resourceNames": ["g"]}
+        role = m.obj(f"{RBAC}/v1", "Role", account, rules=[rule | {"verbs": verbs}])
+        binding = space.binding(space.account(account, role=None), account)
+        binding["roleRef"]["kind"] = "Role"
+        space.apply(role)
+        space.apply(binding)
+        config = space.plane.kubeconfig_for(space.plane.token_for(space.name, account))
+        flags = "--kubeconfig", config, "-n", space.name
+        until(lambda: cli("status", "gate/g", *flags).code == 0)
+        return flags
+
+    done = cli("wait", "gate/g", *flags_for("lister", "get", "list"))
+    assert done.code == 2 and "cannot watch" in done.err and "trying again" not in done.err
+    with Running("wait", "gate/g", *flags_for("watcher", "get", "list", "watch")) as waiting:
+        waiting.expect("ObjectNotFound")
+        space.apply(m.config_map("a"))
+        assert waiting.end() == 0
 
 
 def test_it_outlives_a_restart_of_the_api_server(space):

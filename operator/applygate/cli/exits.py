@@ -24,6 +24,8 @@ class Trouble(Exception):
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that an expected error, Ctrl-C or a closed pipe ends it with its exit code."""
+
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
         try:
@@ -35,13 +37,13 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(PIPE_CLOSED) from None
         except (Trouble, RenderError, ApiError, ConfigError, OSError) as error:
-            terminal.complain("error", _words(error))
+            terminal.complain("error", _describe(error))
             raise typer.Exit(TROUBLE) from None
 
     return run
 
 
-def _words(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, ApiError) and error.code == 401:

@@ -25,7 +25,7 @@ for command in (demo, pack, render, diff, status, wait, run):
     app.command()(exits.guarded(command))
 
 
-def _version(asked: bool) -> None:
+def _print_version(asked: bool) -> None:
     if asked:
         from importlib import metadata
 
@@ -36,14 +36,15 @@ def _version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
     """Apply manifests, keep each failure in sight, and wait for what is not there yet."""
 
 
 def _command_first(arguments: list[str]) -> list[str]:
-    """kubectl takes its flags before the command too: `-n shop status mset/web`."""
+    """Move kubectl's flags behind the command, since it takes them before too: `-n shop status mset/web`."""
     at = 0
     while at < len(arguments) and arguments[at].partition("=")[0] in options.KUBECTL_FLAGS:
         at += 1 if "=" in arguments[at] else 2
@@ -51,5 +52,6 @@ def _command_first(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    """Run the command line, as `applygate` or as the plugin `kubectl applygate`."""
     as_plugin = os.path.basename(sys.argv[0]).startswith("kubectl-")
     app(_command_first(sys.argv[1:]), prog_name="kubectl applygate" if as_plugin else "applygate")

@@ -25,6 +25,8 @@ SetFiles = Annotated[
 
 
 class Where(NamedTuple):
+    """The cluster and the namespace that the flags choose. None stands for the default."""
+
     kubeconfig: str | None
     context: str | None
     namespace: str | None

@@ -50,6 +50,7 @@ def pack(
 
 
 def _files(path: Path, recursive: bool) -> Iterator[Path]:
+    """Yield a file, or a folder's YAML and JSON files in name order, and warn of each folder skipped."""
     if not path.is_dir():
         yield path
         return

@@ -10,11 +10,15 @@ from applygate.cli import options
 
 
 class LogFormat(StrEnum):
+    """How the operator writes its log lines."""
+
     text = "text"
     json = "json"
 
 
 class LogLevel(StrEnum):
+    """The least severe lines that the operator logs."""
+
     debug = "debug"
     info = "info"
     warning = "warning"
@@ -56,7 +60,7 @@ def run(
             raise typer.BadParameter(
                 f"{value!r} is not lower-case letters, digits and dashes", param_hint=flag
             )
-    address = None if metrics_address is None else _address(metrics_address)
+    address = None if metrics_address is None else _parse_address(metrics_address)
 
     import uvloop
 
@@ -76,7 +80,7 @@ def run(
     raise typer.Exit(uvloop.run(process.run(chosen)))
 
 
-def _address(text: str) -> tuple[str, int]:
+def _parse_address(text: str) -> tuple[str, int]:
     host, colon, port = text.rpartition(":")
     if not colon or not port.isdecimal() or int(port) > 65535:
         raise typer.BadParameter(f"{text!r} is not HOST:PORT", param_hint="--metrics-address")

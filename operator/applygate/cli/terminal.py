@@ -1,4 +1,4 @@
-"""The only way to the screen. Whatever a cluster or a file says, only our own escape codes get out."""
+"""All output to the screen. Whatever a cluster or a file says, only our own escape codes get out."""
 
 import os
 import re
@@ -17,28 +17,35 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066
 
 
 def clean(text: str) -> str:
-    """Escaped, not dropped. A line break too: a CI runner obeys some lines, such as `::error::`."""
+    """Replace each control character with its escape, so that it is shown and not obeyed.
+
+    That includes a line break: a CI runner obeys some lines, such as `::error::`.
+    """
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(message: str) -> str:
+    """Join the lines of a message with spaces, and `clean` it."""
     return clean(" ".join(filter(None, (part.strip(" \t\r") for part in message.split("\n")))))
 
 
 def is_live(stream: TextIO) -> bool:
+    """Whether the stream is a terminal that can be redrawn."""
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def has_colour(stream: TextIO) -> bool:
+    """Whether to colour this stream. NO_COLOR wins over FORCE_COLOR, and both over what the stream is."""
     return not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or is_live(stream))
 
 
 def width() -> int | None:
-    """None where lines should stay whole, for grep."""
+    """Return the terminal's width, or None if output goes elsewhere and lines should stay whole for grep."""
     return (os.get_terminal_size(sys.stdout.fileno()).columns or 80) if is_live(sys.stdout) else None
 
 
 def paint(line: Line, colour: bool) -> str:
+    """Join the parts of a line into clean text, with their styles' escape codes if `colour`."""
     parts = ((clean(text), style) for text, style in line if text)
     return "".join(
         f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and colour else text for text, style in parts
@@ -46,6 +53,7 @@ def paint(line: Line, colour: bool) -> str:
 
 
 def show(page: Iterable[Line], stream: TextIO | None = None) -> None:
+    """Print lines to standard output or to `stream`, and flush it."""
     stream = stream or sys.stdout
     colour = has_colour(stream)
     text = "".join(paint(line, colour).rstrip(" ") + "\n" for line in page)
@@ -53,23 +61,27 @@ def show(page: Iterable[Line], stream: TextIO | None = None) -> None:
 
 
 def lines(texts: Iterable[str], style: Style = "", indent: int = 0) -> list[Line]:
+    """Make a Line of each text, all in one style."""
     return [[(" " * indent + text, style)] for text in texts]
 
 
 def wrap(text: str, room: int | None) -> list[str]:
+    """Break a text into lines of `room` columns, but at least 20. With None, it stays whole."""
     return textwrap.wrap(text, max(room, 20), break_on_hyphens=False) if room is not None else [text]
 
 
 def say(text: str = "", style: Style = "") -> None:
+    """Print one line to standard output."""
     show([[(text, style)]])
 
 
 def complain(level: Literal["error", "warning"], message: str) -> None:
+    """Print an error or a warning to standard error, on one line."""
     show([[(f"{level}: ", "red" if level == "error" else "yellow"), (one_line(message), "")]], sys.stderr)
 
 
 def emit(document: str) -> None:
-    """YAML or JSON, which have their own escapes, in UTF-8 whatever the locale."""
+    """Print YAML or JSON as it is, since they have their own escapes, in UTF-8 whatever the locale."""
     _write(sys.stdout, document.encode())
 
 

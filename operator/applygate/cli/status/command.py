@@ -1,7 +1,7 @@
 """`applygate status` and `applygate wait`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -18,7 +18,14 @@ _KINDS = {
 Subject = Annotated[list[str], typer.Argument(metavar="KIND/NAME", hidden=True)]
 
 
+class _Target(NamedTuple):
+    kind: str
+    name: str
+
+
 class Format(StrEnum):
+    """How `status` prints."""
+
     table = "table"
     json = "json"
 
@@ -37,14 +44,14 @@ def status(
 
     KIND/NAME is like mset/shop or gate/database.
     """
-    kind, name = _parse(subject)
+    kind, name = _parse_subject(subject)
 
     import asyncio
 
     from applygate.cli.status import follow
 
     where = options.Where(kubeconfig, context, namespace)
-    asyncio.run(follow.status(where, kind, name, watch, output == Format.json))
+    asyncio.run(follow.status(where, kind, name, watch=watch, as_json=output == Format.json))
 
 
 def wait(
@@ -63,7 +70,7 @@ def wait(
 
     Exit code: 0 Ready for its current generation; 1 Stalled, deleted or out of time; 2 trouble.
     """
-    kind, name = _parse(subject)
+    kind, name = _parse_subject(subject)
     try:
         seconds = None if timeout is None else 0.0 if timeout == "0" else times.seconds(timeout)
     except ValueError as error:
@@ -78,9 +85,9 @@ def wait(
     )
 
 
-def _parse(words: list[str]) -> tuple[str, str]:
+def _parse_subject(words: list[str]) -> _Target:
     whole = "/".join(words)  # kubectl takes `KIND NAME` too
     kind, _, name = whole.partition("/")
     if kind.lower() not in _KINDS or not name or "/" in name:
         raise typer.BadParameter(f"{' '.join(words)!r} is not mset/NAME or gate/NAME", param_hint="KIND/NAME")
-    return _KINDS[kind.lower()], name
+    return _Target(_KINDS[kind.lower()], name)

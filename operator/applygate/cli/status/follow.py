@@ -11,6 +11,7 @@ from applygate.cli.status import versions as following
 
 
 async def status(where: options.Where, kind: str, name: str, watch: bool, as_json: bool) -> None:
+    """Print the resource's summary, and with `watch`, each change to it until it is deleted."""
     async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
         now = summary.of(await anext(versions))
         if as_json:
@@ -32,8 +33,12 @@ async def status(where: options.Where, kind: str, name: str, watch: bool, as_jso
 
 
 async def wait(where: options.Where, kind: str, name: str, seconds: float | None) -> int:
+    """Show progress until the resource is Ready, Stalled or deleted, or `seconds` have passed.
+
+    Returns the exit code, which is 0 only for Ready.
+    """
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    problem = ""
+    timed_out = deleted = False
     async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
         now = summary.of(await anext(versions))
         with progress.display() as display:
@@ -43,15 +48,16 @@ async def wait(where: options.Where, kind: str, name: str, seconds: float | None
                         display.update(now)
                         now = summary.of(await anext(versions))
             except TimeoutError:
-                problem = f"timed out after {seconds:g}s: "
+                timed_out = True
             except StopAsyncIteration:
-                problem = "deleted"
+                deleted = True
             display.update(now, last=True)
     if now["ready"]:
         terminal.show([tables.headline(now)])
         return 0
-    if problem == "deleted":
+    if deleted:
         terminal.complain("error", f"{kind} {now['namespace']}/{name} was deleted before it was Ready")
     else:
+        problem = f"timed out after {seconds:g}s: " if timed_out else ""
         terminal.show([[("error: ", "red"), (problem, ""), *tables.headline(now)]], sys.stderr)
     return exits.NO

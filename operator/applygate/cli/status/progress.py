@@ -1,4 +1,4 @@
-"""A standing that changes: a table redrawn in place on a terminal, and a line for each change in a log."""
+"""Shows a summary as it changes: a table redrawn in place on a terminal, or a line for each change."""
 
 import contextlib
 import itertools
@@ -11,15 +11,19 @@ from applygate.cli import terminal
 from applygate.cli.status import tables
 from applygate.cli.terminal import Line, Part
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 
 
 class Display(Protocol):
+    """Somewhere to show the successive summaries of one resource."""
+
     def update(self, standing: Json, last: bool = False) -> None:
-        """The headline of the `last` one is left for the caller to print."""
+        """Show a new summary. The headline of the `last` one is left for the caller to print."""
 
 
 @contextlib.contextmanager
 def display() -> Iterator[Display]:
+    """Yield the Display that suits standard output. On a terminal, the last table stays after exit."""
     if not terminal.is_live(sys.stdout):
         yield _Log()
         return
@@ -32,39 +36,53 @@ def display() -> Iterator[Display]:
 
 
 class _Log:
+    """Prints a timed line for each row that changes, and the headline when that says something new."""
+
     def __init__(self) -> None:
         self._began = time.monotonic()
-        self._rows: dict[object, tuple[str, str]] = {}
-        self._said = ("", "")
+        self._rows: dict[object, tuple[str, str]] = {}  # the states and the message last printed, by row key
+        self._last_headline = ("", "")  # its reason and message
 
     def update(self, standing: Json, last: bool = False) -> None:
         lines: list[Line] = []
-        rows = tables.rows(standing) if standing["reason"] != "NotObserved" else []
+        rows = tables.rows(standing) if standing["reason"] != Reason.NOT_OBSERVED else []
         for row in rows:
             first, *health = row.states.values()
             states = [first, *(each for each in health if first[0] == "Applied" and each[0] != "-")]
-            news = ", ".join(text for text, _ in states), row.message
+            shown = ", ".join(text for text, _ in states), row.message
             # Waiting for its turn is where every object starts.
-            if news != self._rows.get(row.key, ("Pending", "")):
+            if shown != self._rows.get(row.key, ("Pending", "")):
                 lines.append(
-                    [(f"{_name(row)}: ", ""), (news[0], states[-1][1]), (news[1] and f": {news[1]}", "")]
+                    [
+                        (f"{_row_name(row)}: ", ""),
+                        (shown[0], states[-1][1]),
+                        (shown[1] and f": {shown[1]}", ""),
+                    ]
                 )
-            self._rows[row.key] = news
-        said = standing["reason"], standing["message"]
-        implied = tables.explains(rows, standing) or (bool(lines) and said[0] == "Progressing")
-        if not last and said != self._said and (standing["ready"] or standing["stalled"] or not implied):
+            self._rows[row.key] = shown
+        headline = standing["reason"], standing["message"]
+        implied = tables.explains(rows, standing) or (
+            bool(lines) and standing["reason"] == Reason.PROGRESSING
+        )
+        if (
+            not last
+            and headline != self._last_headline
+            and (standing["ready"] or standing["stalled"] or not implied)
+        ):
             lines.append(tables.headline(standing))
-        self._said = said
+        self._last_headline = headline
         clock: Part = (f"{time.monotonic() - self._began:4.0f}s  ", "dim")
         terminal.show([clock, *line] for line in lines)
 
 
-def _name(row: tables.Row) -> str:
+def _row_name(row: tables.Row) -> str:
     namespace = row.names.get("NAMESPACE", "-")
     return row.names["OBJECT"] + ("" if namespace == "-" else f" in {namespace}")
 
 
 class _Screen:
+    """Redraws the table in place, cut to the height of the terminal."""
+
     def __init__(self) -> None:
         from rich.console import Console
         from rich.live import Live

@@ -1,14 +1,19 @@
-"""Where a set or a gate stands, read from the resource alone. This is `status -o json`. Pure."""
+"""The summary of a set or a gate, read from the resource alone. This is `status -o json`. Pure."""
 
 from applygate.cli.exits import Trouble
 from applygate.model import conditions, inventory, names, objects
 from applygate.model.objects import Json, dig
+from applygate.model.reasons import Reason
 from applygate.model.results import Request, present
 
 _CHECK_RANKS = {"Failed": 0, "Pending": 1, "Met": 2}
 
 
 def of(body: Json) -> Json:
+    """Summarise a resource: whether it is Ready or Stalled, why, and each of its objects or checks.
+
+    A status that was written for an older generation or request is neither Ready nor Stalled.
+    """
     status, request, id_ = body.get("status") or {}, Request.of(body), objects.identify(body)
     current = not request.is_new(status)
     stalled = current and conditions.holds(status, "Stalled")
@@ -17,9 +22,9 @@ def of(body: Json) -> Json:
     reason, message = deciding.get("reason", ""), deciding.get("message", "")
     if not current:
         unseen = "the last request" if request.asks_again(status) else f"generation {request.generation}"
-        reason, message = "NotObserved", f"the operator has not seen {unseen} yet"
+        reason, message = Reason.NOT_OBSERVED.value, f"the operator has not seen {unseen} yet"
     elif request.deleting and conditions.holds(status, "Ready"):
-        reason, message = "Deleting", "it is being deleted"
+        reason, message = Reason.DELETING.value, "it is being deleted"
     detail = (
         {"objects": _objects(status)} if id_.kind == names.SET_KIND else {"checks": _checks(body, current)}
     )
@@ -41,7 +46,8 @@ def of(body: Json) -> Json:
     )
 
 
-def stored(status: Json) -> list[tuple[inventory.Entry, inventory.Outcome | None]]:
+def stored(status: Json) -> list[inventory.Decoded]:
+    """Decode the inventory in a set's status. Raises Trouble if a line cannot be read."""
     try:
         return [inventory.decode(line) for line in status.get("inventory") or ()]
     except inventory.Unreadable as error:
@@ -49,7 +55,7 @@ def stored(status: Json) -> list[tuple[inventory.Entry, inventory.Outcome | None
 
 
 def _objects(status: Json) -> list[Json]:
-    """The whole inventory in the shape of `status.objects`, with the detail that is stored there."""
+    """List the whole inventory in the shape of `status.objects`, worst first, with any stored detail."""
     entries = [entry for entry, _ in stored(status)]
     details = {objects.identify_detail(each): each for each in status.get("objects") or ()}
     # Health is stored for the first hundred only. The count tells whether all the others are healthy.
@@ -59,13 +65,15 @@ def _objects(status: Json) -> list[Json]:
     listed = sum(dig(each, "health", "state") == "Current" for each in details.values())
     all_healthy = (dig(status, "summary", "healthy") or 0) - listed >= unlisted
     found = [
-        (details.get(entry.id) or _brief(entry, all_healthy)) | {"wave": inventory.wave_name(entry.order[:2])}
+        (details.get(entry.id) or _detail_from_inventory(entry, all_healthy))
+        | {"wave": inventory.wave_name(entry.order[:2])}
         for entry in sorted(entries, key=lambda each: each.order)
     ]
     return sorted(found, key=_rank)
 
 
-def _brief(entry: inventory.Entry, all_healthy: bool) -> Json:
+def _detail_from_inventory(entry: inventory.Entry, all_healthy: bool) -> Json:
+    """Describe an object that did not fit in `status.objects`."""
     healthy = all_healthy and entry.state == "Applied" and not entry.leaving
     return present(
         {
@@ -81,6 +89,7 @@ def _brief(entry: inventory.Entry, all_healthy: bool) -> Json:
 
 
 def _rank(detail: Json) -> int:
+    """Return a sort key: failed applies, ill health, what is not applied yet, pruning, then the rest."""
     applied, health = detail["apply"]["state"], dig(detail, "health", "state")
     if "prune" in detail:
         return 4
@@ -90,6 +99,7 @@ def _rank(detail: Json) -> int:
 
 
 def _checks(body: Json, current: bool) -> list[Json]:
+    """List a gate's checks with their results, worst first. Unless `current`, all are Pending."""
     # Results are matched to checks by position, which holds only for the generation that they are of.
     results = (dig(body, "status", "checks") if current else None) or []
     found = [

@@ -1,6 +1,5 @@
-"""A standing as a headline and a table. Pure."""
+"""Lays out the summary of a set or a gate as a headline and a table. Pure."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +7,8 @@ from applygate.cli import terminal
 from applygate.cli.terminal import Line, Part, Style
 from applygate.model import conditions
 from applygate.model.objects import Json, dig
+from applygate.model.reasons import Reason
+from applygate.model.text import with_retry_error
 
 _STYLES: dict[str, Style] = {
     **dict.fromkeys(("Applied", "Current", "Met"), "green"),
@@ -18,28 +19,60 @@ _NARROWEST_MESSAGE = 40
 
 
 class Row(NamedTuple):
-    key: object
-    names: dict[str, str]  # by column
-    states: dict[str, Part]
+    """One object of a set, or one check of a gate, as the cells of a table."""
+
+    key: object  # identifies the row from one summary to the next
+    names: dict[str, str]  # the cells that say which it is, by column
+    states: dict[str, Part]  # the coloured cells that say how it is doing, by column
     message: str
 
 
 def headline(standing: Json, brief: bool = False) -> Line:
+    """Say in one line whether the resource is Ready, and why. `brief` leaves the message out."""
     subject = f"{standing['kind']} {standing['namespace']}/{standing['name']} is "
-    reason = "" if standing["reason"] in ("Succeeded", "Open") else f" ({standing['reason']})"
+    reason = "" if standing["reason"] in (Reason.SUCCEEDED, Reason.OPEN) else f" ({standing['reason']})"
     state: Part = ("Stalled", "red") if standing["stalled"] else ("not Ready", "yellow")
     message = "" if brief else f": {terminal.one_line(standing['message'])}"
     return [(subject, ""), ("Ready", "green") if standing["ready"] else state, (reason + message, "")]
 
 
 def explains(found: list[Row], standing: Json) -> bool:
-    """Whether the headline's message would only repeat a row's."""
-    message = terminal.one_line(standing["message"])
-    repeated = any(row.message and message.endswith(row.message) for row in found)
-    return repeated and standing["reason"] != "TimedOut"
+    """Whether the headline's message would only repeat what these rows say."""
+    if not found:
+        return False
+    return _checks_explain(standing) if "checks" in standing else _objects_explain(standing)
+
+
+def _checks_explain(standing: Json) -> bool:
+    """Whether a gate's message is that of one check: its only one, or the only one that is unmet."""
+    if standing["reason"] == Reason.OPEN:
+        return len(standing["checks"]) == 1
+    unmet = [each.get("reason") for each in standing["checks"] if each["state"] != "Met"]
+    return unmet == [standing["reason"]]
+
+
+def _objects_explain(standing: Json) -> bool:
+    """Whether a set's reason is one whose message is made from those of its objects, and they have some."""
+    details = standing["objects"]
+    if standing["reason"] == Reason.APPLY_FAILED:
+        # Ready says more than Applied when something else is in the way too, and no row shows that.
+        if standing["message"] != conditions.find(standing, "Applied").get("message"):
+            return False
+        causes = [each for each in details if each["apply"]["state"] == "Failed"]
+    elif standing["reason"] in (Reason.UNHEALTHY, Reason.PROGRESSING, Reason.DELETING):
+        unfinished = [each for each in details if "prune" not in each and not _is_done(each)]
+        causes = unfinished or [each for each in details if "prune" in each]
+    else:
+        return False
+    return any(map(_object_message, causes))
+
+
+def _is_done(detail: Json) -> bool:
+    return bool(detail["apply"]["state"] == "Applied" and dig(detail, "health", "state") == "Current")
 
 
 def page(standing: Json, width: int | None) -> Iterator[Line]:
+    """Yield all that `status` prints: the headline, any drift and revision, and the table."""
     found = rows(standing)
     yield headline(standing, brief=explains(found, standing))
     if drift := conditions.find(standing, "Drifted"):
@@ -53,20 +86,22 @@ def page(standing: Json, width: int | None) -> Iterator[Line]:
 
 
 def rows(standing: Json) -> list[Row]:
+    """Make a row for each check or object. Namespaces and waves get a column only where they differ."""
     if "checks" in standing:
-        spread = any("namespace" in each["target"] for each in standing["checks"])
-        return [_check(each, spread) for each in standing["checks"]]
+        with_namespace = any("namespace" in each["target"] for each in standing["checks"])
+        return [_check_row(each, with_namespace) for each in standing["checks"]]
     details = standing["objects"]
-    spread = any(each.get("namespace") not in (None, standing["namespace"]) for each in details)
-    waves = len({each["wave"] for each in details}) > 1
-    return [_object(each, spread, waves) for each in details]
+    with_namespace = any(each.get("namespace") not in (None, standing["namespace"]) for each in details)
+    with_wave = len({each["wave"] for each in details}) > 1
+    return [_object_row(each, with_namespace, with_wave) for each in details]
 
 
 def table(found: list[Row], width: int | None) -> Iterator[Line]:
+    """Yield the rows in aligned columns, with messages wrapped to `width`, or whole if that is None."""
     if not found:
         return
     titles: list[Part] = [(title, "bold") for title in (*found[0].names, *found[0].states)]
-    cells = [[*_plain(row), *row.states.values()] for row in found]
+    cells = [[*_name_cells(row), *row.states.values()] for row in found]
     sizes = [max(len(line[at][0]) for line in (titles, *cells)) + 2 for at in range(len(titles))]
     room = None if width is None else width - sum(sizes)
     longest = max(len(row.message) for row in found)
@@ -86,37 +121,45 @@ def table(found: list[Row], width: int | None) -> Iterator[Line]:
             yield from terminal.lines(terminal.wrap(row.message, width and width - 4), indent=4)
 
 
-def _plain(row: Row) -> list[Part]:
+def _name_cells(row: Row) -> list[Part]:
     return [(terminal.clean(text), "") for text in row.names.values()]
 
 
-def _state(state: str, reason: str | None = None) -> Part:
+def _state_cell(state: str, reason: str | None = None) -> Part:
     return f"{state} ({reason})" if reason else state, _STYLES.get(state, "yellow")
 
 
-def _object(detail: Json, spread: bool, waves: bool) -> Row:
-    names = {"NAMESPACE": detail.get("namespace", "-")} if spread else {}
+def _object_row(detail: Json, with_namespace: bool, with_wave: bool) -> Row:
+    names = {"NAMESPACE": detail.get("namespace", "-")} if with_namespace else {}
     names["OBJECT"] = f"{detail['kind']}/{detail['name']}"
-    names |= {"WAVE": detail["wave"]} if waves else {}
+    names |= {"WAVE": detail["wave"]} if with_wave else {}
     apply = detail["apply"]
     reason = apply.get("reason") if apply["state"] == "Failed" else None
     states = {
-        "APPLY": _state("Pruning" if "prune" in detail else apply["state"], reason),
-        "HEALTH": _state(dig(detail, "health", "state") or "-"),
+        "APPLY": _state_cell("Pruning" if "prune" in detail else apply["state"], reason),
+        "HEALTH": _state_cell(dig(detail, "health", "state") or "-"),
     }
-    # Until it is applied, its health is that of the last release's object, and explains nothing of this one.
-    ailment = dig(detail, "health", "message") if apply["state"] == "Applied" else None
-    message = detail.get("prune") or apply.get("message") or ailment or ""
     key = tuple(detail.get(field) for field in ("apiVersion", "kind", "namespace", "name"))
-    return Row(key, names, states, terminal.one_line(message))
+    return Row(key, names, states, terminal.one_line(_object_message(detail)))
 
 
-def _check(check: Json, spread: bool) -> Row:
+def _object_message(detail: Json) -> str:
+    """Choose what to say of an object: what its pruning waits for, what its apply said, or its health."""
+    apply = detail["apply"]
+    applied = apply.get("message")
+    if retry_error := apply.get("retryError"):
+        applied = with_retry_error(applied or apply.get("reason", ""), retry_error)
+    # Until it is applied, its health is that of the last release's object, and explains nothing of this one.
+    health = dig(detail, "health", "message") if apply["state"] == "Applied" else None
+    return detail.get("prune") or applied or health or ""
+
+
+def _check_row(check: Json, with_namespace: bool) -> Row:
     target = check["target"]
-    names = {"NAMESPACE": target.get("namespace", "-")} if spread else {}
+    names = {"NAMESPACE": target.get("namespace", "-")} if with_namespace else {}
     names |= {"OBJECT": f"{target['kind']}/{target.get('name', '*')}", "FOR": terminal.one_line(check["for"])}
-    state = _state(check["state"], check.get("reason") if check["state"] != "Met" else None)
-    message = check.get("message", "")
-    if "name" in target:  # the row names it already
-        message = re.sub(rf"^{target['kind']} (\S+/)?{re.escape(target['name'])}: (met: )?", "", message)
+    state = _state_cell(check["state"], check.get("reason") if check["state"] != "Met" else None)
+    # The other cells say all there is of a met check on one object. Only health can come with a caveat.
+    obvious = check["state"] == "Met" and "name" in target and check["for"].strip().lower() != "healthy"
+    message = "" if obvious else check.get("message", "")
     return Row(check["index"], names, {"STATE": state}, terminal.one_line(message))
