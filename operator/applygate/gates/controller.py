@@ -85,10 +85,8 @@ class Gate:
         if request != self._probes_for:
             self.close()
             resumed = not request.is_new(last)
-            self._probes, self._probes_for = (
-                [self._new_probe(spec, check, resumed) for check in spec.checks],
-                request,
-            )
+            self._probes = [self._new_probe(spec, check, resumed) for check in spec.checks]
+            self._probes_for = request
 
         new, again_at = await self._build_status(spec, request, now)
         if new["phase"] != last.get("phase") and (unread := [p for p in self._probes if p.read_at != now]):

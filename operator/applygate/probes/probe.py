@@ -89,6 +89,7 @@ class Probe:
         return self.members.broke
 
     def reset_unmet(self) -> None:
+        """Set `was_unmet` back to False, once the owner has acted on it."""
         self.members.broke = False
 
     def touch(self) -> None:

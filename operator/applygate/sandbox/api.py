@@ -59,6 +59,7 @@ class Watch(Iterator[Json]):
         return event
 
     def close(self) -> None:
+        """End the watch, even while another thread waits for an event."""
         # Below TLS: SSLSocket.shutdown would drop the TLS state under the thread that is reading.
         with contextlib.suppress(OSError):
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
