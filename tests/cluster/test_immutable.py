@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from applygate.actions import diagnose
 from applygate.sandbox import api
-from applygate.sets import diagnose
 from tests.support import admission
 from tests.support import manifests as m
 from tests.support.faulty import kill_at, revive

@@ -2,16 +2,20 @@
 
 import base64
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from applygate.cli import setfiles, terminal
 from applygate.cli.exits import Trouble
 from applygate.kube.catalog import Catalog
 from applygate.model import manifestset, names
+from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
+from applygate.model.reasons import Reason
+from applygate.model.results import Obstacle
+from applygate.plan import builder as planning
+from applygate.plan import rendering, sources, steps
 from applygate.render.errors import RenderError
-from applygate.sets import history, planning, rendering, sources, steps
 from applygate.workers import pool
 
 Fetch = Callable[[str, manifestset.Source], Awaitable[Json | None]]
@@ -19,24 +23,31 @@ Fetch = Callable[[str, manifestset.Source], Awaitable[Json | None]]
 
 @dataclass(frozen=True)
 class Built:
+    """A set's objects as `render` prints them, and as the operator would plan them."""
+
     rendered: rendering.Rendered
     plan: steps.Plan
 
     def warn(self) -> None:
-        for warning in (*self.rendered.warnings, *self.plan.warnings):
+        """Print the warnings that the set would post as Events."""
+        for warning in dict.fromkeys((*self.rendered.warnings, *self.plan.warnings)):
             terminal.complain("warning", warning)
 
 
 @dataclass(frozen=True)
 class Builder:
+    """Builds the sets of some files, whose sources may be among those files."""
+
     contents: setfiles.Contents
     catalog: Catalog
     fetch: Fetch  # for a source that the file does not have
     workers: pool.Pool
 
-    async def build(self, written: setfiles.Written, releases: list[Json]) -> Built:
-        """`releases` is the live set's history, which decides whether its Jobs run again."""
-        spec, namespace = written.spec, written.key.namespace
+    async def build(
+        self, written: setfiles.Written, releases: list[Json], entries: Iterable[Entry] = ()
+    ) -> Built:
+        """Plan one set, or raise Trouble. `releases` and `entries` are those of the live set."""
+        namespace, rendered = written.key.namespace, list[rendering.Rendered]()
 
         async def lookup(reference: manifestset.Source) -> Json | None:
             id_ = ObjectId("", reference.kind, namespace, reference.name)
@@ -47,19 +58,25 @@ class Builder:
             raise RenderError(f"its source {id_} is neither in the file nor in the cluster")
 
         try:
-            fetched = await sources.collect(spec.manifests_from, lookup)
-            rendered = await rendering.render(self.catalog, self.workers, spec, namespace, fetched)
-            release = history.release(history.begin(releases, spec.revision, rendered.digest, 0))
-            stamp = planning.Stamp(written.key, release, written.notes.get(names.REQUESTED_AT))
-            return Built(rendered, planning.make(rendered.manifests, spec, stamp, rendered.plurals))
-        except sources.NotReady as error:
-            raise Trouble(f"ManifestSet {written.key} would be SourceNotReady: {error}") from None
-        except RenderError as error:
-            raise Trouble(f"ManifestSet {written.key}: {error}") from None
+            fetched = await sources.collect(written.spec.manifests_from, lookup)
+        except (sources.NotReady, RenderError) as error:
+            raise _trouble(written, planning.obstacle_for(error)) from None
+        requested_at, listed = written.notes.get(names.REQUESTED_AT), {entry.id: entry for entry in entries}
+        inputs = planning.Inputs(written.key, written.spec, fetched, requested_at, releases, listed)
+        built = await planning.build(inputs, self.catalog, self.workers, rendered.append)
+        if isinstance(built.plan, Obstacle):
+            raise _trouble(written, built.plan)
+        return Built(rendered[0], built.plan)
+
+
+def _trouble(written: setfiles.Written, obstacle: Obstacle) -> Trouble:
+    verdict = "" if obstacle.reason == Reason.RENDER_FAILED else f" would be {obstacle.reason}"
+    return Trouble(f"ManifestSet {written.key}{verdict}: {obstacle.message}")
 
 
 @contextlib.asynccontextmanager
 async def builder(contents: setfiles.Contents, catalog: Catalog, fetch: Fetch) -> AsyncIterator[Builder]:
+    """A builder, with a worker that ends when the block does."""
     workers = pool.Pool(1, rendering.MEMORY)
     try:
         yield Builder(contents, catalog, fetch, workers)
@@ -68,7 +85,7 @@ async def builder(contents: setfiles.Contents, catalog: Catalog, fetch: Fetch) -
 
 
 def _well_formed(id_: ObjectId, body: Json) -> Json:
-    """No server has checked a source that comes from a file."""
+    """The source, unless the server would refuse it: none has checked one that comes from a file."""
     encoded = "data" if id_.kind == "Secret" else "binaryData"
     for field in ("data", "binaryData", "stringData"):
         values = body.get(field) or {}

@@ -24,16 +24,19 @@ class Written:
 
     key: names.Key
     spec: manifestset.Spec
-    notes: dict[str, str]
+    notes: dict[str, str]  # its annotations
 
 
 @dataclass(frozen=True)
 class Contents:
+    """The sets of some files, and all the other objects in them."""
+
     sets: list[Written]
     beside: dict[ObjectId, Json]
 
 
 def read(filenames: Sequence[str]) -> list[Manifest]:
+    """The objects of these files, of which at least one must be a set. `-` is standard input."""
     sources = [
         Source("standard input", sys.stdin.buffer.read())
         if name == "-"
@@ -50,7 +53,7 @@ def read(filenames: Sequence[str]) -> list[Manifest]:
 
 
 def sort(manifests: Sequence[Manifest], asked: str | None, default: str) -> Contents:
-    """`asked` is the namespace of `-n`, and `default` the context's."""
+    """Tell the sets from the rest. `asked` is the namespace of `-n`, and `default` the context's."""
     contents = Contents([], {})
     for manifest in placing.place(manifests, asked or default, targets.presumed_namespaced):
         id_ = objects.identify(manifest.body)
@@ -66,7 +69,7 @@ def sort(manifests: Sequence[Manifest], asked: str | None, default: str) -> Cont
 
 
 def _spec(manifest: Manifest) -> manifestset.Spec:
-    """As strict as the API server: a misspelt field must not render as if it were absent."""
+    """A set's spec, read as strictly as the server does: a misspelt field must not count as absent."""
     if manifest.body["apiVersion"] != names.API_VERSION:
         raise RenderError(f"{manifest.origin}: a ManifestSet's apiVersion is {names.API_VERSION}")
     raw = orjson.dumps(_without_nulls(manifest.body.get("spec")))
@@ -84,7 +87,7 @@ def _spec(manifest: Manifest) -> manifestset.Spec:
 
 
 def _without_nulls(value: Any) -> Any:
-    """The server drops a null from the fields that the CRD describes, but not from inline manifests."""
+    """Drop nulls as the server does: from the fields that the CRD describes, not from inline manifests."""
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
     if not isinstance(value, dict):

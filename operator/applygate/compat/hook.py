@@ -48,7 +48,8 @@ class _Loader:
             vars(module).update({name: _find(place) for name, place in moved.items() if name != "*"})
             return
         self._real.exec_module(module)
-        for path, new_names in table.RENAMED.get(self._name, {}).items():
+        # Methods come before their class, whose old names for them must take the old arguments too.
+        for path, new_names in sorted(table.RENAMED.get(self._name, {}).items(), reverse=True):
             *owners, last = path.split(".")
             renaming.add_old_names(functools.reduce(getattr, owners, module), last, new_names)
         if moved:  # on demand: today's code must not pay for importing what it never uses

@@ -53,8 +53,12 @@ class Stream:
         self._client, self._scope, self._seconds = client, scope, seconds
         self._on_list, self._on_event, self._on_error = on_list, on_event, on_error
         self._page_size = page_size
-        self.position = ""  # the resourceVersion to resume from; set it to "" to list at the next reconnect
+        self.position = ""  # the resourceVersion to resume from; empty until there has been a list
         self._task = asyncio.create_task(self._run(), name=f"watch {scope.resource.full_name}")
+
+    def list_again(self) -> None:
+        """Begin the next connection with a list, instead of resuming."""
+        self.position = ""
 
     def close(self) -> None:
         self._task.cancel()

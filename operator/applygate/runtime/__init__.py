@@ -1,1 +1,1 @@
-"""The process: kopf wiring, work queue, status writer, metrics, probes."""
+"""The process: watching our two kinds, work queue, status writer, metrics, probes."""

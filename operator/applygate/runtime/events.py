@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from applygate.kube import client as http
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.model import conditions, names, text, times
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 from applygate.model.results import Event
 
 log = logging.getLogger(__name__)
@@ -17,31 +19,47 @@ _BACKLOG = 10_000
 _MESSAGE_BYTES = 1024
 
 
-def outcome(status: Json) -> tuple[object, ...]:
-    """What an Event is owed for, when it changes."""
+class Outcome(NamedTuple):
+    """The parts of a status whose change is worth an Event."""
+
+    reason: str | None
+    stalled: bool
+    failure: int | None  # a hash of the failed apply's message
+    release: int | None
+    revision: str | None
+
+
+def outcome(status: Json) -> Outcome:
+    """What a status amounts to, for telling whether the next one is news."""
     ready, applied = conditions.find(status, "Ready"), conditions.find(status, "Applied")
     failure = hash(applied["message"]) if applied.get("status") == "False" else None
     release = (status.get("history") or [{}])[0].get("number")
-    return ready.get("reason"), conditions.holds(status, "Stalled"), failure, release, status.get("revision")
+    stalled = conditions.holds(status, "Stalled")
+    return Outcome(ready.get("reason"), stalled, failure, release, status.get("revision"))
 
 
-def announce(status: Json, before: tuple[object, ...], was_drifted: bool) -> Iterator[Event]:
+def announce(status: Json, before: Outcome, was_drifted: bool) -> Iterator[Event]:
+    """The Events for a new status. `before` is the `outcome` of the last one."""
     ready = conditions.find(status, "Ready")
-    stalled, failed = conditions.holds(status, "Stalled"), ready.get("reason") == "ApplyFailed"
-    closed = before[0] == "Open" and ready.get("reason") != "Open"
-    quiet = ready.get("reason") == "Progressing" or (status.get("phase") == "Pending" and not closed)
+    stalled, failed = conditions.holds(status, "Stalled"), ready.get("reason") == Reason.APPLY_FAILED
+    reason_before, *_ = before
+    closed = reason_before == Reason.OPEN and ready.get("reason") != Reason.OPEN
+    quiet = ready.get("reason") == Reason.PROGRESSING or (status.get("phase") == "Pending" and not closed)
     if outcome(status) != before and not quiet:
         yield Event(ready["reason"], ready["message"], warning=stalled or failed or closed)
     if conditions.holds(status, "Drifted") and not was_drifted:
-        yield Event("Drifted", conditions.find(status, "Drifted")["message"])
+        yield Event(Reason.DRIFTED, conditions.find(status, "Drifted")["message"])
 
 
 class Poster:
+    """Sends Events one at a time, from a backlog that drops what does not fit."""
+
     def __init__(self, client: http.Client) -> None:
         self._client = client
         self._backlog: asyncio.Queue[Json] = asyncio.Queue(_BACKLOG)
 
     def post(self, kind: str, key: names.Key, uid: str, event: Event) -> None:
+        """Log an Event about a resource, and queue it."""
         message, now = text.shorten(event.message, _MESSAGE_BYTES), times.stamp(time.time())
         level = logging.WARNING if event.warning else logging.INFO
         log.log(level, "%s %s: %s: %s", kind, key, event.reason, message)
@@ -71,6 +89,7 @@ class Poster:
         )
 
     async def run(self) -> None:
+        """Send what is queued, until cancelled."""
         while True:
             body = await self._backlog.get()
             try:

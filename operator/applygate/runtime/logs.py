@@ -30,6 +30,7 @@ class _Text(logging.Formatter):
 
 
 def configure(format_: str, level: str) -> None:
+    """Send our log to standard error as `text` or `json`. Libraries log only their warnings."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if format_ == "json" else _Text())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

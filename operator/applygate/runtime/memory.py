@@ -8,6 +8,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def tune() -> None:
+    """Apply them. Call it once, when everything is imported."""
     # What is loaded by now lives for good, and bursts of short-lived JSON make few cycles.
     gc.freeze()
     gc.set_threshold(5_000, 5, 5)

@@ -16,15 +16,18 @@ _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
 class Sample(NamedTuple):
+    """What the metrics say of one resource."""
+
     ready: bool
-    stalled: str | None
+    stalled: str | None  # the reason
     suspended: bool
-    failed: tuple[tuple[str, int], ...]
+    failed: tuple[tuple[str, int], ...]  # how many objects, for each reason
     drifted: int
     pending_since: float | None
 
 
 def sample(status: Json, suspended: bool) -> Sample:
+    """Reduce a status to what a scrape needs."""
     ready = conditions.find(status, "Ready")
     lines = (line for line in status.get("inventory") or () if " Failed:" in line)
     failed = collections.Counter(inventory.decode(line)[0].reason for line in lines if line.startswith("1 "))
@@ -42,6 +45,8 @@ def sample(status: Json, suspended: bool) -> Sample:
 
 
 class Metrics(Collector):
+    """All of the operator's metrics, in a registry of their own."""
+
     def __init__(self, requests: Mapping[tuple[str, int], int]) -> None:
         self.registry = registry = prometheus_client.CollectorRegistry()
         self.samples: dict[tuple[str, names.Key], Sample] = {}
@@ -78,6 +83,14 @@ class Metrics(Collector):
         )
         prometheus_client.ProcessCollector(registry=registry)
         registry.register(self)
+
+    def report(self, kind: str, key: names.Key, status: Json, suspended: bool) -> None:
+        """Have a resource's series follow this status."""
+        self.samples[kind, key] = sample(status, suspended)
+
+    def forget(self, kind: str, key: names.Key) -> None:
+        """Remove a resource's series."""
+        del self.samples[kind, key]
 
     def collect(self) -> Iterable[Metric]:
         requests = CounterMetricFamily(

@@ -17,15 +17,15 @@ from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.kube.lease import Lease
 from applygate.model import names
+from applygate.observe.cache import Cache
+from applygate.plan import rendering
 from applygate.probes import tools as probe_tools
 from applygate.runtime import events, memory, metrics, serving
-from applygate.runtime.kopf_adapter.watching import Wiring
+from applygate.runtime.kopf_adapter.watching import KopfWatcher
 from applygate.runtime.reconciler import Reconciler
-from applygate.sets import rendering
-from applygate.sets.controller import Set
-from applygate.sets.fleet import Fleet
-from applygate.sets.owned import Owned
-from applygate.sets.peers import Peers
+from applygate.sets.claims import SetClaims
+from applygate.sets.controller import SetController
+from applygate.sets.shared import Shared
 from applygate.workers.pool import Pool
 from applygate.workers.slots import Slots
 
@@ -35,9 +35,11 @@ _REQUESTS_AT_ONCE = 48
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of `applygate run`."""
+
     kubeconfig: str | None = None
     context: str | None = None
-    address: tuple[str, int] | None = None
+    address: tuple[str, int] | None = None  # where to serve metrics and probes
     leader_elect: bool = False
     lease_namespace: str | None = None
     namespaces: tuple[str, ...] = ()
@@ -46,7 +48,7 @@ class Options:
 
 
 async def run(options: Options) -> int:
-    """The exit code: 0 after a signal, 1 when the operator can no longer work."""
+    """Run the operator, and give its exit code: 0 after a signal, 1 when the operator can no longer work."""
     connection = clusters.connect(
         options.kubeconfig, options.context, options.namespaces, options.watch_seconds
     )
@@ -55,13 +57,15 @@ async def run(options: Options) -> int:
 
 
 class _Process:
+    """One run of the operator, from its first request to its last."""
+
     def __init__(self, options: Options, cluster: clusters.Cluster) -> None:
         self._options, self._cluster = options, cluster
         self._meters = metrics.Metrics(cluster.client.requests)
         self._leader = self._meters.leader.labels(options.shard or "")
         self._stop = asyncio.Event()
         self._lease: Lease | None = None
-        self._wiring: Wiring | None = None
+        self._watcher: KopfWatcher | None = None
         self._standing_by = False
         self._waiting_for = "starting"
 
@@ -92,7 +96,7 @@ class _Process:
             return 1
 
     async def _await_definitions(self) -> None:
-        """kopf looks for our kinds only once."""
+        """Wait until our CRDs are served. kopf looks for them only once."""
         while True:
             try:
                 if (
@@ -108,6 +112,7 @@ class _Process:
             await asyncio.sleep(1)
 
     async def _elect(self) -> Lease:
+        """Wait for the Lease, or for a signal. From here on, the client writes only while it is held."""
         client, shard = self._cluster.client, self._options.shard
         namespace = self._options.lease_namespace or (await client.credentials.current()).namespace
         name = f"applygate-{shard}" if shard else "applygate"
@@ -120,6 +125,7 @@ class _Process:
         return lease
 
     async def _start(self, stack: contextlib.AsyncExitStack) -> list[Awaitable[None]]:
+        """Build the parts and begin to watch. Gives the work whose end would end the operator."""
         cluster, meters, shard = self._cluster, self._meters, self._options.shard
         mine, elsewhere = (
             (f"{names.SHARD}={shard}", f"{names.SHARD}!={shard}")
@@ -127,36 +133,36 @@ class _Process:
             else (f"!{names.SHARD}", names.SHARD)
         )
         tools = probe_tools.Tools(cluster, Pool(2, probe_tools.CEL_MEMORY))
-        renders, owned = Pool(2, rendering.MEMORY), Owned(cluster)
+        renders, cache = Pool(2, rendering.MEMORY), Cache(cluster)
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
-        fleet = Fleet(
-            tools,
-            owned,
-            Peers(cluster, elsewhere),
-            renders,
-            Slots(_REQUESTS_AT_ONCE),
-            meters.apply_seconds.observe,
+        shared = Shared(
+            tools=tools,
+            cache=cache,
+            claims=SetClaims(cluster, elsewhere),
+            renders=renders,
+            slots=Slots(_REQUESTS_AT_ONCE),
+            on_apply=meters.apply_seconds.observe,
         )
         poster = events.Poster(cluster.client)
         reconcilers = [
-            Reconciler(cluster, resources.SETS, functools.partial(Set, fleet), poster, meters),
+            Reconciler(cluster, resources.SETS, functools.partial(SetController, shared), poster, meters),
             Reconciler(cluster, resources.GATES, functools.partial(Gate, tools), poster, meters),
         ]
         for reconciler in reconcilers:
             stack.push_async_callback(reconciler.close)
-        meters.watches.set_function(lambda: len(cluster.watches) + len(owned.feeds))
+        meters.watches.set_function(lambda: len(cluster.watches) + len(cache.kinds))
         cluster.catalog.follow(cluster.watches)
         memory.tune()
-        self._wiring = Wiring(cluster, reconcilers, mine)
-        watching = await self._wiring.start()
+        self._watcher = KopfWatcher(cluster, reconcilers, mine)
+        watching = await self._watcher.start()
         self._catch_signals()  # kopf has taken them over
         self._leader.set(1)
         log.info("working on %s", ", ".join(cluster.namespaces) or "all namespaces")
         return [watching, poster.run()]
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:
-        """Until a signal comes or any of the work ends. The rest is cancelled."""
+        """Wait until a signal comes or any of the work ends. The rest is cancelled."""
         tasks = [asyncio.ensure_future(each) for each in (*work, self._stop.wait())]
         done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in pending:
@@ -170,18 +176,19 @@ class _Process:
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
     def _live(self) -> str | None:
+        """Why /healthz fails, if it does."""
         # A healthy watch is opened again every `watch_seconds`, and a silent one 5 s later.
         limit = 2 * self._options.watch_seconds + 10
-        if self._wiring and self._wiring.silence > limit:
+        if self._watcher and self._watcher.silence > limit:
             return f"no watch of our own kinds could be opened for {limit} s"
         if self._standing_by and self._lease and time.monotonic() - self._lease.last_contact > limit:
             return f"the Lease could not be read for {limit} s"
         return None
 
     def _ready(self) -> str | None:
-        """A standby is ready too, or a rolling update would wait for it for ever."""
+        """Why /readyz fails, if it does. A standby is ready, or a rolling update would wait for ever."""
         if self._standing_by and self._lease:
             return None if self._lease.was_read else "the Lease has not been read"
-        if self._wiring and self._wiring.is_watching:
+        if self._watcher and self._watcher.is_watching:
             return None
-        return "listing sets and gates" if self._wiring else self._waiting_for
+        return "listing sets and gates" if self._watcher else self._waiting_for

@@ -18,6 +18,8 @@ _LONGEST_REST = 0.5
 
 
 class Queue(Generic[K]):
+    """Calls `run` for each key that is added, for at most `at_once` keys at a time."""
+
     def __init__(self, run: Callable[[K], Awaitable[float | None]], at_once: int) -> None:
         """`run` returns in how many seconds to run the key again, if at all."""
         self._run, self._slots = run, Slots(at_once)
@@ -31,12 +33,14 @@ class Queue(Generic[K]):
         return len(self._due)
 
     def add(self, key: K) -> None:
+        """Have the key run soon, once however often it is added until then."""
         if not self._closed:
             self._due.add(key)
             if key not in self._tasks:
                 self._tasks[key] = asyncio.create_task(self._serve(key))
 
     async def close(self) -> None:
+        """Cancel all runs and timers, and take no more keys."""
         self._closed = True
         tasks = list(self._tasks.values())
         for each in (*tasks, *self._timers.values()):
@@ -62,6 +66,7 @@ class Queue(Generic[K]):
             del self._tasks[key]
 
     async def _attempt(self, key: K) -> float | None:
+        """Run the key once, and give the seconds until its next run."""
         try:
             delay = await self._run(key)
         except Exception:

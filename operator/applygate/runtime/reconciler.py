@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import conditions, names, objects
+from applygate.model import conditions, names, objects, times
 from applygate.model.objects import Json
 from applygate.model.results import Controller, Request, Result
 from applygate.runtime import events, metrics, writer
@@ -22,15 +22,19 @@ _EVENTS_A_PASS = 20
 
 @dataclass(slots=True)
 class _Record:
+    """One resource: its controller, its writer, and what was last known of it."""
+
     controller: Controller
     writer: writer.Writer
     request: Request
     suspended: bool
-    outcome: tuple[object, ...]
+    outcome: events.Outcome
     drifted: bool
 
 
 class Reconciler:
+    """Keeps a controller for each resource of one kind, and runs its passes one at a time."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -38,27 +42,34 @@ class Reconciler:
         create: Callable[[Json, Callable[[], None]], Controller],
         poster: events.Poster,
         meters: metrics.Metrics,
+        clock: times.Clock = time.time,
     ) -> None:
-        self._cluster, self.resource, self._create, self._poster, self._meters = (
-            cluster,
-            resource,
-            create,
-            poster,
-            meters,
-        )
+        """`create` makes a resource's controller, from its body and a function that asks for a pass."""
+        self._cluster, self.resource, self._create = cluster, resource, create
+        self._poster, self._meters, self._clock = poster, meters, clock
         self._records: dict[names.Key, _Record] = {}
-        self._running: dict[names.Key, _Record] = {}
+        self._running: dict[names.Key, _Record] = {}  # those that are in a pass
+        # Events of an earlier resource that came after its successor's, in case etcd has been restored.
+        self._earlier: dict[names.Key, Json] = {}
         self._queue = Queue(self._run, _AT_ONCE)
         meters.queue_depth.labels(resource.kind).set_function(self._queue.__len__)
 
-    def hear(self, type_: str | None, body: Json) -> None:
-        key, request = names.Key(*objects.identify(body)[2:]), Request.of(body)
+    def on_event(self, type_: str | None, body: Json) -> None:
+        """Take in a watch event. Those of one UID come in order, but those of one name need not."""
+        key, request, uid = names.Key(*objects.identify(body)[2:]), Request.of(body), body["metadata"]["uid"]
         record = self._records.get(key)
-        if record and (type_ == "DELETED" or record.writer.uid != body["metadata"]["uid"]):
+        if type_ == "DELETED":
+            if objects.dig(self._earlier.get(key), "metadata", "uid") == uid:
+                del self._earlier[key]
+            if record and record.writer.uid == uid:
+                self._drop(key)
+            return
+        if record and record.writer.uid != uid:
+            if objects.resource_version(body) < record.writer.version:
+                self._earlier[key] = body
+                return
             self._drop(key)
             record = None
-        if type_ == "DELETED":
-            return
         suspended = request.suspension is not None or bool(body["spec"].get("suspend"))
         if record is None:
             status = body.get("status") or {}
@@ -71,10 +82,10 @@ class Reconciler:
                 conditions.holds(status, "Drifted"),
             )
             # From the stored status, so that an alert does not resolve over a restart.
-            self._meters.samples[self.resource.kind, key] = metrics.sample(status, suspended)
+            self._meters.report(self.resource.kind, key, status, suspended)
             self._queue.add(key)
             return
-        overwritten = record.writer.hear(body)
+        overwritten = record.writer.on_event(body)
         if request != record.request:
             record.request, record.suspended = request, suspended
             record.controller.update(body)
@@ -93,20 +104,25 @@ class Reconciler:
             for key, record in known.items():
                 if record.writer.uid not in alive and self._records.get(key) is record:
                     self._drop(key)
+                earlier = self._earlier.pop(key, None)
+                if earlier and earlier["metadata"]["uid"] in alive and key not in self._records:
+                    self.on_event(None, earlier)
 
     async def close(self) -> None:
+        """End all passes, and close every controller."""
         await self._queue.close()
         for key in list(self._records):
             self._drop(key)
 
     def _drop(self, key: names.Key) -> None:
         record = self._records.pop(key)
-        del self._meters.samples[self.resource.kind, key]
+        self._meters.forget(self.resource.kind, key)
         if self._running.get(key) is not record:  # otherwise its pass closes it, at its end
             record.controller.close()
         self._queue.add(key)  # which ends its timer
 
     async def _run(self, key: names.Key) -> float | None:
+        """One pass over a resource. Gives the seconds until the next one."""
         record, kind = self._records.get(key), self.resource.kind
         if record is None:
             return None
@@ -117,7 +133,7 @@ class Reconciler:
             result = await record.controller.reconcile()
             if self._records.get(key) is record:
                 await self._carry_out(key, record, result)
-            return None if result.again_at is None else result.again_at - time.time()
+            return None if result.again_at is None else result.again_at - self._clock()
         except writer.Gone:
             if self._records.get(key) is record:
                 self._drop(key)
@@ -133,6 +149,7 @@ class Reconciler:
             self._meters.reconcile_seconds.labels(kind).observe(time.monotonic() - began)
 
     async def _carry_out(self, key: names.Key, record: _Record, result: Result) -> None:
+        """Post a pass's Events, store its status, and only then let its work begin."""
         kind, status = self.resource.kind, result.status
         for event in list(dict.fromkeys(result.events))[:_EVENTS_A_PASS]:
             self._poster.post(kind, key, record.writer.uid, event)
@@ -145,7 +162,7 @@ class Reconciler:
             return
         if result.after_store:
             result.after_store()
-        self._meters.samples[kind, key] = metrics.sample(status, record.suspended)
+        self._meters.report(kind, key, status, record.suspended)
         if changed:
             for event in events.announce(status, record.outcome, record.drifted):
                 self._poster.post(kind, key, record.writer.uid, event)

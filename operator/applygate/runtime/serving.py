@@ -13,6 +13,8 @@ Check = Callable[[], str | None]
 async def serve(
     host: str, port: int, registry: prometheus_client.CollectorRegistry, live: Check, ready: Check
 ) -> web.AppRunner:
+    """Start the server. The caller stops it through the runner."""
+
     async def metrics(_: web.Request) -> web.Response:
         # Thousands of series take a while to print, and a gate may be about to open.
         body = await asyncio.to_thread(prometheus_client.generate_latest, registry)

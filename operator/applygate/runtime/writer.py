@@ -23,6 +23,8 @@ def _digest(status: Json | None) -> int:
 
 
 class Writer:
+    """Writes one resource, and remembers what is stored, so that an unchanged status costs no request."""
+
     __slots__ = ("_account", "_finalizers", "_key", "_resource", "_shard", "_stored", "_version", "uid")
 
     def __init__(self, account: Account, resource: Resource, body: Json) -> None:
@@ -30,11 +32,17 @@ class Writer:
         self._key = names.Key(*objects.identify(body)[2:])
         self.uid: str = body["metadata"]["uid"]
         self._shard = objects.labels(body).get(names.SHARD)
-        self._version, self._stored = 0, 0
+        self._version = 0
+        self._stored = 0  # a hash of the status that the server has
         self._finalizers: list[str] = []
-        self.hear(body)
+        self.on_event(body)
 
-    def hear(self, body: Json) -> bool:
+    @property
+    def version(self) -> int:
+        """The latest resourceVersion that is known."""
+        return self._version
+
+    def on_event(self, body: Json) -> bool:
         """Take note of a watch event. Says whether someone else has changed what we write."""
         if objects.resource_version(body) <= self._version:
             return False
@@ -44,7 +52,7 @@ class Writer:
         return before != (self._stored, names.FINALIZER in self._finalizers)
 
     async def store(self, status: Json) -> bool:
-        """Says whether it differed. A conflict changes only the version: memory is the authority."""
+        """Write the status unless it is stored, and say whether it differed. It wins over any conflict."""
         digest = _digest(status)
         if digest == self._stored:
             return False
@@ -61,9 +69,8 @@ class Writer:
                     accept=http.METADATA,
                 )
             except ApiError as error:
-                self._stored = (
-                    before if error.code == 409 else 0
-                )  # with no reply, it may or may not be stored
+                # With no reply, it may or may not be stored.
+                self._stored = before if error.code == 409 else 0
                 if error.code not in (404, 409):
                     raise
             else:
@@ -73,16 +80,18 @@ class Writer:
         return True
 
     async def set_finalizer(self, wanted: bool) -> None:
+        """Add or remove our finalizer, unless it is so already."""
         if (names.FINALIZER in self._finalizers) == wanted:
             return
         async for metadata in self._attempts():
-            finalizers = [each for each in self._finalizers if each != names.FINALIZER] + [
-                names.FINALIZER
-            ] * wanted
+            others = [each for each in self._finalizers if each != names.FINALIZER]
+            finalizers = [*others, names.FINALIZER] if wanted else others
             try:
                 patch = {"finalizers": finalizers}
                 self._note(
-                    await self._account.patch_metadata(self._resource, {"metadata": metadata}, patch, True)
+                    await self._account.patch_metadata(
+                        self._resource, {"metadata": metadata}, patch, brief=True
+                    )
                 )
             except ApiError as error:
                 if error.code not in (404, 409):

@@ -1,1 +1,1 @@
-"""ManifestSet: plan, apply, ledger, diagnose, prune, drift, status."""
+"""The ManifestSet: a thin adapter that feeds the engine from a spec, and turns its facts into a status."""

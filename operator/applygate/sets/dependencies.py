@@ -8,15 +8,17 @@ from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import conditions, manifestset, names, text
 from applygate.model.objects import Json, dig
-from applygate.model.results import Request
-from applygate.sets.intake import Obstacle
+from applygate.model.reasons import Reason
+from applygate.model.results import Obstacle, Request
 
-_REASON = "DependencyNotReady"
+_REASON = Reason.DEPENDENCY_NOT_READY
 _RETRY_SECONDS = 5.0
 _MOST_FOLLOWED = 64
 
 
 class _Node(NamedTuple):
+    """A set or a gate."""
+
     kind: str
     namespace: str
     name: str
@@ -26,19 +28,23 @@ class _Node(NamedTuple):
 
 
 class Dependencies:
+    """One set's dependencies. The answer is kept until one of them changes."""
+
     def __init__(self, cluster: Cluster, key: names.Key, wake: Callable[[], None]) -> None:
         self._cluster, self._self, self._wake = cluster, _Node(names.SET_KIND, *key), wake
-        self.again_at: float | None = None
+        self.again_at: float | None = None  # when to ask again, where no watch will tell
         self._subscriptions: dict[_Node, watches.Subscription] = {}
         self._known: tuple[manifestset.Spec, Obstacle | None] | None = None
-        self._changes = 0
+        self._changes = 0  # counts events, to notice one that comes during a read
 
     def close(self) -> None:
+        """Stop watching, until the next question."""
         while self._subscriptions:
             self._subscriptions.popitem()[1].close()
         self._known = self.again_at = None
 
     async def obstacle(self, spec: manifestset.Spec, account: access.Account, now: float) -> Obstacle | None:
+        """What the set has to wait for, or None if all its dependencies are Ready."""
         if self._known and self._known[0] is spec and now < (self.again_at or float("inf")):
             return self._known[1]
         changes, self.again_at = self._changes, None
@@ -76,6 +82,7 @@ class Dependencies:
         return found
 
     async def _cycle(self, account: access.Account, unready: dict[_Node, Json | None]) -> list[_Node] | None:
+        """A chain of dependencies that leads from this set back to it, if there is one."""
         trails = [[self._self, node] for node in unready]
         visited = set(unready)
         for trail in trails:
@@ -102,6 +109,7 @@ class Dependencies:
 
 
 def _why_not(body: Json | None, same_revision: bool, revision: str | None) -> str | None:
+    """Why a dependency does not count as Ready, or None if it does."""
     if body is None:
         return "it does not exist"
     request, status = Request.of(body), body.get("status") or {}

@@ -5,11 +5,11 @@ import heapq
 
 import orjson
 
+from applygate.engine.contract import Facts
 from applygate.model import text, times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json
 from applygate.model.results import present
-from applygate.sets.status import Facts
 
 _MOST_OBJECTS = 100
 _MOST_BYTES = 128 << 10
@@ -18,13 +18,15 @@ _UNTOUCHED = 7
 
 
 def describe(facts: Facts) -> tuple[Json, list[Json]]:
+    """The counts, and the detail of as many objects as fit, the most troubled first."""
+
     def rank(entry: Entry) -> int:
         health = facts.health.get(entry.id)
         state = health.state if health else None
         if entry.state == "Failed":
             return 0 if entry.stalls else 1
         if entry.state == "Applied":
-            troubled = entry.id in facts.drifts or entry.id in facts.brakes
+            troubled = entry.id in facts.drifts or entry.id in facts.suspensions
             return 2 if state == "Failed" else 3 if state != "Current" else 6 if troubled else 8
         if entry.id in facts.waits or entry.id in facts.stuck:
             return 4
@@ -57,30 +59,33 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
 
 
 def _stored_size(detail: Json) -> int:
-    """The server stores <, > and & as six bytes each."""
+    """The bytes that a detail takes in etcd, where the server stores <, > and & as six bytes each."""
     raw = orjson.dumps(detail)
     return len(raw) + 5 * sum(map(raw.count, (b"<", b">", b"&")))
 
 
 def _detail(facts: Facts, entry: Entry) -> Json:
+    """One entry of `status.objects`."""
     id_, wait = entry.id, facts.waits.get(entry.id)
     apply: Json = {"state": entry.state, "reason": entry.reason or None}
     prune = None
     if entry.leaving:
         apply["state"] = "Applied" if entry.fields_hash else "Pending"
-        prune = (
-            facts.stuck[id_][0] if id_ in facts.stuck else (wait and wait.message) or "waiting for its turn"
-        )
+        prune = (wait and wait.message) or "waiting for its turn"
+        if id_ in facts.stuck:
+            prune, _ = facts.stuck[id_]
     elif entry.state == "Failed":
         refused = facts.refusals.get(id_)
         apply["since"] = times.stamp(facts.since[id_]) if id_ in facts.since else None
-        apply |= {"message": refused.message, "fields": list(refused.fields) or None} if refused else {}
+        if refused:
+            fields = list(refused.fields) or None
+            apply |= {"message": refused.message, "retryError": refused.retry_error, "fields": fields}
     elif entry.state == "Skipped" and id_ in facts.causes:
         apply["message"] = f"waiting for {facts.causes[id_]}, which has failed"
     elif wait and wait.message:
         apply["message"] = wait.message
-    elif id_ in facts.brakes:
-        apply["message"] = f"suspended: {facts.brakes[id_]}"
+    elif id_ in facts.suspensions:
+        apply["message"] = f"suspended: {facts.suspensions[id_]}"
     health = facts.health.get(id_)
     return present(
         {

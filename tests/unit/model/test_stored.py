@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from applygate.model import crds, inventory, names
 from applygate.model.inventory import Entry, Order
 from applygate.model.objects import ObjectId
-from applygate.sets import history
+from applygate.plan import releases
 from tests.support import manifests as m
-from tests.unit.sets.plans import plan
+from tests.support.plans import plan
 
 WEB = ObjectId("apps", "Deployment", "shop", "web")
 LINES = {
@@ -79,7 +79,7 @@ def test_the_marks_of_a_set():
 
 
 def test_the_digest_of_a_release():
-    assert history.digest("1.4", None, [{"b": [1, None], "a": "é"}]) == "075173daa917ff66"
+    assert releases.digest("1.4", None, [{"b": [1, None], "a": "é"}]) == "075173daa917ff66"
 
 
 def test_the_annotations_on_a_job_that_reruns():

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from applygate.cli import exits, options, terminal
+from applygate.model.reasons import Reason
 
 
 def diff(
@@ -32,8 +33,8 @@ def diff(
 
     findings = [finding for found in compared.values() for finding in found]
     reasons = {each.preview.refused.reason for each in findings if each.is_refused and each.preview.refused}
-    if "Unavailable" in reasons:
+    if Reason.UNAVAILABLE in reasons:
         raise exits.Trouble("the comparison is not whole: the server could not answer for every object")
     if reasons and fail_on_refusal:
         raise typer.Exit(exits.TROUBLE)
-    raise typer.Exit(exits.NO if any(each.preview.action != "same" for each in findings) else 0)
+    raise typer.Exit(exits.NO if any(each.differs for each in findings) else 0)

@@ -1,56 +1,89 @@
-"""What the operator would do with each object of a file's sets. Nothing is written."""
+"""Plans the sets of some files beside their live selves, and has the engine predict what it would do."""
 
-import asyncio
 import dataclasses
 import functools
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from applygate.actions.actor import Actor
+from applygate.actions.decide import Action
+from applygate.actions.preview import Preview
 from applygate.cli import building, options, setfiles, terminal
-from applygate.cli.diff import account, masking
-from applygate.cli.status import summary
+from applygate.cli.diff import account, claims, masking
+from applygate.cli.exits import Trouble
+from applygate.engine import prediction
+from applygate.engine.contract import Stored
+from applygate.kube import access, resources
 from applygate.kube import cluster as clusters
-from applygate.kube import resources
 from applygate.model import inventory, names, objects
 from applygate.model.objects import Json, ObjectId, dig
+from applygate.model.results import Request
+from applygate.plan import releases, sources, steps
 from applygate.render.manifests import Manifest
-from applygate.sets import preview, sources, steps
-from applygate.sets.actor import Actor
-from applygate.sets.peers import Peers
+from applygate.sets import inputs
+from applygate.sets.claims import SetClaims
 
-_AT_ONCE = 16
 # The Namespaces and CRDs that come with a file, by the name or the group and kind that each provides.
 _Foundations = Mapping[object, ObjectId]
 
 
 class Finding(NamedTuple):
+    """What would become of one object."""
+
     id: ObjectId
-    preview: preview.Preview
+    preview: Preview
     step: steps.Step | None = None  # None for an object that leaves the set
 
     @property
     def is_refused(self) -> bool:
-        return self.preview.action == "refused"
+        return self.preview.action == Action.REFUSE
+
+    @property
+    def differs(self) -> bool:
+        return self.preview.action != Action.NOTHING
+
+
+class _Planned(NamedTuple):
+    """One set of the files."""
+
+    written: setfiles.Written
+    live: Json  # empty if it does not exist yet
+    stored: Stored
+    built: building.Built
+    account: access.Account
 
 
 async def compare(manifests: Sequence[Manifest], where: options.Where) -> dict[names.Key, list[Finding]]:
+    """The findings for each set, as if all the files were applied at once. Nothing is written."""
     async with clusters.connect(where.kubeconfig, where.context) as cluster:
         default = (await cluster.client.credentials.current()).namespace
         contents = setfiles.sort(manifests, where.namespace, default)
         fetch = functools.partial(sources.get, cluster.own)
-        sets = []
         async with building.builder(contents, cluster.catalog, fetch) as builder:
-            for written in contents.sets:
-                live = await cluster.own.get(resources.SETS, *written.key) or {}
-                built = await builder.build(written, dig(live, "status", "history") or [])
-                built.warn()
-                sets.append((written, live, built))
-        bodies = [each.body for _, _, built in sets for each in built.rendered.manifests]
+            sets = [await _plan(cluster, builder, written) for written in contents.sets]
+        bodies = [each.body for planned in sets for each in planned.built.rendered.manifests]
         foundations = _foundations([*contents.beside.values(), *bodies], contents.sets)
-        return {
-            written.key: await _compare(cluster, written, live, built.plan, foundations)
-            for written, live, built in sets
-        }
+        peers = [
+            claims.FileSet.of(each.written.key, each.account, each.stored, each.built.plan) for each in sets
+        ]
+        known = await claims.gather(cluster, peers)
+        return {each.written.key: await _predict(cluster, each, known, foundations) for each in sets}
+
+
+async def _plan(cluster: clusters.Cluster, builder: building.Builder, written: setfiles.Written) -> _Planned:
+    live = await cluster.own.get(resources.SETS, *written.key) or {}
+    try:
+        stored = inputs.stored(live)
+    except inventory.Unreadable as error:
+        raise Trouble(str(error)) from None
+    # An apply leaves the annotations that were added with `kubectl annotate`.
+    written = dataclasses.replace(written, notes=objects.annotations(live) | written.notes)
+    built = await builder.build(written, dig(live, "status", "history") or [], stored.entries)
+    built.warn()
+    if written.spec.suspend or names.SUSPEND in written.notes:
+        warning = f"ManifestSet {written.key} is suspended: changes wait until it is resumed"
+        terminal.complain("warning", warning)
+    return _Planned(written, live, stored, built, await account.account(cluster, written))
 
 
 def _foundations(bodies: Iterable[Json], sets: Iterable[setfiles.Written]) -> _Foundations:
@@ -68,48 +101,28 @@ def _foundations(bodies: Iterable[Json], sets: Iterable[setfiles.Written]) -> _F
     return found
 
 
-async def _compare(
-    cluster: clusters.Cluster,
-    written: setfiles.Written,
-    live: Json,
-    plan: steps.Plan,
-    foundations: _Foundations,
+async def _predict(
+    cluster: clusters.Cluster, planned: _Planned, known: SetClaims, foundations: _Foundations
 ) -> list[Finding]:
-    spec = written.spec
-    listed = {entry.id: (entry, outcome) for entry, outcome in summary.stored(live.get("status") or {})}
-    if spec.suspend or names.SUSPEND in written.notes or names.SUSPEND in objects.annotations(live):
-        terminal.complain(
-            "warning", f"ManifestSet {written.key} is suspended: changes wait until it is resumed"
-        )
-    actor = Actor(cluster, Peers(cluster), written.key, await account.account(cluster, written), spec.adopt)
-    was_secret = await masking.from_secret_sources(cluster.own, live)
-    coming, slots = set(plan.steps), asyncio.Semaphore(_AT_ONCE)
+    written, spec, status = planned.written, planned.written.spec, planned.live.get("status") or {}
+    request = Request(0, written.notes.get(names.REQUESTED_AT), suspension=None, deleting=False)
+    history = releases.begin(status.get("history") or [], spec.revision, planned.built.rendered.digest, now=0)
+    plan = await _with_old_secrets(cluster, planned)
 
-    async def look(step: steps.Step) -> Finding:
-        entry, outcome = listed.get(step.id, (None, None))
-        if entry and outcome and step.expires and entry.content_hash == step.content:
-            return Finding(
-                step.id, preview.Preview("same"), step
-            )  # it has run, and its TTL may have taken it
-        step = dataclasses.replace(step, secret=step.secret or (entry is not None and was_secret(step.id)))
-        outside = [foundations.get(step.id.namespace), foundations.get(step.id.group_kind)]
-        async with slots:
-            found = await preview.preview(actor, step, coming, [id_ for id_ in outside if id_])
-        return Finding(step.id, found, step)
+    def promised(id_: ObjectId) -> list[ObjectId]:
+        return [foundations[key] for key in (id_.namespace, id_.group_kind) if key in foundations]
 
-    async def look_at_leaving(entry: inventory.Entry) -> Finding:
-        async with slots:
-            return Finding(entry.id, await preview.removal(actor, entry, spec.prune, plan))
-
-    # Namespaces and CRDs go first: one that would not change is no excuse for another object's refusal.
-    first = await _each(look, [step for step in plan.steps.values() if steps.tier(step.id) == 0])
-    coming -= {each.id for each in first if each.preview.action == "same"}
-    rest = await _each(look, [step for step in plan.steps.values() if steps.tier(step.id) != 0])
-    leaving = await _each(
-        look_at_leaving, [entry for entry, _ in listed.values() if entry.id not in plan.steps]
-    )
-    return [*first, *rest, *(each for each in leaving if each.preview.live or each.is_refused)]
+    actor = Actor(cluster, known, written.key, planned.account, spec.adopt)
+    policy = inputs.policy(spec, request, status, history)
+    previews = await prediction.predict(actor, planned.stored, plan, policy, promised)
+    findings = (Finding(id_, preview, plan.steps.get(id_)) for id_, preview in previews.items())
+    return [each for each in findings if each.step or each.differs]
 
 
-async def _each(look: Callable[..., Awaitable[Finding]], items: Iterable[object]) -> list[Finding]:
-    return await asyncio.gather(*map(look, items))
+async def _with_old_secrets(cluster: clusters.Cluster, planned: _Planned) -> steps.Plan:
+    """The plan, with those steps marked as secret whose live objects came from a Secret source."""
+    was_secret = await masking.from_secret_sources(cluster.own, planned.live)
+    plan = planned.built.plan
+    ids = (entry.id for entry in planned.stored.entries if entry.id in plan.steps and was_secret(entry.id))
+    marked = {id_: dataclasses.replace(plan.steps[id_], secret=True) for id_ in ids}
+    return dataclasses.replace(plan, steps=plan.steps | marked)

@@ -9,29 +9,30 @@ from typing import Any
 from applygate.kube.access import Account
 from applygate.model import manifestset, objects, text
 from applygate.model.objects import Json, ObjectId
+from applygate.plan import sources
 from applygate.render import reading
 from applygate.render.errors import RenderError
-from applygate.sets import sources
 
 _SECRET_IN_TEXT = re.compile(r"""(?<![\w-])kind["']?\s*:\s*["']?Secret\b""")
 _VALUES_IN_TEXT = re.compile(r"""\b(data|stringData)["']?\s*:""")
 
 
 class Masks:
-    """Each value becomes a token, the same for the same value, so that the texts compare as they would."""
+    """Replaces secret values by tokens, the same for the same value, so that texts compare as they would."""
 
     def __init__(self) -> None:
         self._prefix = f"mask{secrets.token_hex(8)}x"
         self._tokens: dict[str, str] = {}
 
     def hide(self, body: Json, whole: bool) -> Json:
-        """`whole` is for an object from a Secret source, of which only the keys and the identity show."""
+        """A copy with tokens for its secrets. With `whole`, only the keys and the identity are left."""
         hidden: Json = self._all(body) if whole else self._secrets(body)
         identity = {key: body["metadata"][key] for key in ("name", "namespace") if key in body["metadata"]}
         kind = {key: body[key] for key in ("apiVersion", "kind")}
         return hidden | kind | {"metadata": hidden["metadata"] | identity}
 
     def finish(self, line: str, remark: str = "") -> str:
+        """A line of the diff with the mask, and this remark, in place of each token."""
         return re.sub(rf"{self._prefix}\d+", text.MASK + remark, line)
 
     def _all(self, value: Any) -> Any:
@@ -42,7 +43,7 @@ class Masks:
         return self._tokens.setdefault(repr(value), f"{self._prefix}{len(self._tokens)}")
 
     def _secrets(self, value: Any) -> Any:
-        """A Secret inside another object, such as an inner set, is no less secret, even as text."""
+        """Hide each Secret in a value, also one inside another object, such as an inner set, or in text."""
         if isinstance(value, list):
             return [self._secrets(item) for item in value]
         if isinstance(value, str) and _SECRET_IN_TEXT.search(value) and _VALUES_IN_TEXT.search(value):

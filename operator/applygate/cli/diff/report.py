@@ -5,47 +5,51 @@ import difflib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from applygate.actions import outcomes, undo_changes
+from applygate.actions.decide import Action
 from applygate.cli import terminal
 from applygate.cli.diff import masking
 from applygate.cli.diff.compare import Finding
 from applygate.cli.terminal import Line, Style
-from applygate.model import fields, names, objects
+from applygate.model import fields, names, objects, ownership
 from applygate.model.objects import Json
 from applygate.render import writing
-from applygate.sets import marks, outcomes, preview, undoing
 
 # In the order of the counts: the heading's word, the count's words, and the colour.
-_ACTIONS: dict[preview.Action, tuple[str, str, Style]] = {
-    "create": ("create", "to create", "green"),
-    "update": ("change", "to change", "yellow"),
-    "recreate": ("recreate", "to recreate", "yellow"),
-    "rerun": ("rerun", "to run again", "yellow"),
-    "prune": ("prune", "to prune", "red"),
-    "release": ("release", "to release", "yellow"),
-    "held": ("held", "held", "yellow"),
-    "refused": ("refused", "refused", "red"),
-    "same": ("same", "unchanged", ""),
+_ACTIONS: dict[Action, tuple[str, str, Style]] = {
+    Action.CREATE: ("create", "to create", "green"),
+    Action.UPDATE: ("change", "to change", "yellow"),
+    Action.RECREATE: ("recreate", "to recreate", "yellow"),
+    Action.RERUN: ("rerun", "to run again", "yellow"),
+    Action.PRUNE: ("prune", "to prune", "red"),
+    Action.ORPHAN: ("release", "to release", "yellow"),
+    Action.MOVE: ("move", "to move", "yellow"),
+    Action.HOLD: ("held", "held", "yellow"),
+    Action.REFUSE: ("refused", "refused", "red"),
+    Action.NOTHING: ("same", "unchanged", ""),
 }
 _OUR_NOTES = (names.OWNER_NAME, names.RELEASE, "kubectl.kubernetes.io/last-applied-configuration")
 _SIGNS: dict[str, tuple[Style, str]] = {"+": ("green", " (after)"), "-": ("red", " (before)")}
 
 
 def report(key: names.Key, findings: Sequence[Finding], width: int | None) -> Iterator[Line]:
+    """One set's part of the output. `width` is the terminal's, if lines are to be wrapped."""
     owner = names.owner_value(key)
     for finding in sorted(findings, key=lambda each: each.is_refused):
-        if finding.preview.action != "same":
+        if finding.preview.action != Action.NOTHING:
             yield from _finding(finding, owner, width)
     counts = collections.Counter(map(_action, findings))
     parts = [f"{counts[action]} {words}" for action, (_, words, _) in _ACTIONS.items() if counts[action]]
-    unchecked = sum(each.preview.action == "unchecked" for each in findings)
+    unchecked = sum(each.preview.action == Action.UNCHECKED for each in findings)
     caveat = f" ({unchecked} not checked)" if unchecked else ""
     yield [(f"ManifestSet {key}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
 
 
-def _action(finding: Finding) -> preview.Action:
-    if finding.preview.action != "unchecked":
+def _action(finding: Finding) -> Action:
+    """What to call a finding. One that could not be checked is called by what is intended."""
+    if finding.preview.action != Action.UNCHECKED:
         return finding.preview.action
-    return "update" if finding.preview.live else "create"
+    return Action.UPDATE if finding.preview.live else Action.CREATE
 
 
 def _finding(finding: Finding, owner: str, width: int | None) -> Iterator[Line]:
@@ -58,11 +62,11 @@ def _finding(finding: Finding, owner: str, width: int | None) -> Iterator[Line]:
         notes.append(f"{found.refused.reason}: {found.refused.message}")
     elif found.refused:
         notes.append("immutable: " + ", ".join(each["path"] for each in found.refused.fields))
-    elif found.action == "update" and found.live and marks.owner(found.live) != owner:
+    elif found.action == Action.UPDATE and found.live and ownership.owner(found.live) != owner:
         notes.append("it exists, and this set would take it over")
-    elif found.action == "rerun" and not changes:
+    elif found.action == Action.RERUN and not changes:
         notes.append("it runs again for each release")
-    elif found.action == "update" and not changes:
+    elif found.action == Action.UPDATE and not changes:
         is_gate = finding.id.group_kind == (names.GROUP, names.GATE_KIND)
         notes.append("re-armed for the new release" if is_gate else "only applygate's own marks change")
     for note in map(terminal.one_line, filter(None, notes)):
@@ -74,10 +78,11 @@ def _finding(finding: Finding, owner: str, width: int | None) -> Iterator[Line]:
 
 
 def _changes(finding: Finding, owner: str) -> Iterator[Line]:
+    """The unified diff of one object, with its secrets masked."""
     step, live, result = finding.step, finding.preview.live, finding.preview.result
     if step is None or result is None:  # nothing says where a pruned object's text came from
         return
-    if finding.preview.action != "update":
+    if finding.preview.action != Action.UPDATE:
         # No dry run, or a new object: the manifest is compared, so the server's defaults must stay out.
         result = step.body
         live = live and _as_written(live, result, names.field_manager(owner), finding.preview.refused)
@@ -101,17 +106,18 @@ def _as_written(live: Json, manifest: Json, manager: str, refused: outcomes.Refu
     in_the_way = {each["path"] for each in refused.fields} if refused else set()
 
     def is_default(change: fields.Change) -> bool:
-        """We hold an atomic list whole, defaults and all. The diagnosis has told those from what matters."""
+        """Whether it is only a default in an atomic list, which we hold whole. The diagnosis has told."""
         if not in_the_way or change.new is not fields.ABSENT or isinstance(change.path[-1], int):
             return False
         is_ours = manager in fields.owners(live, change.path, exact=True)
         return not is_ours and fields.spell(change.path) not in in_the_way
 
-    changes = undoing.changes(live, manifest, manager)
-    return undoing.undo(manifest, live, [each for each in changes if not is_default(each)])
+    changes = undo_changes.changes(live, manifest, manager)
+    return undo_changes.undo(manifest, live, [each for each in changes if not is_default(each)])
 
 
 def _unmarked(body: Json) -> Json:
+    """An object without what the server and applygate add to it."""
     body = fields.authored(body)
     is_gate = objects.identify(body).group_kind == (names.GROUP, names.GATE_KIND)
     ours = {"labels": (names.OWNER,), "annotations": (*_OUR_NOTES, *[names.REQUESTED_AT] * is_gate)}

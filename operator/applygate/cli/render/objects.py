@@ -12,10 +12,10 @@ from applygate.kube.errors import ApiError, ConfigError
 from applygate.kube.resources import Resource
 from applygate.model import manifestset, names, objects, text
 from applygate.model.objects import Json
+from applygate.plan import sources
 from applygate.render import patching, targets
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
-from applygate.sets import sources
 
 # With the groups that have no dot: those whose cluster-scoped kinds `targets` lists in full.
 _KNOWN_GROUPS = (names.GROUP, "rbac.authorization.k8s.io", "coordination.k8s.io", "discovery.k8s.io")
@@ -23,7 +23,7 @@ _KNOWN_KINDS = (("networking.k8s.io", "Ingress"), ("networking.k8s.io", "Network
 
 
 class _NoCluster(Catalog):
-    """Knows the built-in kinds that are cluster-scoped, and no schema."""
+    """A catalog with no server. It knows the built-in kinds that are cluster-scoped, and no schema."""
 
     def __init__(self, why: str) -> None:
         self.why = why
@@ -44,6 +44,7 @@ class _NoCluster(Catalog):
 
 
 async def bodies(manifests: Sequence[Manifest], where: options.Where, offline: bool) -> list[Json]:
+    """The objects of every set in the files, as the operator would render them."""
     async with contextlib.AsyncExitStack() as stack:
         alone = _NoCluster("--offline")
         catalog: Catalog = alone
@@ -75,7 +76,7 @@ async def bodies(manifests: Sequence[Manifest], where: options.Where, offline: b
 
 
 def _refuse_blind_merges(written: setfiles.Written, built: building.Built, why: str) -> None:
-    """The operator would merge the list, so replacing it would print objects that it never applies."""
+    """Raise Trouble for a patch that replaced a list which the operator, with a schema, would merge."""
     for warning in built.rendered.warnings:
         if isinstance(warning, patching.BlindMerge):
             raise Trouble(
@@ -86,6 +87,7 @@ def _refuse_blind_merges(written: setfiles.Written, built: building.Built, why: 
 
 
 def _admit_guesses(built: building.Built) -> None:
+    """Warn of the kinds whose scope nothing could tell."""
     kinds = {(objects.split_api_version(version)[0], kind) for version, kind in built.rendered.unresolved}
     guessed = sorted(
         f"{kind}.{group}"

@@ -1,1 +1,1 @@
-"""All that touches kopf, or works round it. tests/unit/runtime/test_kopf.py checks what this assumes."""
+"""All that touches kopf, or works round it. tests/cluster/test_kopf.py checks what this assumes."""

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
-    """kopf would otherwise copy every body on every event, to compute a diff that nobody reads."""
+    """Stores nothing. kopf would otherwise copy every body on every event, for a diff that nobody reads."""
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
@@ -32,7 +32,9 @@ class _NoDiffBase(kopf.DiffBaseStorage):
         return None
 
 
-class Wiring:
+class KopfWatcher:
+    """Has kopf watch the sets and gates that a label selector picks, and hands its events to reconcilers."""
+
     def __init__(self, cluster: Cluster, reconcilers: Sequence[Reconciler], selector: str) -> None:
         self._cluster, self._selector = cluster, selector
         self._reconcilers = {
@@ -41,21 +43,22 @@ class Wiring:
             for namespace in cluster.namespaces or ("",)
         }
         self._started = time.monotonic()
-        self._watched: dict[str, float] = {}
+        self._watched: dict[str, float] = {}  # when each path's watch was last opened
         self._sweeps: dict[str, asyncio.Task[None]] = {}
         self._stop = asyncio.Event()
 
     @property
     def is_watching(self) -> bool:
+        """Whether every kind has been listed, and its watch opened."""
         return len(self._watched) == len(self._reconcilers)
 
     @property
     def silence(self) -> float:
-        """Seconds since the watch that has gone longest without being opened again was."""
+        """The longest that any of the watches has gone without being opened again, in seconds."""
         return time.monotonic() - min(self._watched.get(path, self._started) for path in self._reconcilers)
 
     async def start(self) -> asyncio.Task[None]:
-        """The task ends if kopf gives up."""
+        """Begin to watch. The task that this returns ends if kopf gives up."""
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._login)
         for reconciler in {each for each, _ in self._reconcilers.values()}:
@@ -74,7 +77,7 @@ class Wiring:
         return asyncio.create_task(self._supervise(set(tasks)))
 
     async def _supervise(self, tasks: set[asyncio.Task[Any]]) -> None:
-        """In place of kopf's own, which on stop waits 5 s for every task of ours as well."""
+        """Stop all of kopf's tasks when one ends. kopf's own way waits 5 s for every task of ours too."""
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -104,7 +107,7 @@ class Wiring:
 
     @staticmethod
     def _register(registry: kopf.OperatorRegistry, reconciler: Reconciler) -> None:
-        async def hear(event: kopf.RawEvent, **_: Any) -> None:
+        async def on_event(event: kopf.RawEvent, **_: Any) -> None:
             raw = cast(Json, event["object"])
             body = reconciler.resource.typed(dict(raw))
             # kopf's wrappers form a cycle, which would keep megabytes of bodies until the next collection.
@@ -113,18 +116,19 @@ class Wiring:
                 "status": {},
                 "metadata": raw["metadata"] | {"annotations": {}, "managedFields": []},
             }
-            reconciler.hear(event["type"], body)
+            reconciler.on_event(event["type"], body)
 
         plural = reconciler.resource.plural
-        kopf.on.event(names.GROUP, names.VERSION, plural, id=plural, registry=registry)(hear)
+        kopf.on.event(names.GROUP, names.VERSION, plural, id=plural, registry=registry)(on_event)
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
         server = (await self._cluster.client.credentials.current()).server
         return kopf.AiohttpSession(
-            server=server, aiohttp_session=authenticated_session(self._cluster.client, self._saw)
+            server=server, aiohttp_session=authenticated_session(self._cluster.client, self._on_request)
         )
 
-    def _saw(self, path: str, query: Mapping[str, str]) -> None:
+    def _on_request(self, path: str, query: Mapping[str, str]) -> None:
+        """Learn from kopf's requests what it does not tell: that a watch is open, or that it lists again."""
         path = next((each for each in self._reconcilers if path.endswith(each)), "")
         if path and "watch" in query:
             self._watched[path] = time.monotonic()

@@ -1,0 +1,164 @@
+"""What to do with one object. The operator, preflight and `diff` all follow these decisions. Pure."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from applygate.actions.outcomes import Refused
+from applygate.kube.errors import ApiError
+from applygate.model import names, objects, ownership
+from applygate.model.inventory import Entry
+from applygate.model.objects import Json
+from applygate.model.reasons import Reason
+from applygate.observe.cache import Summary
+from applygate.plan import annotations, releases, steps
+
+
+class Action(StrEnum):
+    """What can become of an object."""
+
+    CREATE = "create"
+    UPDATE = "update"
+    RECREATE = "recreate"  # delete it because of an immutable field, and create it again
+    RERUN = "rerun"  # delete a Job or Pod, and create it again
+    AWAIT_DELETION = "await"  # it is being deleted already
+    NOTHING = "same"
+    HOLD = "held"  # leave it as it is, although it differs
+    REFUSE = "refused"
+    PRUNE = "prune"
+    ORPHAN = "release"  # take our marks off, and leave it; users know this as releasing it
+    MOVE = "move"  # leave it until another set has taken it
+    UNCHECKED = "unchecked"  # for a preview alone: what it needs for a dry run is not there yet
+
+
+class Mode(StrEnum):
+    """How far a removal may go."""
+
+    LOOK = "look"  # write nothing: only forget what is not there, or not ours
+    ORPHAN = "release"
+    DELETE = "delete"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """An action, and what there is to say about it."""
+
+    action: Action
+    why: str = ""  # for HOLD and MOVE
+    refused: Refused | None = None  # for REFUSE and RECREATE
+    error: ApiError | None = None  # the dry run's, where one led to REFUSE
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try at applying a step."""
+
+    step: steps.Step
+    cached: Summary | None = None  # what the cache has of the object
+    last: Refused | None = None  # how the try before it failed
+    redo: str = ""  # the `run_id` of a failed Job or Pod that is to run again
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    """One try at removing an object that has left the plan."""
+
+    entry: Entry
+    mode: Mode
+    final: bool  # the owner itself is being deleted
+
+
+def run_id(uid: str) -> str:
+    """Names one run of a Job or Pod in the inventory."""
+    return names.short_hash(uid.encode())
+
+
+def is_our_run(entry: Entry) -> bool:
+    """Whether an entry is of a Job or Pod that we have started, and so may run again."""
+    return entry.id.group_kind in steps.RUN_KINDS and entry.state == "Applied" and not entry.foreign
+
+
+def without_reading(attempt: Attempt, owner: str) -> Action | None:
+    """CREATE or UPDATE if the cache shows enough, which saves a read. The write's condition checks it."""
+    step, cached = attempt.step, attempt.cached
+    if step.if_absent:
+        return None
+    if cached is None:
+        return Action.CREATE
+    needs_live = step.ignore or step.rerun or attempt.redo
+    known = cached.owner == owner and cached.writable and cached.version
+    return Action.UPDATE if known and not needs_live else None
+
+
+def for_apply(
+    attempt: Attempt, live: Json | None, *, owner: str, adopt: bool, holder: names.Key | None
+) -> Decision:
+    """What to do for a step, given its live object and the other set that holds it, if one does."""
+    step = attempt.step
+    if live is None:
+        return Decision(Action.CREATE)
+    if "deletionTimestamp" in live["metadata"]:
+        return Decision(Action.AWAIT_DELETION)
+    if step.if_absent and not (attempt.redo and ownership.owner(live) == owner):
+        return Decision(Action.NOTHING)
+    if refused := owned_by_other(live, adopt, holder):
+        return Decision(Action.REFUSE, refused=refused)
+    suspension = ownership.suspension(live)
+    if suspension is not None and suspension != ownership.suspension(step.body):
+        return Decision(Action.HOLD, f"{names.SUSPEND}: {suspension}")
+    return Decision(Action.RERUN if must_rerun(step, live, attempt.redo) else Action.UPDATE)
+
+
+def owned_by_other(live: Json, adopt: bool, holder: names.Key | None) -> Refused | None:
+    """Why this object is not ours to write, if it is not."""
+    if holder:
+        message = f"it belongs to ManifestSet {holder}. Remove it from one of the two"
+    elif not adopt and (rivals := ownership.rivals(live)):
+        message = f"it belongs to {rivals[0].tool}. Remove it there without pruning it, then set spec.adopt"
+    else:
+        return None
+    return Refused(Reason.OWNED_BY_OTHER, message)
+
+
+def must_rerun(step: steps.Step, live: Json, redo: str = "") -> bool:
+    """Whether a live Job or Pod is an earlier release's run, or the failed run that is to be repeated."""
+    if redo and redo == run_id(live["metadata"]["uid"]):
+        return True
+    wanted = objects.annotations(step.body).get(names.RELEASE, "") if step.rerun else ""
+    return step.rerun and not releases.has_run(objects.annotations(live).get(names.RELEASE), wanted)
+
+
+def may_recreate(step: steps.Step, refused: Refused) -> bool:
+    """Whether the manifest allows a deletion to get past this refusal, and one would."""
+    return refused.recreatable and step.on_immutable != "Fail" and not step.keep
+
+
+def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: str) -> Decision:
+    """RECREATE or REFUSE, for an update that the server has refused."""
+    if not may_recreate(step, refused):
+        return Decision(Action.REFUSE, refused=refused)
+    if ownership.owner(live) != owner:
+        advice = "It is not recreated, as this set has never applied it: adopt it unchanged first"
+        refused = replace(refused, message=f"{refused.message}. {advice}", recreatable=False)
+        return Decision(Action.REFUSE, refused=refused)
+    return Decision(Action.RECREATE, refused=refused)
+
+
+def is_kept(entry: Entry, live: Json) -> bool:
+    """Whether an object must outlive its place in the plan, by its last manifest or by its live marks."""
+    marked = annotations.is_kept(entry.id, objects.annotations(live))
+    return entry.keep or marked or bool(ownership.rivals(live))
+
+
+def for_removal(removal: Removal, live: Json | None, *, owner: str, taker: names.Key | None) -> Decision:
+    """What to do with an object that has left the plan, given the other set that would take it, if any."""
+    if live is None or ownership.owner(live) != owner:
+        return Decision(Action.NOTHING)
+    if "deletionTimestamp" in live["metadata"]:
+        return Decision(Action.AWAIT_DELETION)
+    if removal.mode == Mode.LOOK:
+        return Decision(Action.HOLD)
+    if (suspension := ownership.suspension(live)) is not None:
+        return Decision(Action.HOLD, f"{names.SUSPEND}: {suspension}")
+    if removal.mode == Mode.ORPHAN or is_kept(removal.entry, live) or (taker and removal.final):
+        return Decision(Action.ORPHAN)
+    return Decision(Action.MOVE, f"moving to ManifestSet {taker}") if taker else Decision(Action.PRUNE)

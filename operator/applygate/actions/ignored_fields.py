@@ -1,0 +1,59 @@
+"""`drift.ignore`: the body to send for an object that exists, so that those fields stay as they are."""
+
+from typing import Any
+
+from applygate.checks import paths
+from applygate.checks.errors import InvalidCheck
+from applygate.kube.errors import ApiError
+from applygate.model import fields, names, objects
+from applygate.model.objects import Json, Path, dig
+from applygate.plan import steps
+
+_GATE = (names.GROUP, names.GATE_KIND)
+
+
+def body_for(step: steps.Step, live: Json, manager: str) -> Json:
+    """The step's body, changed so that an apply leaves the ignored fields of `live` alone.
+
+    Leaving out a field that only we hold would reset it, so that one is sent with its live value. The
+    caller makes the apply conditional on the version of `live`.
+    """
+    body = step.body
+    if not step.ignore:
+        return body
+    written = live | {"metadata": fields.authored(live)["metadata"]}
+    edits: dict[Path, Any] = {}
+    for text in step.ignore:
+        for path in _locate(text, body):
+            there = fields.translate(path, body, written)
+            if there and dig(written, *there) is None and isinstance(path[-1], str):
+                edits[path] = fields.ABSENT
+        for there in _locate(text, written):
+            here = fields.translate(there, written, body)
+            if not here or (len(here) > 1 and dig(body, *here[:-1]) is None):
+                continue
+            value = dig(written, *there)
+            others = set(fields.owners(live, there, exact=True)) - {manager}
+            if others and isinstance(here[-1], str) and not isinstance(value, dict | list):
+                edits[here] = fields.ABSENT
+            elif dig(body, *here) is not None or manager in fields.owners(live, there):
+                edits[here] = value
+    outermost = [
+        (path, value) for path, value in edits.items() if not any(path[:n] in edits for n in range(len(path)))
+    ]
+    return fields.edited(fields.edited(body, outermost), _our_marks(step, body)) if outermost else body
+
+
+def _our_marks(step: steps.Step, body: Json) -> list[tuple[Path, Any]]:
+    """The labels and annotations that we add, which no path may ignore: they say whose the object is."""
+    notes = [names.OWNER_NAME, *[names.RELEASE] * step.rerun]
+    notes += [names.REQUESTED_AT] if step.id.group_kind == _GATE else []
+    marks: list[tuple[Path, Any]] = [(("metadata", "labels", names.OWNER), objects.labels(body)[names.OWNER])]
+    return marks + [(("metadata", "annotations", key), objects.annotations(body)[key]) for key in notes]
+
+
+def _locate(text: str, body: Json) -> list[Path]:
+    try:
+        return paths.locate(text, body)
+    except InvalidCheck as error:  # too costly on this object: a refusal, like the server's
+        raise ApiError(422, f"drift.ignore: {error}") from None

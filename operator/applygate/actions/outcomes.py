@@ -1,0 +1,81 @@
+"""How a task on one object can end."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from applygate.model.objects import Json
+from applygate.model.reasons import Reason
+
+
+class Notice(NamedTuple):
+    """What a removal did, for an Event."""
+
+    reason: Reason
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    """The object is as its manifest has it."""
+
+    uid: str
+    fields_hash: str  # of the fields that our manager now holds
+    foreign: bool = False  # `IfNotPresent` found someone else's, and left it
+    was_ours: bool = False  # it already had our label
+    warnings: tuple[str, ...] = ()  # the server's
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """The apply failed."""
+
+    reason: str  # a `Reason`, unless a newer operator stored it
+    message: str
+    fields: tuple[Json, ...] = ()  # the immutable ones, as in `status.objects[].apply.fields`
+    recreatable: bool = False  # a dry run has shown that it would be accepted as a new object
+    case: object = None  # what was diagnosed: the same case is not diagnosed again
+    retry_error: str | None = None  # why a later try got no verdict, which leaves this one standing
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """Neither done nor refused. Look again when the object is past `version`, or after `seconds`."""
+
+    message: str
+    version: int | None = None
+    seconds: float = 30.0
+    held: bool = False  # someone else has to act: resume the object, or take it over
+    settled: bool = False  # in a removal: our part is done, so Ready need not wait
+    event: Notice | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Passed:
+    """Preflight found nothing in the way."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inspected:
+    """What a dry run showed of an object that may have drifted."""
+
+    version: int | None  # of the object as the cache had it; None if it had none
+    drift: str | None  # what differs, if anything does
+    fields_hash: str | None = None  # set when an apply would change nothing at all
+
+
+@dataclass(frozen=True, slots=True)
+class Gone:
+    """The object is deleted, orphaned or was never ours, so it leaves the inventory."""
+
+    event: Notice | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stuck:
+    """The removal was refused."""
+
+    message: str
+    lasting: bool  # it is a verdict, not an outage
+
+
+Outcome = Applied | Refused | Waiting | Passed | Inspected | Gone | Stuck

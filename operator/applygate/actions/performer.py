@@ -1,0 +1,44 @@
+"""All that the engine does to the cluster, behind one door."""
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from applygate.actions import apply, compare, outcomes, preview, prune, recover
+from applygate.actions.actor import Actor
+from applygate.actions.decide import Action, Attempt, Removal
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.plan import steps
+
+
+@dataclass(frozen=True)
+class Performer:
+    """Runs the engine's tasks as one actor."""
+
+    actor: Actor
+    on_apply: Callable[[float], None]  # told how many seconds each apply took
+
+    async def apply(self, attempt: Attempt) -> outcomes.Outcome:
+        """Apply one object."""
+        began = time.monotonic()
+        outcome = await apply.apply(self.actor, attempt)
+        self.on_apply(time.monotonic() - began)
+        return outcome
+
+    async def preflight(self, attempt: Attempt, coming: Collection[ObjectId]) -> outcomes.Outcome:
+        """Dry-run one object's apply. `coming` are the objects that are not applied yet."""
+        found = await preview.preview(self.actor, attempt.step, coming, redo=attempt.redo)
+        return found.refused if found.refused and found.action == Action.REFUSE else outcomes.Passed()
+
+    async def inspect(self, step: steps.Step, version: int | None) -> outcomes.Outcome:
+        """Find out whether one object has drifted."""
+        return await compare.inspect(self.actor, step, version)
+
+    async def remove(self, removal: Removal) -> outcomes.Outcome:
+        """Prune or orphan one object."""
+        return await prune.remove(self.actor, removal)
+
+    async def recover(self) -> list[Entry]:
+        """Find the owner's objects by their label."""
+        return await recover.search(self.actor)

@@ -1,0 +1,130 @@
+"""The tasks for objects that are in the plan: dry runs, applies and drift inspections."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+
+from applygate.actions import outcomes
+from applygate.actions.decide import Attempt
+from applygate.actions.performer import Performer
+from applygate.engine.drift import Drifts
+from applygate.engine.ledger import Ledger
+from applygate.engine.tasks import Finished, Task
+from applygate.engine.timetable import Timetable
+from applygate.model.objects import ObjectId
+from applygate.model.reasons import Reason
+from applygate.model.results import Event
+from applygate.observe.observer import Lookup
+from applygate.plan import steps
+
+# The API server hears of a new webhook through a watch of its own.
+_WEBHOOK_SECONDS = 0.5
+
+
+class Applies:
+    """Chooses those tasks when they are due, and books their outcomes."""
+
+    def __init__(self, ledger: Ledger, timetable: Timetable, objects: Lookup) -> None:
+        self._ledger, self._timetable, self._objects = ledger, timetable, objects
+        self.drifts = Drifts()
+        self._passed: set[ObjectId] = set()  # by preflight, in this attempt
+        self._webhooks_live_at = 0.0
+
+    def begin_attempt(self) -> None:
+        """Forget what dry runs have shown, as they were of another plan."""
+        self.drifts, self._passed = Drifts(), set()
+
+    def book(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
+        """Take in the outcomes of its own tasks among these, and give the Events that they are worth."""
+        events = []
+        for task, outcome in finished:
+            if task.step and task.id in self._ledger.entries:
+                current = task.id in planned and planned[task.id].content_hash == task.step.content_hash
+                events += self._book(task.step, outcome, current, now)
+        return events
+
+    def _book(self, step: steps.Step, outcome: outcomes.Outcome, current: bool, now: float) -> list[Event]:
+        """Unless `current`, the step has changed since its task began."""
+        id_, ledger, timetable = step.id, self._ledger, self._timetable
+        if isinstance(outcome, outcomes.Refused):
+            ledger.record_refused(step, outcome, current, now)
+            if current:  # a Forbidden is tried once more just before it stalls
+                undecided = outcome.reason == Reason.FORBIDDEN and not ledger.entries[id_].stalls
+                timetable.back_off(id_, now, ledger.stall_time(id_) if undecided else math.inf)
+            return []
+        if isinstance(outcome, outcomes.Waiting) and current:
+            timetable.wait(id_, outcome, now)
+            return []
+        timetable.retries.forget(id_)
+        match outcome:
+            case outcomes.Applied():
+                return self._book_applied(step, outcome, current, now)
+            case outcomes.Passed() if current:
+                self._passed.add(id_)
+                ledger.clear_stall(id_)
+            case outcomes.Inspected() if current:
+                self.drifts.record(id_, outcome, now)
+                if outcome.fields_hash is not None:
+                    ledger.record_fields(id_, outcome.fields_hash)
+        return []
+
+    def _book_applied(
+        self, step: steps.Step, applied: outcomes.Applied, current: bool, now: float
+    ) -> list[Event]:
+        self._ledger.record_applied(step, applied, current)
+        events = [Event(Reason.SERVER_WARNING, f"{step.id}: {each}") for each in applied.warnings]
+        if repaired := self.drifts.repaired(step.id, now):
+            events.append(Event(Reason.DRIFT_REPAIRED, f"{step.id}: {repaired}"))
+        if step.id.group_kind in steps.WEBHOOK_KINDS:
+            self._webhooks_live_at = now + _WEBHOOK_SECONDS
+        return events
+
+    def inspections(
+        self, performer: Performer, suspects: Mapping[ObjectId, steps.Step], now: float
+    ) -> list[Task]:
+        """An inspection for each suspect that has changed since its last one."""
+        tasks = []
+        for id_, step in suspects.items():
+            cached = self._objects.get(id_)
+            version = cached.version if cached else None
+            if self._timetable.is_due(id_, self.drifts.inspect_at(id_, version), now):
+                tasks.append(
+                    Task(id_, step, functools.partial(performer.inspect, step, version), urgent=True)
+                )
+        return tasks
+
+    def preflight(self, performer: Performer, plan: steps.Plan, now: float) -> list[Task] | None:
+        """The dry runs that are due, in every wave. None once every change has passed."""
+        coming = {id_ for id_ in plan.steps if self._ledger.entries[id_].state != "Applied"}
+        if coming <= self._passed:
+            return None
+        return [
+            Task(id_, step, functools.partial(performer.preflight, self._attempt(step), coming))
+            for id_, step in plan.steps.items()
+            if id_ in coming and id_ not in self._passed and self._timetable.is_due(id_, 0.0, now)
+        ]
+
+    def applies(
+        self, performer: Performer, plan: steps.Plan, open_: Sequence[steps.Step], repair: bool, now: float
+    ) -> list[Task]:
+        """The applies that are due among the steps whose turn it is, with repairs if those are wanted."""
+
+        async def apply(step: steps.Step) -> outcomes.Outcome:
+            return await performer.apply(self._attempt(step))  # with the cache as it is when the task starts
+
+        tasks = []
+        for step in open_:
+            if self._ledger.entries[step.id].state == "Applied":
+                at = self.drifts.repair_at(step.id) if repair else None
+            else:
+                behind_webhook = any(need.group_kind in steps.WEBHOOK_KINDS for need in step.needs)
+                at = self._webhooks_live_at if behind_webhook else 0.0
+            if self._timetable.is_due(step.id, at, now):
+                tasks.append(
+                    Task(step.id, step, functools.partial(apply, step), urgent=step.id in plan.needed)
+                )
+        return tasks
+
+    def _attempt(self, step: steps.Step) -> Attempt:
+        last, redo = self._ledger.refusals.get(step.id), self._ledger.entries[step.id].redo
+        return Attempt(step, self._objects.get(step.id), last, redo)

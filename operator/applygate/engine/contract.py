@@ -1,0 +1,97 @@
+"""What a caller gives the engine, and what it gets back."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from applygate.actions import outcomes
+from applygate.checks.health import Health
+from applygate.engine.tasks import Task
+from applygate.model import inventory, text
+from applygate.model.inventory import Entry, Wave
+from applygate.model.objects import ObjectId
+from applygate.model.results import Event, Obstacle
+
+
+class Failure(NamedTuple):
+    """A stored refusal, and when the object first failed for that reason."""
+
+    refused: outcomes.Refused
+    since: float | None
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What an earlier run left behind. An engine starts from it, and its memory is the authority after."""
+
+    entries: Sequence[Entry] = ()
+    endings: Mapping[ObjectId, inventory.Outcome] = field(default_factory=dict)  # of Jobs and Pods
+    failures: Mapping[ObjectId, Failure] = field(default_factory=dict)
+    lost: bool = False  # there was an inventory once, so objects must be searched for by their label
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """How one step is to treat the plan."""
+
+    prune: bool = True  # delete what has left the plan; otherwise orphan it
+    adopt: bool = False
+    preflight: bool = False
+    drift: Literal["Repair", "Report", "Ignore"] = "Repair"
+    suspended: str | None = None  # why nothing may be written
+    deleting: bool = False  # the owner is going away, and the plan is empty
+    fresh: bool = False  # a new attempt begins: no earlier failure stalls it, and nothing is backed off
+    restore: bool = False  # apply what has drifted again, whatever `drift` says
+    rerun_failed: bool = False  # run failed Jobs and Pods again
+
+
+# Asked before each round of writes, and told whether any is due. An obstacle holds them all back.
+Permit = Callable[[bool], Awaitable[Obstacle | None]]
+
+
+class StuckRemoval(NamedTuple):
+    """A removal that the server refuses."""
+
+    message: str
+    stalls: bool  # it has lasted long enough to need a person
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Where every object stands. Read them before the next step, which changes them in place."""
+
+    # What applies said
+    entries: Mapping[ObjectId, Entry]
+    refusals: Mapping[ObjectId, outcomes.Refused]
+    since: Mapping[ObjectId, float]  # when each failure began
+    causes: Mapping[ObjectId, ObjectId]  # for each Skipped object, the failed one that it waits for
+    # What observation sees
+    health: Mapping[ObjectId, Health]
+    drifts: Mapping[ObjectId, str]
+    # What is held up
+    waits: Mapping[ObjectId, outcomes.Waiting]
+    stuck: Mapping[ObjectId, StuckRemoval]
+    suspensions: Mapping[ObjectId, str]  # live objects that are suspended, and why
+    # Of the whole
+    obstacle: Obstacle | None = None
+    suspended: str | None = None
+    deleting: bool = False
+    timed_out: str | None = None  # the caller's timeout, once that has passed
+
+    def failure(self, entry: Entry) -> str:
+        """The message of a failed entry. After a restart, one that was not stored is only its reason."""
+        refused = self.refusals.get(entry.id)
+        return text.with_retry_error(refused.message, refused.retry_error) if refused else entry.reason
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What one step found. The caller stores `inventory`, and only then starts `tasks`."""
+
+    facts: Facts
+    inventory: list[str]
+    wave: Wave | None  # the first that is not done
+    tasks: Sequence[Task]
+    events: Sequence[Event]
+    again_at: float | None  # when to step again, if nothing wakes the caller sooner
+    idle: bool  # no task is running

@@ -1,0 +1,117 @@
+"""Drift over time: which objects are suspected, what their inspections found, and when to repair them."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+from applygate.actions import outcomes
+from applygate.checks.health import Health
+from applygate.model.backoff import Backoff
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.observe.cache import Summary
+from applygate.observe.observer import Lookup
+from applygate.plan import steps
+
+_FREE_REPAIRS = 5
+_BETWEEN_REPAIRS = Backoff(1.0, 300.0)
+_PEACE_SECONDS = 30.0
+_INSPECT_EVERY = 0.2
+
+
+def suspects(
+    planned: Mapping[ObjectId, steps.Step],
+    entries: Mapping[ObjectId, Entry],
+    objects: Lookup,
+    health: Mapping[ObjectId, Health],
+    over: Container[ObjectId],
+    owner: str,
+) -> dict[ObjectId, steps.Step]:
+    """The applied objects that may have drifted. `over` are the runs that must not be put back."""
+    found = {}
+    for id_, step in planned.items():
+        entry = entries[id_]
+        if entry.state != "Applied" or id_ in over:
+            continue
+        cached = objects.get(id_)
+        if entry.foreign or (cached is None and not objects.is_watched(id_)):
+            suspect = id_ in health and health[id_].state == "NotFound"
+        else:
+            suspect = is_suspect(entry, step, cached, owner)
+        if suspect:
+            found[id_] = step
+    return found
+
+
+def is_suspect(entry: Entry, step: steps.Step, live: Summary | None, owner: str) -> bool:
+    """Whether an applied object is gone, or someone has changed or removed a field that we held."""
+    if live is None or live.owner != owner:
+        return True
+    return not live.deleting and not step.if_absent and live.fields_hash != entry.fields_hash
+
+
+@dataclass(slots=True)
+class _Fight:
+    """Repairs of one object in a row, as when another controller keeps changing it back."""
+
+    repairs: int = 0
+    last: float = 0.0
+
+    @property
+    def pause(self) -> float:
+        return _BETWEEN_REPAIRS.pause(self.repairs - _FREE_REPAIRS + 1)
+
+    def is_over(self, now: float) -> bool:
+        return now - self.last > self.pause + _PEACE_SECONDS
+
+
+class Drifts:
+    """What inspections found, and when each object may next be repaired."""
+
+    def __init__(self) -> None:
+        self.found: dict[ObjectId, outcomes.Inspected] = {}  # the last inspection of each suspect
+        self._inspected_at: dict[ObjectId, float] = {}
+        self._fights: dict[ObjectId, _Fight] = {}
+
+    def keep(self, suspects: Container[ObjectId], now: float) -> None:
+        """Forget all objects but these, and the fights that have died down."""
+        self.found = {id_: found for id_, found in self.found.items() if id_ in suspects}
+        self._inspected_at = {id_: at for id_, at in self._inspected_at.items() if id_ in suspects}
+        self._fights = {id_: fight for id_, fight in self._fights.items() if not fight.is_over(now)}
+
+    def record(self, id_: ObjectId, found: outcomes.Inspected, now: float) -> None:
+        """Book an inspection."""
+        self.found[id_], self._inspected_at[id_] = found, now
+
+    def repaired(self, id_: ObjectId, now: float) -> str | None:
+        """Book an apply. Says what it repaired, if it was a repair of real drift."""
+        found = self.found.pop(id_, None)
+        if found is None:
+            return None
+        fight = self._fights.setdefault(id_, _Fight())
+        fight.repairs, fight.last = fight.repairs + 1, now
+        return found.drift
+
+    def inspect_at(self, id_: ObjectId, version: int | None) -> float | None:
+        """When to inspect this version of a suspect. None if it has been inspected."""
+        if id_ not in self.found:
+            return 0.0
+        return None if self.found[id_].version == version else self._inspected_at[id_] + _INSPECT_EVERY
+
+    def repair_at(self, id_: ObjectId) -> float | None:
+        """When to apply an inspected object again. None if that would change nothing.
+
+        It is worth it also without drift, to win back fields: an edit to one that we do not hold goes unseen.
+        """
+        if id_ not in self.found or self.found[id_].fields_hash is not None:
+            return None
+        fight = self._fights.get(id_, _Fight())
+        return fight.last + fight.pause
+
+    def messages(self) -> dict[ObjectId, str]:
+        """What differs in each object that has drifted."""
+        fighting = {id_ for id_, fight in self._fights.items() if fight.pause}
+        return {
+            id_: found.drift + (" again and again, so repairs are backing off" if id_ in fighting else "")
+            for id_, found in self.found.items()
+            if found.drift
+        }

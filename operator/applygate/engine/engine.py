@@ -1,0 +1,244 @@
+"""The engine: one owner's objects, brought in line with a plan one step at a time.
+
+A step writes nothing. It returns the tasks that are due, and its caller starts them once the inventory is
+stored. So the inventory always lists an object before it exists, and a kill leaks nothing.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from applygate.actions import decide
+from applygate.actions.actor import Claims
+from applygate.actions.decide import Mode
+from applygate.actions.performer import Performer
+from applygate.engine import drift, removals, waves
+from applygate.engine.applies import Applies
+from applygate.engine.contract import Facts, Permit, Policy, Progress, Stored
+from applygate.engine.ledger import Ledger
+from applygate.engine.target import Target
+from applygate.engine.tasks import Task, Tasks
+from applygate.engine.timetable import Timetable
+from applygate.model import inventory, names, times
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.model.reasons import Reason
+from applygate.model.results import Event, Obstacle
+from applygate.plan import steps
+
+# An object that moves between two sets leaves the first a moment before it enters the second.
+_MOVE_SECONDS = 1.0
+_LONGEST_MOVE_SECONDS = 30.0
+_MOVE_POLL_SECONDS = 0.1
+
+
+async def _always(has_writes: bool) -> None:
+    """The permit of a caller that has nothing to wait for."""
+
+
+class Engine:
+    """Applies, watches, repairs and prunes one owner's objects. `wake` asks its caller for a step."""
+
+    def __init__(
+        self,
+        target: Target,
+        owner: names.Key,
+        claims: Claims,
+        clock: times.Clock,
+        stored: Stored,
+        wake: Callable[[], None],
+    ) -> None:
+        self._target, self._owner, self._claims, self._clock, self.wake = target, owner, claims, clock, wake
+        self._label = names.owner_value(owner)
+        self._ledger = Ledger(stored.entries, stored.failures)
+        self._observer = target.observer(owner, self, stored.endings)
+        self._tasks = Tasks(target.slots, wake)
+        self._timetable = Timetable(self._observer.objects, self._tasks.busy)
+        self._applies = Applies(self._ledger, self._timetable, self._observer.objects)
+        self._removals = removals.Removals(self._ledger, self._timetable, self._observer.objects)
+        self._given: steps.Plan | Obstacle | None = None  # what the last step was given
+        self._plan = (
+            steps.EMPTY
+        )  # the last plan, which objects are still judged by while there is an obstacle
+        self._attempt_began = 0.0
+        self._inventory_lost = stored.lost
+        self._events: list[Event] = []  # since the last step that returned
+
+    @property
+    def entries(self) -> Mapping[ObjectId, Entry]:
+        """The inventory."""
+        return self._ledger.entries
+
+    async def step(self, plan: steps.Plan | Obstacle, policy: Policy, permit: Permit = _always) -> Progress:
+        """Book what tasks have finished, take in the plan, observe, and choose the next tasks.
+
+        With an obstacle in place of the plan, objects are only observed. If this raises, call it again.
+        """
+        now, ledger, observer = self._clock(), self._ledger, self._observer
+        performer = self._target.performer(self._owner, self._claims, policy.adopt, observer)
+        self._timetable.begin_step()
+        self._book(now)
+        if plan is not self._given or policy.fresh:
+            self._begin_attempt(plan, policy, now)
+        if self._inventory_lost:
+            for entry in await performer.recover():
+                ledger.recover(entry)
+            self._inventory_lost = False
+        await observer.refresh(self._target.account, ledger.entries, ledger.uids, self._plan.steps, now)
+        self._restore(policy)
+
+        obstacle, wave, tasks = plan if isinstance(plan, Obstacle) else None, None, list[Task]()
+        if obstacle is None:
+            turns = waves.turns(self._plan.steps, ledger.entries, observer.health)
+            ledger.record_skipped(turns.skipped)
+            wave, tasks = turns.wave, self._inspections(performer, policy, now)
+            repair = policy.drift == "Repair" and bool(self._applies.drifts.found)
+            obstacle = await permit(repair or any(each.state != "Applied" for each in self.entries.values()))
+            if obstacle is None and policy.suspended is None:
+                inspected = {task.id for task in tasks}
+                open_ = [step for step in turns.open if step.id not in inspected]
+                tasks += self._applies_due(performer, policy, open_, repair, now)
+                tasks += self._removals_due(performer, policy, all_healthy=wave is None, now=now)
+        observer.await_kinds(id_ for id_, each in self.entries.items() if each.reason == Reason.UNKNOWN_KIND)
+        return self._progress(policy, obstacle, wave, tasks, now)
+
+    def start(self, tasks: Sequence[Task]) -> None:
+        """Run a step's tasks in the background. Call it only once that step's inventory is stored."""
+        self._tasks.start(tasks)
+
+    def retarget(self, target: Target) -> None:
+        """Act as this target's account from now on. Tasks that have not begun are dropped."""
+        self._target = target
+        self._tasks.abandon()
+
+    def hurry(self, id_: ObjectId) -> None:
+        """Try an object again at once, as when another owner is ready to let go of it."""
+        self.on_kinds([id_])
+
+    def close(self) -> None:
+        """Cancel all tasks and stop watching. No object is touched."""
+        self._tasks.close()
+        self._observer.close()
+
+    # The observer's listener, together with `wake`
+
+    def lists(self, id_: ObjectId) -> bool:
+        return id_ in self._ledger.entries
+
+    def on_object(self, id_: ObjectId, matters: bool) -> None:
+        followed = id_ in self._timetable.retries or id_ in self._applies.drifts.found
+        if (matters or followed) and id_ not in self._tasks.busy:
+            self.wake()
+
+    def on_kinds(self, ids: list[ObjectId]) -> None:
+        for id_ in ids:
+            self._timetable.retries.hurry(id_)
+        self.wake()
+
+    # The parts of a step
+
+    def _book(self, now: float) -> None:
+        finished = self._tasks.take()
+        self._inventory_lost |= any(self._ledger.has_lost(task.id, outcome) for task, outcome in finished)
+        self._events += self._applies.book(finished, self._plan.steps, now)
+        self._events += self._removals.book(finished, now)
+
+    def _begin_attempt(self, plan: steps.Plan | Obstacle, policy: Policy, now: float) -> None:
+        self._tasks.abandon()
+        self._timetable.retries.clear()
+        self._applies.begin_attempt()
+        self._removals.begin_attempt()
+        if policy.fresh:
+            self._ledger.begin_attempt(now)
+        if isinstance(plan, steps.Plan) and plan is not self._given:
+            self._plan = plan
+            self._ledger.align(plan.steps)
+            if policy.fresh:
+                self._events += (Event(Reason.MANIFEST_WARNING, warning) for warning in plan.warnings)
+        self._given, self._attempt_began = plan, now
+
+    def _restore(self, policy: Policy) -> None:
+        """Make pending again what has drifted and the runs that have failed, where the policy asks."""
+        for id_ in self._suspects() if policy.restore else ():
+            self._ledger.reapply(id_)
+        for id_, health in self._observer.health.items() if policy.rerun_failed else ():
+            if health.state == "Failed" and decide.is_our_run(self._ledger.entries[id_]):
+                cached = self._observer.objects.get(id_)
+                self._ledger.reapply(id_, redo=decide.run_id(cached.uid) if cached else "")
+
+    def _suspects(self) -> dict[ObjectId, steps.Step]:
+        observer = self._observer
+        return drift.suspects(
+            self._plan.steps, self.entries, observer.objects, observer.health, observer.over, self._label
+        )
+
+    def _inspections(self, performer: Performer, policy: Policy, now: float) -> list[Task]:
+        suspects = self._suspects() if policy.drift != "Ignore" else {}
+        # A repair that shows in the watch before it is booked must still be counted as one.
+        self._applies.drifts.keep(suspects.keys() | self._tasks.busy, now)
+        return self._applies.inspections(performer, suspects, now)
+
+    def _applies_due(
+        self, performer: Performer, policy: Policy, open_: Sequence[steps.Step], repair: bool, now: float
+    ) -> list[Task]:
+        dry_runs = self._applies.preflight(performer, self._plan, now) if policy.preflight else None
+        if dry_runs is not None:
+            return dry_runs
+        return self._applies.applies(performer, self._plan, open_, repair, now)
+
+    def _removals_due(
+        self, performer: Performer, policy: Policy, all_healthy: bool, now: float
+    ) -> list[Task]:
+        if not any(entry.leaving for entry in self.entries.values()):
+            return []
+        mode = Mode.LOOK if not all_healthy else Mode.DELETE if policy.prune else Mode.ORPHAN
+        if mode == Mode.DELETE and (until := self._may_be_moving_until(policy, now)):
+            self._timetable.wake_at(until, now)
+            mode = Mode.LOOK
+        return self._removals.tasks(performer, self._label, mode, policy.deleting, self._plan.lives_in, now)
+
+    def _may_be_moving_until(self, policy: Policy, now: float) -> float | None:
+        """When to ask again, while another owner may yet claim what has left the plan."""
+        began = self._attempt_began
+        if not policy.deleting and now < began + _MOVE_SECONDS:
+            return began + _MOVE_SECONDS
+        if now < began + _LONGEST_MOVE_SECONDS and not self._claims.is_complete:
+            return now + _MOVE_POLL_SECONDS
+        return None
+
+    def _progress(
+        self,
+        policy: Policy,
+        obstacle: Obstacle | None,
+        wave: inventory.Wave | None,
+        tasks: list[Task],
+        now: float,
+    ) -> Progress:
+        ledger, observer = self._ledger, self._observer
+        cached = ((id_, observer.objects.get(id_)) for id_ in observer.health)
+        facts = Facts(
+            entries=ledger.entries,
+            refusals=ledger.refusals,
+            since=ledger.since,
+            causes=ledger.causes,
+            health=observer.health,
+            drifts=self._applies.drifts.messages(),
+            waits=self._timetable.retries.waits(),
+            stuck=self._removals.stuck(now),
+            suspensions={
+                id_: each.suspension[:200] for id_, each in cached if each and each.suspension is not None
+            },
+            obstacle=obstacle,
+            suspended=policy.suspended,
+            deleting=policy.deleting,
+        )
+        events, self._events = self._events, []
+        return Progress(
+            facts=facts,
+            inventory=[
+                inventory.encode(each, observer.ending(each, ledger.uids)) for each in self.entries.values()
+            ],
+            wave=wave,
+            tasks=tasks,
+            events=events,
+            again_at=times.earliest(self._timetable.again_at, observer.due),
+            idle=not self._tasks.busy,
+        )

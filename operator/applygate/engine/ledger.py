@@ -1,0 +1,157 @@
+"""What each object's last apply said.
+
+A failure is cleared by a successful apply of that object, or by its leaving the plan. Nothing else.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from applygate.actions import outcomes
+from applygate.engine.contract import Failure
+from applygate.model import objects, text
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.model.reasons import Reason
+from applygate.plan import steps
+
+_STALLS_AT_ONCE = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED, Reason.OWNED_BY_OTHER)
+# RBAC that was applied beside the set needs a moment to take effect.
+FORBIDDEN_SECONDS = 10.0
+
+
+class Ledger:
+    """The inventory in memory, with the words of each failure. Only its own methods change it."""
+
+    def __init__(self, entries: Iterable[Entry], failures: Mapping[ObjectId, Failure]) -> None:
+        self.entries: dict[ObjectId, Entry] = {entry.id: entry for entry in entries}
+        self.refusals: dict[ObjectId, outcomes.Refused] = {}  # of what is Failed
+        self.since: dict[ObjectId, float] = {}  # when each first failed for its reason
+        self.uids: dict[ObjectId, str] = {}  # of what this process applied
+        self.causes: dict[ObjectId, ObjectId] = {}  # for what is Skipped, the failed object that it waits for
+        self._attempt_began = 0.0
+        for id_, (refused, since) in failures.items():
+            if id_ in self.entries and self.entries[id_].state == "Failed":
+                self.refusals[id_] = refused
+                if since:
+                    self.since[id_] = since
+
+    def align(self, planned: Mapping[ObjectId, steps.Step]) -> None:
+        """List what is planned, make pending what has changed, and mark what has left."""
+        aligned = {id_: _aligned(self.entries.get(id_), step) for id_, step in planned.items()}
+        for id_, entry in self.entries.items():
+            if id_ not in planned:
+                aligned[id_] = replace(_pending(entry), leaving=True, redo="")
+                self._forget_failure(id_)
+        self.entries = aligned
+
+    def begin_attempt(self, now: float) -> None:
+        """Start over: failures stay, but none stalls until the new attempt has a result."""
+        self._attempt_began = now
+        for id_, entry in self.entries.items():
+            if entry.stalls:
+                self.clear_stall(id_)
+
+    def clear_stall(self, id_: ObjectId) -> None:
+        """Keep an object's failure, but no longer as one that needs a person."""
+        self.entries[id_] = replace(self.entries[id_], stalls=False)
+
+    def reapply(self, id_: ObjectId, redo: str = "") -> None:
+        """Have an applied object applied once more. `redo` names a run that is to be replaced."""
+        self.entries[id_] = replace(_pending(self.entries[id_]), redo=redo)
+
+    def record_applied(self, step: steps.Step, applied: outcomes.Applied, current: bool) -> None:
+        """Book a success. Unless `current`, the plan changed meanwhile, and the object is due again."""
+        entry = replace(
+            self.entries[step.id],
+            state="Applied",
+            reason="",
+            content_hash=step.content_hash,
+            fields_hash=applied.fields_hash,
+            foreign=applied.foreign,
+            stalls=False,
+            redo="" if current else self.entries[step.id].redo,
+        )
+        self.entries[step.id] = entry if current else _pending(entry)
+        self.uids[step.id] = applied.uid
+        self._forget_failure(step.id)
+
+    def record_refused(self, step: steps.Step, refused: outcomes.Refused, current: bool, now: float) -> None:
+        """Book a failure. Unless `current`, it is of content that has left the plan, and does not stall."""
+        id_, entry = step.id, self.entries[step.id]
+        if entry.leaving:
+            return
+        has_verdict = entry.state == "Failed" and entry.reason != Reason.UNAVAILABLE
+        if refused.reason == Reason.UNAVAILABLE and has_verdict and entry.content_hash == step.content_hash:
+            # No answer is not an answer: what the server said of this very content still stands.
+            last = self.refusals.get(id_) or outcomes.Refused(entry.reason, entry.reason)
+            self.refusals[id_] = replace(last, retry_error=text.shorten(refused.message, 300), case=None)
+            self.since.setdefault(id_, now)
+            return
+        if entry.reason != refused.reason or id_ not in self.since:
+            self.since[id_] = now
+        lasted = (entry.stalls and entry.reason == refused.reason) or now >= self.stall_time(id_)
+        stalls = refused.reason in _STALLS_AT_ONCE or (refused.reason == Reason.FORBIDDEN and lasted)
+        self.entries[id_] = replace(
+            entry,
+            state="Failed",
+            reason=refused.reason,
+            content_hash=step.content_hash if current else "",
+            stalls=stalls and current,
+        )
+        self.refusals[id_] = refused
+
+    def stall_time(self, id_: ObjectId) -> float:
+        """When a failed object that is still Forbidden begins to stall."""
+        return max(self.since[id_], self._attempt_began) + FORBIDDEN_SECONDS
+
+    def record_fields(self, id_: ObjectId, fields_hash: str) -> None:
+        """Book that a dry run found nothing to change, although our manager holds other fields now."""
+        self.entries[id_] = replace(self.entries[id_], fields_hash=fields_hash)
+
+    def record_skipped(self, causes: dict[ObjectId, ObjectId]) -> None:
+        """Mark as Skipped the pending objects that wait for a failed one, and no others."""
+        self.causes = causes
+        for id_, entry in self.entries.items():
+            if entry.state == "Pending" and id_ in causes:
+                self.entries[id_] = replace(entry, state="Skipped", reason=Reason.DEPENDENCY_FAILED)
+            elif entry.state == "Skipped" and id_ not in causes:
+                self.entries[id_] = _pending(entry)
+
+    def has_lost(self, id_: ObjectId, outcome: outcomes.Outcome) -> bool:
+        """Whether an outcome, not yet booked, shows our label on an object that we know of no apply to."""
+        was_ours = isinstance(outcome, outcomes.Applied) and outcome.was_ours
+        return was_ours and id_ in self.entries and not self.entries[id_].fields_hash
+
+    def recover(self, entry: Entry) -> None:
+        """List an object that was found by its label, unless it is listed already."""
+        self.entries.setdefault(entry.id, entry)
+
+    def drop(self, id_: ObjectId) -> None:
+        """Forget an object that has left the plan and is gone."""
+        if id_ in self.entries and self.entries[id_].leaving:
+            del self.entries[id_]
+            self.uids.pop(id_, None)
+
+    def _forget_failure(self, id_: ObjectId) -> None:
+        self.refusals.pop(id_, None)
+        self.since.pop(id_, None)
+
+
+def _aligned(entry: Entry | None, step: steps.Step) -> Entry:
+    """An object's entry, brought in line with its step."""
+    version = objects.split_api_version(step.api_version)[1]
+    if entry is None:
+        return Entry(step.id, version, order=step.order, keep=step.keep, secret=step.secret)
+    wanted = version, step.order, step.keep, step.secret
+    if entry.leaving or (entry.version, entry.order, entry.keep, entry.secret) != wanted:
+        entry = replace(
+            entry, version=version, order=step.order, keep=step.keep, secret=step.secret, leaving=False
+        )
+    if entry.content_hash and entry.content_hash != step.content_hash:
+        # The hash goes too: a kill after the apply, then a revert, must not look like no change.
+        return replace(entry, content_hash="", stalls=False) if entry.state == "Failed" else _pending(entry)
+    return entry
+
+
+def _pending(entry: Entry) -> Entry:
+    return replace(entry, state="Pending", reason="", content_hash="", stalls=False)

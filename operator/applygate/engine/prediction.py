@@ -1,0 +1,107 @@
+"""What an engine would do with a plan, by the rules that it follows itself. Nothing is written.
+
+Each object is predicted as if its turn had come: no wave waits for health, and pruning waits for nothing.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import replace
+
+from applygate.actions import decide, preview
+from applygate.actions.actor import Actor
+from applygate.actions.decide import Action, Mode
+from applygate.actions.preview import Preview
+from applygate.checks import evaluate, expression
+from applygate.engine import drift, removals
+from applygate.engine.contract import Policy, Stored
+from applygate.engine.ledger import Ledger
+from applygate.model.objects import Json, ObjectId
+from applygate.observe import cache, runs
+from applygate.plan import steps
+
+_AT_ONCE = 16
+# Gives an object's Namespace and CRD, if they will be there first though the plan lacks them.
+Promised = Callable[[ObjectId], Collection[ObjectId]]
+
+
+async def predict(
+    actor: Actor, stored: Stored, plan: steps.Plan, policy: Policy, promised: Promised
+) -> dict[ObjectId, Preview]:
+    """A preview of each object of the plan, and then of each that has left it."""
+    return await _Prediction(actor, stored, plan, policy, promised).run()
+
+
+class _Prediction:
+    def __init__(self, actor: Actor, stored: Stored, plan: steps.Plan, policy: Policy, promised: Promised):
+        self._actor, self._plan, self._policy, self._promised = actor, plan, policy, promised
+        self._endings = stored.endings
+        ledger = Ledger(stored.entries, stored.failures)
+        ledger.align(plan.steps)
+        self._entries = ledger.entries
+        self._coming = set(plan.steps)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def run(self) -> dict[ObjectId, Preview]:
+        # Namespaces and CRDs go first: one that would not change is no excuse for another object's refusal.
+        found = await self._each(self._planned, (id_ for id_ in self._plan.steps if steps.tier(id_) == 0))
+        self._coming -= {id_ for id_, each in found.items() if each.action == Action.NOTHING}
+        found |= await self._each(self._planned, (id_ for id_ in self._plan.steps if id_ not in found))
+        return found | await self._each(self._leaving, (id_ for id_ in self._entries if id_ not in found))
+
+    async def _each(
+        self, predict_one: Callable[[ObjectId], Awaitable[Preview]], ids: Iterable[ObjectId]
+    ) -> dict[ObjectId, Preview]:
+        async def one(id_: ObjectId) -> tuple[ObjectId, Preview]:
+            async with self._slots:
+                return id_, await predict_one(id_)
+
+        return dict(await asyncio.gather(*map(one, ids)))
+
+    async def _leaving(self, id_: ObjectId) -> Preview:
+        mode = Mode.DELETE if self._policy.prune else Mode.ORPHAN
+        removal = removals.removal_of(self._entries[id_], mode, final=False, in_use=self._plan.lives_in)
+        return await preview.preview_removal(self._actor, removal)
+
+    async def _planned(self, id_: ObjectId) -> Preview:
+        entry, step, policy = self._entries[id_], self._plan.steps[id_], self._policy
+        found = await self._preview(step, entry.redo)
+        if entry.state != "Applied":
+            return found
+
+        # The ledger has it as applied, so the engine leaves it unless observation gives a reason.
+        live = cache.summarise(found.live) if found.live else None
+        ours = live if live and live.owner == self._actor.owner else None
+        ending = (ours and ours.finished) or self._endings.get(id_)
+        over = runs.health_if_over(entry, step, ours, ending)
+        if policy.rerun_failed and decide.is_our_run(entry):
+            if over and over.state == "Failed":
+                return found
+            if ours and found.live and _has_failed(step, found.live):
+                return await self._preview(step, decide.run_id(ours.uid))
+        if over:
+            return Preview(Action.NOTHING)
+        suspect = live is None if entry.foreign else drift.is_suspect(entry, step, live, self._actor.owner)
+        # One that is being deleted is suspect as soon as it is gone.
+        suspect = suspect or bool(live and live.deleting)
+        if (suspect and (policy.restore or policy.drift == "Repair")) or found.action == Action.NOTHING:
+            return found
+        if suspect:
+            note = f"it has drifted, and stays so while drift.mode is {policy.drift}"
+            return replace(found, action=Action.HOLD, refused=None, note=note)
+        if found.action == Action.UPDATE:
+            return replace(
+                found, action=Action.HOLD, note="it differs, but not in a way that counts as drift"
+            )
+        return Preview(Action.NOTHING, found.live, found.live)
+
+    async def _preview(self, step: steps.Step, redo: str) -> Preview:
+        return await preview.preview(self._actor, step, self._coming, self._promised(step.id), redo)
+
+
+def _has_failed(step: steps.Step, live: Json) -> bool:
+    """Whether a live Job or Pod has the health Failed, by its own check if it has one."""
+    check = expression.parse(step.check.for_ if step.check else "healthy")
+    fail_when = expression.parse(step.check.fail_when) if step.check and step.check.fail_when else None
+    verdict = evaluate.evaluate(check, fail_when, live, evaluate.Context(time.time()))
+    return verdict.state == "Failed" and not step.skip_health

@@ -1,0 +1,108 @@
+"""The tasks for objects that have left the plan."""
+
+import functools
+from collections.abc import Callable
+
+from applygate.actions import outcomes
+from applygate.actions.decide import Mode, Removal
+from applygate.actions.performer import Performer
+from applygate.engine.contract import StuckRemoval
+from applygate.engine.ledger import FORBIDDEN_SECONDS, Ledger
+from applygate.engine.tasks import Finished, Task
+from applygate.engine.timetable import Timetable
+from applygate.model import objects, text
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.model.reasons import Reason
+from applygate.model.results import Event
+from applygate.observe.observer import Lookup
+from applygate.plan import steps
+
+# Says whether objects of the plan live in a Namespace or CRD, as `Plan.lives_in` does.
+InUse = Callable[[ObjectId], bool]
+
+
+def removal_of(entry: Entry, mode: Mode, final: bool, in_use: InUse) -> Removal:
+    """One object's removal. It is orphaned if deleting it would take along objects of the plan."""
+    return Removal(entry, Mode.ORPHAN if mode == Mode.DELETE and in_use(entry.id) else mode, final)
+
+
+class Removals:
+    """Chooses those tasks when they are due, and books their outcomes."""
+
+    def __init__(self, ledger: Ledger, timetable: Timetable, objects: Lookup) -> None:
+        self._ledger, self._timetable, self._objects = ledger, timetable, objects
+        self.refused: dict[ObjectId, tuple[outcomes.Stuck, float]] = {}  # with when each was first refused
+        self._looked_at: set[ObjectId] = set()
+
+    def begin_attempt(self) -> None:
+        """Forget the refusals and looks that came before a new plan."""
+        self.refused.clear()
+        self._looked_at.clear()
+
+    def book(self, finished: Finished, now: float) -> list[Event]:
+        """Take in the outcomes of its own tasks among these. Gives one Event for each reason."""
+        messages: dict[Reason, list[str]] = {}
+        for task, outcome in finished:
+            entry = self._ledger.entries.get(task.id)
+            still_leaving = task.step is None and entry is not None and entry.leaving
+            if still_leaving and (notice := self._book(task.id, outcome, now)):
+                reason, message = notice
+                messages.setdefault(reason, []).append(message)
+        return [
+            Event(reason, text.some(each, 10), warning=reason == Reason.ORPHANED)
+            for reason, each in messages.items()
+        ]
+
+    def _book(self, id_: ObjectId, outcome: outcomes.Outcome, now: float) -> outcomes.Notice | None:
+        if isinstance(outcome, outcomes.Stuck):
+            self.refused[id_] = outcome, self.refused.get(id_, (None, now))[1]
+            self._timetable.back_off(id_, now)
+            return None
+        self.refused.pop(id_, None)
+        if isinstance(outcome, outcomes.Waiting) and outcome.message:
+            self._timetable.wait(id_, outcome, now)
+        else:
+            self._timetable.retries.forget(id_)
+        if isinstance(outcome, outcomes.Gone):
+            self._ledger.drop(id_)
+        return outcome.event if isinstance(outcome, outcomes.Gone | outcomes.Waiting) else None
+
+    def tasks(
+        self, performer: Performer, owner: str, mode: Mode, final: bool, in_use: InUse, now: float
+    ) -> list[Task]:
+        """The removals that are due. Deletions go in reverse order, each group when the next is gone."""
+        leaving = [entry for entry in self._ledger.entries.values() if entry.leaving]
+        if mode == Mode.LOOK:  # what was never applied, or has gone by other means, need not wait
+            leaving = [each for each in leaving if self._is_worth_a_look(each.id, owner)]
+        elif mode == Mode.DELETE:
+            waiting = self._timetable.retries.waiting
+            held = {each.id for each in leaving if (wait := waiting(each.id)) and wait.held}
+            last = max((_place(each) for each in leaving if each.id not in held), default=None)
+            leaving = [each for each in leaving if each.id in held or _place(each) == last]
+        due = [each for each in leaving if self._timetable.is_due(each.id, 0.0, now)]
+        if mode == Mode.LOOK:
+            self._looked_at.update(each.id for each in due)
+        return [
+            Task(each.id, None, functools.partial(performer.remove, removal_of(each, mode, final, in_use)))
+            for each in due
+        ]
+
+    def stuck(self, now: float) -> dict[ObjectId, StuckRemoval]:
+        """The refused removals. Asks for a step when one of them will have lasted long enough to stall."""
+        found = {}
+        for id_, (stuck, since) in self.refused.items():
+            stalls_at = since + FORBIDDEN_SECONDS
+            self._timetable.wake_at(stalls_at if stuck.lasting else None, now)
+            found[id_] = StuckRemoval(stuck.message, stalls=stuck.lasting and now >= stalls_at)
+        return found
+
+    def _is_worth_a_look(self, id_: ObjectId, owner: str) -> bool:
+        cached = self._objects.get(id_)
+        return id_ not in self._looked_at and (cached is None or cached.owner != owner)
+
+
+def _place(entry: Entry) -> tuple[int, ...]:
+    """Sorts highest what is deleted first. A Namespace or CRD takes all it holds along, so it goes last."""
+    holds_others = entry.id.group_kind in (objects.NAMESPACE, objects.CRD)
+    return (not holds_others, *entry.order, steps.tier(entry.id))

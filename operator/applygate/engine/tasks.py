@@ -1,0 +1,130 @@
+"""Work on objects, in the background, so that a slow one holds up neither status nor a new generation.
+
+One object has one task at a time. Outcomes wait in an inbox, so the ledger changes only between steps.
+"""
+
+import asyncio
+import collections
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+from applygate.actions import outcomes
+from applygate.model.objects import ObjectId
+from applygate.plan import steps
+from applygate.workers.slots import Slots
+
+log = logging.getLogger(__name__)
+_AT_ONCE = 32
+_TIER_PATIENCE = 2.0
+_FIRST_REPORT, _LONGEST_SILENCE = 2.0, 60.0
+
+
+class Task(NamedTuple):
+    """One piece of work on one object: an apply, a dry run, an inspection or a removal."""
+
+    id: ObjectId
+    step: steps.Step | None  # None for a removal
+    run: Callable[[], Awaitable[outcomes.Outcome]]
+    urgent: bool = False  # something is waiting for its outcome
+
+
+Finished = Sequence[tuple[Task, outcomes.Outcome]]
+
+
+class Tasks:
+    """Runs one engine's tasks, tier by tier, and calls `wake` when there are outcomes worth a step."""
+
+    def __init__(self, slots: Slots, wake: Callable[[], None]) -> None:
+        self._slots, self._wake = slots, wake
+        self.busy: set[ObjectId] = set()  # the objects whose task has started and is not taken yet
+        self._inbox: list[tuple[Task, outcomes.Outcome]] = []
+        self._epoch = 0  # counts the calls of `abandon`
+        self._began = 0.0  # when this stretch of work began, by the loop's clock
+        self._running: set[asyncio.Task[None]] = set()
+        self._progress: asyncio.TimerHandle | None = None  # wakes the engine to report on long work
+
+    def start(self, tasks: Sequence[Task]) -> None:
+        """Begin these in the background."""
+        if tasks:
+            if not self.busy:
+                self._began = asyncio.get_running_loop().time()
+            self.busy.update(task.id for task in tasks)
+            self._spawn(self._run_all(tasks, self._epoch))
+
+    def abandon(self) -> None:
+        """Drop the tasks that have not begun. The others end, so that their outcomes are known."""
+        self._epoch += 1
+
+    def take(self) -> list[tuple[Task, outcomes.Outcome]]:
+        """Empty the inbox. Each of its objects is free for another task from now on."""
+        inbox, self._inbox = self._inbox, []
+        self.busy.difference_update(task.id for task, _ in inbox)
+        if self._progress:
+            self._progress.cancel()
+            self._progress = None
+        return inbox
+
+    def close(self) -> None:
+        """Cancel everything, begun or not."""
+        self.take()
+        for future in self._running:
+            future.cancel()
+
+    def _spawn(self, work: Awaitable[None]) -> asyncio.Task[None]:
+        future = asyncio.ensure_future(work)
+        self._running.add(future)
+        future.add_done_callback(self._running.discard)
+        return future
+
+    async def _run_all(self, tasks: Sequence[Task], epoch: int) -> None:
+        workers: list[asyncio.Task[None]] = []
+        for _, members in itertools.groupby(sorted(tasks, key=_tier), key=_tier):
+            if workers:
+                await asyncio.wait(workers, timeout=_TIER_PATIENCE)
+            queue = collections.deque(members)
+            workers += (self._spawn(self._work(queue, epoch)) for _ in range(min(_AT_ONCE, len(queue))))
+            waiting = len(queue) + 1
+            while 0 < len(queue) < waiting:  # the next tier goes ahead only if this one is stuck
+                waiting = len(queue)
+                await asyncio.wait(workers, timeout=_TIER_PATIENCE)
+        await asyncio.wait(workers)
+        self._wake()
+
+    async def _work(self, queue: collections.deque[Task], epoch: int) -> None:
+        while queue:
+            task = queue.popleft()
+            async with self._slots.take():
+                if epoch != self._epoch:
+                    self.busy.difference_update(each.id for each in (task, *queue))
+                    queue.clear()
+                    self._wake()
+                    return
+                try:
+                    outcome = await task.run()
+                except Exception as error:
+                    # The type alone: its text could quote a Secret.
+                    log.error(
+                        "%s: unexpected %s", task.id, type(error).__name__, exc_info=_without_text(error)
+                    )
+                    outcome = outcomes.Waiting(
+                        f"internal error ({type(error).__name__}); see the operator's log"
+                    )
+            self._inbox.append((task, outcome))
+            if task.urgent or not isinstance(outcome, outcomes.Applied | outcomes.Gone | outcomes.Passed):
+                self._wake()
+            elif self._progress is None:
+                # Ever more rarely, or with many sets at work the reports would crowd out the work.
+                loop = asyncio.get_running_loop()
+                pause = min(max(_FIRST_REPORT, 2 * (loop.time() - self._began)), _LONGEST_SILENCE)
+                self._progress = loop.call_later(pause, self._wake)
+
+
+def _tier(task: Task) -> int:
+    return steps.tier(task.id)
+
+
+def _without_text(error: Exception) -> BaseException:
+    """The error's traceback, with its type in place of its message."""
+    return Exception(type(error).__name__).with_traceback(error.__traceback__)

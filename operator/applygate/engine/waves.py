@@ -1,0 +1,49 @@
+"""Which steps of a plan have their turn. Pure."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from applygate.checks.health import Health
+from applygate.model.inventory import Entry, Wave
+from applygate.model.objects import ObjectId
+from applygate.plan import steps
+
+
+@dataclass(frozen=True)
+class Turns:
+    """How far a plan has come."""
+
+    open: list[steps.Step]  # everything that they wait for is applied and healthy
+    skipped: dict[ObjectId, ObjectId]  # held up by a failed object, and by which
+    wave: Wave | None  # the first that is not done; None when all are
+
+
+def turns(
+    planned: Mapping[ObjectId, steps.Step],
+    entries: Mapping[ObjectId, Entry],
+    health: Mapping[ObjectId, Health],
+) -> Turns:
+    """Find the steps whose earlier waves and needs are all done, and those that a failure holds up."""
+    open_: list[steps.Step] = []
+    skipped: dict[ObjectId, ObjectId] = {}
+    done: set[ObjectId] = set()
+    causes: dict[ObjectId, ObjectId] = {}
+    unfinished: Wave | None = None
+    for wave, members in itertools.groupby(planned.values(), key=lambda step: step.order[:2]):
+        wave_is_open, earlier_cause = unfinished is None, next(iter(causes.values()), None)
+        for step in members:
+            id_, applied = step.id, entries[step.id].state == "Applied"
+            state = health[id_].state if applied and id_ in health else None
+            is_open = wave_is_open and all(need in done for need in step.needs)
+            if is_open:
+                open_.append(step)
+            elif cause := next((causes[need] for need in step.needs if need in causes), earlier_cause):
+                causes[id_] = skipped[id_] = cause
+            if entries[id_].state == "Failed" or state == "Failed":
+                causes.setdefault(id_, id_)
+            if is_open and state == "Current":
+                done.add(id_)
+            elif unfinished is None:
+                unfinished = wave
+    return Turns(open_, skipped, unfinished)

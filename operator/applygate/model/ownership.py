@@ -1,0 +1,58 @@
+"""Whose an object is, and whether it is suspended, by the labels and annotations on it."""
+
+from typing import NamedTuple
+
+from applygate.model import fields, names, objects
+from applygate.model.objects import Json
+
+ARGO_MANAGERS = ("argocd-controller", "argocd-application-controller")
+_FLUX = ("kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io")
+_ARGO_ANNOTATION = "argocd.argoproj.io/tracking-id"
+_ARGO_LABEL = "argocd.argoproj.io/instance"
+# Argo CD 2 tracks by this label, but so does every chart: it counts only where Argo CD wrote it.
+_INSTANCE = "app.kubernetes.io/instance"
+
+
+class Rival(NamedTuple):
+    """A label or an annotation by which Flux or Argo CD claims an object."""
+
+    section: str  # `labels` or `annotations`
+    key: str
+    tool: str  # who claims it, for people
+
+
+def owner(live: Json) -> str:
+    """The value of our owner label, or an empty string."""
+    return objects.labels(live).get(names.OWNER, "")
+
+
+def suspension(live: Json) -> str | None:
+    """Why someone has suspended the object, or None if nobody has."""
+    return objects.annotations(live).get(names.SUSPEND)
+
+
+def rivals(live: Json) -> list[Rival]:
+    """Flux's and Argo CD's claims on an object. One that our own manifest carries is only text."""
+    labels, notes = objects.labels(live), objects.annotations(live)
+    found: list[Rival] = []
+    for prefix in _FLUX:
+        if (name := labels.get(f"{prefix}/name")) is not None:
+            tool = f"Flux ({labels.get(f'{prefix}/namespace')}/{name})"
+            found += (Rival("labels", f"{prefix}/{key}", tool) for key in ("name", "namespace"))
+    if _ARGO_ANNOTATION in notes:
+        application = notes[_ARGO_ANNOTATION].partition(":")[0]
+        found.append(Rival("annotations", _ARGO_ANNOTATION, f"Argo CD ({application})"))
+    if _ARGO_LABEL in labels:
+        found.append(Rival("labels", _ARGO_LABEL, f"Argo CD ({labels[_ARGO_LABEL]})"))
+    if _INSTANCE in labels and set(_writers(live, "labels", _INSTANCE)) & set(ARGO_MANAGERS):
+        found.append(Rival("labels", _INSTANCE, f"Argo CD ({labels[_INSTANCE]})"))
+    return [each for each in found if not any(map(is_set_manager, _writers(live, each.section, each.key)))]
+
+
+def is_set_manager(manager: str) -> bool:
+    """Whether a field manager is that of a set, this one or another."""
+    return manager.startswith(names.MANAGER_PREFIX)
+
+
+def _writers(live: Json, section: str, key: str) -> list[str]:
+    return fields.owners(live, ("metadata", section, key))

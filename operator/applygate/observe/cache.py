@@ -1,0 +1,187 @@
+"""A summary of every object that has our owner label, a few hundred bytes each. One watch for each kind."""
+
+import asyncio
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
+
+from applygate.checks import health
+from applygate.kube.access import Account
+from applygate.kube.cluster import Cluster
+from applygate.kube.errors import ApiError
+from applygate.kube.resources import Resource
+from applygate.kube.stream import Scope, Stream
+from applygate.model import fields, inventory, names, objects, ownership
+from applygate.model.objects import Json, ObjectId
+
+log = logging.getLogger(__name__)
+_SYNC_SECONDS = 20.0
+_PAGE, _BRIEF_PAGE = 250, 2000
+
+
+class Summary(NamedTuple):
+    """What the cache keeps of one version of an object."""
+
+    version: int
+    uid: str
+    owner: str  # the value of our label
+    fields_hash: str  # of the fields that this owner's manager holds
+    health: health.Health  # by the built-in rules alone
+    no_status: bool  # which may mean that it needs none, or that its controller has not come yet
+    suspension: str | None
+    writable: bool  # it is not suspended, being deleted or claimed by another tool
+    deleting: bool
+    finished: inventory.Outcome | None  # how it ended, if it is a Job or a Pod
+
+
+# Told of an object, its summary (the last one, if it is gone), and whether more than its version changed.
+Listener = Callable[[ObjectId, Summary, bool], None]
+
+
+def summarise(body: Json) -> Summary:
+    """Reduce a live object to what the cache keeps."""
+    owner, suspension = sys.intern(ownership.owner(body)), ownership.suspension(body)
+    deleting = "deletionTimestamp" in body["metadata"]
+    return Summary(
+        version=objects.resource_version(body),
+        uid=body["metadata"].get("uid", ""),
+        owner=owner,
+        fields_hash=fields.fingerprint(body, names.field_manager(owner)),
+        health=health.assess(body, time.time()),
+        no_status=not body.get("status"),
+        suspension=suspension,
+        writable=suspension is None and not deleting and not ownership.rivals(body),
+        deleting=deleting,
+        finished=health.finished(body),
+    )
+
+
+def _summarise_safely(body: Json) -> Summary:
+    """Summarise any object. Anyone can set our label, and a bad object must not end everyone's watch."""
+    try:
+        return summarise(body)
+    except Exception as error:
+        log.warning("cannot read %s: %s", objects.identify(body), type(error).__name__)
+        kept = {key: body["metadata"].get(key) for key in ("uid", "resourceVersion", "labels")}
+        unknown = health.Health("Unknown", "it cannot be read")
+        return summarise({"metadata": kept})._replace(health=unknown, writable=False)
+
+
+class KindCache:
+    """The labelled objects of one kind. No summary replaces a later one, be it from the watch or a reply."""
+
+    def __init__(self, cluster: Cluster, scope: Scope, listeners: dict[str, Listener]) -> None:
+        self.scope, self._listeners = scope, listeners
+        self.items: dict[ObjectId, Summary] = {}
+        self.users: set[Callable[[], None]] = set()  # woken when the watch breaks or recovers
+        self.synced = False  # `items` is complete: what is not in it does not exist
+        self.error = ""  # why the kind cannot be watched
+        self._answered = asyncio.Event()
+        self._pages = 0
+        hooks = self._on_list, self._on_event, self._on_error
+        page_size = _BRIEF_PAGE if scope.brief else _PAGE
+        self.stream = Stream(cluster.client, scope, cluster.watches.seconds, *hooks, page_size=page_size)
+
+    async def ready(self) -> None:
+        """Wait until the first list has ended or failed. A long one is waited for while its pages come."""
+        while not self._answered.is_set():
+            pages = self._pages
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._answered.wait(), _SYNC_SECONDS)
+            if pages == self._pages and not self._answered.is_set():
+                self._on_error(ApiError(0, "the list is taking long"))
+
+    def put(self, body: Json) -> None:
+        """Take in an object from a reply, unless the watch is past it and so knows better."""
+        position = self.stream.position
+        overtaken = position.isdecimal() and 0 < objects.resource_version(body) <= int(position)
+        if ownership.owner(body) and not overtaken:
+            self._on_event("MODIFIED", body)
+
+    def add_user(self, user: Callable[[], None]) -> None:
+        self.users.add(user)
+
+    def remove_user(self, user: Callable[[], None]) -> None:
+        self.users.discard(user)
+
+    def _on_event(self, type_: str, body: Json) -> None:
+        id_, version = objects.identify(body), objects.resource_version(body)
+        old = self.items.get(id_)
+        if not (old and 0 < version <= old.version - (type_ == "DELETED")):
+            self._store(id_, _summarise_safely(body), gone=type_ == "DELETED")
+
+    def _store(self, id_: ObjectId, summary: Summary, gone: bool = False) -> None:
+        old = self.items.pop(id_, None)
+        if not gone:
+            self.items[id_] = summary
+        for owner in {summary.owner, (old or summary).owner} & self._listeners.keys():
+            self._listeners[owner](id_, summary, gone or old is None or old[1:] != summary[1:])
+
+    async def _on_list(self, pages: AsyncIterator[Json]) -> str:
+        listed: set[ObjectId] = set()
+        async for page in pages:
+            self._pages += 1
+            for body in page["items"]:
+                listed.add(objects.identify(body))
+                self._on_event("MODIFIED", body)
+        version = objects.resource_version(page)
+        for id_ in self.items.keys() - listed:
+            if not 0 < version < self.items[id_].version:
+                self._store(id_, self.items[id_], gone=True)
+        recovered = bool(self.error)
+        self.synced, self.error = True, ""
+        self._answer(wake=recovered)
+        return str(page["metadata"]["resourceVersion"])
+
+    def _on_error(self, error: ApiError) -> None:
+        # While the server is merely away, what we have stays the best that is known.
+        if not self.synced or error.code in (403, 404, 405):
+            news = not self.error
+            self.synced, self.error = False, error.message
+            self.stream.list_again()
+            self._answer(wake=news)
+
+    def _answer(self, wake: bool) -> None:
+        self._answered.set()
+        for user in tuple(self.users) if wake else ():
+            user()
+
+
+class Cache:
+    """The kinds that any set of this process has objects of. A kind is watched while someone uses it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.kinds: dict[Scope, KindCache] = {}
+        self.listeners: dict[str, Listener] = {}  # by the value of the owner label
+
+    def listen(self, owner: str, listener: Listener) -> None:
+        """Tell the listener of every change to this owner's objects, in place of any earlier listener."""
+        self.listeners[owner] = listener
+
+    def unlisten(self, owner: str, listener: Listener) -> None:
+        """Stop that, unless a later listener has taken its place."""
+        if self.listeners.get(owner) == listener:
+            del self.listeners[owner]
+
+    def acquire(
+        self, account: Account, resource: Resource, namespace: str, user: Callable[[], None]
+    ) -> KindCache:
+        """The cache of one kind, whose watch starts with its first user."""
+        brief = resource.group_kind in health.STATUSLESS
+        scope = self._cluster.scope(account, resource, namespace if self._cluster.namespaces else "", brief)
+        scope = scope._replace(selector=names.OWNER)
+        if scope not in self.kinds:
+            self.kinds[scope] = KindCache(self._cluster, scope, self.listeners)
+        self.kinds[scope].add_user(user)
+        return self.kinds[scope]
+
+    def give_back(self, kind: KindCache, user: Callable[[], None]) -> None:
+        """Undo `acquire`. The watch ends with its last user."""
+        kind.remove_user(user)
+        if not kind.users and self.kinds.get(kind.scope) is kind:
+            del self.kinds[kind.scope]
+            kind.stream.close()

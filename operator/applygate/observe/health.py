@@ -1,0 +1,191 @@
+"""The health of one owner's objects.
+
+That an object is healthy is taken from the cache. Anything more telling is read as the owner's account,
+through the same probes that gates use.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from applygate.checks import health
+from applygate.checks.evaluate import Verdict
+from applygate.checks.health import Health
+from applygate.kube.access import Account
+from applygate.model import inventory, text, times
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.model.reasons import Reason
+from applygate.observe import runs
+from applygate.observe.cache import Summary
+from applygate.observe.objects import CachedObjects
+from applygate.plan import steps
+from applygate.probes.probe import Probe
+from applygate.probes.question import Question
+from applygate.probes.tools import Tools
+
+_AT_ONCE = 16
+_CURRENT = Health("Current")
+
+
+class _Ending(NamedTuple):
+    uid: str  # empty if it comes from the stored inventory
+    outcome: inventory.Outcome | None
+
+
+_NOT_ENDED = _Ending("", None)
+
+
+class HealthTracker:
+    """Keeps the health of an inventory's objects up to date. It reads the entries, and cannot write them."""
+
+    def __init__(
+        self,
+        tools: Tools,
+        owner: str,
+        objects: CachedObjects,
+        wake: Callable[[], None],
+        endings: Mapping[ObjectId, inventory.Outcome] | None = None,
+    ) -> None:
+        """`owner` is the value of the owner label, and `endings` says how Jobs and Pods had ended before."""
+        self._tools, self._owner, self._objects, self._wake = tools, owner, objects, wake
+        self.health: dict[ObjectId, Health] = {}  # of what is applied, or live with our label
+        self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
+        self.over: set[ObjectId] = set()  # ran and is gone: not to be put back
+        self.probes: dict[ObjectId, Probe] = {}  # for what the cache cannot show to be healthy
+
+    @property
+    def due(self) -> float | None:
+        """When time alone may change a health."""
+        return times.earliest(*(probe.due for probe in self.probes.values()))
+
+    def note_ending(self, id_: ObjectId, summary: Summary) -> None:
+        """Remember how a Job or Pod ended. A TTL of zero leaves no time to wait for the next refresh."""
+        if summary.finished:
+            self.endings[id_] = _Ending(summary.uid, summary.finished)
+
+    def ending(self, entry: Entry, uids: Mapping[ObjectId, str]) -> inventory.Outcome | None:
+        """How the run that this entry stands for ended; never how an earlier one did."""
+        uid, outcome = self.endings.get(entry.id, _NOT_ENDED)
+        return outcome if entry.state == "Applied" and uids.get(entry.id, uid) == uid else None
+
+    def close(self) -> None:
+        while self.probes:
+            self.probes.popitem()[1].close()
+
+    async def refresh(
+        self,
+        account: Account,
+        entries: Mapping[ObjectId, Entry],
+        uids: Mapping[ObjectId, str],
+        planned: Mapping[ObjectId, steps.Step],
+        now: float,
+    ) -> None:
+        """Judge every entry again. `uids` are those of the objects that the last applies wrote."""
+        self.endings = {id_: ending for id_, ending in self.endings.items() if id_ in entries}
+        found: dict[ObjectId, Health] = {}
+        to_read: dict[ObjectId, Probe] = {}
+        over = set()
+        for id_, entry in entries.items():
+            summary, step = self._objects.get(id_), planned.get(id_)
+            summary = summary if summary and summary.owner == self._owner else None
+            if entry.leaving or (summary is None and entry.state != "Applied"):
+                continue
+            if summary:
+                self.note_ending(id_, summary)
+            kind = self._objects.kind_of(id_)
+            if summary is None and kind and not kind.synced and not entry.foreign:
+                found[id_] = Health("Unknown", f"cannot watch its kind: {kind.error}")
+            elif ended := runs.health_if_over(entry, step, summary, self.ending(entry, uids)):
+                found[id_] = ended
+                over.add(id_)
+            elif (step and step.skip_health) or (
+                id_ not in self.probes and await self._cache_shows_health(id_, summary, step)
+            ):
+                found[id_] = _CURRENT
+            else:
+                to_read[id_] = self._probe(account, entry, step, summary)
+
+        for id_ in self.probes.keys() - to_read.keys():
+            self.probes.pop(id_).close()
+        self.health, self.over = found | await self._read(to_read, planned, now), over
+
+    async def _read(
+        self, probes: Mapping[ObjectId, Probe], planned: Mapping[ObjectId, steps.Step], now: float
+    ) -> dict[ObjectId, Health]:
+        """Ask each probe, and close those whose objects the cache can speak for from now on."""
+        found: dict[ObjectId, Health] = {}
+        limit = asyncio.Semaphore(_AT_ONCE)
+
+        async def read(id_: ObjectId, probe: Probe) -> None:
+            step = planned.get(id_)
+            async with limit:
+                found[id_] = _health(await probe.refresh(now), probe, step)
+            settled = found[id_] == _CURRENT and not probe.watched and probe.question.check == "healthy"
+            if settled and await self._cache_shows_health(id_, self._objects.get(id_), step):
+                self.probes.pop(id_).close()
+
+        for error in await asyncio.gather(*(read(*item) for item in probes.items()), return_exceptions=True):
+            if error:
+                raise error
+        return found
+
+    async def _cache_shows_health(
+        self, id_: ObjectId, summary: Summary | None, step: steps.Step | None
+    ) -> bool:
+        """Whether the cache alone shows the object to be healthy."""
+        kind = self._objects.kind_of(id_)
+        if (
+            summary is None
+            or summary.health != _CURRENT
+            or kind is None
+            or kind.error
+            or (step and step.check)
+        ):
+            return False
+        resource = kind.scope.resource
+        if not summary.no_status or resource.group_kind in health.STATUSLESS:
+            return True
+        return not await self._tools.cluster.catalog.declares_conditions(resource)
+
+    def _probe(
+        self, account: Account, entry: Entry, step: steps.Step | None, summary: Summary | None
+    ) -> Probe:
+        """The object's probe, new if its question has changed, and due if the object has."""
+        id_, check = entry.id, step.check if step else None
+        question = Question(
+            api_version=entry.api_version,
+            kind=id_.kind,
+            namespace=id_.namespace,
+            name=id_.name,
+            check=check.for_ if check else "healthy",
+            fail_when=check.fail_when if check else None,
+            masked=step is None or step.secret,
+        )
+        probe, own_watch = self.probes.get(id_), summary is None
+        if probe is None or (probe.question, probe.account, probe.watched) != (question, account, own_watch):
+            if probe:
+                probe.close()
+            probe = self.probes[id_] = Probe(self._tools, account, question, self._wake, watched=own_watch)
+        if summary and not 0 < summary.version <= probe.version:
+            probe.touch()
+        return probe
+
+
+def _health(verdict: Verdict, probe: Probe, step: steps.Step | None) -> Health:
+    """A probe's verdict as an object's health."""
+    if verdict.reason in (Reason.OBJECT_NOT_FOUND, Reason.KIND_NOT_FOUND):
+        return Health("NotFound", "it was applied, and has been deleted since")
+    if verdict.reason in (Reason.FORBIDDEN, Reason.UNAVAILABLE):
+        return Health("Unknown", verdict.message)
+    if probe.health and not (step and step.check):
+        # With no plan there is no telling what in the message came from a Secret.
+        state, message = probe.health.state, probe.health.message if step else ""
+    else:
+        state = (
+            "Current" if verdict.state == "Met" else "Failed" if verdict.state == "Failed" else "InProgress"
+        )
+        message = "" if state == "Current" else verdict.message
+    if step and step.secret:
+        message = text.mask(message, text.secret_values(step.body, whole=True))
+    return Health(state, message + probe.cause)

@@ -1,0 +1,77 @@
+"""One owner's part of the shared cache: the kinds that its inventory lists."""
+
+from collections.abc import Callable, Mapping
+
+from applygate.kube.access import Account
+from applygate.kube.cluster import Cluster
+from applygate.kube.errors import ApiError
+from applygate.model import objects
+from applygate.model.inventory import Entry
+from applygate.model.objects import Json, ObjectId
+from applygate.observe.cache import Cache, KindCache, Summary
+
+_Place = tuple[str, str, str]  # group, kind and namespace
+
+
+class CachedObjects:
+    """Looks up an inventory's objects in the cache, and keeps their kinds watched."""
+
+    def __init__(self, cluster: Cluster, cache: Cache, wake: Callable[[], None]) -> None:
+        self._cluster, self._cache, self._wake = cluster, cache, wake
+        self._kinds: dict[_Place, KindCache] = {}
+
+    def kind_of(self, id_: ObjectId) -> KindCache | None:
+        """The cache of an object's kind. None if that is not served, or is out of the account's bounds."""
+        return self._kinds.get(id_[:3])
+
+    def is_watched(self, id_: ObjectId) -> bool:
+        """Whether the cache would hear of a change to this object, if it has our label."""
+        kind = self._kinds.get(id_[:3])
+        return kind is not None and kind.synced
+
+    def get(self, id_: ObjectId) -> Summary | None:
+        """What the cache has of an object, whichever set's label it bears."""
+        kind = self._kinds.get(id_[:3])
+        return kind.items.get(id_) if kind else None
+
+    def put(self, body: Json) -> None:
+        """Take in an object from a reply, which often comes before the watch's event."""
+        if kind := self.kind_of(objects.identify(body)):
+            kind.put(body)
+
+    async def follow(self, account: Account, entries: Mapping[ObjectId, Entry]) -> None:
+        """Watch these entries' kinds and no others. Returns once all that was applied can be looked up."""
+        places = {id_[:3]: entry for id_, entry in reversed(list(entries.items()))}
+        kinds = {}
+        try:
+            for place, entry in places.items():
+                if kind := await self._acquire(account, entry):
+                    kinds[place] = kind
+        except BaseException:
+            self._kinds |= kinds
+            raise
+        self._keep(kinds)
+        if not all(kind.synced for kind in kinds.values()):
+            unknown = (id_ for id_, entry in entries.items() if entry.fields_hash and self.get(id_) is None)
+            for kind in set(filter(None, map(self.kind_of, unknown))):
+                await kind.ready()
+
+    def close(self) -> None:
+        self._keep({})
+
+    async def _acquire(self, account: Account, entry: Entry) -> KindCache | None:
+        try:
+            resource = await self._cluster.catalog.resolve_any(entry.api_version, entry.id.kind)
+            if resource is None:
+                return None
+            account.check(resource, entry.id.namespace)
+        except ApiError as error:
+            if error.code == 0:
+                raise
+            return None if error.code == 403 else self.kind_of(entry.id)
+        return self._cache.acquire(account, resource, entry.id.namespace, self._wake)
+
+    def _keep(self, kinds: dict[_Place, KindCache]) -> None:
+        for kind in set(self._kinds.values()) - set(kinds.values()):
+            self._cache.give_back(kind, self._wake)
+        self._kinds = kinds

@@ -1,0 +1,110 @@
+"""All that the engine sees of the cluster, behind one door."""
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from applygate.checks.health import Health
+from applygate.kube.access import Account
+from applygate.model import inventory
+from applygate.model.inventory import Entry
+from applygate.model.objects import Json, ObjectId
+from applygate.observe.cache import Cache, Summary
+from applygate.observe.health import HealthTracker
+from applygate.observe.kinds import AwaitedKinds
+from applygate.observe.objects import CachedObjects
+from applygate.plan import steps
+from applygate.probes.tools import Tools
+
+
+class Lookup(Protocol):
+    """Finds objects in the cache. `CachedObjects` explains both methods."""
+
+    def get(self, id_: ObjectId) -> Summary | None: ...
+    def is_watched(self, id_: ObjectId) -> bool: ...
+
+
+class Listener(Protocol):
+    """What an observer tells of, between two refreshes."""
+
+    def lists(self, id_: ObjectId) -> bool:
+        """Whether the object is in the inventory. No other is told of."""
+
+    def wake(self) -> None:
+        """Something has changed that a refresh would show."""
+
+    def on_object(self, id_: ObjectId, matters: bool) -> None:
+        """An object has a new version. It `matters` unless a refresh would show the same as before."""
+
+    def on_kinds(self, ids: list[ObjectId]) -> None:
+        """The kinds of these objects may be served now."""
+
+
+class Observer:
+    """One owner's live objects: their summaries, their health, and the kinds that they wait for."""
+
+    def __init__(
+        self,
+        tools: Tools,
+        cache: Cache,
+        owner: str,
+        listener: Listener,
+        endings: Mapping[ObjectId, inventory.Outcome],
+    ) -> None:
+        self._cache, self._owner, self._listener = cache, owner, listener
+        self._objects = CachedObjects(tools.cluster, cache, listener.wake)
+        self._tracker = HealthTracker(tools, owner, self._objects, listener.wake, endings)
+        self._kinds = AwaitedKinds(tools.cluster.catalog, listener.on_kinds)
+        cache.listen(owner, self._on_object)
+
+    @property
+    def objects(self) -> Lookup:
+        return self._objects
+
+    @property
+    def health(self) -> Mapping[ObjectId, Health]:
+        """As of the last refresh."""
+        return self._tracker.health
+
+    @property
+    def over(self) -> set[ObjectId]:
+        """The Jobs and Pods that have run and are gone, as of the last refresh."""
+        return self._tracker.over
+
+    @property
+    def due(self) -> float | None:
+        """When time alone may change a health."""
+        return self._tracker.due
+
+    async def refresh(
+        self,
+        account: Account,
+        entries: Mapping[ObjectId, Entry],
+        uids: Mapping[ObjectId, str],
+        planned: Mapping[ObjectId, steps.Step],
+        now: float,
+    ) -> None:
+        """Watch these entries' kinds, and judge each object's health again."""
+        await self._objects.follow(account, entries)
+        await self._tracker.refresh(account, entries, uids, planned, now)
+
+    def ending(self, entry: Entry, uids: Mapping[ObjectId, str]) -> inventory.Outcome | None:
+        """How the run of a Job or Pod ended, if it has."""
+        return self._tracker.ending(entry, uids)
+
+    def put(self, body: Json) -> None:
+        """Take in an object from a reply."""
+        self._objects.put(body)
+
+    def await_kinds(self, ids: Iterable[ObjectId]) -> None:
+        """Tell the listener when the kinds of these objects may have come to be served."""
+        self._kinds.wait_for(ids)
+
+    def close(self) -> None:
+        self._cache.unlisten(self._owner, self._on_object)
+        for part in (self._tracker, self._objects, self._kinds):
+            part.close()
+
+    def _on_object(self, id_: ObjectId, summary: Summary, changed: bool) -> None:
+        if self._listener.lists(id_):
+            self._tracker.note_ending(id_, summary)
+            self._listener.on_object(id_, changed or id_ in self._tracker.probes)

@@ -1,0 +1,138 @@
+"""From rendered objects to a plan: our marks, each object's rules, and the order. Pure."""
+
+import base64
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from applygate.model import manifestset, names, objects
+from applygate.model.objects import Json, ObjectId
+from applygate.plan import annotations, ordering, steps, validating
+from applygate.render import targets
+from applygate.render.errors import RenderError
+from applygate.render.manifests import Manifest
+
+_GATE = (names.GROUP, names.GATE_KIND)
+# An export of a live object carries these. They would make the apply conditional, or be refused.
+_EXPORTED = ("resourceVersion", "uid", "managedFields", "generation", "selfLink", "deletionTimestamp")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Whom and what a plan is made for, as its objects are marked with it."""
+
+    key: names.Key  # the owner
+    release: str  # as `releases.release` spells it
+    requested_at: str | None
+
+
+def make(
+    manifests: Sequence[Manifest],
+    spec: manifestset.Spec,
+    stamp: Stamp,
+    plurals: Mapping[tuple[str, str], str],
+) -> steps.Plan:
+    """Turn placed manifests into steps. `plurals` has the resource name of each kind that is known."""
+    validating.check_expressions(spec)
+    checks = [(_matcher(each.target), each) for each in spec.health_checks]
+    ignores = [(_matcher(each.target), each.paths) for each in spec.drift.ignore]
+    kept = {objects.identify(manifest.body): manifest for manifest in manifests}
+    asked = {id_: annotations.read(manifest, id_) for id_, manifest in kept.items()}
+    warnings = [warning for rules in asked.values() for warning in rules.warnings]
+    orders, needs = ordering.arrange({id_: each.body for id_, each in kept.items()}, asked, plurals)
+    owner = names.owner_value(stamp.key)
+    account = (spec.service_account_name or "").encode()
+
+    planned: dict[ObjectId, steps.Step] = {}
+    for id_ in sorted(kept, key=lambda each: (orders[each], steps.tier(each))):
+        manifest, rules = kept[id_], asked[id_]
+        body = _normalised(manifest.body, id_)
+        notes = {names.OWNER_NAME: str(stamp.key)}
+        if rules.rerun:
+            notes[names.RELEASE] = stamp.release
+        if id_.group_kind == _GATE:
+            notes[names.REQUESTED_AT] = " ".join(filter(None, (stamp.release, stamp.requested_at)))
+            warnings += _lend_account(body, manifest, id_, spec, stamp.key)
+        body["metadata"]["labels"] = objects.labels(body) | {names.OWNER: owner}
+        body["metadata"]["annotations"] = objects.annotations(body) | notes
+        if id_.group_kind == objects.SECRET and not manifest.secret:
+            warnings.append(
+                f"{id_} is inline: whoever may read its source reads it. Keep it in a Secret source"
+            )
+        raw = objects.packed(body)
+        planned[id_] = steps.Step(
+            id=id_,
+            api_version=body["apiVersion"],
+            raw=raw,
+            # Another account must prove its own right to each object, but must not make a Job run again.
+            content_hash=names.short_hash(raw if id_.group_kind in steps.RUN_KINDS else raw + account),
+            order=orders[id_],
+            needs=tuple(needs[id_]),
+            secret=manifest.secret,
+            keep=rules.keep,
+            rerun=rules.rerun,
+            on_immutable=rules.on_immutable,
+            if_absent=rules.if_absent,
+            skip_health=rules.skip_health,
+            expires=id_.group_kind == objects.JOB
+            and objects.dig(body, "spec", "ttlSecondsAfterFinished") is not None,
+            check=next((check for matches, check in checks if matches(manifest.body)), None),
+            ignore=tuple(path for matches, some in ignores if matches(manifest.body) for path in some),
+            string_keys=tuple(_string_data(manifest.body, id_)),
+        )
+    needed = frozenset(need for wanted in needs.values() for need in wanted)
+    return steps.Plan(planned, needed, tuple(warnings), _homes(planned, plurals))
+
+
+def _homes(ids: Collection[ObjectId], plurals: Mapping[tuple[str, str], str]) -> frozenset[ObjectId]:
+    """The Namespaces and CRDs that these objects live in, whether or not they are in the set."""
+    namespaces = {id_.namespace for id_ in ids if id_.namespace}
+    definitions = {f"{plurals.get(id_.group_kind, '*')}.{id_.group}" for id_ in ids if "." in id_.group}
+    return frozenset(
+        [ObjectId(*objects.NAMESPACE, "", name) for name in namespaces]
+        + [ObjectId(*objects.CRD, "", name) for name in definitions]
+    )
+
+
+def _matcher(target: manifestset.Target | None) -> Callable[[Json], bool]:
+    return targets.matcher(target.model_dump(by_alias=True, exclude_none=True) if target else {})
+
+
+def _string_data(body: Json, id_: ObjectId) -> dict[str, str]:
+    """The well-formed part of a Secret's stringData. The server must still see, and refuse, the rest."""
+    if id_.group_kind != objects.SECRET or not isinstance(body.get("stringData"), dict):
+        return {}
+    if not isinstance(body.get("data") or {}, dict):
+        return {}
+    return {key: value for key, value in body["stringData"].items() if isinstance(value, str)}
+
+
+def _normalised(original: Json, id_: ObjectId) -> Json:
+    """A shallow copy of a manifest in the form that is hashed. Changing it would rewrite live objects."""
+    metadata = {key: value for key, value in original["metadata"].items() if key not in _EXPORTED}
+    body = original | {"metadata": metadata}
+    if strings := _string_data(body, id_):
+        # The server never stores stringData, so edits to those keys would go unseen and dropped ones stay.
+        encoded = {key: base64.b64encode(value.encode()).decode() for key, value in strings.items()}
+        body["data"] = (body.get("data") or {}) | encoded
+        if rest := {key: value for key, value in body.pop("stringData").items() if key not in strings}:
+            body["stringData"] = rest
+    if id_.group_kind == ("rbac.authorization.k8s.io", "ClusterRole") and body.get("aggregationRule"):
+        body.pop("rules", None)  # the aggregation controller overwrites them, and we would fight it
+    return body
+
+
+def _lend_account(
+    body: Json, manifest: Manifest, id_: ObjectId, spec: manifestset.Spec, key: names.Key
+) -> list[str]:
+    """Have an embedded gate act as the set's account. Returns a warning where it cannot."""
+    account = spec.service_account_name
+    if not account or not isinstance(body.get("spec"), dict):
+        return []
+    if id_.namespace != key.namespace:
+        return [
+            f"{id_} cannot act as {account}, which is an account of {key.namespace}; it has its own rights"
+        ]
+    if (body["spec"].get("serviceAccountName") or account) != account:
+        raise RenderError(f"{manifest.origin}: {id_} acts as the set's account, and cannot name another")
+    body["spec"] = body["spec"] | {"serviceAccountName": account}
+    return []

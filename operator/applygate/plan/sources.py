@@ -1,0 +1,65 @@
+"""The text behind `manifestsFrom`."""
+
+import base64
+from collections.abc import Awaitable, Callable, Sequence
+
+from applygate.kube import access, resources
+from applygate.kube.errors import ApiError
+from applygate.model import manifestset, text
+from applygate.model.objects import Json
+from applygate.render import digests, limits
+from applygate.render.errors import TooLarge
+from applygate.render.manifests import Source
+
+RESOURCES = {"ConfigMap": resources.CONFIG_MAPS, "Secret": resources.SECRETS}
+
+
+class NotReady(Exception):
+    """A source is missing, lacks its key, has another digest, or may not be read."""
+
+    def __init__(self, message: str, watchable: bool = True) -> None:
+        super().__init__(message)
+        self.watchable = watchable  # otherwise no event will say that it is mended
+
+
+async def get(account: access.Account, namespace: str, reference: manifestset.Source) -> Json | None:
+    """Read a source's ConfigMap or Secret, if it exists. Raises NotReady if the account may not."""
+    resource = RESOURCES[reference.kind]
+    try:
+        return await account.get(resource, namespace, reference.name)
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        raise NotReady(access.advice(account, error, "get", resource, namespace), watchable=False) from None
+
+
+async def collect(
+    references: Sequence[manifestset.Source], lookup: Callable[[manifestset.Source], Awaitable[Json | None]]
+) -> list[Source]:
+    """The text of all sources in their order, with `lookup` finding each. Raises NotReady or TooLarge."""
+    sources: list[Source] = []
+    size = 0
+    for reference in references:
+        found = _select(reference, await lookup(reference))
+        size += sum(len(source.content) for source in found)
+        if size > limits.MAX_BYTES:
+            raise TooLarge(f"the sources hold more than {limits.MAX_BYTES >> 20} MiB")
+        sources += found
+    return sources
+
+
+def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
+    """The keys of one source that the reference names, checked against its digest."""
+    name, secret = f"{reference.kind} {reference.name}", reference.kind == "Secret"
+    if body is None:
+        raise NotReady(f"waiting for {name} to be created")
+    plain, encoded = ("stringData", "data") if secret else ("data", "binaryData")
+    values = {key: base64.b64decode(value) for key, value in (body.get(encoded) or {}).items()}
+    values |= {key: value.encode() for key, value in (body.get(plain) or {}).items()}
+    if reference.key is not None and reference.key not in values:
+        there = text.some(sorted(values), 5, ", ") or "none"
+        raise NotReady(f"waiting for {name} to have the key {reference.key}; it has {there}")
+    keys = sorted(values) if reference.key is None else [reference.key]
+    if reference.digest and digests.source_digest([values[key] for key in keys]) != reference.digest:
+        raise NotReady(f"waiting for {name} to have the digest {reference.digest}; its content differs")
+    return [Source(f"{name}, key {key}", values[key], secret) for key in keys]

@@ -1,0 +1,84 @@
+"""A plan: the objects of one release, each ready to send, in the order that they are due."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import orjson
+
+from applygate.model import manifestset, objects
+from applygate.model.inventory import Order
+from applygate.model.objects import Json, ObjectId
+
+OnImmutable = Literal["Fail", "Recreate", "RecreateOrphan"]
+
+# They hold data, or everything of their kind: neither deleted nor recreated unless marked `prune: Always`.
+DATA_KINDS = frozenset(
+    {objects.NAMESPACE, objects.CRD, ("", "PersistentVolumeClaim"), ("", "PersistentVolume")}
+)
+WEBHOOK_KINDS = frozenset(
+    ("admissionregistration.k8s.io", f"{verb}WebhookConfiguration") for verb in ("Mutating", "Validating")
+)
+# The kinds that run to an end.
+RUN_KINDS = frozenset({objects.JOB, objects.POD})
+_TIERS = {
+    **dict.fromkeys(("Namespace", "CustomResourceDefinition"), 0),
+    **dict.fromkeys(("ServiceAccount", "Role", "ClusterRole", "ConfigMap", "Secret"), 1),
+    **dict.fromkeys(("ResourceQuota", "LimitRange", "PriorityClass", "StorageClass", "RuntimeClass"), 1),
+    **dict.fromkeys(("RoleBinding", "ClusterRoleBinding", "Service", "PersistentVolumeClaim"), 2),
+}
+
+
+def is_built_in(group: str) -> bool:
+    """Whether an API group is named like one of Kubernetes' own."""
+    return "." not in group or group.endswith(".k8s.io")
+
+
+def tier(id_: ObjectId) -> int:
+    """An object's rank among those that are due together: what Pods read goes before what starts Pods."""
+    return _TIERS.get(id_.kind, 3) if is_built_in(id_.group) else 4
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One object of a plan: what to send, when, and by which rules."""
+
+    id: ObjectId
+    api_version: str
+    raw: bytes  # the object with our marks, as JSON
+    content_hash: str  # when it differs from the inventory's, the object is applied again
+    order: Order
+    needs: tuple[ObjectId, ...]  # what must be healthy first, besides the earlier waves
+    secret: bool  # it came from a Secret source
+    keep: bool  # it is never deleted or recreated
+    rerun: bool  # a Job or Pod that runs once for each release
+    on_immutable: OnImmutable
+    if_absent: bool  # it is created, and never updated
+    skip_health: bool
+    expires: bool  # a Job with a TTL
+    check: manifestset.HealthCheck | None  # in place of built-in health
+    ignore: tuple[str, ...]  # the JSONPaths of `drift.ignore` that apply to it
+    string_keys: tuple[str, ...]  # a Secret's keys that were written as stringData
+
+    @property
+    def body(self) -> Json:
+        """A fresh copy of the object, which the caller may change."""
+        return orjson.loads(self.raw)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The steps of one release, by their objects and in their order."""
+
+    steps: dict[ObjectId, Step]
+    needed: frozenset[ObjectId]  # what some step needs
+    warnings: tuple[str, ...]
+    # The Namespaces and CRDs that its objects live in. `*.GROUP` stands for a CRD whose name is not known.
+    homes: frozenset[ObjectId] = frozenset()
+
+    def lives_in(self, id_: ObjectId) -> bool:
+        """Whether deleting this Namespace or CRD would take objects of the plan along."""
+        any_of_its_group = id_._replace(name="*." + id_.name.partition(".")[2])
+        return id_ in self.homes or any_of_its_group in self.homes
+
+
+EMPTY = Plan({}, frozenset(), ())

@@ -1,0 +1,67 @@
+"""A ManifestSet's spec and stored status, in the engine's terms. The controller and `diff` share it. Pure."""
+
+from collections.abc import Sequence
+
+from applygate.actions.outcomes import Refused
+from applygate.engine.contract import Failure, Policy, Stored
+from applygate.model import inventory, manifestset, names, objects, times
+from applygate.model.objects import Json, ObjectId, dig
+from applygate.model.results import Request
+
+
+def stored(body: Json) -> Stored:
+    """What a set's status holds for the engine. Raises inventory.Unreadable."""
+    status = body.get("status") or {}
+    lines = [inventory.decode(line) for line in status.get("inventory") or ()]
+    finalized = names.FINALIZER in (dig(body, "metadata", "finalizers") or ())
+    return Stored(
+        entries=[entry for entry, _ in lines],
+        endings={entry.id: outcome for entry, outcome in lines if outcome},
+        failures=failures(status.get("objects") or ()),
+        lost=finalized and "inventory" not in status,  # as when it is restored from a backup
+    )
+
+
+def failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
+    """The failed applies among the entries of `status.objects`."""
+    found = {}
+    for detail in details:
+        if (apply := detail["apply"])["state"] == "Failed":
+            refused = Refused(
+                apply["reason"],
+                apply.get("message", ""),
+                fields=tuple(apply.get("fields", ())),
+                retry_error=apply.get("retryError"),
+            )
+            found[objects.identify_detail(detail)] = Failure(refused, times.parse(apply.get("since")))
+    return found
+
+
+def policy(
+    spec: manifestset.Spec, request: Request, status: Json, history: Sequence[Json], has_plan: bool = True
+) -> Policy:
+    """How the engine is to treat the plan. `history` is the status's own, with the plan's release on top."""
+    new_release = _head(history) != _head(status.get("history"))
+    asks_again = request.asks_again(status) and not request.deleting
+    return Policy(
+        prune=spec.deletion_policy == "Delete" if request.deleting else spec.prune,
+        adopt=spec.adopt,
+        preflight=spec.preflight,
+        drift=spec.drift.mode,
+        suspended=suspension(spec, request),
+        deleting=request.deleting,
+        fresh=new_release or request.is_new(status),
+        restore=asks_again or (new_release and has_plan),
+        rerun_failed=asks_again,
+    )
+
+
+def suspension(spec: manifestset.Spec, request: Request) -> str | None:
+    """Why the set is suspended, or None if it is not."""
+    if request.suspension is not None:
+        return f"suspended by the annotation {names.SUSPEND}: {request.suspension[:500]}"
+    return "suspended by spec.suspend" if spec.suspend else None
+
+
+def _head(history: Sequence[Json] | None) -> tuple[object, ...]:
+    return (history[0]["number"], history[0].get("digest")) if history else ()

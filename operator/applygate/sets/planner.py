@@ -1,0 +1,101 @@
+"""Keeps a set's plan in step with its spec, its sources and the kinds that are served."""
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from applygate.kube import watches
+from applygate.kube.access import Account
+from applygate.kube.cluster import Cluster
+from applygate.model import manifestset, names
+from applygate.model.inventory import Entry
+from applygate.model.objects import Json, ObjectId
+from applygate.model.results import Request
+from applygate.plan import builder, rendering, sources
+from applygate.render.errors import RenderError
+from applygate.render.manifests import Source
+from applygate.workers import pool
+
+_RETRY_SECONDS = 5.0
+
+
+class Planner:
+    """Watches one set's sources, and builds its plan again only when something that it rests on changes."""
+
+    def __init__(
+        self, cluster: Cluster, workers: pool.Pool, key: names.Key, wake: Callable[[], None]
+    ) -> None:
+        self._cluster, self._workers, self._key, self._wake = cluster, workers, key, wake
+        self.planned_for: Request | None = None  # None while a refresh is under way, or has failed
+        self.again_at: float | None = None  # when to read a source that no watch will tell of
+        self._built: builder.Built | None = None
+        self._built_from: object = None
+        self._source_changed = False
+        self._subscriptions: dict[tuple[str, str], watches.Subscription] = {}
+
+    def close(self) -> None:
+        """Stop watching the sources."""
+        while self._subscriptions:
+            self._subscriptions.popitem()[1].close()
+        self.again_at = None
+
+    async def refresh(
+        self,
+        spec: manifestset.Spec,
+        request: Request,
+        account: Account,
+        entries: Mapping[ObjectId, Entry],
+        history: Sequence[Json],
+        now: float,
+    ) -> builder.Built:
+        """The current plan: the very same object as last time, unless it had to be built again."""
+        for kind in self._built.unresolved if self._built else ():
+            if await rendering.try_resolve(self._cluster.catalog, *kind):
+                self._source_changed, self._built_from = True, None
+        settled = request == self.planned_for and not self._source_changed
+        if self._built and settled and now < (self.again_at or math.inf):
+            return self._built
+        self._source_changed, self.again_at, self.planned_for = False, None, None
+        try:
+            fetched = await self._fetch(spec, account)
+        except (sources.NotReady, RenderError) as error:
+            self._built, self._built_from = builder.Built(builder.obstacle_for(error)), None
+            if isinstance(error, sources.NotReady) and not error.watchable:
+                self.again_at = now + _RETRY_SECONDS
+        else:
+            built_from = request.generation, request.requested_at, _fingerprint(fetched)
+            if self._built is None or built_from != self._built_from:
+                inputs = builder.Inputs(self._key, spec, fetched, request.requested_at, history, entries)
+                self._built = await builder.build(inputs, self._cluster.catalog, self._workers)
+                self._built_from = built_from
+        self.planned_for = request
+        return self._built
+
+    async def _fetch(self, spec: manifestset.Spec, account: Account) -> list[Source]:
+        """Read the sources, and watch each from then on."""
+        cluster, namespace = self._cluster, self._key.namespace
+        wanted = {(each.kind, each.name) for each in spec.manifests_from}
+        for gone in self._subscriptions.keys() - wanted:
+            self._subscriptions.pop(gone).close()
+
+        async def lookup(reference: manifestset.Source) -> Json | None:
+            key = reference.kind, reference.name
+            if key not in self._subscriptions:
+                scope = cluster.scope(account, sources.RESOURCES[reference.kind], namespace, brief=True)
+                self._subscriptions[key] = cluster.watches.subscribe(scope, reference.name, self._on_event)
+            body = await sources.get(account, namespace, reference)
+            self._subscriptions[key].start()
+            return body
+
+        return await sources.collect(spec.manifests_from, lookup)
+
+    def _on_event(self, type_: str, body: Json) -> None:
+        self._source_changed = True
+        self._wake()
+
+
+def _fingerprint(fetched: list[Source]) -> list[tuple[str, bytes]]:
+    contents = (each.content.encode() if isinstance(each.content, str) else each.content for each in fetched)
+    return [
+        (each.name, hashlib.sha256(content).digest()) for each, content in zip(fetched, contents, strict=True)
+    ]

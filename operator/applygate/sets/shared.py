@@ -1,0 +1,28 @@
+"""What all the sets of one operator share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from applygate.engine.target import Target
+from applygate.kube.access import Account
+from applygate.observe.cache import Cache
+from applygate.probes.tools import Tools
+from applygate.sets.claims import SetClaims
+from applygate.workers.pool import Pool
+from applygate.workers.slots import Slots
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The connection, the cache, the claims and the limits of one process."""
+
+    tools: Tools
+    cache: Cache
+    claims: SetClaims
+    renders: Pool  # the workers that build plans
+    slots: Slots  # limits the tasks that run at once
+    on_apply: Callable[[float], None]  # told how long each apply took
+
+    def target(self, account: Account) -> Target:
+        """The engine's way to this cluster, as one account."""
+        return Target(self.tools, self.cache, self.slots, account, self.on_apply)
