@@ -51,7 +51,7 @@ def restore(space):
     """Put the recording into etcd, as the API would give each object a new UID, generation and managers."""
     for line in STORED:
         pair = {"key": line["key"].encode(), "value": orjson.dumps(line["object"])}
-        space.plane._etcd("put", {name: base64.b64encode(each).decode() for name, each in pair.items()})
+        space.plane._call_etcd("put", {name: base64.b64encode(each).decode() for name, each in pair.items()})
 
     def has_pods(deployment):
         """Pods are not recorded, so the Deployment is unready for a moment."""
