@@ -23,7 +23,7 @@ CARRIERS = {
     "Gone": 0,
     "Obstacle": 0,
     "Refused": 0,
-    "Sighting": 0,
+    "CheckResult": 0,
     "Verdict": 1,
     "_removal": 1,
     "_Standing": 0,

@@ -8,9 +8,9 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Literal
 
-from applygate.checks import cel, expression, health, sightings, status, words
+from applygate.checks import cel, expression, health, results, status, words
 from applygate.checks.expression import Check
-from applygate.checks.sightings import Sighting
+from applygate.checks.results import CheckResult
 from applygate.model.objects import SECRET, Json, dig
 from applygate.model.reasons import Reason
 
@@ -70,7 +70,7 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
         return Verdict("Failed", Reason.CHECK_FAILED, words.line(message), failure.observed)
     if wanted.reason == Reason.CHECK_FAILED:
         return Verdict("Failed", Reason.CHECK_FAILED, words.line(wanted.seen), wanted.observed)
-    times = [sighting.recheck_at for sighting in (wanted, failure) if sighting and sighting.recheck_at]
+    times = [result.recheck_at for result in (wanted, failure) if result and result.recheck_at]
     return Verdict(
         "Pending",
         Reason.OBJECT_NOT_FOUND if body is None else wanted.reason,
@@ -80,44 +80,44 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
     )
 
 
-def _run_check(check: Check, body: Json | None, context: Context) -> Sighting:
+def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult:
     """Evaluate one check alone. A result that rests on an out-of-date status becomes StaleStatus."""
     if body is None:
         if isinstance(check, expression.Cel):
             cel.validate(check.source, context.masked)
-        return Sighting(
+        return CheckResult(
             Reason.MET if isinstance(check, expression.Delete) else Reason.FIELD_ABSENT, "not found"
         )
     match check:
         case expression.Create():
-            return Sighting(Reason.MET, "it exists")
+            return CheckResult(Reason.MET, "it exists")
         case expression.Delete():
             going = dig(body, "metadata", "deletionTimestamp") and not context.masked
-            return Sighting(Reason.VALUE_DIFFERS, health.deletion(body) if going else "it still exists")
+            return CheckResult(Reason.VALUE_DIFFERS, health.deletion(body) if going else "it still exists")
         case expression.Healthy():
             return _check_health(body, context)
         case expression.Condition():
-            sighting = sightings.condition(check, body, context.masked)
+            result = results.condition(check, body, context.masked)
         case expression.JsonPath():
-            sighting = sightings.json_path(check, body, context.masked)
+            result = results.json_path(check, body, context.masked)
         case expression.Cel():
-            sighting = sightings.cel_result(check, body, context.masked)
-    for source in sighting.sources:
+            result = results.cel_result(check, body, context.masked)
+    for source in result.sources:
         if stale := status.staleness(body, source, context.ignore_observed_generation):
             seen = "the status is out of date" if context.masked else stale
-            return Sighting(Reason.STALE_STATUS, seen, sighting.observed)
-    return sighting
+            return CheckResult(Reason.STALE_STATUS, seen, result.observed)
+    return result
 
 
-def _check_health(body: Json, context: Context) -> Sighting:
+def _check_health(body: Json, context: Context) -> CheckResult:
     found = health.assess(body, context.now, context.declares_conditions, context.ignore_observed_generation)
     seen = found.state if context.masked else found.message
     if found.state == "Current":
-        return Sighting(Reason.MET, "healthy" if context.masked else seen or "healthy", found.state)
+        return CheckResult(Reason.MET, "healthy" if context.masked else seen or "healthy", found.state)
     if found.state == "Failed":
-        return Sighting(Reason.CHECK_FAILED, seen, found.state)
+        return CheckResult(Reason.CHECK_FAILED, seen, found.state)
     stale = found.state == "InProgress" and health.staleness(body, context.ignore_observed_generation)
-    return Sighting(
+    return CheckResult(
         Reason.STALE_STATUS if stale else Reason.VALUE_DIFFERS, seen, found.state, recheck_at=found.recheck_at
     )
 
@@ -136,7 +136,7 @@ def _describe_goal(check: Check, masked: bool) -> str:
         case expression.Cel():
             return "the CEL expression" if masked else words.line(check.source, 120)
         case expression.JsonPath():
-            path = sightings.spell(check.steps, masked)
+            path = results.spell(check.steps, masked)
             if check.value is None:
                 return f"a value at {path}"
             return f"the expected value at {path}" if masked else f"{path}={words.line(check.value, 80)}"

@@ -5,7 +5,7 @@ from typing import Any
 
 import jsonpath_ng
 
-from applygate.checks import celtext, dialect, expression, sightings, words
+from applygate.checks import celtext, dialect, expression, results, words
 from applygate.schema import paths
 from applygate.schema.document import Schema
 
@@ -47,7 +47,7 @@ class _Walk:
             self.visits_left -= len(here) * max(1, len(step.nodes))
             if self.visits_left < 0:
                 return None
-            where = start + sightings.spell(steps[:taken], masked=True)
+            where = start + results.spell(steps[:taken], masked=True)
             if step.filter:
                 found = paths.distinct(paths.entry(schema) for schema in here)
                 for operand in (step.filter.left, step.filter.right):

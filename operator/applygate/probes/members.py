@@ -23,7 +23,7 @@ class Members:
 
     def __init__(self) -> None:
         self.verdicts: dict[str, Verdict] = {}  # by object name
-        self.broke = False  # the check was unmet, however briefly, or may have been; the caller resets it
+        self.was_unmet = False  # however briefly, or it may have been; the caller resets it
         self.gap = False  # events may have been missed since the last read began
         self._queued: list[_Event] = []  # watch events that have not been judged yet
         self._first_read = self._last_read = 0  # the resourceVersions of those reads
@@ -33,13 +33,13 @@ class Members:
         """Forget all verdicts and queued events."""
         self.verdicts, self._queued = {}, []
 
-    def tell(self, body: Json, there: bool) -> bool:
-        """Queue a watch event for `hear`. `there` is False if the object is gone or no longer selected.
+    def queue_event(self, body: Json, there: bool) -> bool:
+        """Keep a watch event for `judge_events`. `there` is False if the object is gone or not selected.
 
         Returns False if the queue is full, so that only a read can catch up.
         """
         if len(self._queued) >= _MOST_QUEUED:
-            self.broke = True
+            self.was_unmet = True
             return False
         version = objects.resource_version(body)
         self._newest = max(self._newest, version)
@@ -49,18 +49,18 @@ class Members:
     async def replace(self, bodies: Sequence[Json], version: int, after_gap: bool, judge: Judge) -> None:
         """Replace all verdicts with those on what a read found at resourceVersion `version`.
 
-        If an object changed during a gap in the watch, the check may have been unmet, which sets `broke`.
+        If an object changed during a gap in the watch, the check may have been unmet: that sets `was_unmet`.
         """
         newest = max(map(objects.resource_version, bodies), default=0)
-        self.broke = self.broke or (after_gap and 0 < self._newest < newest)
+        self.was_unmet = self.was_unmet or (after_gap and 0 < self._newest < newest)
         self._newest = max(self._newest, newest)
         self._first_read, self._last_read = self._first_read or version, version
         self.verdicts = {body["metadata"]["name"]: await judge(body) for body in bodies}
 
-    async def hear(self, judge: Judge, total: Total, met: bool) -> bool:
+    async def judge_events(self, judge: Judge, total: Total, met: bool) -> bool:
         """Judge the queued events, and return whether any changed a verdict since the last read.
 
-        An event that leaves the check unmet sets `broke`. `met` is whether the last read found it met.
+        An event that leaves the check unmet sets `was_unmet`. `met` is whether the last read found it met.
         """
         events, self._queued, changed = self._queued, [], False
         for name, version, body in events:
@@ -73,5 +73,5 @@ class Members:
                 verdicts[name] = await judge(body)
             if verdicts.get(name) != before:
                 changed = changed or not overtaken
-                self.broke = self.broke or (await total(verdicts)).state != "Met"
+                self.was_unmet = self.was_unmet or (await total(verdicts)).state != "Met"
         return changed

@@ -86,11 +86,11 @@ class Probe:
     @property
     def was_unmet(self) -> bool:
         """Whether the check was unmet, however briefly, or may have been, since `reset_unmet`."""
-        return self.members.broke
+        return self.members.was_unmet
 
     def reset_unmet(self) -> None:
         """Set `was_unmet` back to False, once the owner has acted on it."""
-        self.members.broke = False
+        self.members.was_unmet = False
 
     def touch(self) -> None:
         """Make the next `refresh` read from the server."""
@@ -116,7 +116,7 @@ class Probe:
             self._tools.judge, check, fail_when, context=replace(self._context, now=now)
         )
         total = functools.partial(self._combine, check, fail_when)
-        if await self.members.hear(judge, total, met=self._verdict.state == "Met"):
+        if await self.members.judge_events(judge, total, met=self._verdict.state == "Met"):
             self._must_read = True
         if reads := self._must_read or now >= (self._verdict.recheck_at or float("inf")):
             self._must_read = False
@@ -275,7 +275,7 @@ class Probe:
     def _on_event(self, type_: str, body: Json) -> None:
         if type_ == watches.SYNC:
             self.members.gap = self._must_read = True
-        elif not self.members.tell(body, there=type_ != "DELETED" and self._selects(body)):
+        elif not self.members.queue_event(body, there=type_ != "DELETED" and self._selects(body)):
             self._must_read = True
         self._wake()
 

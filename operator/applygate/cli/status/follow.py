@@ -13,7 +13,7 @@ from applygate.cli.status import versions as following
 async def status(where: options.Where, kind: str, name: str, watch: bool, as_json: bool) -> None:
     """Print the resource's summary, and with `watch`, each change to it until it is deleted."""
     async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
-        now = summary.of(await anext(versions))
+        now = summary.summarize(await anext(versions))
         if as_json:
             terminal.emit(json.dumps(now, indent=None if watch else 2) + "\n")
         elif not watch:
@@ -24,7 +24,7 @@ async def status(where: options.Where, kind: str, name: str, watch: bool, as_jso
             if display:
                 display.update(now)
             async for body in versions:
-                before, now = now, summary.of(body)
+                before, now = now, summary.summarize(body)
                 if display:
                     display.update(now)
                 elif now != before:
@@ -40,13 +40,13 @@ async def wait(where: options.Where, kind: str, name: str, seconds: float | None
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     timed_out = deleted = False
     async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
-        now = summary.of(await anext(versions))
+        now = summary.summarize(await anext(versions))
         with progress.display() as display:
             try:
                 async with asyncio.timeout_at(deadline):
                     while not now["ready"] and not now["stalled"]:
                         display.update(now)
-                        now = summary.of(await anext(versions))
+                        now = summary.summarize(await anext(versions))
             except TimeoutError:
                 timed_out = True
             except StopAsyncIteration:

@@ -17,7 +17,7 @@ from applygate.model.reasons import Reason
 class Display(Protocol):
     """Somewhere to show the successive summaries of one resource."""
 
-    def update(self, standing: Json, last: bool = False) -> None:
+    def update(self, summary: Json, last: bool = False) -> None:
         """Show a new summary. The headline of the `last` one is left for the caller to print."""
 
 
@@ -43,9 +43,9 @@ class _Log:
         self._rows: dict[object, tuple[str, str]] = {}  # the states and the message last printed, by row key
         self._last_headline = ("", "")  # its reason and message
 
-    def update(self, standing: Json, last: bool = False) -> None:
+    def update(self, summary: Json, last: bool = False) -> None:
         lines: list[Line] = []
-        rows = tables.rows(standing) if standing["reason"] != Reason.NOT_OBSERVED else []
+        rows = tables.rows(summary) if summary["reason"] != Reason.NOT_OBSERVED else []
         for row in rows:
             first, *health = row.states.values()
             states = [first, *(each for each in health if first[0] == "Applied" and each[0] != "-")]
@@ -60,16 +60,14 @@ class _Log:
                     ]
                 )
             self._rows[row.key] = shown
-        headline = standing["reason"], standing["message"]
-        implied = tables.explains(rows, standing) or (
-            bool(lines) and standing["reason"] == Reason.PROGRESSING
-        )
+        headline = summary["reason"], summary["message"]
+        implied = tables.explains(rows, summary) or (bool(lines) and summary["reason"] == Reason.PROGRESSING)
         if (
             not last
             and headline != self._last_headline
-            and (standing["ready"] or standing["stalled"] or not implied)
+            and (summary["ready"] or summary["stalled"] or not implied)
         ):
-            lines.append(tables.headline(standing))
+            lines.append(tables.headline(summary))
         self._last_headline = headline
         clock: Part = (f"{time.monotonic() - self._began:4.0f}s  ", "dim")
         terminal.show([clock, *line] for line in lines)
@@ -96,13 +94,11 @@ class _Screen:
         )
         self.whole: list[Line] = []  # what stays on the screen, however long
 
-    def update(self, standing: Json, last: bool = False) -> None:
+    def update(self, summary: Json, last: bool = False) -> None:
         from rich.text import Text
 
         width = terminal.width()
-        self.whole = list(
-            tables.table(tables.rows(standing), width) if last else tables.page(standing, width)
-        )
+        self.whole = list(tables.table(tables.rows(summary), width) if last else tables.page(summary, width))
         visible = itertools.islice(self.whole, self.live.console.height + 1)
         text = "\n".join(terminal.paint(line, terminal.has_colour(sys.stdout)) for line in visible)
         self.live.update(Text.from_ansi(text), refresh=True)

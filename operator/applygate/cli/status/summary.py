@@ -9,8 +9,8 @@ from applygate.model.results import Request, present
 _CHECK_RANKS = {"Failed": 0, "Pending": 1, "Met": 2}
 
 
-def of(body: Json) -> Json:
-    """Summarise a resource: whether it is Ready or Stalled, why, and each of its objects or checks.
+def summarize(body: Json) -> Json:
+    """Summarize a resource: whether it is Ready or Stalled, why, and each of its objects or checks.
 
     A status that was written for an older generation or request is neither Ready nor Stalled.
     """

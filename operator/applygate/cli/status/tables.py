@@ -27,39 +27,39 @@ class Row(NamedTuple):
     message: str
 
 
-def headline(standing: Json, brief: bool = False) -> Line:
+def headline(summary: Json, brief: bool = False) -> Line:
     """Say in one line whether the resource is Ready, and why. `brief` leaves the message out."""
-    subject = f"{standing['kind']} {standing['namespace']}/{standing['name']} is "
-    reason = "" if standing["reason"] in (Reason.SUCCEEDED, Reason.OPEN) else f" ({standing['reason']})"
-    state: Part = ("Stalled", "red") if standing["stalled"] else ("not Ready", "yellow")
-    message = "" if brief else f": {terminal.one_line(standing['message'])}"
-    return [(subject, ""), ("Ready", "green") if standing["ready"] else state, (reason + message, "")]
+    subject = f"{summary['kind']} {summary['namespace']}/{summary['name']} is "
+    reason = "" if summary["reason"] in (Reason.SUCCEEDED, Reason.OPEN) else f" ({summary['reason']})"
+    state: Part = ("Stalled", "red") if summary["stalled"] else ("not Ready", "yellow")
+    message = "" if brief else f": {terminal.one_line(summary['message'])}"
+    return [(subject, ""), ("Ready", "green") if summary["ready"] else state, (reason + message, "")]
 
 
-def explains(found: list[Row], standing: Json) -> bool:
+def explains(found: list[Row], summary: Json) -> bool:
     """Whether the headline's message would only repeat what these rows say."""
     if not found:
         return False
-    return _checks_explain(standing) if "checks" in standing else _objects_explain(standing)
+    return _checks_explain(summary) if "checks" in summary else _objects_explain(summary)
 
 
-def _checks_explain(standing: Json) -> bool:
+def _checks_explain(summary: Json) -> bool:
     """Whether a gate's message is that of one check: its only one, or the only one that is unmet."""
-    if standing["reason"] == Reason.OPEN:
-        return len(standing["checks"]) == 1
-    unmet = [each.get("reason") for each in standing["checks"] if each["state"] != "Met"]
-    return unmet == [standing["reason"]]
+    if summary["reason"] == Reason.OPEN:
+        return len(summary["checks"]) == 1
+    unmet = [each.get("reason") for each in summary["checks"] if each["state"] != "Met"]
+    return unmet == [summary["reason"]]
 
 
-def _objects_explain(standing: Json) -> bool:
+def _objects_explain(summary: Json) -> bool:
     """Whether a set's reason is one whose message is made from those of its objects, and they have some."""
-    details = standing["objects"]
-    if standing["reason"] == Reason.APPLY_FAILED:
+    details = summary["objects"]
+    if summary["reason"] == Reason.APPLY_FAILED:
         # Ready says more than Applied when something else is in the way too, and no row shows that.
-        if standing["message"] != conditions.find(standing, "Applied").get("message"):
+        if summary["message"] != conditions.find(summary, "Applied").get("message"):
             return False
         causes = [each for each in details if each["apply"]["state"] == "Failed"]
-    elif standing["reason"] in (Reason.UNHEALTHY, Reason.PROGRESSING, Reason.DELETING):
+    elif summary["reason"] in (Reason.UNHEALTHY, Reason.PROGRESSING, Reason.DELETING):
         unfinished = [each for each in details if "prune" not in each and not _is_done(each)]
         causes = unfinished or [each for each in details if "prune" in each]
     else:
@@ -71,27 +71,27 @@ def _is_done(detail: Json) -> bool:
     return bool(detail["apply"]["state"] == "Applied" and dig(detail, "health", "state") == "Current")
 
 
-def page(standing: Json, width: int | None) -> Iterator[Line]:
+def page(summary: Json, width: int | None) -> Iterator[Line]:
     """Yield all that `status` prints: the headline, any drift and revision, and the table."""
-    found = rows(standing)
-    yield headline(standing, brief=explains(found, standing))
-    if drift := conditions.find(standing, "Drifted"):
+    found = rows(summary)
+    yield headline(summary, brief=explains(found, summary))
+    if drift := conditions.find(summary, "Drifted"):
         yield [("Drifted", "yellow"), (f": {terminal.one_line(drift['message'])}", "")]
-    if release := dig(standing, "history", 0, "revision"):
-        last = standing.get("revision") or release
+    if release := dig(summary, "history", 0, "revision"):
+        last = summary.get("revision") or release
         yield [(f"Revision {release}" + ("" if last == release else f"; the last Ready one is {last}"), "")]
     if found:
         yield []
         yield from table(found, width)
 
 
-def rows(standing: Json) -> list[Row]:
+def rows(summary: Json) -> list[Row]:
     """Make a row for each check or object. Namespaces and waves get a column only where they differ."""
-    if "checks" in standing:
-        with_namespace = any("namespace" in each["target"] for each in standing["checks"])
-        return [_check_row(each, with_namespace) for each in standing["checks"]]
-    details = standing["objects"]
-    with_namespace = any(each.get("namespace") not in (None, standing["namespace"]) for each in details)
+    if "checks" in summary:
+        with_namespace = any("namespace" in each["target"] for each in summary["checks"])
+        return [_check_row(each, with_namespace) for each in summary["checks"]]
+    details = summary["objects"]
+    with_namespace = any(each.get("namespace") not in (None, summary["namespace"]) for each in details)
     with_wave = len({each["wave"] for each in details}) > 1
     return [_object_row(each, with_namespace, with_wave) for each in details]
 

@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CheckResult:
     """What one check found in one object, before `failWhen` and the goal are added to make a Verdict."""
 
     reason: Reason  # Met, FieldAbsent, StaleStatus, ValueDiffers or CheckFailed
@@ -26,29 +26,31 @@ class Sighting:
     recheck_at: float | None = None  # when time alone changes the answer
 
 
-def condition(check: expression.Condition, body: Json, masked: bool) -> Sighting:
+def condition(check: expression.Condition, body: Json, masked: bool) -> CheckResult:
     """Compare a condition's status with the one that the check wants."""
     found = status.condition(body, check.type)
     if found is None or found.get("status") is None:
         others = words.listing(entry["type"] for entry in status.conditions(body) if entry is not found)
         seen = f"it is absent; there are {others}" if others else "there are no conditions yet"
-        return Sighting(Reason.FIELD_ABSENT, "it is absent" if masked else seen)
+        return CheckResult(Reason.FIELD_ABSENT, "it is absent" if masked else seen)
     met = status.has_status(found, check.status)
     if masked:
-        return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, "its status is masked", sources=(found,))
+        return CheckResult(
+            Reason.MET if met else Reason.VALUE_DIFFERS, "its status is masked", sources=(found,)
+        )
     observed = _show_value(found["status"])
     seen = words.join(f"it is {observed}", words.cause(found))
-    return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, seen, observed, (found,))
+    return CheckResult(Reason.MET if met else Reason.VALUE_DIFFERS, seen, observed, (found,))
 
 
-def json_path(check: expression.JsonPath, body: Json, masked: bool) -> Sighting:
+def json_path(check: expression.JsonPath, body: Json, masked: bool) -> CheckResult:
     """Compare every value at the check's path with the one that it wants, if it names one.
 
     Raises InvalidCheck if a map or a list is compared with a value.
     """
     trail = paths.follow(check.steps, body)
     if not trail.matches:
-        return Sighting(Reason.FIELD_ABSENT, _explain_no_match(check.steps, trail, masked))
+        return CheckResult(Reason.FIELD_ABSENT, _explain_no_match(check.steps, trail, masked))
     values = [value for value in trail.matches.values() if value is not None]
     if check.value is not None and any(isinstance(value, dict | list) for value in values):
         raise expression.InvalidCheck(
@@ -56,7 +58,7 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> Sighting:
             "go on to a field or an entry, or use cel="
         )
     if not values or (check.value is not None and len(values) < len(trail.matches)):
-        return Sighting(Reason.FIELD_ABSENT, "one of them is null" if values else "it is null")
+        return CheckResult(Reason.FIELD_ABSENT, "one of them is null" if values else "it is null")
     met = check.value is None or all(_equals(value, check.value) for value in values)
     places = {place[:3] if place[1:2] == ("conditions",) else place[:1] for place in trail.matches}
     sources = tuple(
@@ -65,17 +67,19 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> Sighting:
         if place[:1] == ("status",)
     )
     if masked:
-        return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, "its value is masked", sources=sources)
+        return CheckResult(
+            Reason.MET if met else Reason.VALUE_DIFFERS, "its value is masked", sources=sources
+        )
     observed = (
         _show_value(values[0])
         if len(values) == 1
         else words.line(words.listing(map(_show_value, values)), 200)
     )
     seen = f"it is {observed or 'empty'}" if len(values) == 1 else f"the values are {observed}"
-    return Sighting(Reason.MET if met else Reason.VALUE_DIFFERS, seen, observed, sources)
+    return CheckResult(Reason.MET if met else Reason.VALUE_DIFFERS, seen, observed, sources)
 
 
-def cel_result(check: expression.Cel, body: Json, masked: bool) -> Sighting:
+def cel_result(check: expression.Cel, body: Json, masked: bool) -> CheckResult:
     """Run the check's CEL expression. Call this only in a worker process."""
     result = cel.run(check.source, body, masked)
     sources: tuple[Any, ...] = ()
@@ -89,26 +93,26 @@ def cel_result(check: expression.Cel, body: Json, masked: bool) -> Sighting:
             f"{name} is {_show_value(v)}" for name, v in known.items() if isinstance(v, str | int | float)
         )
         seen = words.join(f"it is {_show_value(result)}", ", ".join(plain))
-        return Sighting(
+        return CheckResult(
             Reason.MET if result else Reason.VALUE_DIFFERS,
             seen,
             None if masked else _show_value(result),
             sources,
         )
     if not result.absent:
-        return Sighting(
+        return CheckResult(
             Reason.VALUE_DIFFERS, "a value does not suit it" if masked else result.why, None, sources
         )
     for names in chains:
         for depth, name in enumerate(names):
             holder = dig(body, *names[:depth])
             if name == result.key and isinstance(holder, dict) and holder.get(name) is None:
-                return Sighting(
+                return CheckResult(
                     Reason.FIELD_ABSENT,
                     _explain_missing_key(".".join(["self", *names[:depth]]), name, [holder]),
                 )
     # A computed key can be a value.
-    return Sighting(Reason.FIELD_ABSENT, "a field is absent" if masked else result.why)
+    return CheckResult(Reason.FIELD_ABSENT, "a field is absent" if masked else result.why)
 
 
 def spell(steps: dialect.Steps, masked: bool) -> str:
