@@ -43,6 +43,20 @@ def test_a_history_of_jobs(space):
     assert file.play_round() == {"left": {"job-rerun": "refused"}, "right": {"job-recreated": "recreate"}}
 
 
+def test_a_recreation_goes_ahead_once_the_account_may_create(space):
+    file = TwoSets(space)
+    left = file.sets["left"]
+    file.write("left", "job-recreated")
+    file.play_round()
+
+    left.account = "no-create"
+    file.write("left", "job-recreated")
+    assert file.play_round()["left"] == {"job-recreated": "refused"}
+
+    left.account = "able"
+    assert file.play_round()["left"] == {"job-recreated": "recreate"}
+
+
 def test_a_history_of_drift_and_ownership(space):
     file = TwoSets(space)
     left, right = file.sets.values()
