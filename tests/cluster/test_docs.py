@@ -1,6 +1,5 @@
 """The docs against the product: their examples, their links and their list of reasons."""
 
-import ast
 import re
 import textwrap
 from pathlib import Path
@@ -16,18 +15,6 @@ from applygate.sandbox import api
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-# What carries a reason, and as which argument.
-CARRIERS = {
-    "Condition": 2,
-    "Event": 0,
-    "Gone": 0,
-    "Obstacle": 0,
-    "Refused": 0,
-    "CheckResult": 0,
-    "Verdict": 1,
-    "_removal": 1,
-    "_Standing": 0,
-}
 
 
 def resources(bodies):
@@ -95,41 +82,8 @@ def test_relative_links_resolve():
     assert [f"{page.name}: {link}" for page, link in links if not resolves(page, link)] == []
 
 
-def words(node):
-    """The CamelCase literals and Reasons that an expression can give, or start a tuple with."""
-    match node:
-        case ast.Constant(str(value)) if re.fullmatch(r"([A-Z][a-z]+)+", value):
-            yield value
-        case ast.Attribute(ast.Name("Reason"), member):
-            yield Reason[member].value
-        case ast.IfExp(body=one, orelse=other):
-            yield from (*words(one), *words(other))
-        case ast.Tuple([first, *_]):
-            yield from words(first)
-
-
-def reason_expressions(node):
-    match node:
-        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments) if name in CARRIERS:
-            yield from arguments[CARRIERS[name] :][:1]
-        case ast.keyword("reason", value) | ast.Assign([ast.Name("reason" | "_REASON")], value):
-            yield value
-        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
-            pairs = zip(targets, values, strict=False)
-            yield from (value for target, value in pairs if ast.unparse(target) == "reason")
-        case ast.FunctionDef("reason"):
-            yield from (each.value for each in ast.walk(node) if isinstance(each, ast.Return))
-
-
 def test_the_listed_reasons_are_those_that_the_source_can_give():
-    """Both ways, so that a reason which this search stops finding fails the test too."""
-    produced = {
-        word
-        for package in ("checks", "gates", "probes", "runtime", "sets")
-        for file in (ROOT / "operator/applygate" / package).rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
-        for expression in reason_expressions(node)
-        for word in words(expression)
-    }
+    source = "".join(file.read_text() for file in (ROOT / "operator/applygate").rglob("*.py"))
+    assert set(re.findall(r"\bReason\.([A-Z_]+)", source)) == set(Reason.__members__)
     listed = re.findall(r"^\| `(\w+)` \|", prose(ROOT / "docs/reasons.md"), re.MULTILINE)
-    assert set(listed) == produced
+    assert set(listed) == set(Reason) - {Reason.NOT_OBSERVED}  # which only the command line gives

@@ -263,3 +263,11 @@ def test_after_a_restart_many_gates_share_a_list_and_none_misses_a_change(proxie
     assert any(query.get("limit") == "500" for query in lists)
     space.patch(targets[-3], {"data": {"mode": "open"}})
     space.ready(gates[-3])
+
+
+def test_a_status_write_leaves_labels_and_annotations_with_their_manager(space):
+    checks = [m.check(m.config_map("absent"), "create")]
+    gate = m.obj(m.API, "WaitGate", "g", labels={"team": "a"}, notes={"note": "b"}, spec={"checks": checks})
+    space.reason(space.apply(gate), "ObjectNotFound")
+    metadata = space.apply(m.obj(m.API, "WaitGate", "g", spec={"checks": checks}))["metadata"]
+    assert "labels" not in metadata and "annotations" not in metadata

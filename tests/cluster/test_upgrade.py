@@ -32,9 +32,7 @@ RECORDING = Path(__file__).parents[1] / "data/upgrade-f6dca20.jsonl"
 STORED = [orjson.loads(line) for line in RECORDING.read_bytes().splitlines()]
 # All that the tests below give the operator cause to write.
 CAUSED = {
-    *(("delete", "configmaps", name) for name in ("pruned-at-once", "pruned-after-gate", "spare", "stays")),
-    # The status write that opens a gate ends the set's ownership of its labels, so the set applies it again.
-    ("patch", "waitgates", "go"),
+    ("delete", "configmaps", name) for name in ("pruned-at-once", "pruned-after-gate", "spare", "stays")
 }
 
 
@@ -51,7 +49,7 @@ def restore(space):
     """Put the recording into etcd, as the API would give each object a new UID, generation and managers."""
     for line in STORED:
         pair = {"key": line["key"].encode(), "value": orjson.dumps(line["object"])}
-        space.plane._call_etcd("put", {name: base64.b64encode(each).decode() for name, each in pair.items()})
+        space.plane.call_etcd("put", {name: base64.b64encode(each).decode() for name, each in pair.items()})
 
     def has_pods(deployment):
         """Pods are not recorded, so the Deployment is unready for a moment."""

@@ -65,8 +65,9 @@ async def examine(
         return messages.refused(actor.account, resource, step, error, live)
     state = live["metadata"].get("generation") or live["metadata"]["resourceVersion"]
     case = (step.content_hash, live["metadata"]["uid"], state, error.code, refusals.reason(error))
-    # A verdict that leads to a deletion is never an old one.
-    if last and last.case == case and not decide.may_recreate(step, last):
+    # Whether an object can be recreated is asked each time: it leads to a deletion, and rests on rights too.
+    asks_to_recreate = step.on_immutable != "Fail" and not step.keep
+    if last and last.case == case and not (asks_to_recreate and last.fields):
         return last
     desired = ignored_fields.body_for(step, live, actor.manager)
     try:

@@ -2,6 +2,7 @@
 
 # For each released module, where its names are now, as `module:name`. `*` is the module that has the rest.
 MOVED: dict[str, dict[str, str]] = {
+    "checks.sightings": {"*": "checks.results", "Sighting": "checks.results:CheckResult"},
     "cli.comparing": {"*": "cli.diff.compare"},
     "cli.demo": {"demo": "cli.demo.command:demo"},
     "cli.diff": {"diff": "cli.diff.command:diff"},
@@ -13,7 +14,7 @@ MOVED: dict[str, dict[str, str]] = {
     "cli.render": {"Format": "cli.render.command:Format", "render": "cli.render.command:render"},
     "cli.rendering": {"*": "cli.render.objects"},
     "cli.stage": {"*": "cli.demo.stage"},
-    "cli.standing": {"*": "cli.status.summary"},
+    "cli.standing": {"*": "cli.status.summary", "of": "cli.status.summary:summarize"},
     "cli.status": {name: f"cli.status.command:{name}" for name in ("Format", "Subject", "status", "wait")},
     "cli.tables": {"*": "cli.status.tables"},
     "cli.tour": {"*": "cli.demo.tour"},
@@ -91,6 +92,10 @@ RENAMED: dict[str, dict[str, dict[str, str]]] = {
         "Inspected": {"fields": "fields_hash"},
         "Waiting": {"braked": "held"},
     },
+    "cli.status.progress": {
+        f"{name}.update": {"standing": "summary"} for name in ("Display", "_Log", "_Screen")
+    },
+    "cli.status.tables": {name: {"standing": "summary"} for name in ("explains", "headline", "page", "rows")},
     "engine.contract": {"Facts": {"brakes": "suspensions"}},
     "engine.ledger": {
         "Ledger": {"again": "reapply", "relent": "clear_stall"},
@@ -124,6 +129,7 @@ RENAMED: dict[str, dict[str, dict[str, str]]] = {
     },
     "observe.objects": {"CachedObjects": {"feed": "kind_of", "store": "cache"}},
     "plan.steps": {"Step": {"content": "content_hash"}},
+    "probes.members": {"Members": {"broke": "was_unmet", "hear": "judge_events", "tell": "queue_event"}},
     "runtime.kopf_adapter.session": {"authenticated_session": {"saw": "on_success"}},
     "runtime.reconciler": {"Reconciler": {"hear": "on_event"}},
     "runtime.writer": {"Writer": {"hear": "on_event"}},

@@ -27,6 +27,8 @@ RERUN = f"{GROUP}/rerun"
 SUSPEND = f"{GROUP}/suspend"
 WAVE = f"{GROUP}/wave"
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
 MANAGER_PREFIX = "applygate-"
 
 

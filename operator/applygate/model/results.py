@@ -53,7 +53,7 @@ class Obstacle(NamedTuple):
 class Event(NamedTuple):
     """A Kubernetes Event for the runtime to post on the resource."""
 
-    reason: str  # a Reason
+    reason: Reason  # a Reason
     message: str
     warning: bool = True  # its type is Warning, and not Normal
 

@@ -7,14 +7,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from applygate.model import objects
+from applygate.model import names, objects
 from applygate.model.objects import Json
 
 MASK = "***"
 # How the server prints a value that it could not convert, and a byte slice.
 _GO_VALUE = re.compile(r"&?value\.\w+\{.*\}|\[\](?:byte|uint8)\{[^}]*\}|\[\d+(?: \d+){3,}\]", re.DOTALL)
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def shorten(text: str, limit: int) -> str:
@@ -58,7 +57,7 @@ def secret_values(body: Json, whole: bool = False) -> set[str]:
             if whole or key not in ("metadata", "type", "immutable"):
                 values.update(_scalars(value, (key,)))
     if is_secret:
-        values.add(objects.annotations(body).get(_LAST_APPLIED) or "")
+        values.add(objects.annotations(body).get(names.LAST_APPLIED) or "")
         for value in list(values):
             values.add(base64.b64encode(value.encode()).decode())
             with contextlib.suppress(ValueError):

@@ -27,7 +27,7 @@ class Members:
         self.gap = False  # events may have been missed since the last read began
         self._queued: list[_Event] = []  # watch events that have not been judged yet
         self._first_read = self._last_read = 0  # the resourceVersions of those reads
-        self._newest = 0  # the highest resourceVersion of any object so far
+        self._newest = 0  # the resourceVersion up to which no change has been missed
 
     def clear(self) -> None:
         """Forget all verdicts and queued events."""
@@ -53,7 +53,8 @@ class Members:
         """
         newest = max(map(objects.resource_version, bodies), default=0)
         self.was_unmet = self.was_unmet or (after_gap and 0 < self._newest < newest)
-        self._newest = max(self._newest, newest)
+        if after_gap or not self._newest:  # any other read may show a change whose event will never come
+            self._newest = max(self._newest, newest)
         self._first_read, self._last_read = self._first_read or version, version
         self.verdicts = {body["metadata"]["name"]: await judge(body) for body in bodies}
 

@@ -156,7 +156,11 @@ class Probe:
             scope = cluster.scope(self.account, resource, namespace, brief=presence)
             self._subscription = cluster.watches.subscribe(scope, asked.name, self._on_event)
         gap, self.members.gap = self.members.gap, False
-        bodies = await self._fetch(resource, namespace, brief=presence)
+        try:
+            bodies = await self._fetch(resource, namespace, brief=presence)
+        except ApiError:
+            self.members.gap |= gap
+            raise
         if self._subscription:
             self._subscription.start()
         wants_health = any(isinstance(each, expression.Healthy) for each in (check, fail_when))

@@ -10,6 +10,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import names, objects
 from applygate.model.objects import Json
+from applygate.model.results import present
 
 _CONFLICTS = 5
 
@@ -25,7 +26,17 @@ def _digest(status: Json | None) -> int:
 class Writer:
     """Writes one resource, and remembers what is stored, so that an unchanged status costs no request."""
 
-    __slots__ = ("_account", "_finalizers", "_key", "_resource", "_shard", "_stored", "_version", "uid")
+    __slots__ = (
+        "_account",
+        "_finalizers",
+        "_key",
+        "_others",
+        "_resource",
+        "_shard",
+        "_stored",
+        "_version",
+        "uid",
+    )
 
     def __init__(self, account: Account, resource: Resource, body: Json) -> None:
         self._account, self._resource = account, resource
@@ -35,6 +46,7 @@ class Writer:
         self._version = 0
         self._stored = 0  # a hash of the status that the server has
         self._finalizers: list[str] = []
+        self._others = b"{}"  # the metadata that others have written, as JSON
         self.on_event(body)
 
     @property
@@ -58,6 +70,8 @@ class Writer:
             return False
         path = self._resource.path(*self._key) + "/status"
         async for metadata in self._attempts():
+            # The server keeps what a status write leaves out, but forgets which managers had written it.
+            metadata |= orjson.loads(self._others) | {"finalizers": self._finalizers}
             body = {"apiVersion": names.API_VERSION, "kind": self._resource.kind, "metadata": metadata}
             before, self._stored = self._stored, digest  # the watch may echo it before the reply comes
             try:
@@ -125,3 +139,9 @@ class Writer:
         if objects.resource_version(body) >= self._version:
             self._version = objects.resource_version(body)
             self._finalizers = body["metadata"].get("finalizers") or []
+            # Not kubectl's copy of the whole spec, which is large, and needs no manager.
+            notes = {
+                key: value for key, value in objects.annotations(body).items() if key != names.LAST_APPLIED
+            }
+            others = {key: body["metadata"].get(key) for key in ("labels", "ownerReferences")}
+            self._others = objects.packed(present(others | {"annotations": notes or None}))

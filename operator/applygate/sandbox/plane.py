@@ -140,7 +140,7 @@ class ControlPlane:
     def compact(self) -> None:
         """Drop etcd's history. The API server's watch cache keeps its own until it restarts."""
         try:
-            self._call_etcd("compaction", {"revision": self._etcd_revision(), "physical": True})
+            self.call_etcd("compaction", {"revision": self._etcd_revision(), "physical": True})
         except api.Refused as refusal:
             if "has been compacted" not in refusal.message:
                 raise
@@ -215,9 +215,9 @@ class ControlPlane:
         return any("pods/log" in rule.get("resources", ()) for rule in role.get("rules") or ())
 
     def _etcd_revision(self) -> str:
-        return str(self._call_etcd("range", {"key": base64.b64encode(b"/").decode()})["header"]["revision"])
+        return str(self.call_etcd("range", {"key": base64.b64encode(b"/").decode()})["header"]["revision"])
 
-    def _call_etcd(self, call: str, body: Json) -> Json:
+    def call_etcd(self, call: str, body: Json) -> Json:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._etcd_port, 30)) as connection:
             connection.request("POST", f"/v3/kv/{call}", orjson.dumps(body))
             response = connection.getresponse()

@@ -28,7 +28,7 @@ _ACTIONS: dict[Action, tuple[str, str, Style]] = {
     Action.REFUSE: ("refused", "refused", "red"),
     Action.NOTHING: ("same", "unchanged", ""),
 }
-_OUR_NOTES = (names.OWNER_NAME, names.RELEASE, "kubectl.kubernetes.io/last-applied-configuration")
+_OUR_NOTES = (names.OWNER_NAME, names.RELEASE, names.LAST_APPLIED)
 _SIGNS: dict[str, tuple[Style, str]] = {"+": ("green", " (after)"), "-": ("red", " (before)")}
 
 

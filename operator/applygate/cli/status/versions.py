@@ -63,7 +63,7 @@ class _Follower:
         self._queue.put_nowait(None if type_ == "DELETED" else body)
 
     def _on_error(self, error: ApiError) -> None:
-        self._stream.position = ""  # list again, since only a list shows that the outage is over
+        self._stream.list_again()  # only a list shows that the outage is over
         if self._in_outage:
             return  # A server that is starting can refuse anything, until it has loaded its roles and CRDs.
         if error.code in (401, 403, 404):
