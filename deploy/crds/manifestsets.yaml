@@ -251,6 +251,15 @@ spec:
                     - Report
                     - Ignore
                     type: string
+                  additions:
+                    enum:
+                    - Report
+                    - Remove
+                    - Ignore
+                    type: string
+                    description: What to do about fields and list entries that a person added with kubectl. Report,
+                      the default, shows them in the Drifted condition. Remove also removes them, if the mode is
+                      Repair.
                   ignore:
                     description: Fields that are set when the object is created, then left to others.
                     items:

@@ -28,6 +28,7 @@ class Stored:
     endings: Mapping[ObjectId, inventory.Outcome] = field(default_factory=dict)  # of Jobs and Pods
     failures: Mapping[ObjectId, Failure] = field(default_factory=dict)
     lost: bool = False  # there was an inventory once, so objects must be searched for by their label
+    restored: bool = False  # it comes from a backup, so the live objects may hold a later release
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,7 @@ class Policy:
     adopt: bool = False
     preflight: bool = False
     drift: Literal["Repair", "Report", "Ignore"] = "Repair"
+    additions: Literal["Report", "Remove", "Ignore"] = "Report"  # what people have added with kubectl
     suspended: str | None = None  # why nothing may be written
     deleting: bool = False  # the owner is going away, and the plan is empty
     fresh: bool = False  # a new attempt begins: no earlier failure stalls it, and nothing is backed off

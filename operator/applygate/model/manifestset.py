@@ -90,6 +90,9 @@ class Drift(Model):
 
     mode: Literal["Repair", "Report", "Ignore"] = "Repair"
     """Repair applies the object again, Report only sets the Drifted condition, Ignore does neither."""
+    additions: Literal["Report", "Remove", "Ignore"] | None = None
+    """What to do about fields and list entries that a person added with kubectl. Report, the default, shows
+    them in the Drifted condition. Remove also removes them, if the mode is Repair."""
     ignore: list[Ignore] = Field([], max_length=64)
     """Fields that are set when the object is created, then left to others."""
 

@@ -58,6 +58,7 @@ class Step:
     check: manifestset.HealthCheck | None  # in place of built-in health
     ignore: tuple[str, ...]  # the JSONPaths of `drift.ignore` that apply to it
     string_keys: tuple[str, ...]  # a Secret's keys that were written as stringData
+    autoscaled: bool = False  # an autoscaler of the same plan targets it
 
     @property
     def body(self) -> Json:
@@ -74,6 +75,8 @@ class Plan:
     warnings: tuple[str, ...]
     # The Namespaces and CRDs that its objects live in. `*.GROUP` stands for a CRD whose name is not known.
     homes: frozenset[ObjectId] = frozenset()
+    # In the sources, but not to be applied. One that an earlier release did apply is orphaned, never deleted.
+    left_out: frozenset[ObjectId] = frozenset()
 
     def lives_in(self, id_: ObjectId) -> bool:
         """Whether deleting this Namespace or CRD would take objects of the plan along."""

@@ -48,6 +48,7 @@ def policy(
         adopt=spec.adopt,
         preflight=spec.preflight,
         drift=spec.drift.mode,
+        additions=spec.drift.additions or "Report",
         suspended=suspension(spec, request),
         deleting=request.deleting,
         fresh=new_release or request.is_new(status),
