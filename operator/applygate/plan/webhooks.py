@@ -27,7 +27,7 @@ def edges(
     for id_ in wave:
         if id_.group_kind in steps.WEBHOOK_KINDS or steps.tier(id_) == 0:
             continue
-        if not any(_admits(rule, id_.group, plurals.get(id_.group_kind, "")) for rule in rules):
+        if not any(admits(rule, id_.group, plurals.get(id_.group_kind, "")) for rule in rules):
             continue
         if id_.namespace not in homes or not steps.is_built_in(id_.group):
             yield from ((id_, need) for need in (webhook, *servers))
@@ -39,7 +39,8 @@ def _items(value: object) -> list[Json]:
     return value if isinstance(value, list) else []
 
 
-def _admits(rule: Json, group: str, plural: str) -> bool:
+def admits(rule: Json, group: str, plural: str) -> bool:
+    """Whether a webhook's rule covers a resource."""
     groups, resources = (_items(dig(rule, key)) for key in ("apiGroups", "resources"))
     return any(g in ("*", group) for g in groups) and any(r in ("*", "*/*", plural) for r in resources)  # type: ignore[comparison-overlap]
 
