@@ -30,7 +30,8 @@ def pack(
     ] = False,
 ) -> None:
     """Print files as a ManifestSet, with any sources that it needs."""
-    from applygate.render import errors, manifests, packing, writing
+    from applygate.plan import annotations, other_tools
+    from applygate.render import errors, manifests, packing, reading, writing
 
     sources = []
     # `more` is the rest of what the shell makes of `-f *.yaml`.
@@ -45,7 +46,11 @@ def pack(
             problem = "standard input is empty" if found else f"{filename} has no YAML or JSON file"
             raise errors.RenderError(problem)
         sources += found
-    packed = packing.pack(name, sources, namespace, service_account, revision, server_side)
+    read = reading.read([], sources)
+    packed = packing.pack_objects(name, read, namespace, service_account, revision, server_side)
+    planned, hooks = annotations.without_other_hooks(read)
+    for warning in hooks + other_tools.warnings(planned):
+        terminal.complain("warning", warning)
     terminal.emit(writing.to_yaml(packed))
 
 

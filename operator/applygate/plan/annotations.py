@@ -9,7 +9,7 @@ from typing import cast
 from applygate.model import names, objects
 from applygate.model.inventory import Wave
 from applygate.model.objects import ObjectId
-from applygate.plan import steps
+from applygate.plan import other_tools, steps
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 
@@ -40,10 +40,11 @@ class Rules:
 
 
 def is_kept(id_: ObjectId, notes: dict[str, str]) -> bool:
-    """Whether an object with these annotations must never be deleted."""
+    """Whether an object with these marks must never be deleted. Ours overrules those of other tools."""
     if names.PRUNE in notes:
         return notes[names.PRUNE] != "Always"
-    return notes.get("helm.sh/resource-policy") == "keep" or id_.group_kind in steps.DATA_KINDS
+    marked = notes.get("helm.sh/resource-policy") == "keep" or other_tools.keeps(notes)
+    return marked or id_.group_kind in steps.DATA_KINDS
 
 
 def without_other_hooks(manifests: Sequence[Manifest]) -> tuple[list[Manifest], list[str]]:
@@ -73,8 +74,10 @@ def _phase(notes: dict[str, str]) -> int:
 def read(manifest: Manifest, id_: ObjectId) -> Rules:
     """Read a manifest's annotations, or raise RenderError for a value that is not allowed."""
     notes = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
+    label = objects.labels(manifest.body).get(other_tools.FLUX_PRUNE)
+    keep = is_kept(id_, notes) or bool(label and is_kept(id_, notes | {other_tools.FLUX_PRUNE: label}))
     if not notes:
-        return Rules(keep=is_kept(id_, notes))
+        return Rules(keep=keep)
 
     def refuse(key: str, rule: str) -> RenderError:
         value = "" if manifest.secret else f", not {notes[key]!r}"
@@ -108,7 +111,7 @@ def read(manifest: Manifest, id_: ObjectId) -> Rules:
     return Rules(
         wave=wave,
         depends_on=tuple(filter(None, references)),
-        keep=is_kept(id_, notes),
+        keep=keep,
         rerun=runs and (names.RERUN in notes or bool(phase)),
         on_immutable=cast(steps.OnImmutable, notes.get(names.ON_IMMUTABLE, "Fail")),
         if_absent=names.APPLY in notes,

@@ -54,7 +54,7 @@ async def build(
         digest = rendered.digest
         release = releases.release(releases.begin(inputs.history, spec.revision, digest, now=0))
         stamp = preparing.Stamp(inputs.owner, release, inputs.requested_at)
-        plan = preparing.make(rendered.manifests, spec, stamp, rendered.plurals)
+        plan = preparing.make(rendered.manifests, spec, stamp, rendered.plurals, rendered.left_out)
         validating.check_room(plan, spec, inputs.entries)
         await validating.check_cel(spec, workers)
     except RenderError as error:

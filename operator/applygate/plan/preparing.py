@@ -2,11 +2,11 @@
 
 import base64
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from applygate.model import manifestset, names, objects
 from applygate.model.objects import Json, ObjectId
-from applygate.plan import annotations, ordering, steps, validating
+from applygate.plan import annotations, autoscalers, exports, ordering, steps, validating
 from applygate.render import targets
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
@@ -30,17 +30,23 @@ def make(
     spec: manifestset.Spec,
     stamp: Stamp,
     plurals: Mapping[tuple[str, str], str],
+    left_out: frozenset[ObjectId] = frozenset(),
 ) -> steps.Plan:
-    """Turn placed manifests into steps. `plurals` has the resource name of each kind that is known."""
+    """Turn placed manifests into steps.
+
+    `plurals` has the resource name of each kind that is known. `left_out` are the objects of the sources
+    that are not to be applied, and that nothing waits for.
+    """
     validating.check_expressions(spec)
     checks = [(_matcher(each.target), each) for each in spec.health_checks]
     ignores = [(_matcher(each.target), each.paths) for each in spec.drift.ignore]
     kept = {objects.identify(manifest.body): manifest for manifest in manifests}
-    asked = {id_: annotations.read(manifest, id_) for id_, manifest in kept.items()}
+    asked = {id_: _without_needs(annotations.read(manifest, id_), left_out) for id_, manifest in kept.items()}
     warnings = [warning for rules in asked.values() for warning in rules.warnings]
     orders, needs = ordering.arrange({id_: each.body for id_, each in kept.items()}, asked, plurals)
     owner = names.owner_value(stamp.key)
     account = (spec.service_account_name or "").encode()
+    scaled = autoscalers.scaled(manifest.body for manifest in manifests)
 
     planned: dict[ObjectId, steps.Step] = {}
     for id_ in sorted(kept, key=lambda each: (orders[each], steps.tier(each))):
@@ -58,13 +64,15 @@ def make(
             warnings.append(
                 f"{id_} is inline: whoever may read its source reads it. Keep it in a Secret source"
             )
-        raw = objects.packed(body)
+        # The hash is of the whole manifest, so that leaving out more never makes an object due again.
+        whole = objects.packed(body)
+        sent = exports.cleaned(body, exported=bool(manifest.body["metadata"].get("uid")))
         planned[id_] = steps.Step(
             id=id_,
             api_version=body["apiVersion"],
-            raw=raw,
+            raw=whole if sent is body else objects.packed(sent),
             # Another account must prove its own right to each object, but must not make a Job run again.
-            content_hash=names.short_hash(raw if id_.group_kind in steps.RUN_KINDS else raw + account),
+            content_hash=names.short_hash(whole if id_.group_kind in steps.RUN_KINDS else whole + account),
             order=orders[id_],
             needs=tuple(needs[id_]),
             secret=manifest.secret,
@@ -78,9 +86,18 @@ def make(
             check=next((check for matches, check in checks if matches(manifest.body)), None),
             ignore=tuple(path for matches, some in ignores if matches(manifest.body) for path in some),
             string_keys=tuple(_string_data(manifest.body, id_)),
+            autoscaled=id_ in scaled,
         )
+        if id_ in scaled:
+            warnings += autoscalers.warnings(planned[id_], scaled[id_])
     needed = frozenset(need for wanted in needs.values() for need in wanted)
-    return steps.Plan(planned, needed, tuple(warnings), _homes(planned, plurals))
+    return steps.Plan(planned, needed, tuple(warnings), _homes(planned, plurals), left_out)
+
+
+def _without_needs(rules: annotations.Rules, left_out: frozenset[ObjectId]) -> annotations.Rules:
+    if left_out.isdisjoint(rules.depends_on):
+        return rules
+    return replace(rules, depends_on=tuple(need for need in rules.depends_on if need not in left_out))
 
 
 def _homes(ids: Collection[ObjectId], plurals: Mapping[tuple[str, str], str]) -> frozenset[ObjectId]:

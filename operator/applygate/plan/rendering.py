@@ -11,8 +11,8 @@ from applygate.kube.catalog import Catalog
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import manifestset, objects
-from applygate.model.objects import dig
-from applygate.plan import annotations, releases
+from applygate.model.objects import ObjectId, dig
+from applygate.plan import annotations, other_tools, releases
 from applygate.render import patching, placing, reading
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
@@ -35,6 +35,7 @@ class Rendered:
     plurals: dict[tuple[str, str], str]  # the resource name of each group and kind that is known
     unresolved: frozenset[tuple[str, str]]  # apiVersion and kind, where the scope is a guess
     warnings: list[str]
+    left_out: frozenset[ObjectId] = frozenset()  # what other tools' marks keep out of `manifests`
 
 
 async def render(
@@ -73,9 +74,10 @@ async def render(
         patches = [patch.model_dump(by_alias=True, exclude_none=True) for patch in spec.patches]
         manifests, warnings = await _in_worker(workers, patching.patch, manifests, patches, documents)
 
-    manifests, left_out = annotations.without_other_hooks(manifests)
-    warnings += left_out
-    # Before placing, so that learning a kind's scope later does not make a new release.
+    manifests, hooks = annotations.without_other_hooks(manifests)
+    warnings += hooks + other_tools.warnings(manifests)
+    # Before placing and before more is left out, so that neither learning a kind's scope nor upgrading the
+    # operator makes a new release.
     digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in manifests))
 
     served = await _resolve(catalog, manifests)
@@ -85,19 +87,28 @@ async def render(
         group_kind = objects.split_api_version(api_version)[0], kind
         return known[group_kind].namespaced if group_kind in known else group_kind not in cluster_scoped
 
-    placed = placing.place(manifests, spec.target_namespace or namespace, namespaced)
-    if not placed and not spec.allow_empty:
+    if not manifests and not spec.allow_empty:
         raise RenderError("the sources hold no objects. If that is meant, set spec.allowEmpty")
+    home = spec.target_namespace or namespace
+    wanted = [each for each in manifests if not other_tools.why_left_out(each.body)]
+    placed = placing.place(wanted, home, namespaced)
+    # One at a time, as those that are left out may share a name.
+    left_out = {
+        objects.identify(placing.place([each], home, namespaced)[0].body)
+        for each in manifests
+        if other_tools.why_left_out(each.body)
+    }
     return Rendered(
         manifests=placed,
         digest=digest,
         plurals={group_kind: resource.plural for group_kind, resource in known.items()},
         unresolved=frozenset(
             (version, kind)
-            for version, kind in served
+            for version, kind in _kinds(placed)
             if (objects.split_api_version(version)[0], kind) not in known
         ),
         warnings=warnings,
+        left_out=frozenset(left_out.difference(objects.identify(each.body) for each in placed)),
     )
 
 
@@ -109,8 +120,11 @@ async def _in_worker(workers: pool.Pool, function: Callable[..., T], *arguments:
 
 
 async def _resolve(catalog: Catalog, manifests: Sequence[Manifest]) -> dict[tuple[str, str], Resource | None]:
-    kinds = {(each.body["apiVersion"], each.body["kind"]) for each in manifests}
-    return {kind: await try_resolve(catalog, *kind) for kind in kinds}
+    return {kind: await try_resolve(catalog, *kind) for kind in _kinds(manifests)}
+
+
+def _kinds(manifests: Sequence[Manifest]) -> set[tuple[str, str]]:
+    return {(each.body["apiVersion"], each.body["kind"]) for each in manifests}
 
 
 async def try_resolve(catalog: Catalog, api_version: str, kind: str) -> Resource | None:

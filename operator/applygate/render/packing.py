@@ -41,10 +41,21 @@ def pack(
 
     With `server_side`, parts may be too large for client-side apply.
     """
+    return pack_objects(name, reading.read([], sources), namespace, service_account, revision, server_side)
+
+
+def pack_objects(
+    name: str,
+    manifests: Sequence[Manifest],
+    namespace: str | None,
+    service_account: str | None,
+    revision: str | None,
+    server_side: bool,
+) -> list[Json]:
+    """Do as `pack` does, with objects that have been read already."""
     _check_name("the set's name", name, _SUBDOMAIN, 253)
     _check_name("the namespace", namespace, _LABEL, 63)
     _check_name("the service account", service_account, _SUBDOMAIN, 253)
-    manifests = reading.read([], sources)
     if not manifests:
         raise RenderError("the input holds no objects; an empty set would prune everything")
     placed = placing.place(manifests, namespace or "", targets.presumed_namespaced)
