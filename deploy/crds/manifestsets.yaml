@@ -388,6 +388,14 @@ spec:
                 format: date-time
                 type: string
                 description: When the wait that `timeout` limits began. Absent while Ready.
+              observedUID:
+                type: string
+                description: The UID of the set that this status speaks for. Another one shows a restore from a
+                  backup.
+              orphaning:
+                type: boolean
+                description: 'True while the set is being deleted with `--cascade=orphan`, which acts as deletionPolicy:
+                  Orphan.'
               revision:
                 type: string
                 description: The last revision that became Ready.

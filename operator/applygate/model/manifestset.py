@@ -233,6 +233,10 @@ class Release(Model):
 class Status(base.Status):
     """A set's conditions, its objects and its last releases."""
 
+    observed_uid: str | None = Field(None, alias="observedUID")
+    """The UID of the set that this status speaks for. Another one shows a restore from a backup."""
+    orphaning: bool | None = None
+    """True while the set is being deleted with `--cascade=orphan`, which acts as deletionPolicy: Orphan."""
     revision: str | None = None
     """The last revision that became Ready."""
     wave: str | None = None

@@ -8,6 +8,8 @@ from applygate.model import names, objects
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 
+_ORPHAN_FINALIZER = "orphan"
+
 
 class Request(NamedTuple):
     """What a resource asks for now: its generation, and all outside the spec that can change that."""
@@ -16,6 +18,8 @@ class Request(NamedTuple):
     requested_at: str | None  # the value of the annotation applygate.dev/requested-at
     suspension: str | None  # the value of the annotation applygate.dev/suspend
     deleting: bool
+    orphaning: bool = False  # it is being deleted with `--cascade=orphan`, which shows only for a moment
+    uid: str = ""
 
     @classmethod
     def of(cls, body: Json) -> "Request":
@@ -26,11 +30,15 @@ class Request(NamedTuple):
             requested_at=notes.get(names.REQUESTED_AT),
             suspension=notes.get(names.SUSPEND),
             deleting="deletionTimestamp" in metadata,
+            orphaning="deletionTimestamp" in metadata
+            and _ORPHAN_FINALIZER in (metadata.get("finalizers") or ()),
+            uid=metadata.get("uid", ""),
         )
 
     def is_new(self, status: Json) -> bool:
-        """Whether the status was written for another generation, or before the last `requested-at`."""
-        return self.generation != status.get("observedGeneration") or self.asks_again(status)
+        """Whether the status was written for another generation or UID, or before the last `requested-at`."""
+        outdated = self.generation != status.get("observedGeneration")
+        return outdated or self.asks_again(status) or is_restored(self.uid, status)
 
     def asks_again(self, status: Json) -> bool:
         """Whether `requested-at` has a value that the status has not handled yet."""
@@ -83,6 +91,11 @@ class Controller(Protocol):
 
     def close(self) -> None:
         """Stop the controller's watches and background work."""
+
+
+def is_restored(uid: str | None, status: Json) -> bool:
+    """Whether the status of the resource with this UID was written for another, and so is from a backup."""
+    return bool(uid) and status.get("observedUID", uid) != uid
 
 
 def present(values: Json) -> Json:

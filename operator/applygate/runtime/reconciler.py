@@ -11,7 +11,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import conditions, names, objects, times
 from applygate.model.objects import Json
-from applygate.model.results import Controller, Request, Result
+from applygate.model.results import Controller, Request, Result, is_restored
 from applygate.runtime import events, metrics, writer
 from applygate.runtime.queue import Queue
 
@@ -73,6 +73,8 @@ class Reconciler:
         suspended = request.suspension is not None or bool(body["spec"].get("suspend"))
         if record is None:
             status = body.get("status") or {}
+            if is_restored(uid, status):  # it says nothing of this resource
+                status = {}
             self._records[key] = _Record(
                 self._create(body, functools.partial(self._queue.add, key)),
                 writer.Writer(self._cluster.own, self.resource, body),

@@ -10,9 +10,9 @@ from applygate.model import conditions, inventory, manifestset, names, objects, 
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.model.results import Obstacle, Request, Result
+from applygate.model.results import Obstacle, Request, Result, is_restored
 from applygate.plan import releases, steps
-from applygate.sets import inputs, status
+from applygate.sets import cascade, inputs, status
 from applygate.sets.dependencies import Dependencies
 from applygate.sets.planner import Planner
 from applygate.sets.shared import Shared
@@ -26,6 +26,12 @@ class SetController:
         self.key = names.Key(*objects.identify(body)[2:])
         self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
         self._status: Json = body.get("status") or {}  # the last one that was reported
+        self._version = objects.resource_version(body)  # the one that `_request` was read from
+        # Deleted with `--cascade=orphan`. Once true it stays so, although the finalizer goes.
+        self._orphaning = self._request.orphaning or (
+            bool(self._status.get("orphaning")) and not is_restored(self._request.uid, self._status)
+        )
+        self._looked_back = False  # for that finalizer, in the set's earlier versions
         self._unreadable = ""  # what is wrong with the stored inventory
         try:
             stored = inputs.stored(body)
@@ -55,6 +61,8 @@ class SetController:
 
     def update(self, body: Json) -> None:
         self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
+        self._version = objects.resource_version(body)
+        self._orphaning |= self._request.orphaning
         self._engine.retarget(self._shared.target(self.account))
 
     def close(self) -> None:
@@ -70,9 +78,15 @@ class SetController:
             return Result(self._status)
         if request.deleting and (inputs.suspension(spec, request) is not None or await self._is_uninstall()):
             return Result(None, finalized=True)
+        if is_restored(request.uid, last) and conditions.holds(last, "Ready"):
+            # Planning and the search for objects may be slow or fail, and Ready must not stand meanwhile.
+            self._status = status.restored(request, last, self._clock())
+            return Result(self._status, again_at=self._clock())
+        if request.deleting and spec.deletion_policy == "Delete":
+            await self._look_back(request)
 
         plan, history = await self._plan(spec, request)
-        policy = inputs.policy(spec, request, last, history, has_plan=isinstance(plan, steps.Plan))
+        policy = inputs.policy(spec, request, last, history, isinstance(plan, steps.Plan), self._orphaning)
         # A release that has been Ready does not fall with what it depended on; it only cannot be written.
         waiting = policy.fresh or conditions.find(last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY
         proven = not waiting and objects.dig(history, 0, "outcome") == "Succeeded"
@@ -83,7 +97,14 @@ class SetController:
             return Result(None, events=progress.events, finalized=True)
 
         pass_ = status.Pass(
-            spec, request, history, progress.inventory, progress.wave, policy.fresh, self._clock()
+            spec,
+            request,
+            history,
+            progress.inventory,
+            progress.wave,
+            policy.fresh,
+            self._clock(),
+            self._orphaning,
         )
         self._status, deadline = status.build(progress.facts, pass_, last)
         again_at = times.earliest(
@@ -120,6 +141,14 @@ class SetController:
     def _start(self, request: Request, progress: Progress) -> None:
         if request is self._request:  # otherwise another pass is due, with tasks of its own
             self._engine.start(progress.tasks)
+
+    async def _look_back(self, request: Request) -> None:
+        """Before anything is deleted, find a `--cascade=orphan` that no watch event has shown."""
+        if self._orphaning or self._looked_back:
+            return
+        if await cascade.was_orphaned(self._cluster.own, self.key, request.uid, self._version):
+            self._orphaning = True
+        self._looked_back = True
 
     async def _is_uninstall(self) -> bool:
         """Whether the set is being deleted only because its CRD is. Its objects must then stay."""

@@ -6,7 +6,7 @@ from applygate.actions.outcomes import Refused
 from applygate.engine.contract import Failure, Policy, Stored
 from applygate.model import inventory, manifestset, names, objects, times
 from applygate.model.objects import Json, ObjectId, dig
-from applygate.model.results import Request
+from applygate.model.results import Request, is_restored
 
 
 def stored(body: Json) -> Stored:
@@ -14,11 +14,14 @@ def stored(body: Json) -> Stored:
     status = body.get("status") or {}
     lines = [inventory.decode(line) for line in status.get("inventory") or ()]
     finalized = names.FINALIZER in (dig(body, "metadata", "finalizers") or ())
+    restored = is_restored(dig(body, "metadata", "uid"), status)
     return Stored(
         entries=[entry for entry, _ in lines],
         endings={entry.id: outcome for entry, outcome in lines if outcome},
         failures=failures(status.get("objects") or ()),
-        lost=finalized and "inventory" not in status,  # as when it is restored from a backup
+        # A backup may have no status, or one that lacks the objects of later releases.
+        lost=restored or (finalized and "inventory" not in status),
+        restored=restored,
     )
 
 
@@ -38,13 +41,21 @@ def failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
 
 
 def policy(
-    spec: manifestset.Spec, request: Request, status: Json, history: Sequence[Json], has_plan: bool = True
+    spec: manifestset.Spec,
+    request: Request,
+    status: Json,
+    history: Sequence[Json],
+    has_plan: bool = True,
+    orphaning: bool = False,
 ) -> Policy:
-    """How the engine is to treat the plan. `history` is the status's own, with the plan's release on top."""
+    """How the engine is to treat the plan. `history` is the status's own, with the plan's release on top.
+
+    `orphaning` says that the set was deleted with `--cascade=orphan`.
+    """
     new_release = _head(history) != _head(status.get("history"))
     asks_again = request.asks_again(status) and not request.deleting
     return Policy(
-        prune=spec.deletion_policy == "Delete" if request.deleting else spec.prune,
+        prune=spec.deletion_policy == "Delete" and not orphaning if request.deleting else spec.prune,
         adopt=spec.adopt,
         preflight=spec.preflight,
         drift=spec.drift.mode,

@@ -25,6 +25,7 @@ class Pass:
     wave: Wave | None
     fresh: bool  # a new generation, request or release
     now: float
+    orphaning: bool = False  # the set was deleted with `--cascade=orphan`
 
 
 class Report(NamedTuple):
@@ -55,6 +56,8 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
     untimed = untimed or (facts.obstacle is not None and facts.obstacle.reason == Reason.DEPENDENCY_NOT_READY)
     summary, objects = details.describe(facts)
     result = pass_.request.echo(last) | {
+        "observedUID": pass_.request.uid or None,
+        "orphaning": pass_.orphaning or None,
         "revision": spec.revision if ready else last.get("revision"),
         "conditions": conditions.render(wanted, last.get("conditions") or (), pass_.request.generation, now),
         "waitingSince": None if untimed else times.micro_stamp(since or now),
@@ -67,6 +70,16 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
         else releases.conclude(pass_.history, ready, "Stalled" in types),
     }
     return Report(present(result), None if untimed or now >= deadline else deadline)
+
+
+def restored(request: Request, last: Json, now: float) -> Json:
+    """A Ready status from a backup, with its verdicts taken back. It keeps its UID until objects are seen."""
+    message = "restored from a backup; the live objects have not been compared yet"
+    ready = conditions.Condition("Ready", False, Reason.PROGRESSING, message)
+    wanted = conditions.readiness(ready, reconciling=True)
+    wanted += (ready._replace(type=type_, status=None) for type_ in ("Applied", "Healthy"))
+    rendered = conditions.render(wanted, last["conditions"], request.generation, now)
+    return last | {"observedGeneration": request.generation, "conditions": rendered}
 
 
 def unreadable(message: str, request: Request, last: Json, now: float) -> Json:

@@ -1,0 +1,40 @@
+"""Finds out afterwards whether a set was deleted with `--cascade=orphan`.
+
+All that tells of it is a finalizer, which the garbage collector removes at once.
+"""
+
+from applygate.kube import resources
+from applygate.kube.access import Account
+from applygate.kube.errors import ApiError
+from applygate.model import names, objects
+from applygate.model.results import Request
+
+_MOST_VERSIONS = 50
+_NO_HISTORY = (400, 410, 422)  # compacted, or not a thing that this server keeps
+
+
+async def was_orphaned(account: Account, key: names.Key, uid: str, version: int) -> bool:
+    """Whether any version of a set between its deletion and `version` had the finalizer `orphan`.
+
+    False too if those versions are no longer stored. Raises ApiError if asking again may tell.
+    """
+    for _ in range(_MOST_VERSIONS):
+        if version <= 1:
+            break
+        query = {
+            "fieldSelector": f"metadata.name={key.name}",
+            "resourceVersion": str(version - 1),
+            "resourceVersionMatch": "Exact",
+        }
+        try:
+            found = await account.list(resources.SETS, key.namespace, query, brief=True)
+        except ApiError as error:
+            if error.code in _NO_HISTORY:
+                break
+            raise
+        if not found or (earlier := Request.of(found[0])).uid != uid or not earlier.deleting:
+            break
+        if earlier.orphaning:
+            return True
+        version = objects.resource_version(found[0])
+    return False
