@@ -8,7 +8,7 @@ import orjson
 
 from applygate.model import objects
 from applygate.model.objects import Json
-from applygate.render import limits, operations, parsing, strategic, targets, validating
+from applygate.render import limits, operations, parsing, references, strategic, targets, validating
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest
 from applygate.schema import merging
@@ -45,7 +45,9 @@ def patch(manifests: Sequence[Manifest], patches: Sequence[Json], documents: Map
     bundle = _Bundle(manifests, documents)
     for index, entry in enumerate(patches):
         bundle.apply(f"patches[{index}]", entry.get("patch") or "", entry.get("target"))
-    return Patched([entry.manifest for entry in bundle.entries], list(dict.fromkeys(bundle.warnings)))
+    patched = [entry.manifest for entry in bundle.entries]
+    stale = references.left_behind([entry.original for entry in bundle.entries], patched)
+    return Patched(patched, list(dict.fromkeys(bundle.warnings + stale)))
 
 
 @dataclasses.dataclass(eq=False)
