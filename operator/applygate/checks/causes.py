@@ -1,9 +1,9 @@
-"""Why a workload does not come up, in the words of its Pods and Events."""
+"""Why a workload or a claim does not come up: for a workload, in the words of its Pods and Events."""
 
 from collections.abc import Iterator, Sequence
 
 from applygate.checks import status, words
-from applygate.model.objects import JOB, Json, dig
+from applygate.model.objects import JOB, Json, annotations, dig
 
 _WORKLOADS = {JOB, *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"))}
 
@@ -35,6 +35,8 @@ def explain(body: Json, pods: Sequence[Json], events: Sequence[Json]) -> str | N
     The newest Pod in trouble is the one reported, since it belongs to the newest rollout or attempt. Without
     one, it is the latest refusal to create a Pod.
     """
+    if held_up := _held_up_by_old_pod(body, pods):
+        return held_up
     for pod in sorted(pods, key=_creation_order, reverse=True):
         if _is_relevant(body, pod) and (trouble := pod_trouble(pod)):
             return words.line(f"Pod {dig(pod, 'metadata', 'name')}: {trouble}")
@@ -74,6 +76,53 @@ def pod_waiting(pod: Json) -> str | None:
 def crash_looping(pod: Json) -> bool:
     """Whether any container of the Pod is in CrashLoopBackOff."""
     return any(_waiting_reason(container) == "CrashLoopBackOff" for _, container in _containers(pod))
+
+
+def unbound_class(body: Json) -> str | None:
+    """Return the StorageClass of a Pending claim whose binding has not begun, and None for anything else."""
+    if status.group_kind(body) != ("", "PersistentVolumeClaim") or dig(body, "status", "phase") != "Pending":
+        return None
+    notes = annotations(body)
+    if dig(body, "spec", "volumeName") or "volume.kubernetes.io/selected-node" in notes:
+        return None
+    return notes.get("volume.beta.kubernetes.io/storage-class", dig(body, "spec", "storageClassName")) or None
+
+
+def _held_up_by_old_pod(body: Json, pods: Sequence[Json]) -> str | None:
+    """Say which unready Pod of an old revision a StatefulSet will not replace, if there is one."""
+    wanted = dig(body, "status", "updateRevision")
+    if (
+        status.group_kind(body) != ("apps", "StatefulSet")
+        or not wanted
+        or status.staleness(body, None, False)
+    ):
+        return None
+    on_delete = dig(body, "spec", "updateStrategy", "type") == "OnDelete"
+    if dig(body, "spec", "podManagementPolicy") == "Parallel" and not on_delete:
+        return None  # its controller replaces Pods whether or not they are ready
+    unready = [pod for pod in pods if not status.condition(pod, "Ready", "True") and _ordinal(body, pod) >= 0]
+    revisions = [dig(pod, "metadata", "labels", "controller-revision-hash") for pod in unready]
+    # While a new Pod is not ready or an old one is on its way out, deleting another would not help.
+    if wanted in revisions or not all(revisions) or not all(_is_relevant(body, pod) for pod in unready):
+        return None
+    # Below the partition, a Pod would come back as it is.
+    first = status.count(body, "spec", "ordinals", "start")
+    first += status.count(body, "spec", "updateStrategy", "rollingUpdate", "partition")
+    due = (pod for pod in unready if _ordinal(body, pod) >= first)
+    if (pod := min(due, key=lambda each: _ordinal(body, each), default=None)) is None:
+        return None
+    name, trouble = dig(pod, "metadata", "name"), pod_trouble(pod) or pod_waiting(pod)
+    advice = (
+        f"Pod {name} is of an old revision and is not ready, so the StatefulSet does not replace it. "
+        f"To go on, delete that Pod"
+    )
+    return words.join(advice, trouble and f"Pod {name}: {words.line(trouble, 250)}", between=". ")
+
+
+def _ordinal(body: Json, pod: Json) -> int:
+    """A Pod's number in a StatefulSet, or -1 if it is not named as one of its Pods."""
+    owner, _, number = str(dig(pod, "metadata", "name")).rpartition("-")
+    return int(number) if owner == dig(body, "metadata", "name") and number.isdecimal() else -1
 
 
 def _containers(pod: Json) -> Iterator[tuple[str, Json]]:

@@ -19,6 +19,7 @@ from applygate.model.reasons import Reason
 from applygate.observe import runs
 from applygate.observe.cache import Summary
 from applygate.observe.objects import CachedObjects
+from applygate.observe.volumes import FirstUse
 from applygate.plan import steps
 from applygate.probes.probe import Probe
 from applygate.probes.question import Question
@@ -53,11 +54,12 @@ class HealthTracker:
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
         self.over: set[ObjectId] = set()  # ran and is gone: not to be put back
         self.probes: dict[ObjectId, Probe] = {}  # for what the cache cannot show to be healthy
+        self._first_use = FirstUse(tools.cluster, wake)
 
     @property
     def due(self) -> float | None:
         """When time alone may change a health."""
-        return times.earliest(*(probe.due for probe in self.probes.values()))
+        return times.earliest(self._first_use.due, *(probe.due for probe in self.probes.values()))
 
     def note_ending(self, id_: ObjectId, summary: Summary) -> None:
         """Remember how a Job or Pod ended. A TTL of zero leaves no time to wait for the next refresh."""
@@ -70,6 +72,7 @@ class HealthTracker:
         return outcome if entry.state == "Applied" and uids.get(entry.id, uid) == uid else None
 
     def close(self) -> None:
+        self._first_use.close()
         while self.probes:
             self.probes.popitem()[1].close()
 
@@ -108,7 +111,14 @@ class HealthTracker:
 
         for id_ in self.probes.keys() - to_read.keys():
             self.probes.pop(id_).close()
-        self.health, self.over = found | await self._read(to_read, planned, now), over
+        found |= await self._read(to_read, planned, now)
+        classes = {
+            id_: probe.unbound_class
+            for id_, probe in to_read.items()
+            if probe.unbound_class and found[id_].state == "InProgress"
+            if id_ in planned and not planned[id_].check
+        }
+        self.health, self.over = found | await self._first_use.judge(classes, entries, planned, now), over
 
     async def _read(
         self, probes: Mapping[ObjectId, Probe], planned: Mapping[ObjectId, steps.Step], now: float

@@ -8,13 +8,12 @@ from typing import Any
 
 from applygate.model import fields, names, objects
 from applygate.model.objects import Json, Path, dig
-from applygate.plan import steps
+from applygate.plan import steps, tokens
 
 _GroupKind = tuple[str, str]
 
 _SERVICE = ("", "Service")
 _VOLUME = ("", "PersistentVolume")
-_TOKEN_TYPE = "kubernetes.io/service-account-token"
 _ACCOUNT_UID = "kubernetes.io/service-account.uid"
 
 
@@ -125,7 +124,7 @@ def _to_leave_out(body: Json, exported: bool) -> Iterator[Path]:
     if group_kind == objects.JOB and _has_generated_labels(body):
         yield from _EXPORTED[group_kind]
     # Such a token is signed for the account of that UID, and works for no other.
-    if group_kind == objects.SECRET and body.get("type") == _TOKEN_TYPE and _ACCOUNT_UID in notes:
+    if group_kind == objects.SECRET and body.get("type") == tokens.SECRET_TYPE and _ACCOUNT_UID in notes:
         yield from _EXPORTED[group_kind]
     injected = exported and any(key.startswith(_INJECTORS) for key in notes)
     yield from (

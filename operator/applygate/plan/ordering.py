@@ -1,4 +1,4 @@
-"""Which object waits for which: waves, `depends-on`, Namespaces, CRDs and webhooks."""
+"""Which object waits for which: waves, `depends-on`, Namespaces, CRDs, tokens and webhooks."""
 
 import graphlib
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from applygate.model import objects
 from applygate.model.inventory import Order, wave_name
 from applygate.model.objects import Json, ObjectId
-from applygate.plan import annotations, steps, webhooks
+from applygate.plan import annotations, steps, tokens, webhooks
 from applygate.render.errors import RenderError
 
 Needs = dict[ObjectId, list[ObjectId]]  # for each object, those that must be healthy before it is applied
@@ -32,6 +32,9 @@ def arrange(
                     f"dependency cycle: {id_} (wave {wave_name(waves[id_])}) needs {need}, "
                     f"whose wave {wave_name(waves[need])} waits for it"
                 )
+    if account_of := tokens.accounts(bodies):
+        waves = tokens.aligned(waves, account_of, needs, asked)
+        needs = _with_accounts(needs, {t: a for t, a in account_of.items() if waves[a] <= waves[t]}, asked)
     for webhook in (id_ for id_ in bodies if id_.group_kind in steps.WEBHOOK_KINDS):
         wave = {id_: body for id_, body in bodies.items() if waves[id_] == waves[webhook]}
         trial = {id_: list(wanted) for id_, wanted in needs.items()}
@@ -61,6 +64,15 @@ def _needs(bodies: Mapping[ObjectId, Json], asked: Mapping[ObjectId, annotations
         implied = (namespaces.get(id_.namespace), definitions.get(id_.group_kind))
         needs[id_] = [*asked[id_].depends_on, *filter(None, implied)]
     return needs
+
+
+def _with_accounts(
+    needs: Needs, account_of: Mapping[ObjectId, ObjectId], asked: Mapping[ObjectId, annotations.Rules]
+) -> Needs:
+    """The needs, with each token's account among them. What the user wrote beats what we infer."""
+    every = {token: [*needs[token], account] for token, account in account_of.items()}
+    plain = {token: wanted for token, wanted in every.items() if not asked[account_of[token]].depends_on}
+    return next(filter(_is_acyclic, (needs | every, needs | plain)), needs)
 
 
 def _sorted(needs: Needs) -> list[ObjectId]:

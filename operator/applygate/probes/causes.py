@@ -33,12 +33,17 @@ async def _first_page(account: Account, resource: resources.Resource, body: Json
     return list(page["items"])
 
 
+def _revision(body: Json) -> tuple[object, ...]:
+    wanted = objects.dig(body, "status", "updateRevision")
+    return (wanted, objects.dig(body, "status", "observedGeneration")) if wanted else ()
+
+
 class Causes:
     """Keeps the explanation of one unhealthy workload current, by watching its Pods and Events."""
 
     def __init__(self, cluster: Cluster, account: Account, body: Json, wake: Callable[[], None], now: float):
         self._cluster, self._account, self._wake = cluster, account, wake
-        self.body = body  # the workload; the owner replaces it with each newer read
+        self.body = body  # the workload, as it was last read
         self.due: float | None = now + _PAUSE  # when to read next; None until a Pod or an Event changes
         self.message: str | None = None  # the explanation, if the last read found one
         self._read_at = now
@@ -66,6 +71,12 @@ class Causes:
             self.due = now + 5 * _PAUSE
             return
         self.message = causes.explain(self.body, pods, events)
+
+    def follow(self, body: Json) -> None:
+        """Take in a newer read of the workload. Its status says which Pods are of an old revision."""
+        before, self.body = self.body, body
+        if _revision(before) != _revision(body):
+            self._schedule_read()
 
     def close(self) -> None:
         """Stop watching."""

@@ -50,6 +50,7 @@ class Probe:
         self._tools, self._wake = tools, wake
         self.account, self.question, self.watched = account, question, watched
         self.health: health.Health | None = None  # of a named object, for `healthy`
+        self.unbound_class: str | None = None  # the StorageClass, if that object is a claim yet to be bound
         self.read_at = 0.0  # the `now` of the last refresh that read from the server
         self.version = 0  # the resourceVersion of that read; 0 if a named object was not there
         self.members = Members()
@@ -135,7 +136,7 @@ class Probe:
     async def _read(self, check: expression.Check, fail_when: expression.Check | None, now: float) -> Verdict:
         """Read the objects and judge them, and start the watch once the read has shown it is allowed."""
         asked, cluster = self.question, self._tools.cluster
-        self.health = None
+        self.health = self.unbound_class = None
         presence = isinstance(check, _PRESENCE) and (fail_when is None or isinstance(fail_when, _PRESENCE))
         if (self._group, asked.kind) == objects.SECRET and self.account.user is None and not presence:
             advice = "Set spec.serviceAccountName, and grant that account get on secrets"
@@ -175,6 +176,7 @@ class Probe:
         await self.members.replace(bodies, self.version, after_gap=gap, judge=judge)
         verdict = await self._combine(check, fail_when, self.members.verdicts)
         if wants_health and asked.name and bodies:
+            self.unbound_class = pod_causes.unbound_class(bodies[0])
             self.health = health.assess(
                 bodies[0],
                 now,
@@ -260,7 +262,7 @@ class Probe:
             self._causes = None
         if body:
             self._causes = self._causes or Causes(self._tools.cluster, self.account, body, self._wake, now)
-            self._causes.body = body
+            self._causes.follow(body)
 
     def _stop_watching(self) -> None:
         if self._subscription:

@@ -1,0 +1,55 @@
+"""Claims that bind on first use, and a StatefulSet behind a broken Pod."""
+
+from tests.support import manifests as m
+from tests.support.space import detail
+from tests.support.waiting import until
+
+
+def storage_class(name, mode="WaitForFirstConsumer"):
+    return m.obj(
+        "storage.k8s.io/v1", "StorageClass", name, provisioner="example.com/none", volumeBindingMode=mode
+    )
+
+
+def claim(class_name):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return m.obj("v1", "PersistentVolumeClaim", "files", spec=spec | {"storageClassName": class_name})
+
+
+def test_a_claim_must_be_bound_once_the_wave_of_its_user_is_applied(space):
+    space.apply(storage_class(space.name))
+    files, user = claim(space.name), m.job("fill", notes=m.wave(1))
+    user["spec"]["template"]["spec"]["volumes"] = [
+        {"name": "f", "persistentVolumeClaim": {"claimName": "files"}}
+    ]
+    unused = space.ready(space.set("app", files))
+    assert "first use" in detail(unused, "files")["health"]["message"]
+
+    after_user = {"config.kubernetes.io/depends-on": f"batch/namespaces/{space.name}/Job/fill"}
+    beside, later = (
+        m.config_map("beside", notes=m.wave(1) | after_user),
+        m.config_map("later", notes=m.wave(2)),
+    )
+    app = space.set("app", files, user, beside, later)
+    space.reason(app, "Progressing", "it binds once a Pod")
+    assert space.get(beside) and not space.get(later)
+    space.patch(files, {"status": {"phase": "Bound"}}, "/status")
+    space.ready(app)
+
+
+def test_a_claim_waits_for_its_class_and_once_it_has_a_node(space):
+    files = claim(space.name)
+    app = space.reason(space.set("app", files), "Progressing", "Pending")
+    space.apply(storage_class(space.name))
+    space.ready(app)
+    space.annotate(files, "volume.kubernetes.io/selected-node", "sandbox")
+    assert detail(space.reason(app, "Progressing", "Pending"), "files")["health"]["state"] == "InProgress"
+
+
+def test_a_stateful_set_names_the_old_pod_whose_deletion_frees_it(space):
+    space.set("app", m.stateful_set("db", "app:crash"))
+    pod = until(lambda: space.get(m.obj("v1", "Pod", "db-0")))
+    app = space.set("app", m.stateful_set("db", "app:2"))
+    space.reason(app, "Progressing", "Pod db-0 is of an old revision")
+    space.delete(pod)
+    space.ready(app)
