@@ -146,7 +146,7 @@ class _Performer:
     async def preflight(self, attempt, coming):
         return await self._scripted("preflight", attempt.step.id.name) or outcomes.Passed()
 
-    async def inspect(self, step, version):
+    async def inspect(self, step, version, entry, additions):
         return await self._scripted("inspect", step.id.name) or outcomes.Inspected(version, "it was changed")
 
     async def remove(self, removal):

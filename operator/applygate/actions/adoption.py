@@ -1,47 +1,95 @@
-"""Taking over an object's fields from the tool that applied it before. Pure."""
+"""Field managers as an object changes hands: which are our predecessors, and what is left of ours. Pure."""
 
-from applygate.model import ownership
+import collections
+from collections.abc import Sequence
+
+from applygate.actions import extras
+from applygate.model import fields, managers, names, ownership
 from applygate.model.objects import Json
 
+_UNKNOWN = "before-first-apply"  # the server's name for all that came before managedFields
 _GITOPS_MANAGERS = ("kustomize-controller", "helm-controller", *ownership.ARGO_MANAGERS)
-_BY_HAND = (
+_DEPLOY_TOOLS = (
     "kubectl",
     "kubectl-client-side-apply",
     "kubectl-create",
     "kubectl-last-applied",
-    "before-first-apply",
+    _UNKNOWN,
     "helm",
+    managers.RELEASED,
 )
+_NOT_SETTINGS = {
+    ("apiVersion",),
+    ("kind",),
+    ("metadata", "name"),
+    ("metadata", "namespace"),
+    ("metadata", "labels", names.OWNER),
+    ("metadata", "annotations", names.OWNER_NAME),
+}
 
 
-def takeover(live: Json, manager: str) -> Json:
-    """A metadata patch that makes ours what earlier deploy tools wrote, and removes their marks.
+def is_adoption(live: Json, manager: str) -> bool:
+    """Whether an apply would take the object over: we have not applied it, or it has lost our label since."""
+    ours = names.field_manager(ownership.owner(live)) == manager and fields.applied_entry(live, manager)
+    return not ours or bool(ownership.rivals(live))
 
-    Without it, a field that the manifest later drops would keep an owner, and stay for ever.
+
+def earlier_tools(live: Json, body: Json, manager: str) -> set[str]:
+    """The managers whose fields count as those of our last apply: what the manifest lacks of them goes."""
+    found = named_tools(live) | {manager}
+    if is_adoption(live, manager):
+        return found | _holders_of_most(live, body)
+    return set(filter(ownership.is_set_manager, found))
+
+
+def named_tools(live: Json) -> set[str]:
+    """The managers of sets and of the deploy tools that we know by name."""
+    of_sets = filter(ownership.is_set_manager, (each.get("manager", "") for each in managers.entries(live)))
+    return {*of_sets, *_DEPLOY_TOOLS, *(_GITOPS_MANAGERS if ownership.rivals(live) else ())}
+
+
+def is_earlier(entry: Json, tools: set[str], manager: str) -> bool:
+    """Whether an entry is an earlier tool's. One of a subresource never is, and our own patch's always."""
+    own_apply = extras.is_our_apply(entry, manager)
+    return entry.get("manager") in tools and not entry.get("subresource") and not own_apply
+
+
+def is_inherited(extra: extras.Extra, tools: set[str], manager: str) -> bool:
+    """Whether only earlier tools hold a field. Metadata of unknown origin may be anyone's, and is not."""
+    if extra.path[0] == "metadata" and any(each.get("manager") == _UNKNOWN for each in extra.holders):
+        return False
+    return bool(extra.holders) and all(is_earlier(each, tools, manager) for each in extra.holders)
+
+
+def _holders_of_most(live: Json, body: Json) -> set[str]:
+    """The managers that hold more than half of the fields that a manifest sets."""
+    settings = [path for path in fields.leaves(fields.authored(body)) if path not in _NOT_SETTINGS]
+    counts: collections.Counter[str] = collections.Counter()
+    for path in settings:
+        if there := fields.translate(path, body, live):
+            holders = managers.holders(live, there)
+            counts.update({each.get("manager", "") for each in holders if not each.get("subresource")})
+    return {name for name, count in counts.items() if 2 * count > len(settings)}
+
+
+def with_ours(entries: Sequence[Json], api_version: str, manager: str, held: Json) -> list[Json]:
+    """These entries, with one that says that our apply holds these fields in place of all of ours."""
+    ours = _entry(manager, "Apply", api_version, held)
+    return [ours, *(each for each in entries if each.get("manager") != manager)]
+
+
+def without_ours(live: Json, manager: str) -> list[Json]:
+    """The managedFields of an object that we let go of.
+
+    What we held moves under a field that no object has. So it conflicts with nobody, and a set that adopts
+    the object still knows it. With no entry at all, the server would make up one that conflicts everywhere.
     """
-    patch: Json = {}
-    for rival in ownership.rivals(live):
-        patch.setdefault(rival.section, {})[rival.key] = None
-    entries = live["metadata"].get("managedFields") or []
-    folded = [
-        entry
-        for entry in entries
-        if not entry.get("subresource")
-        and (
-            ownership.is_set_manager(name := entry.get("manager", ""))
-            or name in _BY_HAND
-            or (patch and name in _GITOPS_MANAGERS)
-        )
-    ]
-    if any(entry["manager"] != manager for entry in folded):
-        merged: Json = {}
-        for entry in folded:
-            _merge(merged, entry.get("fieldsV1") or {})
-        ours = folded[0] | {"manager": manager, "operation": "Apply", "fieldsV1": merged}
-        patch["managedFields"] = [ours, *(entry for entry in entries if entry not in folded)]
-    return patch
+    ours = [each for each in managers.entries(live) if each.get("manager") in (manager, managers.RELEASED)]
+    held = managers.union(managers.fields_of(each, live) for each in ours)
+    released = _entry(managers.RELEASED, "Update", live["apiVersion"], {f"f:{managers.RELEASED}": held})
+    return [*(each for each in managers.entries(live) if each not in ours), *([released] if ours else [])]
 
 
-def _merge(into: Json, other: Json) -> None:
-    for key, child in other.items():
-        _merge(into.setdefault(key, {}), child)
+def _entry(manager: str, operation: str, api_version: str, held: Json) -> Json:
+    identity = {"manager": manager, "operation": operation, "apiVersion": api_version}
+    return identity | {"fieldsType": "FieldsV1", "fieldsV1": held}

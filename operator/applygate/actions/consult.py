@@ -1,9 +1,11 @@
 """Asks the cluster what a decision needs to know, by reads and dry runs alone, and makes that decision."""
 
-from applygate.actions import decide, diagnose, ignored_fields, messages, refusals
+from applygate.actions import decide, diagnose, ignored_fields, merging, messages, refusals, update
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
+from applygate.actions.trials import Trials
+from applygate.actions.update import Blocked, Update
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import objects, ownership
@@ -26,7 +28,7 @@ async def if_replaceable(
 ) -> Decision:
     """The decision if the step's object could be created once `live` is gone, and else REFUSE."""
     error = await diagnose.try_create(actor.account, resource, actor.manager, step.body, live)
-    if error is None or "exceeded quota" in error.message:  # the old one's share comes free with it
+    if error is None or refusals.EXCEEDED_QUOTA in error.message:  # the old one's share comes free with it
         try:
             # It is created by an apply, which takes another right than the dry run above.
             await actor.account.apply(resource, step.body, actor.manager, dry=True, brief=True)
@@ -40,16 +42,37 @@ async def if_replaceable(
     )
 
 
+async def plan_update(actor: Actor, resource: Resource, attempt: Attempt, live: Json) -> Update | Blocked:
+    """Work out an UPDATE. A refusal that has been diagnosed already is not looked into again."""
+
+    def is_known(error: ApiError) -> bool:
+        return _is_diagnosed(attempt.step, live, error, attempt.last)
+
+    return await update.work_out(actor, resource, attempt.step, live, attempt.remove_additions, is_known)
+
+
 async def after_refusal(
-    actor: Actor, resource: Resource, attempt: Attempt, live: Json, error: ApiError
+    actor: Actor, resource: Resource, attempt: Attempt, live: Json, planned: Update | Blocked
 ) -> Decision:
-    """Decide what follows a refused update. It is RECREATE only if the account may create the object."""
+    """Decide what follows an update that is blocked or stuck. It is RECREATE only if that would work."""
     step = attempt.step
-    refused = await examine(actor, resource, step, live, error, attempt.last)
+    if isinstance(planned, Blocked):
+        refused = await examine(actor, resource, step, live, planned.error, attempt.last, planned)
+    else:
+        kept = ApiError(200, "the server accepts the update, but would keep an old value")
+        refused = messages.diagnosed(
+            diagnose.Finding(kept, planned.stuck, recreatable=True), step, live, None
+        )
     decision = decide.for_refused_update(step, live, refused, actor.owner)
-    if decision.action == Action.RECREATE and not await actor.account.may("create", resource, *step.id[2:]):
+    if decision.action != Action.RECREATE:
+        return decision
+    if not await actor.account.may("create", resource, *step.id[2:]):
         return Decision(Action.REFUSE, refused=refused)
-    return decision
+    return (
+        decision
+        if isinstance(planned, Blocked)
+        else await if_replaceable(actor, resource, step, live, decision)
+    )
 
 
 async def examine(
@@ -59,22 +82,44 @@ async def examine(
     live: Json,
     error: ApiError,
     last: Refused | None = None,
+    blocked: Blocked | None = None,
 ) -> Refused:
     """Find out why an update was refused. The same case is diagnosed once, however often it is retried."""
     if not refusals.is_about_content(error):
         return messages.refused(actor.account, resource, step, error, live)
-    state = live["metadata"].get("generation") or live["metadata"]["resourceVersion"]
-    case = (step.content_hash, live["metadata"]["uid"], state, error.code, refusals.reason(error))
-    # Whether an object can be recreated is asked each time: it leads to a deletion, and rests on rights too.
-    asks_to_recreate = step.on_immutable != "Fail" and not step.keep
-    if last and last.case == case and not (asks_to_recreate and last.fields):
+    if last and _is_diagnosed(step, live, error, last):
         return last
-    desired = ignored_fields.body_for(step, live, actor.manager)
+
+    async def try_merge(body: Json) -> ApiError | None:
+        merged = await merging.merge(Trials(actor, resource, objects.unversioned(live)), body, actor.manager)
+        return merged.error if isinstance(merged, merging.Unmergeable) else None
+
+    desired = blocked.body if blocked else ignored_fields.body_for(step, live, actor.manager)
+    try_update = try_merge if blocked and blocked.by_patch else None
+    # What may lead to a deletion is tried under the object's own name.
+    valid_as_new = blocked is not None and blocked.valid_as_new and not _asks_to_recreate(step)
+    diagnosis = diagnose.Diagnosis(actor.account, resource, actor.manager, desired, live, try_update)
     try:
-        finding = await diagnose.Diagnosis(actor.account, resource, actor.manager, desired, live).run(error)
+        finding = await diagnosis.run(error, valid_as_new)
     except ApiError:
         return messages.refused(actor.account, resource, step, error, live)
-    return messages.diagnosed(finding, step, live, case)
+    return messages.diagnosed(finding, step, live, _case(step, live, error))
+
+
+def _case(step: steps.Step, live: Json, error: ApiError) -> object:
+    state = live["metadata"].get("generation") or live["metadata"].get("resourceVersion")
+    return step.content_hash, live["metadata"]["uid"], state, error.code, refusals.reason(error)
+
+
+def _is_diagnosed(step: steps.Step, live: Json, error: ApiError, last: Refused | None) -> bool:
+    """Whether the last refusal still stands. One that may lead to a deletion is never an old one."""
+    if last is None or (_asks_to_recreate(step) and last.fields):
+        return False
+    return last.case == _case(step, live, error)
+
+
+def _asks_to_recreate(step: steps.Step) -> bool:
+    return step.on_immutable != "Fail" and not step.keep
 
 
 async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | None:
@@ -88,6 +133,10 @@ async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | N
 
 async def before_removal(actor: Actor, resource: Resource, removal: Removal, live: Json) -> Decision:
     """Decide a removal. The other sets are asked only where we would let go of the object."""
+    if removal.only_with:
+        whole = await actor.account.get(resource, *removal.entry.id[2:])
+        if not any(hook.get("name") in removal.only_with for hook in objects.dig(whole, "webhooks") or ()):
+            return Decision(Action.HOLD)
     decision = decide.for_removal(removal, live, owner=actor.owner, taker=None)
     if decision.action not in (Action.PRUNE, Action.ORPHAN):
         return decision

@@ -1,5 +1,6 @@
 """What to do with one object. The operator, preflight and `diff` all follow these decisions. Pure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -11,6 +12,8 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.observe.cache import Summary
 from applygate.plan import annotations, releases, steps
+
+_CONFIG_MAP = ("", "ConfigMap")
 
 
 class Action(StrEnum):
@@ -56,6 +59,8 @@ class Attempt:
     cached: Summary | None = None  # what the cache has of the object
     last: Refused | None = None  # how the try before it failed
     redo: str = ""  # the `run_id` of a failed Job or Pod that is to run again
+    remove_additions: bool = False  # also take out what people have added with kubectl
+    leaving: Sequence[Entry] = ()  # what waits to be pruned, and may hold something that this object needs
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +70,8 @@ class Removal:
     entry: Entry
     mode: Mode
     final: bool  # the owner itself is being deleted
+    # For a webhook configuration ahead of its turn: it goes only if it has a webhook of one of these names.
+    only_with: frozenset[str] = frozenset()
 
 
 def run_id(uid: str) -> str:
@@ -84,7 +91,10 @@ def without_reading(attempt: Attempt, owner: str) -> Action | None:
         return None
     if cached is None:
         return Action.CREATE
-    needs_live = step.ignore or step.rerun or attempt.redo
+    # A ConfigMap has no defaults, so there is nothing for an apply to leave behind.
+    needs_live = (
+        step.id.group_kind != _CONFIG_MAP or step.ignore or (attempt.remove_additions and cached.by_hand)
+    )
     known = cached.owner == owner and cached.writable and cached.version
     return Action.UPDATE if known and not needs_live else None
 
@@ -145,8 +155,15 @@ def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: st
 
 def is_kept(entry: Entry, live: Json) -> bool:
     """Whether an object must outlive its place in the plan, by its last manifest or by its live marks."""
-    marked = annotations.is_kept(entry.id, objects.annotations(live))
+    marked = annotations.is_kept(entry.id, _keep_marks(live))
     return entry.keep or marked or bool(ownership.rivals(live))
+
+
+def _keep_marks(live: Json) -> dict[str, str]:
+    """Where a mark against deletion may be. Flux reads its own from the labels too; no label lifts one."""
+    return {
+        key: value for key, value in objects.labels(live).items() if key != names.PRUNE
+    } | objects.annotations(live)
 
 
 def for_removal(removal: Removal, live: Json | None, *, owner: str, taker: names.Key | None) -> Decision:

@@ -5,19 +5,19 @@ and no kind is known here: a field is in the way if the update passes without it
 """
 
 import copy
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from applygate.actions import refusals, undo_changes
+from applygate.actions import refusals, search, trials, undo_changes
 from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import objects
 from applygate.model.fields import Change
-from applygate.model.objects import Json, dig
+from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 
 MOST_DRY_RUNS = 48
+_SPENT_BEFORE = 8  # of those, what is left for finding that no form of the update passes
 
 
 @dataclass(frozen=True)
@@ -28,47 +28,40 @@ class Finding:
     fields: Sequence[Change] = ()  # the immutable ones
     exact: bool = True  # otherwise the dry runs ran out, and `fields` holds harmless ones too
     recreatable: bool = False
-    leftover: bool = False  # a field that we do not hold is in the way
+    leftover: bool = False  # never set: such a field is now removed, as part of the update
 
 
 class Diagnosis:
     """The search for the cause of one refused update."""
 
-    def __init__(self, account: Account, resource: Resource, manager: str, desired: Json, live: Json) -> None:
+    def __init__(
+        self,
+        account: Account,
+        resource: Resource,
+        manager: str,
+        desired: Json,
+        live: Json,
+        try_update: Callable[[Json], Awaitable[ApiError | None]] | None = None,
+    ) -> None:
+        """`try_update` dry-runs an update to a manifest, for one that a plain apply cannot make."""
         self._account, self._resource, self._manager = account, resource, manager
-        self._desired, self._live = desired, live
-        self._left = MOST_DRY_RUNS  # dry runs that may still be made
+        self._desired, self._live, self._try_update = desired, live, try_update or self._try_apply
+        self._left = MOST_DRY_RUNS - _SPENT_BEFORE  # dry runs that may still be made
 
-    async def run(self, refusal: ApiError) -> Finding:
+    async def run(self, refusal: ApiError, valid_as_new: bool = False) -> Finding:
         """Find the fields that are in the way. Raises ApiError if the server stops answering on the way."""
-        as_new = await self._create(self._desired)
+        as_new = None if valid_as_new else await self._create(self._desired)
         inconclusive = as_new is not None and not refusals.is_about_content(as_new)
         if as_new and not inconclusive:
             return Finding(as_new)
-        whole = copy.deepcopy(self._desired)
-        whole["metadata"]["resourceVersion"] = self._live["metadata"]["resourceVersion"]
-        if await self._try(self._account.replace(self._resource, whole, self._manager, dry=True)) is None:
-            return Finding(refusal, leftover=True)
         changes = undo_changes.changes(self._live, self._desired, self._manager)
         if not changes or await self._update(changes):
             return Finding(refusal)  # it refuses any update, so no field is to blame
-        needed = await self._minimal([], changes, grew=False)
+        needed = await search.fewest(changes, self._passes, lambda: self._left > 0)
         exact = self._left > 0
         if 1 < len(needed) <= self._left // 2:
             needed = [each for each in needed if await self._is_fixed(each, needed, refusal)] or needed
         return Finding(refusal, needed, exact, recreatable=not inconclusive)
-
-    async def _minimal(self, undone: list[Change], open_: list[Change], grew: bool) -> list[Change]:
-        """QuickXplain: the fewest of `open_` to undo, beside `undone`, for the update to pass."""
-        if self._left <= 0:
-            return open_
-        if grew and await self._update(undone) is None:
-            return []
-        if len(open_) == 1:
-            return open_
-        first, second = open_[: len(open_) // 2], open_[len(open_) // 2 :]
-        of_second = await self._minimal(undone + first, second, grew=True)
-        return await self._minimal(undone + of_second, first, grew=bool(of_second)) + of_second
 
     async def _is_fixed(self, change: Change, needed: list[Change], refusal: ApiError) -> bool:
         """Whether a field is itself immutable, unlike a template's label that must follow its selector."""
@@ -76,23 +69,25 @@ class Diagnosis:
         error = await self._update(others)
         if error is None:
             return False
-        if _causes(error) & _causes(refusal):
+        if refusals.causes(error) & refusals.causes(refusal):
             return True
         return await self._create(undo_changes.undo(self._desired, self._live, others)) is None
 
     async def _update(self, undone: list[Change]) -> ApiError | None:
         """Dry-run the update with these changes undone, and give the refusal if there is one."""
-        body = undo_changes.undo(self._desired, self._live, undone)
-        return await self._try(self._account.apply(self._resource, body, self._manager, dry=True, brief=True))
+        self._left -= 1
+        return await self._try_update(undo_changes.undo(self._desired, self._live, undone))
+
+    async def _passes(self, undone: list[Change]) -> bool:
+        return await self._update(undone) is None
 
     async def _create(self, body: Json) -> ApiError | None:
         self._left -= 1
         return await try_create(self._account, self._resource, self._manager, body, self._live)
 
-    async def _try(self, request: Awaitable[object]) -> ApiError | None:
-        self._left -= 1
+    async def _try_apply(self, body: Json) -> ApiError | None:
         try:
-            await request
+            await self._account.apply(self._resource, body, self._manager, dry=True, brief=True)
         except ApiError as error:
             if error.code != 409 and refusals.reason(error) == Reason.UNAVAILABLE:
                 raise
@@ -105,8 +100,7 @@ async def try_create(
 ) -> ApiError | None:
     """Why the object would be refused once `live` is gone. The name is checked last, so a clash is a pass."""
     body = copy.deepcopy(body)
-    if objects.identify(live).group_kind == ("", "Service") and isinstance(body.get("spec"), dict):
-        _without_allocated(body["spec"], live["spec"])
+    trials.without_allocated(body, live)
     try:
         await account.create(resource, body, manager, dry=True)
     except ApiError as error:
@@ -116,21 +110,3 @@ async def try_create(
             raise
         return error
     return None
-
-
-def _without_allocated(spec: Json, live: Json) -> None:
-    """Take the live Service's address and ports out of a trial one, which would collide with them."""
-    for key in ("clusterIP", "clusterIPs", "healthCheckNodePort"):
-        if key in spec and spec[key] == live.get(key) and spec[key] not in ("None", ["None"]):
-            del spec[key]
-    held = [port.get("nodePort") for port in live.get("ports") or ()]
-    for port in spec.get("ports") or ():
-        if dig(port, "nodePort") and port["nodePort"] in held:
-            del port["nodePort"]
-
-
-def _causes(error: ApiError) -> set[tuple[str, str]]:
-    found = {
-        (cause.get("field") or cause.get("message", ""), cause.get("reason", "")) for cause in error.causes
-    }
-    return found or {(error.message, "")}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from applygate.actions import same_items
 from applygate.checks import paths
 from applygate.checks.errors import InvalidCheck
 from applygate.kube.errors import ApiError
@@ -22,26 +23,55 @@ def body_for(step: steps.Step, live: Json, manager: str) -> Json:
     if not step.ignore:
         return body
     written = live | {"metadata": fields.authored(live)["metadata"]}
+    in_body, in_live = places(step, body), places(step, written)
+    # List items are recognised by what is not ignored.
+    plain_body, plain_live = _blanked(body, in_body), _blanked(written, in_live)
+    pairs: dict[tuple[int, int], dict[int, int]] = {}
+
+    def match(old: list[Any], new: list[Any]) -> dict[int, int]:
+        if (id(old), id(new)) not in pairs:
+            pairs[id(old), id(new)] = same_items.pair(old, new)
+        return pairs[id(old), id(new)]
+
     edits: dict[Path, Any] = {}
-    for text in step.ignore:
-        for path in _locate(text, body):
-            there = fields.translate(path, body, written)
-            if there and dig(written, *there) is None and isinstance(path[-1], str):
-                edits[path] = fields.ABSENT
-        for there in _locate(text, written):
-            here = fields.translate(there, written, body)
-            if not here or (len(here) > 1 and dig(body, *here[:-1]) is None):
-                continue
-            value = dig(written, *there)
-            others = set(fields.owners(live, there, exact=True)) - {manager}
-            if others and isinstance(here[-1], str) and not isinstance(value, dict | list):
-                edits[here] = fields.ABSENT
-            elif dig(body, *here) is not None or manager in fields.owners(live, there):
-                edits[here] = value
+    for path in in_body:
+        there = fields.translate(path, plain_body, plain_live, match)
+        if there and dig(written, *there) is None and isinstance(path[-1], str):
+            edits[path] = fields.ABSENT
+    for there in in_live:
+        here = fields.translate(there, plain_live, plain_body, match)
+        if here is None and there in in_body and _goes_by_position(there, written, body):
+            here = there
+        if not here or (len(here) > 1 and dig(body, *here[:-1]) is None):
+            continue
+        value = dig(written, *there)
+        others = set(fields.owners(live, there, exact=True)) - {manager}
+        if others and isinstance(here[-1], str) and not isinstance(value, dict | list):
+            edits[here] = fields.ABSENT
+        elif dig(body, *here) is not None or manager in fields.owners(live, there):
+            edits[here] = value
     outermost = [
         (path, value) for path, value in edits.items() if not any(path[:n] in edits for n in range(len(path)))
     ]
     return fields.edited(fields.edited(body, outermost), _our_marks(step, body)) if outermost else body
+
+
+def places(step: steps.Step, body: Json) -> set[Path]:
+    """Where the step's ignored paths lead in an object."""
+    return {path for text in step.ignore for path in _locate(text, body)}
+
+
+def _goes_by_position(path: Path, live: Json, body: Json) -> bool:
+    """Whether a path is a whole item of a list that has no names and has kept its length."""
+    old, new = dig(live, *path[:-1]), dig(body, *path[:-1])
+    return isinstance(path[-1], int) and len(old) == len(new) and not any(fields.merge_keys(old, new))
+
+
+def _blanked(body: Json, paths: set[Path]) -> Json:
+    """A copy with null in place of each of these fields. A whole list item stays, to be recognised."""
+    named = {path for path in paths if path and isinstance(path[-1], str)}
+    outermost = (path for path in named if not any(path[:end] in named for end in range(len(path))))
+    return fields.edited(body, [(path, None) for path in outermost])
 
 
 def _our_marks(step: steps.Step, body: Json) -> list[tuple[Path, Any]]:

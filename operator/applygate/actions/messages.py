@@ -19,6 +19,9 @@ _WORDS_BYTES = 1500
 _QUOTE_BYTES = 700
 _VALUE_BYTES = 200
 _MOST_FIELDS = 20
+_CLAIMS_STAY = (
+    "Existing claims do not grow with their template: raise the request of each PersistentVolumeClaim too"
+)
 
 
 def masked(words: str, step: steps.Step, live: Json | None = None) -> str:
@@ -44,7 +47,8 @@ def refused(
         words = access.advice(account, error, "get, create, patch and delete", resource, step.id.namespace)
     else:
         words = masked(words, step, live)
-    return outcomes.Refused(refusals.reason(error), text.shorten(words, _WORDS_BYTES))
+    words = text.shorten(words, _WORDS_BYTES)
+    return outcomes.Refused(refusals.reason(error), words, silent_webhook=refusals.silent_webhook(error))
 
 
 def refused_removal(account: access.Account, resource: Resource | None, entry: Entry, error: ApiError) -> str:
@@ -62,11 +66,6 @@ def diagnosed(finding: diagnose.Finding, step: steps.Step, live: Json, case: obj
     words = masked(finding.error.message, step, live)
     if not finding.fields:
         words = text.shorten(words, _WORDS_BYTES)
-        if finding.leftover:
-            words += (
-                ". The manifest is valid by itself, but the live object has a field that it does not set, "
-                "such as an old value's default. Make this one change with `kubectl patch`, removing it"
-            )
         return outcomes.Refused(refusals.reason(finding.error), words, case=case)
     found = sorted((_field(change, step) for change in finding.fields), key=lambda each: each["path"])
     spelled = [
@@ -74,8 +73,31 @@ def diagnosed(finding: diagnose.Finding, step: steps.Step, live: Json, case: obj
     ]
     lead = "Cannot be changed" if finding.exact else "Some of these cannot be changed"
     quote, way_out = text.shorten(words, _QUOTE_BYTES), _way_out(finding, step)
+    if any(
+        change.path[-1] == "storage" and "volumeClaimTemplates" in change.path for change in finding.fields
+    ):
+        way_out = f"{_CLAIMS_STAY}. {way_out}"
     message = f"{quote}. {lead}: {text.some(spelled, 4, ', ')}. {way_out}"
     return outcomes.Refused(Reason.IMMUTABLE, message, tuple(found[:_MOST_FIELDS]), finding.recreatable, case)
+
+
+def after_recreation(step: steps.Step, live: Json) -> outcomes.Notice | None:
+    """A warning for a StatefulSet that is replaced with other claim sizes, which its claims do not follow."""
+    if step.id.group_kind != ("apps", "StatefulSet"):
+        return None
+    before, after = _claim_sizes(live), _claim_sizes(step.body)
+    first = objects.dig(live, "spec", "ordinals", "start") or 0
+    ordinals = range(first, first + min(objects.dig(live, "spec", "replicas") or 1, 100))
+    resized = [name for name, size in before.items() if after.get(name, size) != size]
+    claims = [f"{name}-{step.id.name}-{ordinal}" for name in resized for ordinal in ordinals]
+    message = masked(f"{step.id}: {_CLAIMS_STAY} ({text.some(claims, 5, ', ')})", step, live)
+    return outcomes.Notice(Reason.MANIFEST_WARNING, message) if claims else None
+
+
+def _claim_sizes(stateful_set: Json) -> dict[str, Any]:
+    templates = objects.dig(stateful_set, "spec", "volumeClaimTemplates") or ()
+    size = ("spec", "resources", "requests", "storage")
+    return {objects.dig(each, "metadata", "name"): objects.dig(each, *size) for each in templates}
 
 
 def _way_out(finding: diagnose.Finding, step: steps.Step) -> str:

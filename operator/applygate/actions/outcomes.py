@@ -8,7 +8,7 @@ from applygate.model.reasons import Reason
 
 
 class Notice(NamedTuple):
-    """What a removal did, for an Event."""
+    """What a task did that is worth an Event."""
 
     reason: Reason
     message: str
@@ -22,7 +22,9 @@ class Applied:
     fields_hash: str  # of the fields that our manager now holds
     foreign: bool = False  # `IfNotPresent` found someone else's, and left it
     was_ours: bool = False  # it already had our label
-    warnings: tuple[str, ...] = ()  # the server's
+    warnings: tuple[str, ...] = ()  # the server's, and ours about what could not be done
+    advice: tuple[str, ...] = ()  # about the manifest
+    values_hash: str = ""  # of the values in those fields
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ class Refused:
     recreatable: bool = False  # a dry run has shown that it would be accepted as a new object
     case: object = None  # what was diagnosed: the same case is not diagnosed again
     retry_error: str | None = None  # why a later try got no verdict, which leaves this one standing
+    silent_webhook: str | None = None  # the name of the one that gave no answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +64,8 @@ class Inspected:
     version: int | None  # of the object as the cache had it; None if it had none
     drift: str | None  # what differs, if anything does
     fields_hash: str | None = None  # set when an apply would change nothing at all
+    values_hash: str = ""  # set along with it
+    additions: str | None = None  # what people have added with kubectl, if anything
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +81,7 @@ class Stuck:
 
     message: str
     lasting: bool  # it is a verdict, not an outage
+    silent_webhook: str | None = None
 
 
 Outcome = Applied | Refused | Waiting | Passed | Inspected | Gone | Stuck

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from applygate.actions import apply, compare, outcomes, preview, prune, recover
+from applygate.actions import apply, compare, in_the_way, outcomes, preview, prune, recover
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Removal
 from applygate.model.inventory import Entry
@@ -24,16 +24,25 @@ class Performer:
         began = time.monotonic()
         outcome = await apply.apply(self.actor, attempt)
         self.on_apply(time.monotonic() - began)
-        return outcome
+        return await self._explained(attempt, outcome) if isinstance(outcome, outcomes.Refused) else outcome
 
     async def preflight(self, attempt: Attempt, coming: Collection[ObjectId]) -> outcomes.Outcome:
         """Dry-run one object's apply. `coming` are the objects that are not applied yet."""
-        found = await preview.preview(self.actor, attempt.step, coming, redo=attempt.redo)
-        return found.refused if found.refused and found.action == Action.REFUSE else outcomes.Passed()
+        found = await preview.preview(self.actor, attempt.step, coming, attempt=attempt)
+        if found.refused and found.action == Action.REFUSE:
+            return await self._explained(attempt, found.refused)
+        return outcomes.Passed()
 
-    async def inspect(self, step: steps.Step, version: int | None) -> outcomes.Outcome:
+    async def _explained(self, attempt: Attempt, refused: outcomes.Refused) -> outcomes.Refused:
+        if refused is attempt.last:
+            return refused
+        return await in_the_way.explain(self.actor, attempt.step, refused, attempt.leaving)
+
+    async def inspect(
+        self, step: steps.Step, version: int | None, entry: Entry, additions: compare.Additions
+    ) -> outcomes.Outcome:
         """Find out whether one object has drifted."""
-        return await compare.inspect(self.actor, step, version)
+        return await compare.inspect(self.actor, step, version, entry, additions)
 
     async def remove(self, removal: Removal) -> outcomes.Outcome:
         """Prune or orphan one object."""

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from applygate.actions import consult, ignored_fields, messages, refusals, writes
+from applygate.actions import conflicts, consult, messages, refusals, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
+from applygate.actions.update import Blocked, Update
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, objects
@@ -24,6 +25,7 @@ class Preview:
     result: Json | None = None  # the server's dry run where there is one, else the manifest
     refused: Refused | None = None  # for REFUSE, and for the refusal that a RECREATE gets past
     note: str = ""
+    warnings: tuple[str, ...] = ()  # that the set would post
 
 
 async def preview(
@@ -31,59 +33,73 @@ async def preview(
     step: steps.Step,
     coming: Collection[ObjectId],
     promised: Collection[ObjectId] = (),
-    redo: str = "",
+    attempt: Attempt | None = None,
 ) -> Preview:
-    """Predict the apply of one step.
+    """Predict the apply of one step, or that `attempt` at it.
 
     `coming` are the objects of the plan that are not applied yet. `promised` are this object's Namespace and
     CRD, if they will be there first though the plan lacks them. A refusal for want of either is UNCHECKED.
     """
-    attempt, resource, live = Attempt(step, redo=redo), None, None
+    attempt, resource, live = attempt or Attempt(step), None, None
 
-    def excused(error: ApiError) -> Preview | None:
-        if need := _missing(step, error, coming, promised):
+    def excused(error: ApiError | None) -> Preview | None:
+        if need := error and _missing(step, error, coming, promised):
             note = f"cannot be checked until {need} is applied"
             return Preview(Action.UNCHECKED, live, step.body, note=note)
         return None
 
+    async def act(judged: Json | None) -> Preview:
+        assert resource and attempt
+        if judged is None:
+            return await _create(actor, resource, step)
+        decision = await consult.before_apply(actor, resource, attempt, judged)
+        if decision.action == Action.AWAIT_DELETION:
+            then = Decision(Action.RERUN if step.rerun else Action.RECREATE)
+            decision = await consult.if_replaceable(actor, resource, step, judged, then)
+        elif decision.action == Action.UPDATE:
+            planned = await consult.plan_update(actor, resource, attempt, judged)
+            if isinstance(planned, Update) and not planned.stuck:
+                same = fields.authored(planned.result) == fields.authored(judged)
+                warnings = tuple(
+                    messages.masked(each, step, live) for each in (*planned.advice, *planned.caveats)
+                )
+                return Preview(
+                    Action.NOTHING if same else Action.UPDATE, live, planned.result, warnings=warnings
+                )
+            if isinstance(planned, Blocked) and (unchecked := excused(planned.error)):
+                return unchecked
+            decision = await consult.after_refusal(actor, resource, attempt, judged, planned)
+        if (
+            decision.action in (Action.RERUN, Action.RECREATE)
+            and "deletionTimestamp" not in judged["metadata"]
+        ):
+            await writes.make_way(actor, resource, step, judged, decision.action, dry=True)
+        result = live if decision.action == Action.NOTHING else step.body
+        return excused(decision.error) or Preview(
+            decision.action, live, result, decision.refused, decision.why
+        )
+
+    async def read() -> Json | None:
+        nonlocal live
+        assert resource
+        live = await actor.account.get(resource, *step.id[2:])
+        return live
+
     try:
         resource = await actor.resolve(step)
-        live = await actor.account.get(resource, *step.id[2:])
-        decision = await consult.before_apply(actor, resource, attempt, live)
-        if live and decision.action == Action.AWAIT_DELETION:
-            then = Decision(Action.RERUN if step.rerun else Action.RECREATE)
-            decision = await consult.if_replaceable(actor, resource, step, live, then)
-        if live and decision.action == Action.UPDATE:
-            try:
-                return await _dry_run(actor, resource, step, live, decision)
-            except ApiError as error:
-                if unchecked := excused(error):
-                    return unchecked
-                decision = await consult.after_refusal(actor, resource, attempt, live, error)
-        unchecked = excused(decision.error) if decision.error else None
-        return unchecked or await _dry_run(actor, resource, step, live, decision)
+        return await conflicts.retrying(read, act)
     except ApiError as error:
         refused = messages.refused(actor.account, resource, step, error, live)
         return excused(error) or Preview(Action.REFUSE, live, step.body, refused)
 
 
-async def _dry_run(
-    actor: Actor, resource: Resource, step: steps.Step, live: Json | None, decision: Decision
-) -> Preview:
-    if live is None:
-        reply = await actor.account.apply(resource, step.body, actor.manager, dry=True)
-        return Preview(Action.CREATE, None, reply.body)
-    match decision.action:
-        case Action.UPDATE:
-            body = ignored_fields.body_for(step, live, actor.manager)
-            result = (await actor.account.apply(resource, body, actor.manager, dry=True)).body
-            same = fields.authored(result) == fields.authored(live)
-            return Preview(Action.NOTHING if same else Action.UPDATE, live, result)
-        case Action.NOTHING:
-            return Preview(Action.NOTHING, live, live)
-        case Action.RERUN | Action.RECREATE if "deletionTimestamp" not in live["metadata"]:
-            await writes.make_way(actor, resource, step, live, decision.action, dry=True)
-    return Preview(decision.action, live, step.body, decision.refused, decision.why)
+async def _create(actor: Actor, resource: Resource, step: steps.Step) -> Preview:
+    try:
+        written = await writes.create(actor, resource, step, dry=True)
+    except ApiError as error:
+        written = await writes.create_otherwise(actor, resource, step, error, dry=True)
+    warnings = tuple(messages.masked(each, step) for each in written.advice)
+    return Preview(Action.CREATE, None, written.body, warnings=warnings)
 
 
 async def preview_removal(actor: Actor, removal: Removal) -> Preview:

@@ -1,8 +1,9 @@
 """Carries out the decision for an object that has left the plan. Only what has our label is deleted."""
 
+import functools
 import math
 
-from applygate.actions import consult, messages, refusals, writes
+from applygate.actions import conflicts, consult, messages, refusals, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Decision, Mode, Removal
 from applygate.actions.outcomes import Gone, Notice, Stuck, Waiting
@@ -17,12 +18,18 @@ from applygate.model.reasons import Reason
 async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
     """Make one try at deleting or orphaning an object. A refusal is an outcome, and not raised."""
     id_, resource = removal.entry.id, None
-    try:
-        resource = await actor.cluster.catalog.resolve_any(removal.entry.api_version, id_.kind)
-        if resource is None or (live := await consult.find_ours(actor, resource, id_)) is None:
+
+    async def act(live: Json | None) -> Gone | Waiting:
+        if resource is None or live is None:
             return Gone()
         decision = await consult.before_removal(actor, resource, removal, live)
         return await _carry_out(actor, resource, removal, live, decision)
+
+    try:
+        resource = await actor.cluster.catalog.resolve_any(removal.entry.api_version, id_.kind)
+        if resource is None:
+            return Gone()
+        return await conflicts.retrying(functools.partial(consult.find_ours, actor, resource, id_), act)
     except ApiError as error:
         if error.code == 409 or (error.code == 404 and resource):
             return Waiting("it has just changed", seconds=0.05)
@@ -32,7 +39,11 @@ async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
                 Notice(Reason.ORPHANED, f"{id_} is left as it is: the set's account may not remove it")
             )
         words = messages.refused_removal(actor.account, resource, removal.entry, error)
-        return Stuck(words, lasting=refusals.reason(error) != Reason.UNAVAILABLE)
+        return Stuck(
+            words,
+            lasting=refusals.reason(error) != Reason.UNAVAILABLE,
+            silent_webhook=refusals.silent_webhook(error),
+        )
 
 
 async def _carry_out(
@@ -46,7 +57,7 @@ async def _carry_out(
             finalizers = ", ".join(live["metadata"].get("finalizers") or ())
             held_by = f"; it has the finalizers {finalizers}" if finalizers else ""
             return Waiting(f"being deleted{held_by}", version, settled=True)
-        case Action.HOLD if removal.mode == Mode.LOOK:
+        case Action.HOLD if not decision.why:  # it was only looked at
             return Waiting("", version, seconds=math.inf)
         case Action.HOLD if removal.final:
             return Gone(Notice(Reason.ORPHANED, f"{id_} is left as it is, by its annotation {decision.why}"))

@@ -1,12 +1,16 @@
 """From the server's refusal to an `apply.reason`. Pure."""
 
+import re
+
 from applygate.kube.errors import ApiError
 from applygate.model.reasons import Reason
 
+ALREADY_ALLOCATED, EXCEEDED_QUOTA = "already allocated", "exceeded quota"
+_UNTYPED = "failed to create typed patch object"
 _DENIALS = ("denied the request", "denied request", "violates PodSecurity")
 # An unknown field or a wrong type comes back as HTTP 500, though no retry will help.
 _MALFORMED = (
-    "failed to create typed patch object",
+    _UNTYPED,
     "failed to convert new object",
     "request is too large",
     "larger than max",
@@ -39,7 +43,56 @@ def is_about_rights(error: ApiError) -> bool:
 def is_about_content(error: ApiError) -> bool:
     """Whether the same object might pass as a new one, or with some change undone."""
     if reason(error) == Reason.FORBIDDEN:
-        return not is_about_rights(error) and "exceeded quota" not in error.message
+        return not is_about_rights(error) and EXCEEDED_QUOTA not in error.message
     return reason(error) in (Reason.INVALID, Reason.ADMISSION_DENIED) and not any(
         w in error.message for w in _MALFORMED
     )
+
+
+def is_conflict(error: ApiError) -> bool:
+    """Whether the object has changed, come or gone since it was judged."""
+    return error.code == 409 and not is_about_content(error)
+
+
+def is_unappliable(error: ApiError) -> bool:
+    """Whether an apply cannot read a manifest that a create may take, as when a list repeats a key."""
+    return _UNTYPED in error.message and "field not declared in schema" not in error.message
+
+
+def describe_unappliable(error: ApiError) -> str:
+    """The warning for a manifest that was written although `is_unappliable`."""
+    return "server-side apply cannot merge it, so it is written whole: " + error.message.partition("): ")[2]
+
+
+def may_be_failed_merge(error: ApiError) -> bool:
+    """Whether server-side apply may have broken down by itself, as on a retired version in managedFields."""
+    if _UNTYPED in error.message:
+        return is_unappliable(error)
+    return (
+        error.code == 500
+        and not error.reason
+        and not silent_webhook(error)
+        and "too large" not in error.message
+    )
+
+
+def is_about_our_condition(error: ApiError) -> bool:
+    """Whether a create was refused for the resourceVersion that we send with it."""
+    return error.code in (400, 422, 500) and bool(re.search(r"(?i)resource ?version", error.message))
+
+
+def may_pass_otherwise(error: ApiError) -> bool:
+    """Whether the same manifest might be accepted in another kind of request."""
+    return is_about_content(error) or is_unappliable(error) or is_about_our_condition(error)
+
+
+def silent_webhook(error: ApiError) -> str | None:
+    """The name of the webhook that gave no answer, if that is why the request failed."""
+    found = re.search(r'failed calling webhook "([^"]+)"', error.message)
+    return found[1] if found else None
+
+
+def causes(error: ApiError) -> set[tuple[str, str]]:
+    """The fields that a refusal blames and why, or else its message."""
+    found = {(each.get("field") or each.get("message", ""), each.get("reason", "")) for each in error.causes}
+    return found or {(error.message, "")}

@@ -50,7 +50,7 @@ MOVED: dict[str, dict[str, str]] = {
     "sets.marks": {
         "*": "model.ownership",
         "brake": "model.ownership:suspension",
-        "takeover": "actions.adoption:takeover",
+        "takeover": "compat.actions:takeover",
     },
     "sets.ordering": {"*": "plan.ordering", "wave_of": "model.inventory:wave_of"},
     "sets.outcomes": {"*": "actions.outcomes", "Cleared": "actions.outcomes:Passed"},

@@ -7,10 +7,13 @@ from collections.abc import Mapping, Sequence
 from applygate.actions import outcomes
 from applygate.actions.decide import Attempt
 from applygate.actions.performer import Performer
+from applygate.engine import drift
+from applygate.engine.contract import Policy
 from applygate.engine.drift import Drifts
 from applygate.engine.ledger import Ledger
 from applygate.engine.tasks import Finished, Task
 from applygate.engine.timetable import Timetable
+from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Event
@@ -29,10 +32,11 @@ class Applies:
         self.drifts = Drifts()
         self._passed: set[ObjectId] = set()  # by preflight, in this attempt
         self._webhooks_live_at = 0.0
+        self._policy = Policy()
 
-    def begin_attempt(self) -> None:
-        """Forget what dry runs have shown, as they were of another plan."""
-        self.drifts, self._passed = Drifts(), set()
+    def begin_attempt(self, policy: Policy | None = None) -> None:
+        """Forget what dry runs have shown, as they were of another plan or policy."""
+        self.drifts, self._passed, self._policy = Drifts(), set(), policy or Policy()
 
     def book(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
         """Take in the outcomes of its own tasks among these, and give the Events that they are worth."""
@@ -54,7 +58,7 @@ class Applies:
             return []
         if isinstance(outcome, outcomes.Waiting) and current:
             timetable.wait(id_, outcome, now)
-            return []
+            return [Event(*outcome.event)] if outcome.event else []
         timetable.retries.forget(id_)
         match outcome:
             case outcomes.Applied():
@@ -65,7 +69,7 @@ class Applies:
             case outcomes.Inspected() if current:
                 self.drifts.record(id_, outcome, now)
                 if outcome.fields_hash is not None:
-                    ledger.record_fields(id_, outcome.fields_hash)
+                    ledger.record_fields(id_, outcome.fields_hash, outcome.values_hash)
         return []
 
     def _book_applied(
@@ -73,11 +77,20 @@ class Applies:
     ) -> list[Event]:
         self._ledger.record_applied(step, applied, current)
         events = [Event(Reason.SERVER_WARNING, f"{step.id}: {each}") for each in applied.warnings]
-        if repaired := self.drifts.repaired(step.id, now):
+        events += (Event(Reason.MANIFEST_WARNING, f"{step.id}: {each}") for each in applied.advice)
+        if repaired := self.drifts.repaired(step.id, now, self._policy.removes_additions):
             events.append(Event(Reason.DRIFT_REPAIRED, f"{step.id}: {repaired}"))
         if step.id.group_kind in steps.WEBHOOK_KINDS:
             self._webhooks_live_at = now + _WEBHOOK_SECONDS
         return events
+
+    def trust_unhashed(self) -> None:
+        """Take the live values as the applied ones where an earlier operator stored no hash of them."""
+        for id_, entry in self._ledger.entries.items():
+            if not entry.values_hash and entry.state == "Applied" and not entry.foreign:
+                cached = self._objects.get(id_)
+                if cached and cached.values_hash and cached.fields_hash == entry.fields_hash:
+                    self._ledger.record_fields(id_, entry.fields_hash, cached.values_hash)
 
     def inspections(
         self, performer: Performer, suspects: Mapping[ObjectId, steps.Step], now: float
@@ -85,12 +98,15 @@ class Applies:
         """An inspection for each suspect that has changed since its last one."""
         tasks = []
         for id_, step in suspects.items():
-            cached = self._objects.get(id_)
-            version = cached.version if cached else None
-            if self._timetable.is_due(id_, self.drifts.inspect_at(id_, version), now):
-                tasks.append(
-                    Task(id_, step, functools.partial(performer.inspect, step, version), urgent=True)
-                )
+            cached, entry = self._objects.get(id_), self._ledger.entries[id_]
+            version, likely = None, True
+            if cached:
+                # With nothing but additions to look at, a change of status is no reason to look again.
+                version = cached.version if drift.is_changed(entry, cached) else hash(cached.by_hand)
+                likely = cached.fields_hash != entry.fields_hash
+            if self._timetable.is_due(id_, self.drifts.inspect_at(id_, version, likely), now):
+                run = functools.partial(performer.inspect, step, version, entry, self._policy.additions)
+                tasks.append(Task(id_, step, run, urgent=True))
         return tasks
 
     def preflight(self, performer: Performer, plan: steps.Plan, now: float) -> list[Task] | None:
@@ -98,8 +114,9 @@ class Applies:
         coming = {id_ for id_ in plan.steps if self._ledger.entries[id_].state != "Applied"}
         if coming <= self._passed:
             return None
+        leaving = self._leaving()
         return [
-            Task(id_, step, functools.partial(performer.preflight, self._attempt(step), coming))
+            Task(id_, step, functools.partial(performer.preflight, self._attempt(step, leaving), coming))
             for id_, step in plan.steps.items()
             if id_ in coming and id_ not in self._passed and self._timetable.is_due(id_, 0.0, now)
         ]
@@ -108,9 +125,12 @@ class Applies:
         self, performer: Performer, plan: steps.Plan, open_: Sequence[steps.Step], repair: bool, now: float
     ) -> list[Task]:
         """The applies that are due among the steps whose turn it is, with repairs if those are wanted."""
+        leaving = self._leaving()
 
         async def apply(step: steps.Step) -> outcomes.Outcome:
-            return await performer.apply(self._attempt(step))  # with the cache as it is when the task starts
+            return await performer.apply(
+                self._attempt(step, leaving)
+            )  # with the cache as it is when the task starts
 
         tasks = []
         for step in open_:
@@ -125,6 +145,9 @@ class Applies:
                 )
         return tasks
 
-    def _attempt(self, step: steps.Step) -> Attempt:
+    def _leaving(self) -> list[Entry]:
+        return [entry for entry in self._ledger.entries.values() if entry.leaving]
+
+    def _attempt(self, step: steps.Step, leaving: Sequence[Entry]) -> Attempt:
         last, redo = self._ledger.refusals.get(step.id), self._ledger.entries[step.id].redo
-        return Attempt(step, self._objects.get(step.id), last, redo)
+        return Attempt(step, self._objects.get(step.id), last, redo, self._policy.removes_additions, leaving)

@@ -46,6 +46,10 @@ class Policy:
     restore: bool = False  # apply what has drifted again, whatever `drift` says
     rerun_failed: bool = False  # run failed Jobs and Pods again
 
+    @property
+    def removes_additions(self) -> bool:
+        return self.additions == "Remove" and self.drift == "Repair"
+
 
 # Asked before each round of writes, and told whether any is due. An obstacle holds them all back.
 Permit = Callable[[bool], Awaitable[Obstacle | None]]

@@ -15,7 +15,9 @@ from applygate.plan import steps
 _FREE_REPAIRS = 5
 _BETWEEN_REPAIRS = Backoff(1.0, 300.0)
 _PEACE_SECONDS = 30.0
-_INSPECT_EVERY = 0.2
+# Others may write to an object all the time without touching what we set.
+_BETWEEN_INSPECTIONS = Backoff(0.2, 10.0)
+_FREE_INSPECTIONS = 5
 
 
 def suspects(
@@ -43,10 +45,29 @@ def suspects(
 
 
 def is_suspect(entry: Entry, step: steps.Step, live: Summary | None, owner: str) -> bool:
-    """Whether an applied object is gone, or someone has changed or removed a field that we held."""
+    """Whether an applied object is gone, or someone has changed or removed a field that we set."""
     if live is None or live.owner != owner:
         return True
-    return not live.deleting and not step.if_absent and live.fields_hash != entry.fields_hash
+    return not live.deleting and not step.if_absent and is_changed(entry, live)
+
+
+def is_changed(entry: Entry, live: Summary) -> bool:
+    """Whether an object is not as its last apply left it. Release 0.1.0 stored no hash of the values."""
+    return live.fields_hash != entry.fields_hash or entry.values_hash not in ("", live.values_hash)
+
+
+def with_additions(
+    planned: Mapping[ObjectId, steps.Step], entries: Mapping[ObjectId, Entry], objects: Lookup
+) -> dict[ObjectId, steps.Step]:
+    """The applied objects in which people hold fields through kubectl."""
+    return {
+        id_: step
+        for id_, step in planned.items()
+        if (cached := objects.get(id_))
+        and cached.by_hand
+        and not (cached.deleting or step.if_absent)
+        and entries[id_].state == "Applied"
+    }
 
 
 @dataclass(slots=True)
@@ -69,33 +90,48 @@ class Drifts:
 
     def __init__(self) -> None:
         self.found: dict[ObjectId, outcomes.Inspected] = {}  # the last inspection of each suspect
-        self._inspected_at: dict[ObjectId, float] = {}
+        self._inspected: dict[ObjectId, tuple[float, int]] = {}  # when, and how many in a row found no drift
         self._fights: dict[ObjectId, _Fight] = {}
 
     def keep(self, suspects: Container[ObjectId], now: float) -> None:
         """Forget all objects but these, and the fights that have died down."""
         self.found = {id_: found for id_, found in self.found.items() if id_ in suspects}
-        self._inspected_at = {id_: at for id_, at in self._inspected_at.items() if id_ in suspects}
+        self._inspected = {
+            id_: (at, in_vain)
+            for id_, (at, in_vain) in self._inspected.items()
+            if id_ in suspects or now - at < _PEACE_SECONDS
+        }
         self._fights = {id_: fight for id_, fight in self._fights.items() if not fight.is_over(now)}
 
     def record(self, id_: ObjectId, found: outcomes.Inspected, now: float) -> None:
         """Book an inspection."""
-        self.found[id_], self._inspected_at[id_] = found, now
+        _, in_vain = self._inspected.get(id_, (now, 0))
+        self.found[id_], self._inspected[id_] = found, (now, in_vain + 1 if found.fields_hash else 0)
 
-    def repaired(self, id_: ObjectId, now: float) -> str | None:
+    @property
+    def has_repairs(self) -> bool:
+        """Whether an apply would change any inspected object."""
+        return any(found.fields_hash is None for found in self.found.values())
+
+    def repaired(self, id_: ObjectId, now: float, with_additions: bool = False) -> str | None:
         """Book an apply. Says what it repaired, if it was a repair of real drift."""
         found = self.found.pop(id_, None)
         if found is None:
             return None
         fight = self._fights.setdefault(id_, _Fight())
         fight.repairs, fight.last = fight.repairs + 1, now
-        return found.drift
+        return ", ".join(filter(None, (found.drift, found.additions if with_additions else None))) or None
 
-    def inspect_at(self, id_: ObjectId, version: int | None) -> float | None:
-        """When to inspect this version of a suspect. None if it has been inspected."""
-        if id_ not in self.found:
-            return 0.0
-        return None if self.found[id_].version == version else self._inspected_at[id_] + _INSPECT_EVERY
+    def inspect_at(self, id_: ObjectId, version: int | None, likely: bool = True) -> float | None:
+        """When to inspect this version of a suspect. None if it has been inspected.
+
+        Unless drift is `likely`, the pause grows with each inspection in a row that finds none.
+        """
+        if id_ in self.found and self.found[id_].version == version:
+            return None
+        at, in_vain = self._inspected.get(id_, (0.0, 0))
+        least = _BETWEEN_INSPECTIONS.first if id_ in self.found else 0.0
+        return at + max(least, 0.0 if likely else _BETWEEN_INSPECTIONS.pause(in_vain - _FREE_INSPECTIONS))
 
     def repair_at(self, id_: ObjectId) -> float | None:
         """When to apply an inspected object again. None if that would change nothing.
@@ -111,7 +147,7 @@ class Drifts:
         """What differs in each object that has drifted."""
         fighting = {id_ for id_, fight in self._fights.items() if fight.pause}
         return {
-            id_: found.drift + (" again and again, so repairs are backing off" if id_ in fighting else "")
+            id_: words + (" again and again, so repairs are backing off" if id_ in fighting else "")
             for id_, found in self.found.items()
-            if found.drift
+            if (words := ", ".join(filter(None, (found.drift, found.additions))))
         }

@@ -5,11 +5,13 @@ stored. So the inventory always lists an object before it exists, and a kill lea
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
-from applygate.actions import decide
+from applygate.actions import decide, in_the_way
 from applygate.actions.actor import Claims
 from applygate.actions.decide import Mode
 from applygate.actions.performer import Performer
+from applygate.checks.health import Health
 from applygate.engine import drift, removals, waves
 from applygate.engine.applies import Applies
 from applygate.engine.contract import Facts, Permit, Policy, Progress, Stored
@@ -60,6 +62,7 @@ class Engine:
         )  # the last plan, which objects are still judged by while there is an obstacle
         self._attempt_began = 0.0
         self._inventory_lost = stored.lost
+        self._from_backup = stored.restored  # until the live objects have been checked against a plan
         self._events: list[Event] = []  # since the last step that returned
 
     @property
@@ -81,16 +84,18 @@ class Engine:
         if self._inventory_lost:
             for entry in await performer.recover():
                 ledger.recover(entry)
+            ledger.keep(self._plan.left_out)
             self._inventory_lost = False
         await observer.refresh(self._target.account, ledger.entries, ledger.uids, self._plan.steps, now)
-        self._restore(policy)
+        self._applies.trust_unhashed()
+        self._restore(policy, has_plan=isinstance(plan, steps.Plan))
 
         obstacle, wave, tasks = plan if isinstance(plan, Obstacle) else None, None, list[Task]()
         if obstacle is None:
             turns = waves.turns(self._plan.steps, ledger.entries, observer.health)
             ledger.record_skipped(turns.skipped)
             wave, tasks = turns.wave, self._inspections(performer, policy, now)
-            repair = policy.drift == "Repair" and bool(self._applies.drifts.found)
+            repair = policy.drift == "Repair" and self._applies.drifts.has_repairs
             obstacle = await permit(repair or any(each.state != "Applied" for each in self.entries.values()))
             if obstacle is None and policy.suspended is None:
                 inspected = {task.id for task in tasks}
@@ -144,21 +149,28 @@ class Engine:
     def _begin_attempt(self, plan: steps.Plan | Obstacle, policy: Policy, now: float) -> None:
         self._tasks.abandon()
         self._timetable.retries.clear()
-        self._applies.begin_attempt()
+        self._applies.begin_attempt(policy)
         self._removals.begin_attempt()
         if policy.fresh:
             self._ledger.begin_attempt(now)
         if isinstance(plan, steps.Plan) and plan is not self._given:
             self._plan = plan
             self._ledger.align(plan.steps)
+            self._ledger.keep(plan.left_out)
             if policy.fresh:
                 self._events += (Event(Reason.MANIFEST_WARNING, warning) for warning in plan.warnings)
         self._given, self._attempt_began = plan, now
 
-    def _restore(self, policy: Policy) -> None:
+    def _restore(self, policy: Policy, has_plan: bool) -> None:
         """Make pending again what has drifted and the runs that have failed, where the policy asks."""
-        for id_ in self._suspects() if policy.restore else ():
+        for id_ in self._suspects() if policy.restore or (self._from_backup and has_plan) else ():
             self._ledger.reapply(id_)
+        # Even with no plan, so that the inventory remembers it across a restart.
+        for id_, entry in self.entries.items() if self._from_backup else ():
+            cached = self._observer.objects.get(id_)
+            if entry.state == "Applied" and not entry.foreign and cached and drift.is_changed(entry, cached):
+                self._ledger.reapply(id_)
+        self._from_backup &= not has_plan
         for id_, health in self._observer.health.items() if policy.rerun_failed else ():
             if health.state == "Failed" and decide.is_our_run(self._ledger.entries[id_]):
                 cached = self._observer.objects.get(id_)
@@ -172,6 +184,8 @@ class Engine:
 
     def _inspections(self, performer: Performer, policy: Policy, now: float) -> list[Task]:
         suspects = self._suspects() if policy.drift != "Ignore" else {}
+        if "Ignore" not in (policy.drift, policy.additions):
+            suspects |= drift.with_additions(self._plan.steps, self.entries, self._observer.objects)
         # A repair that shows in the watch before it is booked must still be counted as one.
         self._applies.drifts.keep(suspects.keys() | self._tasks.busy, now)
         return self._applies.inspections(performer, suspects, now)
@@ -189,11 +203,16 @@ class Engine:
     ) -> list[Task]:
         if not any(entry.leaving for entry in self.entries.values()):
             return []
-        mode = Mode.LOOK if not all_healthy else Mode.DELETE if policy.prune else Mode.ORPHAN
-        if mode == Mode.DELETE and (until := self._may_be_moving_until(policy, now)):
+        mode, may_delete = Mode.DELETE if policy.prune else Mode.ORPHAN, policy.prune
+        if policy.prune and (until := self._may_be_moving_until(policy, now)):
             self._timetable.wake_at(until, now)
-            mode = Mode.LOOK
-        return self._removals.tasks(performer, self._label, mode, policy.deleting, self._plan.lives_in, now)
+            mode, may_delete = Mode.LOOK, False
+        early = self._removals.silent_webhooks(performer, policy.deleting, now) if may_delete else []
+        mode, started = mode if all_healthy else Mode.LOOK, {task.id for task in early}
+        in_turn = self._removals.tasks(
+            performer, self._label, mode, policy.deleting, self._plan.lives_in, now
+        )
+        return early + [task for task in in_turn if task.id not in started]
 
     def _may_be_moving_until(self, policy: Policy, now: float) -> float | None:
         """When to ask again, while another owner may yet claim what has left the plan."""
@@ -203,6 +222,16 @@ class Engine:
         if now < began + _LONGEST_MOVE_SECONDS and not self._claims.is_complete:
             return now + _MOVE_POLL_SECONDS
         return None
+
+    def _explained(self, health: Mapping[ObjectId, Health]) -> Mapping[ObjectId, Health]:
+        """The health, with the leaving object named that has the quota which a workload waits for."""
+        leaving = [entry for entry in self.entries.values() if entry.leaving]
+        if not leaving:
+            return health
+        return {
+            id_: replace(each, message=each.message + in_the_way.quota_hint(id_, each.message, leaving))
+            for id_, each in health.items()
+        }
 
     def _progress(
         self,
@@ -219,7 +248,7 @@ class Engine:
             refusals=ledger.refusals,
             since=ledger.since,
             causes=ledger.causes,
-            health=observer.health,
+            health=self._explained(observer.health),
             drifts=self._applies.drifts.messages(),
             waits=self._timetable.retries.waits(),
             stuck=self._removals.stuck(now),

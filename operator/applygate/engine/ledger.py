@@ -3,7 +3,7 @@
 A failure is cleared by a successful apply of that object, or by its leaving the plan. Nothing else.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
 from applygate.actions import outcomes
@@ -67,6 +67,7 @@ class Ledger:
             reason="",
             content_hash=step.content_hash,
             fields_hash=applied.fields_hash,
+            values_hash=applied.values_hash,
             foreign=applied.foreign,
             stalls=False,
             redo="" if current else self.entries[step.id].redo,
@@ -104,9 +105,9 @@ class Ledger:
         """When a failed object that is still Forbidden begins to stall."""
         return max(self.since[id_], self._attempt_began) + FORBIDDEN_SECONDS
 
-    def record_fields(self, id_: ObjectId, fields_hash: str) -> None:
-        """Book that a dry run found nothing to change, although our manager holds other fields now."""
-        self.entries[id_] = replace(self.entries[id_], fields_hash=fields_hash)
+    def record_fields(self, id_: ObjectId, fields_hash: str, values_hash: str = "") -> None:
+        """Book how an applied object looks now, where that is not drift."""
+        self.entries[id_] = replace(self.entries[id_], fields_hash=fields_hash, values_hash=values_hash)
 
     def record_skipped(self, causes: dict[ObjectId, ObjectId]) -> None:
         """Mark as Skipped the pending objects that wait for a failed one, and no others."""
@@ -121,6 +122,12 @@ class Ledger:
         """Whether an outcome, not yet booked, shows our label on an object that we know of no apply to."""
         was_ours = isinstance(outcome, outcomes.Applied) and outcome.was_ours
         return was_ours and id_ in self.entries and not self.entries[id_].fields_hash
+
+    def keep(self, ids: Container[ObjectId]) -> None:
+        """Mark the leaving objects among these as never to be deleted."""
+        for id_, entry in self.entries.items():
+            if entry.leaving and id_ in ids:
+                self.entries[id_] = replace(entry, keep=True)
 
     def recover(self, entry: Entry) -> None:
         """List an object that was found by its label, unless it is listed already."""

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
 
-from applygate.actions import decide, preview
+from applygate.actions import decide, in_the_way, preview
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Mode
 from applygate.actions.preview import Preview
@@ -35,10 +35,12 @@ async def predict(
 class _Prediction:
     def __init__(self, actor: Actor, stored: Stored, plan: steps.Plan, policy: Policy, promised: Promised):
         self._actor, self._plan, self._policy, self._promised = actor, plan, policy, promised
-        self._endings = stored.endings
+        self._endings, self._restored = stored.endings, stored.restored
         ledger = Ledger(stored.entries, stored.failures)
         ledger.align(plan.steps)
+        ledger.keep(plan.left_out)
         self._entries = ledger.entries
+        self._left = [entry for entry in ledger.entries.values() if entry.leaving]
         self._coming = set(plan.steps)
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
@@ -84,19 +86,26 @@ class _Prediction:
         suspect = live is None if entry.foreign else drift.is_suspect(entry, step, live, self._actor.owner)
         # One that is being deleted is suspect as soon as it is gone.
         suspect = suspect or bool(live and live.deleting)
-        if (suspect and (policy.restore or policy.drift == "Repair")) or found.action == Action.NOTHING:
+        repaired = policy.restore or self._restored or policy.drift == "Repair"
+        if (suspect and repaired) or found.action == Action.NOTHING:
+            return found
+        if live and live.by_hand and policy.removes_additions and found.action == Action.UPDATE:
             return found
         if suspect:
             note = f"it has drifted, and stays so while drift.mode is {policy.drift}"
             return replace(found, action=Action.HOLD, refused=None, note=note)
         if found.action == Action.UPDATE:
-            return replace(
-                found, action=Action.HOLD, note="it differs, but not in a way that counts as drift"
-            )
+            return replace(found, action=Action.HOLD, note="it is written when its manifest next changes")
         return Preview(Action.NOTHING, found.live, found.live)
 
     async def _preview(self, step: steps.Step, redo: str) -> Preview:
-        return await preview.preview(self._actor, step, self._coming, self._promised(step.id), redo)
+        attempt = decide.Attempt(step, redo=redo, remove_additions=self._policy.removes_additions)
+        found = await preview.preview(self._actor, step, self._coming, self._promised(step.id), attempt)
+        if found.refused and found.action == Action.REFUSE:
+            return replace(
+                found, refused=await in_the_way.explain(self._actor, step, found.refused, self._left)
+            )
+        return found
 
 
 def _has_failed(step: steps.Step, live: Json) -> bool:

@@ -34,25 +34,42 @@ class Removals:
         self._ledger, self._timetable, self._objects = ledger, timetable, objects
         self.refused: dict[ObjectId, tuple[outcomes.Stuck, float]] = {}  # with when each was first refused
         self._looked_at: set[ObjectId] = set()
+        self._silent: frozenset[str] = frozenset()  # the webhooks that have blocked a write by not answering
 
     def begin_attempt(self) -> None:
         """Forget the refusals and looks that came before a new plan."""
         self.refused.clear()
         self._looked_at.clear()
+        self._silent = frozenset()
 
     def book(self, finished: Finished, now: float) -> list[Event]:
         """Take in the outcomes of its own tasks among these. Gives one Event for each reason."""
         messages: dict[Reason, list[str]] = {}
         for task, outcome in finished:
+            if isinstance(outcome, outcomes.Refused | outcomes.Stuck) and outcome.silent_webhook:
+                self._note_silence(outcome.silent_webhook)
             entry = self._ledger.entries.get(task.id)
             still_leaving = task.step is None and entry is not None and entry.leaving
             if still_leaving and (notice := self._book(task.id, outcome, now)):
                 reason, message = notice
                 messages.setdefault(reason, []).append(message)
+        if any(task.step is None and isinstance(outcome, outcomes.Gone) for task, outcome in finished):
+            self._retry_refused()
         return [
             Event(reason, text.some(each, 10), warning=reason == Reason.ORPHANED)
             for reason, each in messages.items()
         ]
+
+    def _note_silence(self, webhook: str) -> None:
+        if webhook not in self._silent:
+            self._silent |= {webhook}
+            self._looked_at -= {id_ for id_ in self._looked_at if id_.group_kind in steps.WEBHOOK_KINDS}
+
+    def _retry_refused(self) -> None:
+        """End the pause of whatever an object that is gone now may have stood in the way of."""
+        failed = (id_ for id_, entry in self._ledger.entries.items() if entry.state == "Failed")
+        for id_ in (*failed, *self.refused):
+            self._timetable.retries.forget(id_)
 
     def _book(self, id_: ObjectId, outcome: outcomes.Outcome, now: float) -> outcomes.Notice | None:
         if isinstance(outcome, outcomes.Stuck):
@@ -87,6 +104,18 @@ class Removals:
             Task(each.id, None, functools.partial(performer.remove, removal_of(each, mode, final, in_use)))
             for each in due
         ]
+
+    def silent_webhooks(self, performer: Performer, final: bool, now: float) -> list[Task]:
+        """Removals ahead of their turn, of leaving configurations that may hold a webhook in our way."""
+        tasks = []
+        for id_, entry in self._ledger.entries.items() if self._silent else ():
+            untried = id_ not in self._looked_at or id_ in self._timetable.retries
+            is_candidate = entry.leaving and id_.group_kind in steps.WEBHOOK_KINDS and untried
+            if is_candidate and self._timetable.is_due(id_, 0.0, now):
+                self._looked_at.add(id_)
+                removal = Removal(entry, Mode.DELETE, final, only_with=self._silent)
+                tasks.append(Task(id_, None, functools.partial(performer.remove, removal), urgent=True))
+        return tasks
 
     def stuck(self, now: float) -> dict[ObjectId, StuckRemoval]:
         """The refused removals. Asks for a step when one of them will have lasted long enough to stall."""

@@ -1,12 +1,12 @@
 """Requests as a given account. Every request for a user's object passes here, and its namespace check."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from applygate.kube import client as http
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import names
+from applygate.model import fields, names, objects
 from applygate.model.objects import Json
 
 _PAGE = "500"
@@ -92,11 +92,32 @@ class Account:
             "PUT", resource, *_namespace_and_name(body), _write_params(manager, dry), body
         )
 
+    async def rewrite(
+        self,
+        resource: Resource,
+        live: Json,
+        target: Json,
+        manager: str,
+        dry: bool = False,
+        managed: Sequence[Json] | None = None,
+    ) -> http.Reply:
+        """Turn the live object into `target`, as a PUT would, but with only the right to patch.
+
+        Its status is left alone. `managed` replaces its managedFields. The patch is conditional on the UID
+        and the version in `live`.
+        """
+        patch = fields.merge_patch(fields.authored(live), fields.authored(target))
+        metadata = patch.get("metadata", {}) | objects.preconditions(live)
+        if managed is not None:
+            metadata["managedFields"] = managed
+        place, params = _namespace_and_name(live), _write_params(manager, dry)
+        return await self._send("PATCH", resource, *place, params, patch | {"metadata": metadata}, http.MERGE)
+
     async def patch_metadata(
         self, resource: Resource, live: Json, metadata: Json, brief: bool = False, dry: bool = False
     ) -> Json:
         """Merge `metadata` into the object, on condition that it is still the version in `live`."""
-        patch = {"metadata": metadata | {"resourceVersion": live["metadata"]["resourceVersion"]}}
+        patch = {"metadata": metadata | objects.preconditions(live)}
         params = {"fieldManager": "applygate"} | ({"dryRun": "All"} if dry else {})
         return (
             await self._send(
@@ -109,8 +130,7 @@ class Account:
 
         The reply is what is left of it, or a Status.
         """
-        preconditions = {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
-        options: Json = {"preconditions": preconditions, "propagationPolicy": propagation}
+        options: Json = {"preconditions": objects.preconditions(live), "propagationPolicy": propagation}
         if dry:
             options["dryRun"] = ["All"]
         return (await self._send("DELETE", resource, *_namespace_and_name(live), {}, options)).body

@@ -1,7 +1,8 @@
 """Paths into objects: how two objects differ, and which manager owns a path."""
 
+import collections
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
 import orjson
@@ -47,14 +48,49 @@ def authored(body: Json) -> Json:
 def pair(old: list[Any], new: list[Any]) -> dict[int, int]:
     """Match the items of two lists: map each index of `new` to that of the same item in `old`, if any.
 
-    Items are matched by the first usual merge key that tells them all apart, and otherwise by position.
+    Items are matched by a usual merge key that all have, best one that tells them all apart. Those with the
+    same value are matched in their order, and so are the items of a list that has no such key.
     """
+    usable = list(merge_keys(old, new))
+    distinct = (sides for sides in usable if all(len(set(side)) == len(side) for side in sides))
+    before, after = next(distinct, usable[0] if usable else ([0] * len(old), [0] * len(new)))
+    places: dict[Any, collections.deque[int]] = collections.defaultdict(collections.deque)
+    for position, value in enumerate(before):
+        places[value].append(position)
+    return {position: places[value].popleft() for position, value in enumerate(after) if places[value]}
+
+
+def merge_keys(old: list[Any], new: list[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
+    """For each usual merge key that every item of both lists has, its values in the one and in the other."""
     for key in (*((key,) for key in _ITEM_KEYS), ("metadata", "name")):
-        sides = [[dig(item, *key) for item in side] for side in (old, new)]
-        if all(all(isinstance(v, str | int) for v in side) and len(set(side)) == len(side) for side in sides):
-            index = {value: position for position, value in enumerate(sides[0])}
-            return {position: index[value] for position, value in enumerate(sides[1]) if value in index}
-    return {position: position for position in range(min(len(old), len(new)))}
+        before, after = ([dig(item, *key) for item in side] for side in (old, new))
+        if all(isinstance(value, str | int) for value in before + after):
+            yield before, after
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[Path]:
+    """The path of each plain value, empty map and empty list."""
+    children = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    if not value or not isinstance(value, dict | list):
+        yield path
+    for key, child in children:
+        yield from leaves(child, (*path, key))
+
+
+def merge_patch(old: Json, new: Json) -> Json:
+    """The JSON merge patch that turns one map into the other."""
+    patch: Json = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            patch |= {key: inner} if (inner := merge_patch(old[key], value)) else {}
+        elif value != old.get(key) or type(value) is not type(old.get(key)):
+            patch[key] = value
+    return patch
+
+
+Pairing = Callable[[list[Any], list[Any]], dict[int, int]]  # matches list items, as `pair` does
 
 
 def changes(old: Any, new: Any, old_path: Path = (), new_path: Path = ()) -> Iterator[Change]:
@@ -86,13 +122,13 @@ def changes(old: Any, new: Any, old_path: Path = (), new_path: Path = ()) -> Ite
     yield Change(old_path, new_path, old, new)
 
 
-def translate(path: Path, source: Any, target: Any) -> Path | None:
+def translate(path: Path, source: Any, target: Any, match: Pairing = pair) -> Path | None:
     """Find the place in `target` that `path` names in `source`. None if its list item is not there."""
     result: list[str | int] = []
     for part in path:
         other: str | int | None = part
         if isinstance(part, int):
-            other = pair(target, source).get(part) if isinstance(target, list) else None
+            other = match(target, source).get(part) if isinstance(target, list) else None
         if other is None:
             return None
         result.append(other)
@@ -139,10 +175,10 @@ def fingerprint(body: Json, manager: str) -> str:
 def owners(body: Json, path: Path, exact: bool = False) -> list[str]:
     """List the managers that hold a path, or, unless `exact`, an atomic value that contains it."""
     entries = body["metadata"].get("managedFields") or ()
-    return [each.get("manager", "") for each in entries if _holds(each.get("fieldsV1"), body, path, exact)]
+    return [each.get("manager", "") for each in entries if holds(each.get("fieldsV1"), body, path, exact)]
 
 
-def _holds(node: Json | None, value: Any, path: Path, exact: bool) -> bool:
+def holds(node: Json | None, value: Any, path: Path, exact: bool) -> bool:
     """Whether the `fieldsV1` tree `node` covers a path into `value`."""
     for depth, part in enumerate(path):
         if node is None:

@@ -65,6 +65,7 @@ class Entry:
     foreign: bool = False  # `IfNotPresent` found it there: not ours
     secret: bool = False  # it came from a Secret source, which may be gone by the time it is pruned
     redo: str = ""  # hash of the UID of a failed Job that is to run again
+    values_hash: str = ""  # of the live values after that apply; stored only while it is Applied
 
     @property
     def api_version(self) -> str:
@@ -92,8 +93,10 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     plain = _PLAIN.fullmatch("".join(identity))  # this runs for every object on every pass
     parts = [FORMAT, *(identity if plain else (quote(part, safe="/:") for part in identity))]
     parts.append(f"{entry.state}:{entry.reason}" if entry.reason else entry.state)
-    values = entry.content_hash, entry.fields_hash, *entry.order, entry.redo, outcome
-    parts += [f"{tag}={value}" for tag, value in zip("cfhwdro", values, strict=True) if value]
+    values: tuple[object, ...] = entry.content_hash, entry.fields_hash, *entry.order, entry.redo, outcome
+    # An Applied line is shorter than a Failed one by more than this tag takes, so GROWTH holds.
+    values += (entry.values_hash if entry.state == "Applied" else "",)
+    parts += [f"{tag}={value}" for tag, value in zip("cfhwdrov", values, strict=True) if value]
     parts += [tag for tag, name in _FLAGS.items() if getattr(entry, name)]
     return " ".join(parts)
 
@@ -122,6 +125,7 @@ def decode(line: str) -> Decoded:
         fields_hash=tags.get("f", ""),
         order=order,
         redo=tags.get("r", ""),
+        values_hash=tags.get("v", ""),
         **{name: tag in tags for tag, name in _FLAGS.items()},
     )
     return Decoded(entry, cast(Outcome | None, tags.get("o")))

@@ -89,3 +89,15 @@ def packed(body: Json) -> bytes:
     The bytes are copied, because orjson's own hold on to 4 KiB.
     """
     return bytes(memoryview(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)))
+
+
+def preconditions(live: Json) -> dict[str, str]:
+    """The metadata that make a write conditional on this very object, and on its version if it names one."""
+    return {key: live["metadata"][key] for key in ("uid", "resourceVersion") if key in live["metadata"]}
+
+
+def unversioned(live: Json) -> Json:
+    """An object without its resourceVersion, so that a write holds for any version of it."""
+    return live | {
+        "metadata": {key: value for key, value in live["metadata"].items() if key != "resourceVersion"}
+    }

@@ -8,13 +8,13 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
-from applygate.checks import health
+from applygate.checks import health, status
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.kube.stream import Scope, Stream
-from applygate.model import fields, inventory, names, objects, ownership
+from applygate.model import fields, inventory, managers, names, objects, ownership
 from applygate.model.objects import Json, ObjectId
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,29 @@ class Summary(NamedTuple):
     health: health.Health  # by the built-in rules alone
     no_status: bool  # which may mean that it needs none, or that its controller has not come yet
     suspension: str | None
-    writable: bool  # it is not suspended, being deleted or claimed by another tool
+    writable: (
+        bool  # its set has applied it, and it is not suspended, being deleted or claimed by another tool
+    )
     deleting: bool
     finished: inventory.Outcome | None  # how it ended, if it is a Job or a Pod
+    values_hash: str = ""  # see `Hashes`
+    by_hand: str = ""  # a hash of the fields that people hold through kubectl; empty if there are none
+
+
+class Hashes(NamedTuple):
+    """How an apply leaves an object. Drift is suspected when either differs later."""
+
+    fields: str  # of which fields a manager holds
+    values: str  # of their values
+
+
+def hashes(body: Json, manager: str) -> Hashes:
+    """The hashes of a live object. Of a kind that is watched by its metadata alone, any change counts."""
+    if status.group_kind(body) in health.STATUSLESS:
+        values = names.short_hash(" ".join(objects.preconditions(body).values()).encode())
+    else:
+        values = managers.values_hash(body, manager)
+    return Hashes(fields.fingerprint(body, manager), values)
 
 
 # Told of an object, its summary (the last one, if it is gone), and whether more than its version changed.
@@ -45,17 +65,23 @@ def summarise(body: Json) -> Summary:
     """Reduce a live object to what the cache keeps."""
     owner, suspension = sys.intern(ownership.owner(body)), ownership.suspension(body)
     deleting = "deletionTimestamp" in body["metadata"]
+    manager = names.field_manager(owner)
+    fields_hash, values_hash = hashes(body, manager)
+    of_sets = [each for each in managers.entries(body) if ownership.is_set_manager(each.get("manager", ""))]
+    only_applied = bool(fields_hash) and len(of_sets) == 1
     return Summary(
         version=objects.resource_version(body),
         uid=body["metadata"].get("uid", ""),
         owner=owner,
-        fields_hash=fields.fingerprint(body, names.field_manager(owner)),
+        fields_hash=fields_hash,
         health=health.assess(body, time.time()),
         no_status=not body.get("status"),
         suspension=suspension,
-        writable=suspension is None and not deleting and not ownership.rivals(body),
+        writable=only_applied and suspension is None and not deleting and not ownership.rivals(body),
         deleting=deleting,
         finished=health.finished(body),
+        values_hash=values_hash,
+        by_hand=managers.by_hand_hash(body),
     )
 
 

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from applygate.actions import ignored_fields
 from applygate.model import names
@@ -32,3 +34,22 @@ def test_no_path_ignores_our_own_marks_or_copies_the_servers_metadata(path, thei
     assert not sent.keys() & servers.keys()
     if path != ".metadata.annotations":
         assert sent["labels"].get("team") == THEIRS[theirs].get("labels", {}).get("team")
+
+
+def routes(*items):
+    listed = [{"to": {"host": host, "port": 80}, "weight": weight, **more} for host, weight, more in items]
+    return m.obj("example.com/v1", "Widget", "w", namespace="shop", spec={"routes": listed})
+
+
+@given(st.data())
+def test_an_ignored_value_stays_with_its_item_in_a_list_without_names(data):
+    hosts = st.lists(st.sampled_from("abcde"), min_size=1, unique=True)
+    before, after = data.draw(hosts), data.draw(hosts)
+    live = routes(*((host, f"live {host}", {"default": True}) for host in before))
+    extra = data.draw(st.sampled_from([{}, {"timeout": "5s"}]))
+    written = routes(*((host, "written", extra) for host in after))
+    (step,) = plan(written, drift={"ignore": [{"paths": [".spec.routes[*].weight"]}]}).values()
+    sent = ignored_fields.body_for(step, live, "us")["spec"]["routes"]
+    assert [each["weight"] for each in sent] == [
+        f"live {host}" if host in before else "written" for host in after
+    ]

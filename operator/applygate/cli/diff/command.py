@@ -29,6 +29,9 @@ def diff(
     where = options.Where(kubeconfig, context, namespace)
     compared = asyncio.run(compare.compare(setfiles.read(filenames), where))
     for key, found in compared.items():
+        for finding in found:
+            for warning in finding.preview.warnings:
+                terminal.complain("warning", f"{finding.id}: {warning}")
         terminal.show(report.report(key, found, terminal.width()))
 
     findings = [finding for found in compared.values() for finding in found]

@@ -1,0 +1,86 @@
+"""Reading `managedFields`: who holds which fields of an object, and what they hold there."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from applygate.model import fields, names, objects
+from applygate.model.objects import Json, Path
+
+# The manager of an orphaned object's last entry, and the field under which that keeps what we held.
+RELEASED = "released"
+_SORTED = orjson.OPT_SORT_KEYS
+
+
+def entries(body: Json) -> list[Json]:
+    """An object's managedFields."""
+    return body["metadata"].get("managedFields") or []
+
+
+def is_person(entry: Json) -> bool:
+    """Whether kubectl wrote this entry, to the object itself rather than to its scale or status."""
+    return entry.get("manager", "").startswith("kubectl") and not entry.get("subresource")
+
+
+def fields_of(entry: Json, body: Json) -> Json:
+    """The tree of an entry's fields, under the names that the stored object has for them."""
+    tree: Json = entry.get("fieldsV1") or {}
+    if entry.get("manager") == RELEASED:
+        tree = tree.get(f"f:{RELEASED}", tree)
+    if "f:stringData" in tree and body.get("kind") == objects.SECRET[1]:  # the server moves those to `data`
+        return tree | {"f:data": tree.get("f:data", {}) | tree["f:stringData"]}
+    return tree
+
+
+def holders(body: Json, path: Path) -> list[Json]:
+    """The entries that hold a path, something below it, or an atomic value that contains it."""
+    return [each for each in entries(body) if fields.holds(fields_of(each, body), body, path, exact=False)]
+
+
+def union(trees: Iterable[Json]) -> Json:
+    """One tree of all the fields of these."""
+    merged: Json = {}
+    for tree in trees:
+        for key, child in tree.items():
+            merged[key] = union([merged.get(key, {}), child])
+    return merged
+
+
+def extract(tree: Json, value: Any) -> Any:
+    """The part of a value that a tree of fields covers: what its manager wrote, as it is now."""
+    if not tree:
+        return value
+    if isinstance(value, dict):
+        return {key: extract(tree[f"f:{key}"], item) for key, item in value.items() if f"f:{key}" in tree}
+    if not isinstance(value, list):
+        return value
+    # Items are looked up by their keys, so that a long list takes linear time.
+    by_keys: dict[tuple[str, ...] | None, dict[bytes, Json]] = {}
+    for name, child in tree.items():
+        if name.startswith(("k:", "v:")):
+            identity = orjson.loads(name[2:])
+            keys = tuple(sorted(identity)) if name[0] == "k" else None
+            by_keys.setdefault(keys, {})[orjson.dumps(identity, option=_SORTED)] = child
+    found = []
+    for item in value:
+        for keys, children in by_keys.items():
+            identity = item if keys is None else {key: objects.dig(item, key) for key in keys}
+            if (child := children.get(orjson.dumps(identity, option=_SORTED))) is not None:
+                found.append(extract(child, item) if keys is None else extract(child, item) | identity)
+                break
+    return found
+
+
+def values_hash(body: Json, manager: str) -> str:
+    """A hash of the values that a manager has applied. It changes even if the edit was made in its name."""
+    entry = fields.applied_entry(body, manager) or {}
+    held = extract(entry["fieldsV1"], body) if entry.get("fieldsV1") else None
+    return names.short_hash(orjson.dumps([body["metadata"].get("uid"), held], option=_SORTED))
+
+
+def by_hand_hash(body: Json) -> str:
+    """A hash of the fields beyond metadata that people hold through kubectl. Empty if they hold none."""
+    trees = (each.get("fieldsV1") or {} for each in entries(body) if is_person(each))
+    held = [{key: child for key, child in tree.items() if key != "f:metadata"} for tree in trees]
+    return names.short_hash(orjson.dumps(held, option=_SORTED)) if any(held) else ""
