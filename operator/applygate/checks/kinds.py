@@ -138,9 +138,7 @@ def _volume_claim(body: Json) -> Result:
     if phase == "Lost":
         return Result("Failed", "the claim is Lost: its volume is gone")
     return Result(
-        "InProgress",
-        "the claim is Pending; one that binds on first use needs its Pod in the same wave, "
-        "or `applygate.dev/health: Skip`",
+        "InProgress", "the claim is Pending: if nothing needs it bound, use `applygate.dev/health: Skip`"
     )
 
 
