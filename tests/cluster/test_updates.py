@@ -56,6 +56,7 @@ PAIRS = {
     "env repeats": (web({"env": TWICE[:1]}), web({"env": TWICE})),
     "env repeats no more": (web({"env": TWICE}), web({"env": TWICE[1:]})),
     "ports repeat all along": (web({"ports": PORTS, "args": ["a"]}), web({"ports": PORTS})),
+    "blank protocol": tuple(web({"ports": [{"containerPort": n, "protocol": None}]}) for n in (80, 81)),
     "map emptied": (web({"securityContext": {"runAsUser": 5}}), web({"securityContext": {}})),
 }
 
@@ -112,6 +113,41 @@ def test_what_the_server_allocated_stays_also_if_the_manifest_named_it(space):
     )
     space.ready(space.set("app", service(type="NodePort", selector={"app": "other"})))
     assert space.get(service())["spec"] == before | {"selector": {"app": "other"}}
+
+
+def hpa(version, **spec):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "absent"}
+    spec = {"scaleTargetRef": target, "maxReplicas": 3} | spec
+    return m.obj(f"autoscaling/{version}", "HorizontalPodAutoscaler", "web", spec=spec)
+
+
+MEMORY = {
+    "type": "Resource",
+    "resource": {"name": "memory", "target": {"type": "AverageValue", "averageValue": "1Gi"}},
+}
+HEADLESS = {"clusterIP": "None", "selector": {}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (hpa("v2", metrics=[MEMORY]), hpa("v1")),
+        (hpa("v1"), hpa("v2", behavior={})),
+        (service(**HEADLESS), service(**HEADLESS, ipFamilies=["IPv4"])),
+        (service(clusterIP="None", ipFamilyPolicy="PreferDualStack"), service(clusterIP="None")),
+    ],
+    ids=["to an older version", "to a newer version", "one family", "policy removed"],
+)
+def test_what_the_server_would_carry_over_follows_too(space, before, after):
+    space.ready(space.set("app", before))
+    space.ready(space.set("app", after))
+    assert space.get(after)["spec"] == fresh(space, after)["spec"]
+
+
+def test_a_default_that_the_manifest_stops_naming_stays_where_it_would_not_come_back(space):
+    space.ready(space.set("app", m.job("j", spec={"completions": None}), m.job("k", spec={"completions": 1})))
+    space.ready(space.set("app", m.job("j", labels={"a": "b"}, spec={"completions": None}), m.job("k")))
+    assert [space.get(m.job(name))["spec"]["completions"] for name in "jk"] == [1, 1]
 
 
 def test_a_default_that_cannot_change_stays(space):

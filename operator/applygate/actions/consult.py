@@ -90,12 +90,16 @@ async def examine(
     if last and _is_diagnosed(step, live, error, last):
         return last
 
-    async def try_merge(body: Json) -> ApiError | None:
-        merged = await merging.merge(Trials(actor, resource, objects.unversioned(live)), body, actor.manager)
+    async def try_update(body: Json) -> ApiError | None:
+        trials = Trials(actor, resource, objects.unversioned(live))
+        if not (blocked and blocked.by_patch):
+            applied = await trials.apply(body)
+            if not (isinstance(applied, ApiError) and refusals.is_unappliable(applied)):
+                return applied if isinstance(applied, ApiError) else None
+        merged = await merging.merge(trials, body, actor.manager)
         return merged.error if isinstance(merged, merging.Unmergeable) else None
 
     desired = blocked.body if blocked else ignored_fields.body_for(step, live, actor.manager)
-    try_update = try_merge if blocked and blocked.by_patch else None
     # What may lead to a deletion is tried under the object's own name.
     valid_as_new = blocked is not None and blocked.valid_as_new and not _asks_to_recreate(step)
     diagnosis = diagnose.Diagnosis(actor.account, resource, actor.manager, desired, live, try_update)

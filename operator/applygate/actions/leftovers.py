@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from applygate.actions import extras
+from applygate.actions.actor import Actor
 from applygate.actions.extras import Extra
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
-from applygate.model import fields, managers
+from applygate.kube.resources import Resource
+from applygate.model import fields, managers, objects
 from applygate.model.fields import ABSENT, Change
 from applygate.model.objects import Json, Path, dig
 
@@ -76,6 +78,16 @@ async def find(
         if not isinstance(after, ApiError):
             found += [each for each in defaulted if value_at(each.extra.path, merged, after) == each.fresh]
     return found
+
+
+async def of_another_version(actor: Actor, last: Resource, merged: Json, body: Json) -> list[Extra]:
+    """The annotations in which this API version carries fields that only our last apply's version has."""
+    there = await actor.account.get(last, *objects.identify(merged)[2:])
+    carriers = objects.annotations(merged).keys() - objects.annotations(there or merged).keys()
+    found = extras.find(merged, body, actor.manager)
+    return [
+        each for each in found if each.path[:-1] == ("metadata", "annotations") and each.path[-1] in carriers
+    ]
 
 
 def _manifest_of(live: Json, written: Json) -> Json:

@@ -5,10 +5,10 @@ that a leftover default or a hand edit contradicts, and any at all once managedF
 version. The same change passes as a patch of the whole object.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from applygate.actions import extras, nulls, refusals, search, undo_changes
+from applygate.actions import extras, leftovers, nulls, refusals, search, undo_changes
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.model import fields, managers
@@ -24,6 +24,7 @@ class Merged:
     body: Json  # the manifest, less the nulls that a create would drop
     result: Json  # the object that would be stored
     refusal: ApiError | None = None  # server-side apply's, if the result can only be written as a patch
+    given_up: Sequence[Path] = ()  # fields of ours that stay as defaults, so that no apply may remove them
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,24 @@ async def merge(
         return await merge(trials, cleaned, manager, is_known, retired)
     if mechanical and not refusals.is_unappliable(applied):
         trials.relabel_managers()
-    return await _merge_here(trials, body, manager, applied)
+    return await _merge_here(trials, body, manager, applied, {} if isinstance(fresh, ApiError) else fresh)
 
 
-async def _merge_here(trials: Trials, body: Json, manager: str, refusal: ApiError) -> Merged | Unmergeable:
+async def _merge_here(
+    trials: Trials, body: Json, manager: str, refusal: ApiError, fresh: Json
+) -> Merged | Unmergeable:
     """Lay the manifest over the live object, and drop the fewest other fields that stand in its way."""
     live = trials.live
     changes = list(fields.changes(fields.authored(live), fields.authored(body)))
-    carried = [each for each in changes if each.new is ABSENT and _is_carried(live, body, each, manager)]
+    lacking = [each for each in changes if each.new is ABSENT]
+    carried = [each for each in lacking if _is_carried(live, body, each, manager)]
+    # What a create would fill in just so may not come back by itself, as with a Job's completions.
+    given_up = [
+        each
+        for each in lacking
+        if each not in carried and leftovers.value_at(each.old_path, live, fresh) == each.old
+    ]
+    carried += given_up
     errors: list[ApiError] = []
     results: dict[frozenset[Path], Json] = {}
 
@@ -76,6 +87,9 @@ async def _merge_here(trials: Trials, body: Json, manager: str, refusal: ApiErro
         if paths not in results:
             kept = [each for each in carried if each.old_path not in paths]
             found = await trials.rewrite(undo_changes.undo(body, live, kept))
+            if isinstance(found, ApiError) and (outright := _as_in(fresh, dropped, trials)):
+                # Some fields keep their value when they are left out, and follow only when they are set.
+                found = await trials.rewrite(undo_changes.undo(body, live, kept + outright))
             if isinstance(found, ApiError):
                 errors.append(found)
                 return False
@@ -88,12 +102,25 @@ async def _merge_here(trials: Trials, body: Json, manager: str, refusal: ApiErro
         if await passes(dropped):
             needed = await search.fewest(dropped, passes, trials.can_ask) if dropped else []
             if trials.can_ask() and await passes(needed):
-                return Merged(body, results[frozenset(each.old_path for each in needed)], refusal)
+                result = results[frozenset(each.old_path for each in needed)]
+                return Merged(body, result, refusal, [each.old_path for each in given_up])
             break
     if refusals.may_be_failed_merge(refusal) and errors:
         return Unmergeable(errors[0], by_patch=True)
     narrower = (each for each in errors if refusals.causes(each) < refusals.causes(refusal))
     return next((Unmergeable(each, by_patch=True) for each in narrower), Unmergeable(refusal))
+
+
+def _as_in(fresh: Json, dropped: list[Change], trials: Trials) -> list[Change]:
+    """Those of the dropped fields that a fresh create has another value for, with that value as their own."""
+    values = ((each, leftovers.value_at(each.old_path, trials.live, fresh)) for each in dropped)
+    return [
+        each._replace(old=value)
+        for each, value in values
+        if value not in (ABSENT, each.old)
+        and isinstance(each.old_path[-1], str)
+        and trials.may_copy(each.old_path, value)
+    ]
 
 
 def _is_carried(live: Json, body: Json, change: Change, manager: str) -> bool:

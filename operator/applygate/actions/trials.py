@@ -3,6 +3,9 @@
 import copy
 import hashlib
 from collections.abc import Awaitable
+from typing import Any
+
+import orjson
 
 from applygate.actions import extras, refusals
 from applygate.actions.actor import Actor
@@ -10,7 +13,7 @@ from applygate.kube import client as http
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import managers, objects
-from applygate.model.objects import Json, dig
+from applygate.model.objects import Json, Path, dig
 from applygate.model.reasons import Reason
 
 _MOST_REWRITES = 40
@@ -27,7 +30,7 @@ class Trials:
     def __init__(self, actor: Actor, resource: Resource, live: Json) -> None:
         self._actor, self._resource, self.live = actor, resource, live
         # Ends the name that a trial create goes by, as the object's own is taken.
-        self.suffix = hashlib.sha256(live["metadata"].get("uid", "").encode()).hexdigest()[:5]
+        self._suffix = hashlib.sha256(live["metadata"].get("uid", "").encode()).hexdigest()[:5]
         self._rewrites = 0
         self._relabels = False
         self._fresh: Json | ApiError | None = None
@@ -35,6 +38,11 @@ class Trials:
     def can_ask(self) -> bool:
         """Whether a search may go on. The dry runs of one update are bounded."""
         return self._rewrites < _MOST_REWRITES
+
+    def may_copy(self, path: Path, value: Any) -> bool:
+        """Whether a value of a trial create suits the live object: it is not allocated, or from the name."""
+        is_allocated = extras.is_allocated(self._resource.group_kind, path, value)
+        return not is_allocated and self._suffix.encode() not in orjson.dumps(value)
 
     def relabel_managers(self) -> None:
         """Have patches say that every manager wrote in the live object's API version.
@@ -90,15 +98,15 @@ class Trials:
         metadata, kind = body["metadata"], self._resource.group_kind
         if kind in (objects.CRD, _API_SERVICE):  # their names must spell a part of their spec
             first, dot, group = metadata["name"].partition(".")
-            first = first[:_LONGEST_NAME] + self.suffix
+            first = first[:_LONGEST_NAME] + self._suffix
             holder = dig(body, "spec", "names") if kind == objects.CRD else body.get("spec")
             if isinstance(holder, dict):
                 holder["plural" if kind == objects.CRD else "version"] = first
             metadata["name"] = first + dot + group
         else:
             name = metadata["name"]
-            room = max(len(name), _LONGEST_NAME) - len(self.suffix) - 1
-            metadata["name"] = f"{name[:room].rstrip('.-')}-{self.suffix}"
+            room = max(len(name), _LONGEST_NAME) - len(self._suffix) - 1
+            metadata["name"] = f"{name[:room].rstrip('.-')}-{self._suffix}"
 
 
 def without_allocated(body: Json, live: Json) -> None:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import orjson
-
 from applygate.actions import (
     admission,
     adoption,
@@ -85,21 +83,23 @@ async def work_out(
     step, advice = await replicas.leave_to_autoscaler(actor, step, live)
     body = ignored_fields.body_for(step, live, manager)
     last_version = (fields.applied_entry(live, manager) or {}).get("apiVersion", step.api_version)
-    retired = last_version != step.api_version and not await actor.cluster.catalog.resolve(
-        last_version, resource.kind
-    )
-    merged = await merging.merge(trials, body, manager, is_known, retired)
+    last_resource = await actor.cluster.catalog.resolve(last_version, resource.kind)
+    merged = await merging.merge(trials, body, manager, is_known, retired=last_resource is None)
     if isinstance(merged, merging.Unmergeable):
         return Blocked(body, merged.error, merged.by_patch, trials.is_valid_as_new)
 
     tools = adoption.earlier_tools(live, merged.body, manager)
     earlier = [each for each in managers.entries(live) if adoption.is_earlier(each, tools, manager)]
     edits, caveats = await _edits(trials, step, merged, tools, earlier, manager, remove_additions)
+    if last_resource and last_resource != resource:
+        edits += map(
+            _Edit, await leftovers.of_another_version(actor, last_resource, merged.result, merged.body)
+        )
     result = await _follow(trials, merged.result, edits)
     unmoved = [
         each for each in edits if _value(each, merged.result, result) == _value(each, merged.result, live)
     ]
-    if left := [each for each in unmoved if each.inherited]:
+    if left := [each for each in unmoved if each.inherited and each.extra.path[0] != "metadata"]:
         paths = text.some([fields.spell(each.extra.path) for each in left], 4, ", ")
         caveats.append(f"the manifest lacks {paths}, which cannot be removed and stays as it is")
     stuck = [each for each in unmoved if each.required]
@@ -168,9 +168,11 @@ async def _edits(
     for each in await leftovers.find(trials, result, fresh, unheld, earlier, manager):
         edits.append(_Edit(each.extra, fresh=each.fresh, required=each.was_ours))
     for change in unmet:
-        if leftovers.value_at(change.new_path, body, fresh) == change.new:  # else it is only spelt otherwise
+        wanted = leftovers.value_at(change.new_path, body, fresh)
+        # Any other difference is the server's own spelling.
+        if wanted == change.new or (change.old is ABSENT and wanted is not ABSENT):
             place = Extra(change.old_path, change.old, len(change.old_path))
-            edits.append(_Edit(place, to=change.new, required=True))
+            edits.append(_Edit(place, to=change.new, required=wanted == change.new))
     return edits, []
 
 
@@ -182,7 +184,7 @@ async def _follow(trials: Trials, merged: Json, edits: list[_Edit]) -> Json:
         each._replace(to=each.fresh)
         if each.fresh is not ABSENT
         and _value(each, merged, result) == each.extra.value
-        and trials.suffix.encode() not in orjson.dumps(each.fresh)
+        and trials.may_copy(each.extra.path, each.fresh)
         else each
         for each in edits
     ]
@@ -221,7 +223,11 @@ def _patch(
 ) -> Patch | None:
     """The patch to make, which also takes earlier tools out of managedFields. None if an apply will do."""
     live = trials.live
-    entries = [each for each in trials.managed if not adoption.is_earlier(each, tools, manager)]
+    entries = [
+        managers.without(each, live, merged.given_up) if extras.is_our_apply(each, manager) else each
+        for each in trials.managed
+        if not adoption.is_earlier(each, tools, manager)
+    ]
     if not entries and managers.entries(live) + managers.entries(merged.result):
         # The server reads an empty list as no change, and makes up a manager for an object that has none.
         label: Json = {"f:metadata": {"f:labels": {f"f:{names.OWNER}": {}}}}

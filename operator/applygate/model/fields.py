@@ -189,12 +189,12 @@ def holds(node: Json | None, value: Any, path: Path, exact: bool) -> bool:
         if isinstance(part, str):
             node = node.get(f"f:{part}")
         else:
-            node = next((child for key, child in node.items() if _names_item(key, value)), None)
+            node = next((child for key, child in node.items() if names_item(key, value)), None)
     return node is not None
 
 
-def _names_item(key: str, item: Any) -> bool:
+def names_item(key: str, item: Any) -> bool:
     """Whether a `k:` or `v:` key of a `fieldsV1` tree stands for this list item."""
     if key.startswith("k:") and isinstance(item, dict):
-        return all(item.get(name) == value for name, value in orjson.loads(key[2:]).items())
+        return all(value in (None, item.get(name)) for name, value in orjson.loads(key[2:]).items())
     return key.startswith("v:") and bool(orjson.loads(key[2:]) == item)

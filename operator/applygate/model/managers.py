@@ -1,5 +1,6 @@
 """Reading `managedFields`: who holds which fields of an object, and what they hold there."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -47,6 +48,25 @@ def union(trees: Iterable[Json]) -> Json:
     return merged
 
 
+def without(entry: Json, body: Json, paths: Iterable[Path]) -> Json:
+    """A copy of an entry that no longer holds these fields of the object."""
+    tree = copy.deepcopy(entry.get("fieldsV1") or {})
+    for path in paths:
+        _remove(tree, body, path)
+    return entry | {"fieldsV1": tree}
+
+
+def _remove(tree: Json, value: Any, path: Path) -> None:
+    part, item = path[0], objects.dig(value, path[0])
+    keys = [f"f:{part}"] if isinstance(part, str) else [key for key in tree if fields.names_item(key, item)]
+    for key in (key for key in keys if key in tree):
+        was_leaf = not tree[key]
+        if len(path) > 1:
+            _remove(tree[key], item, path[1:])
+        if len(path) == 1 or not (was_leaf or tree[key]):
+            del tree[key]
+
+
 def extract(tree: Json, value: Any) -> Any:
     """The part of a value that a tree of fields covers: what its manager wrote, as it is now."""
     if not tree:
@@ -60,6 +80,8 @@ def extract(tree: Json, value: Any) -> Any:
     for name, child in tree.items():
         if name.startswith(("k:", "v:")):
             identity = orjson.loads(name[2:])
+            if name[0] == "k":  # a key that was applied as null has its default in the object
+                identity = {key: part for key, part in identity.items() if part is not None}
             keys = tuple(sorted(identity)) if name[0] == "k" else None
             by_keys.setdefault(keys, {})[orjson.dumps(identity, option=_SORTED)] = child
     found = []

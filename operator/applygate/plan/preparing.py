@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from applygate.model import manifestset, names, objects
+from applygate.model import fields, manifestset, names, objects
 from applygate.model.objects import Json, ObjectId
 from applygate.plan import annotations, autoscalers, exports, ordering, steps, validating
 from applygate.render import targets
@@ -67,6 +67,8 @@ def make(
         # The hash is of the whole manifest, so that leaving out more never makes an object due again.
         whole = objects.packed(body)
         sent = exports.cleaned(body, exported=bool(manifest.body["metadata"].get("uid")))
+        if b'"protocol":null' in whole and "." not in id_.group:
+            sent = _without_blank_protocols(sent)
         planned[id_] = steps.Step(
             id=id_,
             api_version=body["apiVersion"],
@@ -92,6 +94,12 @@ def make(
             warnings += autoscalers.warnings(planned[id_], scaled[id_])
     needed = frozenset(need for wanted in needs.values() for need in wanted)
     return steps.Plan(planned, needed, tuple(warnings), _homes(planned, plurals), left_out)
+
+
+def _without_blank_protocols(body: Json) -> Json:
+    """A copy without `protocol: null` in its ports. An apply would take that for the key of another port."""
+    blank = [path for path in fields.leaves(body) if path[-3:-2] == ("ports",) and path[-1] == "protocol"]
+    return fields.edited(body, [(path, fields.ABSENT) for path in blank if objects.dig(body, *path) is None])
 
 
 def _without_needs(rules: annotations.Rules, left_out: frozenset[ObjectId]) -> annotations.Rules:
