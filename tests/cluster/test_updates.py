@@ -1,5 +1,6 @@
 """Promise 4: an update ends where a fresh create would, and what others set stays."""
 
+import base64
 import itertools
 
 import pytest
@@ -9,6 +10,7 @@ from tests.cli.test_diff import changed, diff, headings
 from tests.support import admission
 from tests.support import manifests as m
 from tests.support.faulty import kill_at, revive
+from tests.support.promises import is_true
 from tests.support.space import RBAC, detail
 from tests.support.waiting import until
 from tests.support.webhook import Webhook
@@ -350,3 +352,51 @@ def test_an_object_that_changes_before_every_write_is_still_updated_and_pruned(p
     assert proxied.get(web())["spec"]["strategy"] == {"type": "Recreate"}
     proxied.set("app", m.config_map("stays"))
     proxied.gone(web())
+
+
+def test_a_controllers_items_in_a_list_of_ours_stay(space):
+    zones = {"type": "array", "items": {"type": "string"}, "x-kubernetes-list-type": "set"}
+    space.apply(gears(space, v1={"zones": zones}))
+    account = space.account()
+    space.ready(space.set("app", gear(space, zones=["a"]), serviceAccountName=account))
+    space.apply(gear(space, zones=["theirs"]), manager="some-controller")
+    space.ready(space.set("app", gear(space, zones=["b"]), serviceAccountName=account))
+    assert sorted(space.get(gear(space))["spec"]["zones"]) == ["b", "theirs"]
+
+
+def test_a_conversion_webhook_goes_with_the_certificate_that_was_injected_into_it(space):
+    plain, account = gears(space, v1={}), space.account()
+    webhook = {
+        "conversionReviewVersions": ["v1"],
+        "clientConfig": {"url": "https://127.0.0.1:1/", "caBundle": ""},
+    }
+    converted = plain | {"spec": plain["spec"] | {"conversion": {"strategy": "Webhook", "webhook": webhook}}}
+    space.ready(space.set("app", converted, serviceAccountName=account))
+    injected = {"clientConfig": {"caBundle": base64.b64encode(space.plane.ca_file.read_bytes()).decode()}}
+    space.patch(plain, {"spec": {"conversion": {"webhook": injected}}}, manager="injector")
+    space.ready(space.set("app", plain, serviceAccountName=account))
+    assert space.get(plain)["spec"]["conversion"] == {"strategy": "None"}
+
+
+def test_a_create_goes_without_its_condition_where_a_server_refuses_that(space):
+    """As some aggregated servers do."""
+    admission.policy(
+        space, "!has(object.metadata.resourceVersion)", "'no resourceVersion on a create'", ["CREATE"]
+    )
+    space.ready(space.set("app", m.config_map("a")))
+    assert [each["responseStatus"]["code"] for each in space.writes()] == [422, 201]
+
+
+def test_a_set_from_a_backup_is_ready_only_once_the_objects_are_its_own_again(alone):
+    report = {"mode": "Report"}
+    backup = alone.ready(alone.set("app", m.config_map("c", {"v": "1"}), drift=report))
+    alone.ready(alone.set("app", m.config_map("c", {"v": "2"}), m.config_map("later"), drift=report))
+    alone.operator.kill()
+    alone.patch(backup, {"metadata": {"finalizers": None}})
+    alone.delete(backup)
+    restored = alone.set("app", m.config_map("c", {"v": "1"}), drift=report)
+    alone.patch(restored, {"status": backup["status"]}, "/status")
+    alone.operator.start()
+    uid = restored["metadata"]["uid"]
+    alone.wait(restored, lambda body: body["status"]["observedUID"] == uid and is_true(body, "Ready"))
+    assert alone.get(m.config_map("c"))["data"] == {"v": "1"} and alone.get(m.config_map("later")) is None

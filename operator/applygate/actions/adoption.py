@@ -18,6 +18,7 @@ _DEPLOY_TOOLS = (
     "helm",
     managers.RELEASED,
 )
+_SAMPLE = 500  # fields that are counted, evenly spread: a CRD has tens of thousands
 _NOT_SETTINGS = {
     ("apiVersion",),
     ("kind",),
@@ -64,6 +65,7 @@ def is_inherited(extra: extras.Extra, tools: set[str], manager: str) -> bool:
 def _holders_of_most(live: Json, body: Json) -> set[str]:
     """The managers that hold more than half of the fields that a manifest sets."""
     settings = [path for path in fields.leaves(fields.authored(body)) if path not in _NOT_SETTINGS]
+    settings = settings[:: len(settings) // _SAMPLE + 1]
     counts: collections.Counter[str] = collections.Counter()
     for path in settings:
         if there := fields.translate(path, body, live):

@@ -3,27 +3,26 @@
 What the server allocated, what controllers and webhooks set, and what is ignored stay as they are.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from applygate.actions import (
     admission,
     adoption,
+    edits,
     extras,
     ignored_fields,
     leftovers,
     merging,
     refusals,
     replicas,
-    search,
 )
 from applygate.actions.actor import Actor
-from applygate.actions.extras import Extra
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import fields, managers, names, ownership, text
+from applygate.model import fields, managers, names, text
 from applygate.model.fields import ABSENT, Change
 from applygate.model.objects import Json
 from applygate.plan import steps
@@ -43,8 +42,8 @@ class Update:
     body: Json  # to apply
     result: Json  # the object as it will be
     patch: Patch | None = None
-    # Where no apply can take the body: the fields that are to count as applied all the same.
-    held: Json | None = None
+    held: Json | None = None  # the fields to count as applied, if no apply passes even after the patch
+    appliable: bool = True  # otherwise it is known that none would
     stuck: Sequence[Change] = ()  # fields of ours that the server would quietly keep as they are
     advice: Sequence[str] = ()  # about the manifest
     caveats: Sequence[str] = ()  # about what could not be done
@@ -58,16 +57,6 @@ class Blocked:
     error: ApiError
     by_patch: bool  # see `merging.Unmergeable`
     valid_as_new: bool
-
-
-class _Edit(NamedTuple):
-    """One change to what a plain apply would store."""
-
-    extra: Extra  # the place, and the value that is there
-    to: Any = ABSENT  # ABSENT removes it, so that the server works out its default
-    fresh: Any = ABSENT  # what a fresh create has there, to set outright if that is not enough
-    required: bool = False  # we set this field, so it is a failure if it does not follow
-    inherited: bool = False  # another tool or a person set it, so it is worth a word if it has to stay
 
 
 async def work_out(
@@ -89,133 +78,49 @@ async def work_out(
         return Blocked(body, merged.error, merged.by_patch, trials.is_valid_as_new)
 
     tools = adoption.earlier_tools(live, merged.body, manager)
-    earlier = [each for each in managers.entries(live) if adoption.is_earlier(each, tools, manager)]
-    edits, caveats = await _edits(trials, step, merged, tools, earlier, manager, remove_additions)
+    wanted, uncompared = await edits.find(trials, step, merged, tools, manager, remove_additions)
     if last_resource and last_resource != resource:
-        edits += map(
-            _Edit, await leftovers.of_another_version(actor, last_resource, merged.result, merged.body)
-        )
-    result = await _follow(trials, merged.result, edits)
+        carriers = await leftovers.of_another_version(actor, last_resource, merged.result, merged.body)
+        wanted += map(edits.Edit, carriers)
+    result = await edits.make(trials, merged.result, wanted)
     unmoved = [
-        each for each in edits if _value(each, merged.result, result) == _value(each, merged.result, live)
+        each for each in wanted if each.value_in(result, merged.result) == each.value_in(live, merged.result)
     ]
-    if left := [each for each in unmoved if each.inherited and each.extra.path[0] != "metadata"]:
-        paths = text.some([fields.spell(each.extra.path) for each in left], 4, ", ")
-        caveats.append(f"the manifest lacks {paths}, which cannot be removed and stays as it is")
-    stuck = [each for each in unmoved if each.required]
-    if any(each.to is not ABSENT for each in stuck) and await admission.may_mutate_updates(actor, resource):
-        stuck = [each for each in stuck if each.to is ABSENT]
-
-    held = None
-    if merged.refusal and refusals.is_unappliable(merged.refusal):
-        advice.append(refusals.describe_unappliable(merged.refusal))
-        fresh = await trials.fresh(merged.body)
-        sources = [] if isinstance(fresh, ApiError) else managers.entries(fresh)
-        ours = [each for each in managers.entries(result) if each.get("manager") in tools]
-        held = managers.union(managers.fields_of(each, live) for each in sources or ours)
+    unappliable = merged.refusal if merged.refusal and refusals.is_unappliable(merged.refusal) else None
     return Update(
         body=merged.body,
         result=result,
         patch=_patch(trials, merged, result, tools, manager),
-        held=held,
-        stuck=[Change(each.extra.path, each.extra.path, each.extra.value, each.to) for each in stuck],
-        advice=advice,
-        caveats=caveats,
+        held=await _held(trials, merged.body, result, tools) if merged.refusal else None,
+        appliable=unappliable is None,
+        stuck=await _stuck(actor, resource, unmoved),
+        advice=advice + ([refusals.describe_unappliable(unappliable)] if unappliable else []),
+        caveats=list(_caveats(uncompared, unmoved)),
     )
 
 
-async def _edits(
-    trials: Trials,
-    step: steps.Step,
-    merged: merging.Merged,
-    tools: set[str],
-    earlier: Sequence[Json],
-    manager: str,
-    remove_additions: bool,
-) -> tuple[list[_Edit], list[str]]:
-    """All that must change beyond a plain apply, and a caveat if that could not be found out."""
-    result, body = merged.result, merged.body
-    every = extras.find(result, body, manager)
-    found = extras.changeable(step, result, every)
-    rival_marks = {("metadata", each.section, each.key) for each in ownership.rivals(trials.live)}
+async def _stuck(actor: Actor, resource: Resource, unmoved: Sequence[edits.Edit]) -> list[Change]:
+    """The fields of ours that did not follow. One that the manifest sets may be a webhook's to overrule."""
+    stuck = [each for each in unmoved if each.required]
+    if any(each.to is not ABSENT for each in stuck) and await admission.may_mutate_updates(actor, resource):
+        stuck = [each for each in stuck if each.to is ABSENT]
+    return [Change(each.extra.path, each.extra.path, each.extra.value, each.to) for each in stuck]
 
-    def is_dropped(extra: Extra) -> bool:
-        return adoption.is_inherited(extra, tools, manager) or (
-            remove_additions and extras.is_addition(step, extra)
-        )
 
-    dropped = extras.with_their_defaults(found, is_dropped)
-    dropped = [each for each in dropped if each.path not in rival_marks]
-    roots = {each.path for each in dropped}
-    unheld = [
-        each
-        for each in found
-        if not each.holders and each.path[0] != "metadata" and each.path[: each.depth] not in roots
-    ]
-    unmet = leftovers.unmet(result, body)
-    edits = [_Edit(each) for each in every if each.path in rival_marks]
-    if not unheld and not unmet and all(each.path[0] == "metadata" for each in dropped):
-        return edits + [_Edit(each, inherited=True) for each in dropped], []
-
-    fresh = await trials.fresh(body)
-    if isinstance(fresh, ApiError):
+def _caveats(uncompared: ApiError | None, unmoved: Sequence[edits.Edit]) -> Iterator[str]:
+    if uncompared:
         words = "it could not be compared with a new object, so defaults of an earlier manifest may be left"
-        return edits + [_Edit(each) for each in dropped], [f"{words}: {fresh.message}"]
-    for extra in dropped:
-        value, wanted = (leftovers.value_at(extra.path, result, each) for each in (result, fresh))
-        if value != wanted:
-            edits.append(_Edit(extra._replace(value=value), fresh=wanted, inherited=True))
-    for each in await leftovers.find(trials, result, fresh, unheld, earlier, manager):
-        edits.append(_Edit(each.extra, fresh=each.fresh, required=each.was_ours))
-    for change in unmet:
-        wanted = leftovers.value_at(change.new_path, body, fresh)
-        # Any other difference is the server's own spelling.
-        if wanted == change.new or (change.old is ABSENT and wanted is not ABSENT):
-            place = Extra(change.old_path, change.old, len(change.old_path))
-            edits.append(_Edit(place, to=change.new, required=wanted == change.new))
-    return edits, []
+        yield f"{words}: {uncompared.message}"
+    if left := [fields.spell(each.extra.path) for each in unmoved if each.inherited]:
+        yield f"the manifest lacks {text.some(left, 4, ', ')}, which cannot be removed and stays as it is"
 
 
-async def _follow(trials: Trials, merged: Json, edits: list[_Edit]) -> Json:
-    """The object with all the edits that the server lets through."""
-    result = await _with_most(trials, merged, edits)
-    # Some fields keep their value when they are left out of an update, and follow only when they are set.
-    outright = [
-        each._replace(to=each.fresh)
-        if each.fresh is not ABSENT
-        and _value(each, merged, result) == each.extra.value
-        and trials.may_copy(each.extra.path, each.fresh)
-        else each
-        for each in edits
-    ]
-    return result if outright == edits else await _with_most(trials, merged, outright)
-
-
-async def _with_most(trials: Trials, merged: Json, edits: list[_Edit]) -> Json:
-    """The object with these edits, less the fewest that must be held back for it to be accepted."""
-    results = {frozenset(each.extra.path for each in edits): merged}
-
-    async def passes(held_back: list[_Edit]) -> bool:
-        paths = frozenset(each.extra.path for each in held_back)
-        if paths not in results:
-            made = [each for each in edits if each.extra.path not in paths]
-            target = fields.edited(
-                merged, [(each.extra.path, each.to) for each in made if each.to is not ABSENT]
-            )
-            found = await trials.rewrite(
-                extras.without(target, [each.extra for each in made if each.to is ABSENT])
-            )
-            if isinstance(found, ApiError):
-                return False
-            results[paths] = found
-        return True
-
-    held_back = [] if await passes([]) else await search.fewest(edits, passes, trials.can_ask)
-    return results[frozenset(each.extra.path for each in held_back)] if await passes(held_back) else merged
-
-
-def _value(edit: _Edit, merged: Json, other: Json) -> Any:
-    return leftovers.value_at(edit.extra.path, merged, other)
+async def _held(trials: Trials, body: Json, result: Json, tools: set[str]) -> Json:
+    """The fields that a create of the manifest would hold, or else those that we and earlier tools wrote."""
+    fresh = await trials.fresh(body)
+    written = [each for each in managers.entries(result) if each.get("manager") in tools]
+    entries = written if isinstance(fresh, ApiError) else managers.entries(fresh)
+    return managers.union(managers.fields_of(each, result) for each in entries)
 
 
 def _patch(

@@ -75,12 +75,15 @@ async def update(actor: Actor, resource: Resource, live: Json, planned: Update) 
             resource, live, patch.target, actor.manager, managed=patch.managed
         )
         condition = {"uid": live["metadata"]["uid"]}
-    if planned.held is None:
-        live, more, _ = await apply(actor, resource, planned.body, condition)
-        warnings = list(dict.fromkeys(warnings + more))
-    return Written(
-        await _settle_managers(actor, resource, live, planned.held), warnings, tuple(planned.advice)
-    )
+    held = planned.held
+    try:
+        if planned.appliable:
+            live, more, _ = await apply(actor, resource, planned.body, condition)
+            held, warnings = None, list(dict.fromkeys(warnings + more))
+    except ApiError as error:
+        if held is None or not refusals.is_about_content(error):
+            raise
+    return Written(await _settle_managers(actor, resource, live, held), warnings, tuple(planned.advice))
 
 
 async def _settle_managers(actor: Actor, resource: Resource, live: Json, held: Json | None) -> Json:
