@@ -127,6 +127,10 @@ MEMORY = {
     "type": "Resource",
     "resource": {"name": "memory", "target": {"type": "AverageValue", "averageValue": "1Gi"}},
 }
+CPU = {
+    "type": "Resource",
+    "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}},
+}
 HEADLESS = {"clusterIP": "None", "selector": {}}
 
 
@@ -135,10 +139,24 @@ HEADLESS = {"clusterIP": "None", "selector": {}}
     [
         (hpa("v2", metrics=[MEMORY]), hpa("v1")),
         (hpa("v1"), hpa("v2", behavior={})),
+        (hpa("v2", metrics=[MEMORY, CPU]), hpa("v1")),
+        (hpa("v1"), hpa("v2", metrics=[CPU, MEMORY])),
+        (
+            web({"env": TWICE}, kind="StatefulSet", updateStrategy={"type": "RollingUpdate"}),
+            web({"env": TWICE}, kind="StatefulSet"),
+        ),
         (service(**HEADLESS), service(**HEADLESS, ipFamilies=["IPv4"])),
         (service(clusterIP="None", ipFamilyPolicy="PreferDualStack"), service(clusterIP="None")),
     ],
-    ids=["to an older version", "to a newer version", "one family", "policy removed"],
+    ids=[
+        "to an older version",
+        "to a newer version",
+        "old target",
+        "order",
+        "strategy",
+        "one family",
+        "policy removed",
+    ],
 )
 def test_what_the_server_would_carry_over_follows_too(space, before, after):
     space.ready(space.set("app", before))
@@ -400,3 +418,13 @@ def test_a_set_from_a_backup_is_ready_only_once_the_objects_are_its_own_again(al
     uid = restored["metadata"]["uid"]
     alone.wait(restored, lambda body: body["status"]["observedUID"] == uid and is_true(body, "Ready"))
     assert alone.get(m.config_map("c"))["data"] == {"v": "1"} and alone.get(m.config_map("later")) is None
+
+
+def test_an_empty_map_is_no_change_to_a_field_that_cannot_change(space):
+    def storage(**rest):
+        return m.obj("storage.k8s.io/v1", "StorageClass", space.name, provisioner="example.com/disk", **rest)
+
+    account, after = space.account(), storage(parameters={}, mountOptions=["ro"])
+    space.ready(space.set("app", storage(), serviceAccountName=account))
+    space.ready(space.set("app", after, serviceAccountName=account))
+    assert space.get(after)["mountOptions"] == ["ro"]

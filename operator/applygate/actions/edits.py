@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from applygate.actions import adoption, extras, leftovers, search
 from applygate.actions.extras import Extra
-from applygate.actions.merging import Merged
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.model import fields, managers, ownership
@@ -36,13 +35,18 @@ class Found(NamedTuple):
 
 
 async def find(
-    trials: Trials, step: steps.Step, merged: Merged, tools: set[str], manager: str, remove_additions: bool
+    trials: Trials,
+    step: steps.Step,
+    result: Json,
+    body: Json,
+    tools: set[str],
+    manager: str,
+    remove_additions: bool,
 ) -> Found:
     """Compare a merged object with its manifest, and where they differ, with a fresh create.
 
     `tools` are the earlier managers, whose fields go unless the manifest has them.
     """
-    result, body = merged.result, merged.body
     every = extras.find(result, body, manager)
     rival_marks = {("metadata", each.section, each.key) for each in ownership.rivals(trials.live)}
     edits = [Edit(each) for each in every if each.path in rival_marks]

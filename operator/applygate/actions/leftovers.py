@@ -7,7 +7,7 @@ only if the earlier manifest accounts for its value, or if the server now gives 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from applygate.actions import extras
+from applygate.actions import extras, undo_changes
 from applygate.actions.actor import Actor
 from applygate.actions.extras import Extra
 from applygate.actions.trials import Trials
@@ -80,14 +80,21 @@ async def find(
     return found
 
 
-async def of_another_version(actor: Actor, last: Resource, merged: Json, body: Json) -> list[Extra]:
-    """The annotations in which this API version carries fields that only our last apply's version has."""
+async def without_old_version(actor: Actor, trials: Trials, last: Resource, merged: Json, body: Json) -> Json:
+    """A merged object without the traces of our last apply's API version, which the merge passed through.
+
+    That can reorder a list, and leaves annotations that carry the fields which only that version has.
+    """
     there = await actor.account.get(last, *objects.identify(merged)[2:])
     carriers = objects.annotations(merged).keys() - objects.annotations(there or merged).keys()
-    found = extras.find(merged, body, actor.manager)
-    return [
-        each for each in found if each.path[:-1] == ("metadata", "annotations") and each.path[-1] in carriers
-    ]
+    traces = {("metadata", "annotations", key) for key in carriers}
+    changes = fields.changes(fields.authored(merged), fields.authored(body))
+    lacking = (each for each in changes if extras.is_unset(each.new) and each.old_path not in traces)
+    kept = [each for each in lacking if actor.manager not in fields.owners(merged, each.old_path)]
+    result = await trials.rewrite(undo_changes.undo(body, merged, kept))
+    if isinstance(result, ApiError):
+        return merged
+    return result | {"metadata": result["metadata"] | {"managedFields": managers.entries(merged)}}
 
 
 def _manifest_of(live: Json, written: Json) -> Json:

@@ -78,7 +78,9 @@ async def _merge_here(
         for each in lacking
         if each not in carried and leftovers.value_at(each.old_path, live, fresh) == each.old
     ]
-    carried += given_up
+    # A create may turn the manifest's value into the live one, as it completes a Service's ipFamilies.
+    altered = (each for each in changes if ABSENT not in (each.old, each.new))
+    carried += given_up + [e for e in altered if leftovers.value_at(e.old_path, live, fresh) == e.old]
     errors: list[ApiError] = []
     results: dict[frozenset[Path], Json] = {}
 
@@ -95,6 +97,12 @@ async def _merge_here(
                 return False
             results[paths] = found
         return True
+
+    if given_up and await passes(given_up):
+        result = results[frozenset(each.old_path for each in given_up)]
+        if all(leftovers.value_at(each.old_path, live, result) == each.old for each in given_up):
+            return Merged(body, result, refusal)  # they do come back, with the defaults that go with them
+    errors.clear()
 
     kept_paths = {each.old_path for each in carried}
     made = [each for each in changes if each.old_path not in kept_paths or each.new is not ABSENT]

@@ -11,13 +11,19 @@ def has_any(value: Any) -> bool:
 
 
 def as_created(value: Any, created: Any) -> Any:
-    """A manifest without the nulls that a dry run of its create has dropped, or replaced by a default."""
+    """A manifest without the nulls and empty maps that a trial create dropped, or replaced by a default."""
     if isinstance(value, dict) and isinstance(created, dict):
         return {
             key: as_created(item, created.get(key))
             for key, item in value.items()
-            if item is not None or (key in created and created[key] is None)
+            if not _is_dropped(key, item, created)
         }
     if isinstance(value, list) and isinstance(created, list) and len(value) <= len(created):
         return list(map(as_created, value, created))
     return value
+
+
+def _is_dropped(key: str, item: Any, created: dict[str, Any]) -> bool:
+    if key not in created:
+        return item is None or item == {}
+    return item is None and created[key] is not None

@@ -78,14 +78,12 @@ async def work_out(
         return Blocked(body, merged.error, merged.by_patch, trials.is_valid_as_new)
 
     tools = adoption.earlier_tools(live, merged.body, manager)
-    wanted, uncompared = await edits.find(trials, step, merged, tools, manager, remove_additions)
+    base = merged.result
     if last_resource and last_resource != resource:
-        carriers = await leftovers.of_another_version(actor, last_resource, merged.result, merged.body)
-        wanted += map(edits.Edit, carriers)
-    result = await edits.make(trials, merged.result, wanted)
-    unmoved = [
-        each for each in wanted if each.value_in(result, merged.result) == each.value_in(live, merged.result)
-    ]
+        base = await leftovers.without_old_version(actor, trials, last_resource, base, merged.body)
+    wanted, uncompared = await edits.find(trials, step, base, merged.body, tools, manager, remove_additions)
+    result = await edits.make(trials, base, wanted)
+    unmoved = [each for each in wanted if each.value_in(result, base) == each.value_in(live, base)]
     unappliable = merged.refusal if merged.refusal and refusals.is_unappliable(merged.refusal) else None
     return Update(
         body=merged.body,
@@ -128,8 +126,13 @@ def _patch(
 ) -> Patch | None:
     """The patch to make, which also takes earlier tools out of managedFields. None if an apply will do."""
     live = trials.live
+    apply_suffices = merged.refusal is None and fields.authored(result) == fields.authored(merged.result)
+    # The apply after a patch has nothing left to remove, so it need not pass through an older version.
+    version = {} if apply_suffices else {"apiVersion": live["apiVersion"]}
     entries = [
-        managers.without(each, live, merged.given_up) if extras.is_our_apply(each, manager) else each
+        managers.without(each, live, merged.given_up) | version
+        if extras.is_our_apply(each, manager)
+        else each
         for each in trials.managed
         if not adoption.is_earlier(each, tools, manager)
     ]
@@ -137,7 +140,6 @@ def _patch(
         # The server reads an empty list as no change, and makes up a manager for an object that has none.
         label: Json = {"f:metadata": {"f:labels": {f"f:{names.OWNER}": {}}}}
         entries = adoption.with_ours([], live["apiVersion"], manager, label)
-    apply_suffices = merged.refusal is None and fields.authored(result) == fields.authored(merged.result)
     if apply_suffices and entries == managers.entries(live):
         return None
     return Patch(live if apply_suffices else result, entries)
