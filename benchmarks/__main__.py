@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import applying, growing, resting, waiting
+from benchmarks import applying, growing, histories, resting, waiting
 from benchmarks.rig import Row
 
 SCENARIOS = {
@@ -22,6 +22,7 @@ SCENARIOS = {
     "capacity": growing.capacity,
     "strangers": growing.strangers,
     "soak": growing.soak,
+    "histories": histories.pairs,
 }
 
 
