@@ -428,3 +428,13 @@ def test_an_empty_map_is_no_change_to_a_field_that_cannot_change(space):
     space.ready(space.set("app", storage(), serviceAccountName=account))
     space.ready(space.set("app", after, serviceAccountName=account))
     assert space.get(after)["mountOptions"] == ["ro"]
+
+
+def test_a_service_cannot_give_up_its_address_along_with_its_selector(space):
+    # A create would get both IP families, and a single-stack server panics at an update that names them.
+    space.ready(space.set("app", service()))
+    apply = detail(space.stalled(space.set("app", service(**HEADLESS))), "web")["apply"]
+    assert (apply["reason"], [each["path"] for each in apply["fields"]]) == ("Immutable", ["spec.clusterIP"])
+    assert not any(
+        "Observed a panic" in log.read_text() for log in space.plane.directory.glob("*apiserver*.log")
+    )

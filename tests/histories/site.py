@@ -1,5 +1,6 @@
 """Where one run of histories takes place: its namespaces, and the plain requests that the oracle needs."""
 
+import http.client
 from concurrent.futures import ThreadPoolExecutor
 
 from applygate.sandbox import api
@@ -52,6 +53,10 @@ class Site:
             sent = body | {"metadata": body["metadata"] | {"resourceVersion": version}}
             try:
                 return [self._try("PUT", self.space.path(body), sent)]
+            except http.client.RemoteDisconnected:
+                if body["kind"] != "Service":
+                    raise
+                return [None]  # a single-stack server panics at a PUT that asks it for a second IP family
             except api.Refused as refusal:
                 if refusal.code != 409:  # which means that a controller wrote in between
                     raise

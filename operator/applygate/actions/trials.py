@@ -41,6 +41,10 @@ class Trials:
 
     def may_copy(self, path: Path, value: Any) -> bool:
         """Whether a value of a trial create suits the live object: it is not allocated, or from the name."""
+        if self._resource.group_kind == extras.SERVICE and path[-1] in ("ipFamilies", "ipFamilyPolicy"):
+            # Only a headless Service gets a family that the cluster lacks. For others, the server panics.
+            headless = (dig(each, "spec", "clusterIP") == "None" for each in (self.live, self._fresh))
+            return len(set(headless)) == 1
         is_allocated = extras.is_allocated(self._resource.group_kind, path, value)
         return not is_allocated and self._suffix.encode() not in orjson.dumps(value)
 
