@@ -51,7 +51,7 @@ def named_tools(live: Json) -> set[str]:
 
 def is_earlier(entry: Json, tools: set[str], manager: str) -> bool:
     """Whether an entry is an earlier tool's. One of a subresource never is, and our own patch's always."""
-    own_apply = extras.is_our_apply(entry, manager)
+    own_apply = fields.is_our_apply(entry, manager)
     return entry.get("manager") in tools and not entry.get("subresource") and not own_apply
 
 

@@ -32,7 +32,7 @@ def find(obj: Json, body: Json, manager: str) -> list[Extra]:
         path, depth = change.old_path, len(change.old_path)
         while depth > 1 and isinstance(path[-1], str) and dig(body, *change.new_path[: depth - 1]) is None:
             depth -= 1
-        holders = [each for each in managers.holders(obj, path) if not is_our_apply(each, manager)]
+        holders = [each for each in managers.holders(obj, path) if not fields.is_our_apply(each, manager)]
         found.append(Extra(path, change.old, depth, holders))
     return found
 
@@ -40,10 +40,6 @@ def find(obj: Json, body: Json, manager: str) -> list[Extra]:
 def is_unset(value: Any) -> bool:
     """Whether a manifest leaves a field to the server, as with `clusterIP: ""`."""
     return value is ABSENT or value is None or value == ""
-
-
-def is_our_apply(entry: Json, manager: str) -> bool:
-    return entry.get("manager") == manager and entry.get("operation") == "Apply"
 
 
 def changeable(step: steps.Step, obj: Json, extras: Iterable[Extra]) -> list[Extra]:

@@ -8,7 +8,7 @@ version. The same change passes as a patch of the whole object.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from applygate.actions import extras, leftovers, nulls, refusals, search, undo_changes
+from applygate.actions import leftovers, nulls, refusals, search, undo_changes
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.model import fields, managers
@@ -135,11 +135,11 @@ def _is_carried(live: Json, body: Json, change: Change, manager: str) -> bool:
     """Whether an apply would keep a field that the manifest lacks: it is not ours, or a part of ours."""
     holders = managers.holders(live, change.old_path)
     if holders:
-        return not all(extras.is_our_apply(each, manager) for each in holders)
+        return not all(fields.is_our_apply(each, manager) for each in holders)
     for end in range(1, len(change.old_path)):
         if dig(body, *change.new_path[:end]) is None:
             around = managers.holders(live, change.old_path[:end])
-            return not any(extras.is_our_apply(each, manager) for each in around)
+            return not any(fields.is_our_apply(each, manager) for each in around)
     return True
 
 
@@ -152,7 +152,7 @@ def _ever_wider(
     for change in carried:
         path = change.old_path
         shared = max((end for end in range(1, len(path)) if path[:end] in touched), default=0)
-        holders = [each for each in managers.holders(live, path) if not extras.is_our_apply(each, manager)]
+        holders = [each for each in managers.holders(live, path) if not fields.is_our_apply(each, manager)]
         if holders and refusals.reason(refusal) == Reason.ADMISSION_DENIED:
             continue  # a policy's objection to someone's field is not ours to settle
         # A controller's field gives way only to a change of the very structure that it is in.

@@ -38,9 +38,11 @@ def pair(old: list[Any], new: list[Any]) -> dict[int, int]:
     common = frozenset.intersection(*old_facts) if len(old) > 1 else frozenset()
     scores = {(o, n): _likeness(old_facts[o], new_facts[n], common) for o in rest_old for n in rest_new}
     for (o, n), score in scores.items():
-        rivals = [scores[other, n] for other in rest_old if other != o] if score > 0 else []
-        rivals += [scores[o, other] for other in rest_new if other != n] if score > 0 else []
-        if score > max(rivals, default=0) and score > 0:
+        if score <= 0:
+            continue
+        rivals = [scores[other, n] for other in rest_old if other != o]
+        rivals += [scores[o, other] for other in rest_new if other != n]
+        if score > max(rivals, default=0):
             paired[n] = o
     return paired
 

@@ -11,7 +11,6 @@ from applygate.actions import (
     admission,
     adoption,
     edits,
-    extras,
     ignored_fields,
     leftovers,
     merging,
@@ -131,7 +130,7 @@ def _patch(
     version = {} if apply_suffices else {"apiVersion": live["apiVersion"]}
     entries = [
         managers.without(each, live, merged.given_up) | version
-        if extras.is_our_apply(each, manager)
+        if fields.is_our_apply(each, manager)
         else each
         for each in trials.managed
         if not adoption.is_earlier(each, tools, manager)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from applygate.actions import adoption, extras, nulls, refusals
+from applygate.actions import adoption, nulls, refusals
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
 from applygate.actions.update import Update
@@ -10,7 +10,7 @@ from applygate.checks import health
 from applygate.kube import client as http
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import managers, names, objects
+from applygate.model import fields, managers, names, objects
 from applygate.model.objects import Json
 from applygate.plan import steps
 
@@ -94,7 +94,7 @@ async def _settle_managers(actor: Actor, resource: Resource, live: Json, held: J
             after = [
                 e
                 for e in before
-                if e.get("manager") != actor.manager or extras.is_our_apply(e, actor.manager)
+                if e.get("manager") != actor.manager or fields.is_our_apply(e, actor.manager)
             ]
         else:
             after = adoption.with_ours(before, live["apiVersion"], actor.manager, held)

@@ -155,10 +155,15 @@ def edited(body: Json, edits: Iterable[tuple[Path, Any]]) -> Json:
     return result
 
 
+def is_our_apply(entry: Json, manager: str) -> bool:
+    """Whether a managedFields entry is that of this manager's server-side apply."""
+    return entry.get("manager") == manager and entry.get("operation") == "Apply"
+
+
 def applied_entry(body: Json, manager: str) -> Json | None:
     """Return the managedFields entry of a manager's server-side apply, or None if it has none."""
     for entry in body["metadata"].get("managedFields") or ():
-        if entry.get("manager") == manager and entry.get("operation") == "Apply":
+        if is_our_apply(entry, manager):
             return entry  # type: ignore[no-any-return]
     return None
 
