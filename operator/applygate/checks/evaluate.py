@@ -34,6 +34,7 @@ class Context:
     ignore_observed_generation: bool = False  # trust a status that is of an older generation
     declares_conditions: bool = False  # the kind's CRD has `status.conditions`, so a status is to be expected
     masked: bool = False  # show no value of the object
+    expects_status: bool = False  # the kind's CRD prints its status, so one is sure to come
 
 
 def is_heavy(check: Check, fail_when: Check | None) -> bool:
@@ -110,7 +111,13 @@ def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult
 
 
 def _check_health(body: Json, context: Context) -> CheckResult:
-    found = health.assess(body, context.now, context.declares_conditions, context.ignore_observed_generation)
+    found = health.assess(
+        body,
+        context.now,
+        context.declares_conditions,
+        context.ignore_observed_generation,
+        context.expects_status,
+    )
     seen = found.state if context.masked else found.message
     if found.state == "Current":
         return CheckResult(Reason.MET, "healthy" if context.masked else seen or "healthy", found.state)

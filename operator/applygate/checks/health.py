@@ -1,7 +1,7 @@
 """Built-in health: kstatus's, except where that would mislead a pipeline. No shape of object raises."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from applygate.checks import kinds, status, words
@@ -39,18 +39,25 @@ class Health:
     state: Literal["Current", "InProgress", "Failed", "Terminating", "NotFound", "Unknown"]
     message: str = ""
     recheck_at: float | None = None  # when time alone changes the answer
+    judged: bool = True  # False if it is Current only because no rule found a signal
+    rule: str = field(default="", compare=False)  # the name of the rule that decided
 
 
 _CURRENT = Health("Current")
 
 
 def assess(
-    body: Json | None, now: float, declares_conditions: bool = False, ignore_observed_generation: bool = False
+    body: Json | None,
+    now: float,
+    declares_conditions: bool = False,
+    ignore_observed_generation: bool = False,
+    expects_status: bool = False,
 ) -> Health:
     """Work out an object's built-in health. `body` is None if it does not exist.
 
     A built-in kind has its own rule, and any other goes by Stalled, Reconciling and Ready. With
-    `declares_conditions`, a custom resource gets NO_STATUS_GRACE seconds to show a status.
+    `declares_conditions`, a custom resource gets NO_STATUS_GRACE seconds to show a status. With
+    `expects_status`, it waits for one however long that takes.
     """
     if body is None:
         return Health("NotFound", "not found")
@@ -64,7 +71,9 @@ def assess(
     if rule := kinds.RULES.get(kind):
         state, message = rule(body)
         return Health(state, words.line(message))
-    if declares_conditions and "." in kind[0] and kind[0] not in _BUILT_IN_GROUPS and _has_no_status(body):
+    if expects_status and has_no_status(body):
+        return Health("InProgress", "its controller has not written a status yet")
+    if declares_conditions and "." in kind[0] and kind[0] not in _BUILT_IN_GROUPS and has_no_status(body):
         return _without_status(body, now)
     if (deciding := _deciding_condition(body)) is None:
         return _CURRENT
@@ -114,7 +123,8 @@ def _deciding_condition(body: Json) -> Json | None:
     )
 
 
-def _has_no_status(body: Json) -> bool:
+def has_no_status(body: Json) -> bool:
+    """Whether the status is absent or empty. Only then does `assess` need to know of the kind's CRD."""
     value = body.get("status")
     return not value or (isinstance(value, dict) and all(part in (None, [], {}) for part in value.values()))
 

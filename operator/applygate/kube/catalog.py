@@ -5,9 +5,10 @@ kinds. Answers are kept until a CRD or an APIService of their group changes.
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from applygate.kube import client as http
 from applygate.kube import resources, watches
@@ -23,6 +24,14 @@ T = TypeVar("T")
 _REPEAT_DELAYS = (0.0, 0.1, 0.5, 1.5, 3.0, 8.0)
 _SETTLE_SECONDS = 2.9
 _MISS_SECONDS = 1.0
+_READS_STATUS = re.compile(r"\.status\b")
+
+
+class StatusSigns(NamedTuple):
+    """What a CRD shows of the status that its controller will write."""
+
+    declares_conditions: bool = False  # its schema has `status.conditions`
+    printed: bool = False  # a printer column reads the status, so one is sure to come
 
 
 class Catalog:
@@ -122,20 +131,29 @@ class Catalog:
         whole = await self.document(resource.api_version, max_age)
         return documents.find(whole, resource.api_version, resource.kind)
 
-    async def declares_conditions(self, resource: Resource) -> bool:
-        """Whether the kind's CRD has `status.conditions`.
+    async def status_signs(self, resource: Resource) -> StatusSigns:
+        """Find what the kind's CRD shows of a status to come. A built-in kind shows nothing.
 
         This reads the CRD itself, which unlike the published schema is never behind.
         """
 
-        async def fetch() -> bool:
+        async def fetch() -> StatusSigns:
             crd = await Account(self._client).get(resources.CRDS, "", resource.full_name)
-            path = ("schema", "openAPIV3Schema", "properties", "status", "properties", "conditions")
             versions = dig(crd, "spec", "versions") or ()
-            return any(each["name"] == resource.version and dig(each, *path) for each in versions)
+            served: Json = next((each for each in versions if each["name"] == resource.version), {})
+            status = dig(served, "schema", "openAPIV3Schema", "properties", "status")
+            columns = served.get("additionalPrinterColumns") or ()
+            return StatusSigns(
+                declares_conditions=bool(dig(status, "properties", "conditions")),
+                printed=any(_READS_STATUS.match(column["jsonPath"]) for column in columns),
+            )
 
-        key = (resource.group, "conditions", resource.version, resource.kind)
-        return "." in resource.group and await self._cached(key, fetch, None)
+        key = (resource.group, "status", resource.version, resource.kind)
+        return await self._cached(key, fetch, None) if "." in resource.group else StatusSigns()
+
+    async def declares_conditions(self, resource: Resource) -> bool:
+        """Whether the kind's CRD has `status.conditions`."""
+        return (await self.status_signs(resource)).declares_conditions
 
     async def _get(self, path: str) -> Json:
         """Read a path as ourselves. A 404 gives an empty map."""

@@ -75,7 +75,7 @@ def summarise(body: Json) -> Summary:
         owner=owner,
         fields_hash=fields_hash,
         health=health.assess(body, time.time()),
-        no_status=not body.get("status"),
+        no_status=health.has_no_status(body),
         suspension=suspension,
         writable=only_applied and suspension is None and not deleting and not ownership.rivals(body),
         deleting=deleting,

@@ -156,7 +156,7 @@ class HealthTracker:
         resource = kind.scope.resource
         if not summary.no_status or resource.group_kind in health.STATUSLESS:
             return True
-        return not await self._tools.cluster.catalog.declares_conditions(resource)
+        return not any(await self._tools.cluster.catalog.status_signs(resource))
 
     def _probe(
         self, account: Account, entry: Entry, step: steps.Step | None, summary: Summary | None

@@ -28,6 +28,13 @@ class Members:
         self._queued: list[_Event] = []  # watch events that have not been judged yet
         self._first_read = self._last_read = 0  # the resourceVersions of those reads
         self._newest = 0  # the resourceVersion up to which no change has been missed
+        self._before_gap: int | None = None  # `_newest` as it was when a gap began
+
+    def note_gap(self) -> None:
+        """Remember that events may have been missed. Those that follow say nothing of what happened then."""
+        self.gap = True
+        if self._before_gap is None:
+            self._before_gap = self._newest
 
     def clear(self) -> None:
         """Forget all verdicts and queued events."""
@@ -52,7 +59,10 @@ class Members:
         If an object changed during a gap in the watch, the check may have been unmet: that sets `was_unmet`.
         """
         newest = max(map(objects.resource_version, bodies), default=0)
-        self.was_unmet = self.was_unmet or (after_gap and 0 < self._newest < newest)
+        if after_gap:
+            known = self._newest if self._before_gap is None else max(self._before_gap, self._first_read)
+            self.was_unmet = self.was_unmet or 0 < known < newest
+            self._before_gap = newest if self.gap else None  # another gap began during this read
         if after_gap or not self._newest:  # any other read may show a change whose event will never come
             self._newest = max(self._newest, newest)
         self._first_read, self._last_read = self._first_read or version, version

@@ -11,7 +11,7 @@ from dataclasses import replace
 from applygate.checks import causes as pod_causes
 from applygate.checks import expression, health
 from applygate.checks.evaluate import Context, Verdict
-from applygate.kube import access, watches
+from applygate.kube import access, catalog, watches
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import objects, selectors, times
@@ -165,12 +165,13 @@ class Probe:
         if self._subscription:
             self._subscription.start()
         wants_health = any(isinstance(each, expression.Healthy) for each in (check, fail_when))
-        declares = wants_health and await cluster.catalog.declares_conditions(resource)
+        signs = await cluster.catalog.status_signs(resource) if wants_health else catalog.StatusSigns()
         self._context = context = Context(
             now,
             ignore_observed_generation=asked.ignore_observed_generation,
-            declares_conditions=declares,
+            declares_conditions=signs.declares_conditions,
             masked=masked,
+            expects_status=signs.printed,
         )
         judge = functools.partial(self._tools.judge, check, fail_when, context=context)
         await self.members.replace(bodies, self.version, after_gap=gap, judge=judge)
@@ -180,8 +181,9 @@ class Probe:
             self.health = health.assess(
                 bodies[0],
                 now,
-                declares_conditions=declares,
+                declares_conditions=signs.declares_conditions,
                 ignore_observed_generation=asked.ignore_observed_generation,
+                expects_status=signs.printed,
             )
         self._follow_causes(
             bodies if wants_health and verdict.state != "Met" and not asked.masked else [], now
@@ -280,7 +282,8 @@ class Probe:
 
     def _on_event(self, type_: str, body: Json) -> None:
         if type_ == watches.SYNC:
-            self.members.gap = self._must_read = True
+            self.members.note_gap()
+            self._must_read = True
         elif not self.members.queue_event(body, there=type_ != "DELETED" and self._selects(body)):
             self._must_read = True
         self._wake()
