@@ -429,6 +429,9 @@ spec:
                   pruning:
                     type: integer
                     description: Objects that have left the spec and are not gone yet, if any.
+                  unjudged:
+                    type: integer
+                    description: Those among the healthy on which no rule found a sign of health, if any.
                 required:
                 - total
                 - applied

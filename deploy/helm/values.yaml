@@ -33,6 +33,12 @@ aggregatedRoles:
 admissionPolicy:
   enabled: true
 
+# Checks that replace built-in health in every set and gate, written like a set's healthChecks.
+#   - target: {group: example.com, kind: Database}
+#     for: jsonpath={.status.state}=online
+#     failWhen: condition=Broken
+healthRules: []
+
 log:
   format: json   # or text
   level: info    # debug, info or warning

@@ -45,7 +45,7 @@ class World:
         cluster = SimpleNamespace(
             client=None, catalog=SimpleNamespace(resolve=nothing), own=SimpleNamespace(get=installed)
         )
-        self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now)
+        self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now, health_rules=())
         self.claims, self.renders, self.slots, self.account = SetClaims(cluster), None, Slots(48), None
 
     @property
@@ -113,11 +113,18 @@ class _Observer:
 
     async def refresh(self, account, entries, uids, planned, now):
         world, self.listed = self._world, list(entries)
+        self._versions = {name: summary.version for name, summary in world.cache.items()}
         self.health = {
             id_: Health(world.health.get(id_.name, "Current") if id_.name in world.cache else "NotFound")
             for id_, entry in entries.items()
             if not entry.leaving and (entry.state == "Applied" or id_.name in world.cache)
         }
+
+    def version_judged(self, id_):
+        return self._versions.get(id_.name, 0)
+
+    def is_behind(self, id_):
+        return False
 
     def ending(self, entry, uids):
         return None
@@ -147,7 +154,9 @@ class _Performer:
         return await self._scripted("preflight", attempt.step.id.name) or outcomes.Passed()
 
     async def inspect(self, step, version, entry, additions):
-        return await self._scripted("inspect", step.id.name) or outcomes.Inspected(version, "it was changed")
+        return await self._scripted("inspect", step.id.name) or outcomes.Inspected(
+            version, "it was changed", other_content="it was changed"
+        )
 
     async def remove(self, removal):
         name = removal.entry.id.name

@@ -18,7 +18,9 @@ spec:
   template:
     metadata:
       labels: {{- mergeOverwrite (deepCopy (.podLabels | default dict)) $labels | toYaml | nindent 8 }}
-      {{- with .podAnnotations }}
+      {{- /* The operator reads its rules once, so other rules must give other Pods. */}}
+      {{- $rules := ternary (dict) (dict "checksum/health-rules" (toJson .healthRules | sha256sum)) (empty .healthRules) }}
+      {{- with merge $rules (.podAnnotations | default dict) }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -46,6 +48,9 @@ spec:
         {{- range .namespaces }}
         - --namespace={{ . }}
         {{- end }}
+        {{- if .healthRules }}
+        - --health-rules=/etc/applygate/health-rules.yaml
+        {{- end }}
         {{- range .extraArgs }}
         - {{ quote . }}
         {{- end }}
@@ -67,6 +72,13 @@ spec:
           timeoutSeconds: 5
         resources: {{- toYaml $shard.resources | nindent 10 }}
         securityContext: {{- toYaml .securityContext | nindent 10 }}
+        {{- if .healthRules }}
+        volumeMounts:
+        - {name: health-rules, mountPath: /etc/applygate, readOnly: true}
+      volumes:
+      - name: health-rules
+        configMap: {name: {{ include "applygate.name" $ }}-health}
+        {{- end }}
       {{- if not .affinity }}
       affinity:
         podAntiAffinity:

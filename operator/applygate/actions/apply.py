@@ -14,7 +14,7 @@ from applygate.actions.update import Blocked
 from applygate.checks import causes, health
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import fields, objects, ownership
+from applygate.model import fields, managers, objects, ownership
 from applygate.model.objects import Json
 from applygate.observe import cache
 from applygate.probes import causes as pod_lookup
@@ -158,10 +158,15 @@ class _Writer:
         """The outcome of a write, with the secrets of the manifest and of the object `before` it masked."""
         self._actor.on_reply(written.body)
         fields_hash, values_hash = cache.hashes(written.body, self._actor.manager)
+        new_spec = before and before["metadata"].get("generation") != written.body["metadata"].get(
+            "generation"
+        )
         return Applied(
             uid=written.body["metadata"].get("uid", ""),
             fields_hash=fields_hash,
             values_hash=values_hash,
+            by_hand=managers.by_hand_hash(written.body),
+            old_status=cache.status_hash(written.body) if new_spec else "",
             was_ours=was_ours,
             warnings=tuple(messages.masked(each, self._step, before) for each in written.warnings),
             advice=tuple(messages.masked(each, self._step, before) for each in written.advice),

@@ -1,6 +1,6 @@
 """Whether an object has drifted. The server compares, so defaults and other spellings are not drift."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from applygate.actions import (
     conflicts,
@@ -15,9 +15,10 @@ from applygate.actions import (
 from applygate.actions.actor import Actor
 from applygate.actions.outcomes import Inspected, Waiting
 from applygate.actions.trials import Trials
+from applygate.checks import health
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import fields, ownership, text
+from applygate.model import fields, managers, objects, ownership, text
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
@@ -25,6 +26,17 @@ from applygate.observe import cache
 from applygate.plan import exports, steps
 
 Additions = Literal["Report", "Remove", "Ignore"]
+# They run nothing, so what a controller writes into them, such as a certificate, earns them no health.
+_INERT = health.STATUSLESS | {objects.CRD, ("apiregistration.k8s.io", "APIService")}
+_DELETED = "it has been deleted"
+
+
+class _Comparison(NamedTuple):
+    """How the fields that we set have changed."""
+
+    drift: str | None = None
+    other_content: str | None = None  # see `Inspected`
+    is_settled: bool = False  # an apply would be of no use at all
 
 
 async def inspect(
@@ -43,20 +55,22 @@ async def inspect(
     async def read() -> Json | None:
         nonlocal live, hashes
         live = await actor.account.get(resource, *step.id[2:])
+        if live:
+            actor.on_reply(live)  # so that the cache is no older than what the result speaks of
         hashes = live and cache.hashes(live, actor.manager)
         return live
 
     async def compare(judged: Json | None) -> Inspected:
         if judged is None or not hashes:
-            return Inspected(version, "it has been deleted")
+            return Inspected(version, _DELETED, other_content=_DELETED)
         if step.if_absent:
             return Inspected(version, None, hashes.fields)
-        drift, is_settled = await _our_fields(actor, resource, step, judged, hashes, entry)
+        drift, other_content, is_settled = await _our_fields(actor, resource, step, judged, hashes, entry)
         added, removable = (
             await _added(actor, resource, step, judged) if additions != "Ignore" else (None, False)
         )
         if not is_settled or (removable and additions == "Remove"):
-            return Inspected(version, drift, additions=added)
+            return Inspected(version, drift, additions=added, other_content=other_content)
         return Inspected(version, None, hashes.fields, hashes.values, additions=added)
 
     try:
@@ -66,31 +80,45 @@ async def inspect(
         if refusals.reason(error) == Reason.UNAVAILABLE:
             return Waiting("", seconds=2)
         words = text.shorten(messages.masked(error.message, step, live), 300)
-        return Inspected(version, f"it was changed, and cannot be compared: {words}")
+        words = f"it was changed, and cannot be compared: {words}"
+        return Inspected(version, words, other_content=words)
 
 
 async def _our_fields(
     actor: Actor, resource: Resource, step: steps.Step, live: Json, hashes: cache.Hashes, entry: Entry | None
-) -> tuple[str | None, bool]:
-    """How the fields that we set have changed, and whether an apply would be of no use at all."""
+) -> _Comparison:
+    """Compare the fields that we set, by a dry run unless their hashes are as we left them."""
     same_fields = (
         entry is not None and hashes.fields == entry.fields_hash and ownership.owner(live) == actor.owner
     )
     if entry and same_fields and entry.values_hash in ("", hashes.values):
-        return None, True
+        return _Comparison(is_settled=True)
     body = ignored_fields.body_for(step, live, actor.manager)
     merged = await merging.merge(Trials(actor, resource, live), body, actor.manager)
     if isinstance(merged, merging.Unmergeable):
         raise merged.error
-    changed = []
+    changed, telling = [], []
     for change in fields.changes(fields.authored(live), fields.authored(merged.result)):
         if _is_drift(step, body, change, merged.result, actor.manager):
             by = sorted(set(fields.owners(live, change.old_path)) - {actor.manager})
             verb = "removed" if change.old is fields.ABSENT else "changed"
             changed.append(f"{fields.spell(change.path)} was {verb}" + (f" by {', '.join(by)}" if by else ""))
+            if not _is_upkeep(step, change, by):
+                telling.append(changed[-1])
     if changed:
-        return text.some(changed, 4, ", "), False
-    return None, same_fields or hashes.fields == fields.fingerprint(merged.result, actor.manager)
+        return _Comparison(text.some(changed, 4, ", "), text.some(telling, 4, ", ") or None)
+    settled = same_fields or hashes.fields == fields.fingerprint(merged.result, actor.manager)
+    return _Comparison(is_settled=settled)
+
+
+def _is_upkeep(step: steps.Step, change: fields.Change, by: list[str]) -> bool:
+    """Whether a change, made by these managers, leaves the object's health that of the applied content."""
+    by_controller = bool(by) and not any(map(managers.is_kubectl, by))
+    if change.path[0] == "metadata" and by_controller:
+        return True
+    if change.path == replicas.PATH and isinstance(change.old, int) and isinstance(change.new, int):
+        return change.old > change.new or (by_controller and change.old > 0)
+    return by_controller and step.id.group_kind in _INERT
 
 
 def _is_drift(step: steps.Step, body: Json, change: fields.Change, result: Json, manager: str) -> bool:

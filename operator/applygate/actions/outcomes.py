@@ -25,6 +25,8 @@ class Applied:
     warnings: tuple[str, ...] = ()  # the server's, and ours about what could not be done
     advice: tuple[str, ...] = ()  # about the manifest
     values_hash: str = ""  # of the values in those fields
+    by_hand: str = ""  # a hash of the fields that people hold through kubectl
+    old_status: str = ""  # the hash of a status that names no generation, if the spec has changed under it
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,7 @@ class Inspected:
     fields_hash: str | None = None  # set when an apply would change nothing at all
     values_hash: str = ""  # set along with it
     additions: str | None = None  # what people have added with kubectl, if anything
+    other_content: str | None = None  # the part of `drift` that its health may be owed to
 
 
 @dataclass(frozen=True, slots=True)

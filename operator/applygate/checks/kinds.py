@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from applygate.checks import causes, status, words
+from applygate.model import times
 from applygate.model.objects import CRD, JOB, POD, Json, dig
 
 
@@ -15,7 +16,8 @@ class Result(NamedTuple):
 
 
 CURRENT = Result("Current", "")
-_NO_DEADLINE = 2**31 - 1
+_DEPLOYMENT = ("apps", "Deployment")
+_DEFAULT_DEADLINE, _NO_DEADLINE = 600, 2**31 - 1
 
 
 def _shortfall(body: Json, wanted: int, **fields: str) -> str:
@@ -37,6 +39,31 @@ def _replicas(body: Json) -> int:
 def _current_unless(missing: str) -> Result:
     """Return InProgress with the message `missing`, or Current if that is empty."""
     return Result("InProgress", missing) if missing else CURRENT
+
+
+def renewed_deadline(body: Json) -> float | None:
+    """When a Deployment's rollout runs out of time, if the deadline in its status is an earlier one's.
+
+    On a return to an earlier template, the controller leaves ProgressDeadlineExceeded standing until it sees
+    progress. Only `managedFields` tell that the template was written since. Returns None in any other case.
+    """
+    progress = status.condition(body, "Progressing") if status.group_kind(body) == _DEPLOYMENT else None
+    if dig(progress, "reason") != "ProgressDeadlineExceeded":
+        return None
+    writers = status.entries(body, "metadata", "managedFields")
+    of_template = (each for each in writers if dig(each, "fieldsV1", "f:spec", "f:template"))
+    written = max((_time(each.get("time")) for each in of_template), default=0.0)
+    if not 0 < _time(dig(progress, "lastUpdateTime")) <= written:
+        return None
+    return written + status.count(body, "spec", "progressDeadlineSeconds", default=_DEFAULT_DEADLINE)
+
+
+def _time(value: object) -> float:
+    """A timestamp in seconds, or 0 if it is none."""
+    try:
+        return times.parse(str(value)) or 0.0
+    except ValueError:
+        return 0.0
 
 
 def _deployment(body: Json) -> Result:
@@ -61,7 +88,10 @@ def _deployment(body: Json) -> Result:
 
 def _stateful_set(body: Json) -> Result:
     wanted = _replicas(body)
-    missing = _shortfall(body, wanted, ready="readyReplicas", created="replicas")
+    counts = {"ready": "readyReplicas", "created": "replicas"}
+    if seconds := status.count(body, "spec", "minReadySeconds"):
+        counts[f"ready for {seconds} s (minReadySeconds)"] = "availableReplicas"
+    missing = _shortfall(body, wanted, **counts)
     if missing or dig(body, "spec", "updateStrategy", "type") == "OnDelete":
         return _current_unless(missing)
     partition = status.integer(dig(body, "spec", "updateStrategy", "rollingUpdate", "partition"))
@@ -165,7 +195,7 @@ def _api_service(body: Json) -> Result:
 
 
 RULES: dict[tuple[str, str], Callable[[Json], Result]] = {
-    ("apps", "Deployment"): _deployment,
+    _DEPLOYMENT: _deployment,
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,
     ("apps", "ReplicaSet"): _replica_set,

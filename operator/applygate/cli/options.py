@@ -1,5 +1,6 @@
 """The flags that several commands share, most of them kubectl's."""
 
+from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 import typer
@@ -22,6 +23,27 @@ SetFiles = Annotated[
         help="A file with a ManifestSet and any of its sources, or - for standard input. Repeatable.",
     ),
 ]
+Paths = Annotated[
+    list[str],
+    typer.Option("--filename", "-f", metavar="PATH", help="A file, a folder, or - for standard input."),
+]
+# The rest of what the shell makes of `-f *.yaml`.
+MorePaths = Annotated[list[str] | None, typer.Argument(metavar="PATH", hidden=True)]
+Recursive = Annotated[bool, typer.Option("--recursive", "-R", help="Read subfolders too.")]
+HealthRules = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Checks that replace built-in health, written like healthChecks."),
+]
+
+
+class Format(StrEnum):
+    """How a command prints what it has found."""
+
+    table = "table"
+    json = "json"
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", help="How to print.")]
 
 
 class Where(NamedTuple):

@@ -53,6 +53,7 @@ def run(
     log_level: Annotated[LogLevel, typer.Option(help="The least that is logged.")] = LogLevel.info,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    health_rules: options.HealthRules = None,
 ) -> None:
     """Run the operator, in a Pod or against $KUBECONFIG."""
     for flag, value in (("--shard", shard), *(("--namespace", each) for each in namespace or ())):
@@ -64,6 +65,7 @@ def run(
 
     import uvloop
 
+    from applygate.cli import files
     from applygate.runtime import logs, process
 
     logs.configure(log_format, log_level)
@@ -76,6 +78,7 @@ def run(
         namespaces=tuple(dict.fromkeys(namespace or ())),
         shard=shard,
         watch_seconds=watch_timeout,
+        health_rules=files.health_rules(health_rules),
     )
     raise typer.Exit(uvloop.run(process.run(chosen)))
 

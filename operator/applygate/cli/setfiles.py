@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 import pydantic
 
-from applygate.model import manifestset, names, objects, text
+from applygate.model import base, manifestset, names, objects, text
 from applygate.model.objects import Json, ObjectId
 from applygate.render import placing, reading, targets
 from applygate.render.errors import RenderError
@@ -76,14 +76,7 @@ def _spec(manifest: Manifest) -> manifestset.Spec:
     try:
         return manifestset.Spec.model_validate_json(raw, strict=True, extra="forbid")
     except pydantic.ValidationError as error:
-        # Not the error's own text, which quotes the input.
-        problems = [
-            "spec"
-            + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in each["loc"])
-            + (": unknown field" if each["type"] == "extra_forbidden" else f": {each['msg']}")
-            for each in error.errors()
-        ]
-        raise RenderError(f"{manifest.origin}: {text.some(problems)}") from None
+        raise RenderError(f"{manifest.origin}: {text.some(base.problems(error, 'spec'))}") from None
 
 
 def _without_nulls(value: Any) -> Any:

@@ -4,13 +4,14 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 
-from applygate.actions import outcomes
+from applygate.actions import compare, outcomes
 from applygate.actions.decide import Attempt
 from applygate.actions.performer import Performer
 from applygate.engine import drift
 from applygate.engine.contract import Policy
 from applygate.engine.drift import Drifts
 from applygate.engine.ledger import Ledger
+from applygate.engine.old_statuses import OldStatuses
 from applygate.engine.tasks import Finished, Task
 from applygate.engine.timetable import Timetable
 from applygate.model.inventory import Entry
@@ -27,9 +28,10 @@ _WEBHOOK_SECONDS = 0.5
 class Applies:
     """Chooses those tasks when they are due, and books their outcomes."""
 
-    def __init__(self, ledger: Ledger, timetable: Timetable, objects: Lookup) -> None:
+    def __init__(self, ledger: Ledger, timetable: Timetable, objects: Lookup, now: float = 0.0) -> None:
         self._ledger, self._timetable, self._objects = ledger, timetable, objects
         self.drifts = Drifts()
+        self.old_statuses = OldStatuses(ledger, now)
         self._passed: set[ObjectId] = set()  # by preflight, in this attempt
         self._webhooks_live_at = 0.0
         self._policy = Policy()
@@ -76,6 +78,8 @@ class Applies:
         self, step: steps.Step, applied: outcomes.Applied, current: bool, now: float
     ) -> list[Event]:
         self._ledger.record_applied(step, applied, current)
+        if applied.old_status:
+            self.old_statuses.note(step.id, applied.old_status, now)
         events = [Event(Reason.SERVER_WARNING, f"{step.id}: {each}") for each in applied.warnings]
         events += (Event(Reason.MANIFEST_WARNING, f"{step.id}: {each}") for each in applied.advice)
         if repaired := self.drifts.repaired(step.id, now, self._policy.removes_additions):
@@ -91,21 +95,20 @@ class Applies:
                 cached = self._objects.get(id_)
                 if cached and cached.values_hash and cached.fields_hash == entry.fields_hash:
                     self._ledger.record_fields(id_, entry.fields_hash, cached.values_hash)
+                    self._ledger.accept_additions(id_, cached.by_hand)
 
     def inspections(
         self, performer: Performer, suspects: Mapping[ObjectId, steps.Step], now: float
     ) -> list[Task]:
         """An inspection for each suspect that has changed since its last one."""
         tasks = []
+        additions: compare.Additions = "Remove" if self._policy.removes_additions else "Report"
         for id_, step in suspects.items():
             cached, entry = self._objects.get(id_), self._ledger.entries[id_]
-            version, likely = None, True
-            if cached:
-                # With nothing but additions to look at, a change of status is no reason to look again.
-                version = cached.version if drift.is_changed(entry, cached) else hash(cached.by_hand)
-                likely = cached.fields_hash != entry.fields_hash
+            version = drift.state_to_inspect(entry, cached)
+            likely = cached is None or cached.fields_hash != entry.fields_hash
             if self._timetable.is_due(id_, self.drifts.inspect_at(id_, version, likely), now):
-                run = functools.partial(performer.inspect, step, version, entry, self._policy.additions)
+                run = functools.partial(performer.inspect, step, version, entry, additions)
                 tasks.append(Task(id_, step, run, urgent=True))
         return tasks
 

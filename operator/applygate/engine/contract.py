@@ -45,6 +45,7 @@ class Policy:
     fresh: bool = False  # a new attempt begins: no earlier failure stalls it, and nothing is backed off
     restore: bool = False  # apply what has drifted again, whatever `drift` says
     rerun_failed: bool = False  # run failed Jobs and Pods again
+    succeeded: bool = False  # the plan has been applied and healthy once
 
     @property
     def removes_additions(self) -> bool:
@@ -83,6 +84,11 @@ class Facts:
     suspended: str | None = None
     deleting: bool = False
     timed_out: str | None = None  # the caller's timeout, once that has passed
+
+    @property
+    def unjudged(self) -> int:
+        """How many objects are Current only because no rule found a sign of their health."""
+        return sum(not each.judged for each in self.health.values())
 
     def failure(self, entry: Entry) -> str:
         """The message of a failed entry. After a restart, one that was not stored is only its reason."""

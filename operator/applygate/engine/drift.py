@@ -56,15 +56,38 @@ def is_changed(entry: Entry, live: Summary) -> bool:
     return live.fields_hash != entry.fields_hash or entry.values_hash not in ("", live.values_hash)
 
 
+def has_new_additions(entry: Entry, live: Summary) -> bool:
+    """Whether people hold other fields through kubectl than they did when the release began."""
+    return live.by_hand not in ("", entry.by_hand)
+
+
+def state_to_inspect(entry: Entry, live: Summary | None) -> int | None:
+    """Name what an inspection would look at, so that the same is not inspected twice."""
+    if live is None:
+        return None
+    # With nothing but additions to look at, a change of status is no reason to look again.
+    return live.version if is_changed(entry, live) else hash(live.by_hand)
+
+
+def is_current(found: outcomes.Inspected, entry: Entry, live: Summary | None) -> bool:
+    """Whether an inspection is of the content that the object has now."""
+    if live is None or found.version is None or not is_changed(entry, live):
+        return found.version == state_to_inspect(entry, live)
+    return live.had_this_content_at(found.version)
+
+
 def with_additions(
-    planned: Mapping[ObjectId, steps.Step], entries: Mapping[ObjectId, Entry], objects: Lookup
+    planned: Mapping[ObjectId, steps.Step],
+    entries: Mapping[ObjectId, Entry],
+    objects: Lookup,
+    only_new: bool = False,
 ) -> dict[ObjectId, steps.Step]:
-    """The applied objects in which people hold fields through kubectl."""
+    """The applied objects in which people hold fields through kubectl, or `only_new` ones."""
     return {
         id_: step
         for id_, step in planned.items()
         if (cached := objects.get(id_))
-        and cached.by_hand
+        and (has_new_additions(entries[id_], cached) if only_new else cached.by_hand)
         and not (cached.deleting or step.if_absent)
         and entries[id_].state == "Applied"
     }
@@ -143,11 +166,11 @@ class Drifts:
         fight = self._fights.get(id_, _Fight())
         return fight.last + fight.pause
 
-    def messages(self) -> dict[ObjectId, str]:
+    def messages(self, with_additions: bool = True) -> dict[ObjectId, str]:
         """What differs in each object that has drifted."""
         fighting = {id_ for id_, fight in self._fights.items() if fight.pause}
         return {
             id_: words + (" again and again, so repairs are backing off" if id_ in fighting else "")
             for id_, found in self.found.items()
-            if (words := ", ".join(filter(None, (found.drift, found.additions))))
+            if (words := ", ".join(filter(None, (found.drift, found.additions if with_additions else None))))
         }

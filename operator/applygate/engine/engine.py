@@ -12,7 +12,7 @@ from applygate.actions.actor import Claims
 from applygate.actions.decide import Mode
 from applygate.actions.performer import Performer
 from applygate.checks.health import Health
-from applygate.engine import drift, removals, waves
+from applygate.engine import drift, own_content, removals, waves
 from applygate.engine.applies import Applies
 from applygate.engine.contract import Facts, Permit, Policy, Progress, Stored
 from applygate.engine.ledger import Ledger
@@ -30,6 +30,7 @@ from applygate.plan import steps
 _MOVE_SECONDS = 1.0
 _LONGEST_MOVE_SECONDS = 30.0
 _MOVE_POLL_SECONDS = 0.1
+_CATCH_UP_SECONDS = 0.1
 
 
 async def _always(has_writes: bool) -> None:
@@ -54,12 +55,14 @@ class Engine:
         self._observer = target.observer(owner, self, stored.endings)
         self._tasks = Tasks(target.slots, wake)
         self._timetable = Timetable(self._observer.objects, self._tasks.busy)
-        self._applies = Applies(self._ledger, self._timetable, self._observer.objects)
+        self._applies = Applies(self._ledger, self._timetable, self._observer.objects, clock())
         self._removals = removals.Removals(self._ledger, self._timetable, self._observer.objects)
         self._given: steps.Plan | Obstacle | None = None  # what the last step was given
         self._plan = (
             steps.EMPTY
         )  # the last plan, which objects are still judged by while there is an obstacle
+        self._health: Mapping[ObjectId, Health] = {}  # as far as it counts, as of the last step
+        self._withheld: dict[ObjectId, Health] = {}  # the part of that which is not what was observed
         self._attempt_began = 0.0
         self._inventory_lost = stored.lost
         self._from_backup = stored.restored  # until the live objects have been checked against a plan
@@ -89,18 +92,17 @@ class Engine:
         await observer.refresh(self._target.account, ledger.entries, ledger.uids, self._plan.steps, now)
         self._applies.trust_unhashed()
         self._restore(policy, has_plan=isinstance(plan, steps.Plan))
+        self._judge(policy, now)
 
         obstacle, wave, tasks = plan if isinstance(plan, Obstacle) else None, None, list[Task]()
         if obstacle is None:
-            turns = waves.turns(self._plan.steps, ledger.entries, observer.health)
+            turns = waves.turns(self._plan.steps, ledger.entries, self._health)
             ledger.record_skipped(turns.skipped)
             wave, tasks = turns.wave, self._inspections(performer, policy, now)
-            repair = policy.drift == "Repair" and self._applies.drifts.has_repairs
-            obstacle = await permit(repair or any(each.state != "Applied" for each in self.entries.values()))
-            if obstacle is None and policy.suspended is None:
-                inspected = {task.id for task in tasks}
-                open_ = [step for step in turns.open if step.id not in inspected]
-                tasks += self._applies_due(performer, policy, open_, repair, now)
+            obstacle = await permit(self._waits_for_permit(policy))
+            if policy.suspended is None:
+                tasks += self._applies_due(performer, policy, turns, tasks, obstacle is None, now)
+            if policy.suspended is None and obstacle is None:
                 tasks += self._removals_due(performer, policy, all_healthy=wave is None, now=now)
         observer.await_kinds(id_ for id_, each in self.entries.items() if each.reason == Reason.UNKNOWN_KIND)
         return self._progress(policy, obstacle, wave, tasks, now)
@@ -129,7 +131,9 @@ class Engine:
         return id_ in self._ledger.entries
 
     def on_object(self, id_: ObjectId, matters: bool) -> None:
-        followed = id_ in self._timetable.retries or id_ in self._applies.drifts.found
+        followed = (
+            id_ in self._timetable.retries or id_ in self._applies.drifts.found or id_ in self._withheld
+        )
         if (matters or followed) and id_ not in self._tasks.busy:
             self.wake()
 
@@ -165,6 +169,9 @@ class Engine:
         """Make pending again what has drifted and the runs that have failed, where the policy asks."""
         for id_ in self._suspects() if policy.restore or (self._from_backup and has_plan) else ():
             self._ledger.reapply(id_)
+        for id_ in self.entries if policy.restore or self._from_backup else ():
+            if cached := self._observer.objects.get(id_):
+                self._ledger.accept_additions(id_, cached.by_hand)
         # Even with no plan, so that the inventory remembers it across a restart.
         for id_, entry in self.entries.items() if self._from_backup else ():
             cached = self._observer.objects.get(id_)
@@ -176,6 +183,26 @@ class Engine:
                 cached = self._observer.objects.get(id_)
                 self._ledger.reapply(id_, redo=decide.run_id(cached.uid) if cached else "")
 
+    def _judge(self, policy: Policy, now: float) -> None:
+        """Take the observed health, except where it may not be that of what we applied."""
+        observer, applies = self._observer, self._applies
+        self._withheld = applies.old_statuses.withheld(observer, now)
+        if not policy.succeeded:
+            found = applies.drifts.found
+            self._withheld |= own_content.withheld(
+                self._plan.steps, self.entries, observer, found, self._label
+            )
+        self._health = {**observer.health, **self._withheld} if self._withheld else observer.health
+        if any(map(observer.is_behind, self._withheld)):  # it changed during the refresh
+            self._timetable.wake_at(now + _CATCH_UP_SECONDS, now)
+
+    def _waits_for_permit(self, policy: Policy) -> bool:
+        """Whether there is a write to make that is no repair of a release which has succeeded."""
+        if policy.succeeded:
+            return any(each.state in ("Pending", "Skipped") for each in self.entries.values())
+        repairs = policy.drift == "Repair" and self._applies.drifts.has_repairs
+        return repairs or any(each.state != "Applied" for each in self.entries.values())
+
     def _suspects(self) -> dict[ObjectId, steps.Step]:
         observer = self._observer
         return drift.suspects(
@@ -183,20 +210,41 @@ class Engine:
         )
 
     def _inspections(self, performer: Performer, policy: Policy, now: float) -> list[Task]:
-        suspects = self._suspects() if policy.drift != "Ignore" else {}
-        if "Ignore" not in (policy.drift, policy.additions):
-            suspects |= drift.with_additions(self._plan.steps, self.entries, self._observer.objects)
+        # Even where drift is ignored, a release has to know whose health it is about to count.
+        suspects = self._suspects() if policy.drift != "Ignore" or not policy.succeeded else {}
+        reported = "Ignore" not in (policy.drift, policy.additions)
+        if reported or not policy.succeeded:
+            objects = self._observer.objects
+            suspects |= drift.with_additions(self._plan.steps, self.entries, objects, only_new=not reported)
         # A repair that shows in the watch before it is booked must still be counted as one.
         self._applies.drifts.keep(suspects.keys() | self._tasks.busy, now)
         return self._applies.inspections(performer, suspects, now)
 
     def _applies_due(
-        self, performer: Performer, policy: Policy, open_: Sequence[steps.Step], repair: bool, now: float
+        self,
+        performer: Performer,
+        policy: Policy,
+        turns: waves.Turns,
+        inspections: Sequence[Task],
+        permitted: bool,
+        now: float,
     ) -> list[Task]:
-        dry_runs = self._applies.preflight(performer, self._plan, now) if policy.preflight else None
-        if dry_runs is not None:
+        if (
+            permitted
+            and policy.preflight
+            and (dry_runs := self._applies.preflight(performer, self._plan, now)) is not None
+        ):
             return dry_runs
-        return self._applies.applies(performer, self._plan, open_, repair, now)
+        open_ = {step.id: step for step in turns.open} if permitted else {}
+        if policy.succeeded and (turns.wave or not permitted):
+            open_ |= {
+                step.id: step for step in waves.repairable(self._plan.steps, self.entries, self._health)
+            }
+        for task in inspections:
+            open_.pop(task.id, None)
+        return self._applies.applies(
+            performer, self._plan, list(open_.values()), policy.drift == "Repair", now
+        )
 
     def _removals_due(
         self, performer: Performer, policy: Policy, all_healthy: bool, now: float
@@ -248,8 +296,10 @@ class Engine:
             refusals=ledger.refusals,
             since=ledger.since,
             causes=ledger.causes,
-            health=self._explained(observer.health),
-            drifts=self._applies.drifts.messages(),
+            health=self._explained(self._health),
+            drifts={}
+            if policy.drift == "Ignore"
+            else self._applies.drifts.messages(policy.additions != "Ignore"),
             waits=self._timetable.retries.waits(),
             stuck=self._removals.stuck(now),
             suspensions={
@@ -268,6 +318,6 @@ class Engine:
             wave=wave,
             tasks=tasks,
             events=events,
-            again_at=times.earliest(self._timetable.again_at, observer.due),
+            again_at=times.earliest(self._timetable.again_at, observer.due, self._applies.old_statuses.due),
             idle=not self._tasks.busy,
         )

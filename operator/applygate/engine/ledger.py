@@ -61,16 +61,19 @@ class Ledger:
 
     def record_applied(self, step: steps.Step, applied: outcomes.Applied, current: bool) -> None:
         """Book a success. Unless `current`, the plan changed meanwhile, and the object is due again."""
+        before = self.entries[step.id]
         entry = replace(
-            self.entries[step.id],
+            before,
             state="Applied",
+            # A repair does not make what people have added since part of the release.
+            by_hand=before.by_hand if before.state == "Applied" else applied.by_hand,
             reason="",
             content_hash=step.content_hash,
             fields_hash=applied.fields_hash,
             values_hash=applied.values_hash,
             foreign=applied.foreign,
             stalls=False,
-            redo="" if current else self.entries[step.id].redo,
+            redo="" if current else before.redo,
         )
         self.entries[step.id] = entry if current else _pending(entry)
         self.uids[step.id] = applied.uid
@@ -108,6 +111,16 @@ class Ledger:
     def record_fields(self, id_: ObjectId, fields_hash: str, values_hash: str = "") -> None:
         """Book how an applied object looks now, where that is not drift."""
         self.entries[id_] = replace(self.entries[id_], fields_hash=fields_hash, values_hash=values_hash)
+
+    def accept_additions(self, id_: ObjectId, by_hand: str) -> None:
+        """Book what people hold of an applied object as part of what the release found."""
+        if self.entries[id_].by_hand != by_hand:
+            self.entries[id_] = replace(self.entries[id_], by_hand=by_hand)
+
+    def record_old_status(self, id_: ObjectId, old: bool) -> None:
+        """Book whether an object's status is from before its last apply."""
+        if id_ in self.entries:
+            self.entries[id_] = replace(self.entries[id_], old_status=old)
 
     def record_skipped(self, causes: dict[ObjectId, ObjectId]) -> None:
         """Mark as Skipped the pending objects that wait for a failed one, and no others."""

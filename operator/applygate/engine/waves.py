@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from applygate.checks.health import Health
 from applygate.model.inventory import Entry, Wave
-from applygate.model.objects import ObjectId
+from applygate.model.objects import CRD, ObjectId
 from applygate.plan import steps
 
 
@@ -47,3 +47,24 @@ def turns(
             elif unfinished is None:
                 unfinished = wave
     return Turns(open_, skipped, unfinished)
+
+
+def repairable(
+    planned: Mapping[ObjectId, steps.Step],
+    entries: Mapping[ObjectId, Entry],
+    health: Mapping[ObjectId, Health],
+) -> list[steps.Step]:
+    """The steps of a release that has succeeded which have had their turn, and so need wait for no health.
+
+    One waits only while something that it needs is missing, such as its Namespace.
+    """
+
+    def is_there(id_: ObjectId) -> bool:
+        state = health[id_].state if id_ in health else "NotFound"
+        return state == "Current" or (state not in ("NotFound", "Terminating") and id_.group_kind != CRD)
+
+    return [
+        step
+        for id_, step in planned.items()
+        if entries[id_].state in ("Applied", "Failed") and all(map(is_there, step.needs))
+    ]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from applygate.model import times
@@ -36,6 +36,16 @@ Expression = Annotated[
 def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
     """Build a schema's CEL validations from pairs of a rule and the message for breaking it."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
+
+
+def problems(error: ValidationError, root: str) -> list[str]:
+    """Each fault of a failed validation, with its path. Not the error's own text, which quotes the input."""
+    return [
+        root
+        + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in each["loc"])
+        + (": unknown field" if each["type"] == "extra_forbidden" else f": {each['msg']}")
+        for each in error.errors()
+    ]
 
 
 class Model(BaseModel):

@@ -66,6 +66,8 @@ class Entry:
     secret: bool = False  # it came from a Secret source, which may be gone by the time it is pruned
     redo: str = ""  # hash of the UID of a failed Job that is to run again
     values_hash: str = ""  # of the live values after that apply; stored only while it is Applied
+    by_hand: str = ""  # hash of the fields that people held when its release began; stored likewise
+    old_status: bool = False  # its status is from before that apply, and names no generation
 
     @property
     def api_version(self) -> str:
@@ -80,7 +82,7 @@ class Decoded(NamedTuple):
 
 
 _PLAIN = re.compile(r"[-\w.~/:]*", re.ASCII)
-_FLAGS = {"s": "stalls", "k": "keep", "l": "leaving", "x": "foreign", "m": "secret"}
+_FLAGS = {"s": "stalls", "k": "keep", "l": "leaving", "x": "foreign", "m": "secret", "u": "old_status"}
 
 
 def encode(entry: Entry, outcome: Outcome | None = None) -> str:
@@ -94,9 +96,9 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     parts = [FORMAT, *(identity if plain else (quote(part, safe="/:") for part in identity))]
     parts.append(f"{entry.state}:{entry.reason}" if entry.reason else entry.state)
     values: tuple[object, ...] = entry.content_hash, entry.fields_hash, *entry.order, entry.redo, outcome
-    # An Applied line is shorter than a Failed one by more than this tag takes, so GROWTH holds.
-    values += (entry.values_hash if entry.state == "Applied" else "",)
-    parts += [f"{tag}={value}" for tag, value in zip("cfhwdrov", values, strict=True) if value]
+    # An Applied line is shorter than a Failed one by more than `v` takes, so GROWTH holds. Few have `a`.
+    values += (entry.values_hash, entry.by_hand) if entry.state == "Applied" else ("", "")
+    parts += [f"{tag}={value}" for tag, value in zip("cfhwdrova", values, strict=True) if value]
     parts += [tag for tag, name in _FLAGS.items() if getattr(entry, name)]
     return " ".join(parts)
 
@@ -126,6 +128,7 @@ def decode(line: str) -> Decoded:
         order=order,
         redo=tags.get("r", ""),
         values_hash=tags.get("v", ""),
+        by_hand=tags.get("a", ""),
         **{name: tag in tags for tag, name in _FLAGS.items()},
     )
     return Decoded(entry, cast(Outcome | None, tags.get("o")))

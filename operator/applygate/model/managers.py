@@ -11,6 +11,7 @@ from applygate.model.objects import Json, Path
 
 # The manager of an orphaned object's last entry, and the field under which that keeps what we held.
 RELEASED = "released"
+_RESTARTED_AT = "f:kubectl.kubernetes.io/restartedAt"
 _SORTED = orjson.OPT_SORT_KEYS
 
 
@@ -19,9 +20,14 @@ def entries(body: Json) -> list[Json]:
     return body["metadata"].get("managedFields") or []
 
 
+def is_kubectl(manager: str) -> bool:
+    """Whether a field manager is one of those that kubectl's commands write as."""
+    return manager.startswith("kubectl")
+
+
 def is_person(entry: Json) -> bool:
     """Whether kubectl wrote this entry, to the object itself rather than to its scale or status."""
-    return entry.get("manager", "").startswith("kubectl") and not entry.get("subresource")
+    return is_kubectl(entry.get("manager", "")) and not entry.get("subresource")
 
 
 def fields_of(entry: Json, body: Json) -> Json:
@@ -104,5 +110,11 @@ def values_hash(body: Json, manager: str) -> str:
 def by_hand_hash(body: Json) -> str:
     """A hash of the fields beyond metadata that people hold through kubectl. Empty if they hold none."""
     trees = (each.get("fieldsV1") or {} for each in entries(body) if is_person(each))
-    held = [{key: child for key, child in tree.items() if key != "f:metadata"} for tree in trees]
-    return names.short_hash(orjson.dumps(held, option=_SORTED)) if any(held) else ""
+    held = _without_restarts({key: child for key, child in union(trees).items() if key != "f:metadata"})
+    return names.short_hash(orjson.dumps(held, option=_SORTED)) if held else ""
+
+
+def _without_restarts(tree: Json) -> Json:
+    """A tree of fields without the mark of `rollout restart`, or the maps that hold nothing else."""
+    kept = {key: _without_restarts(child) for key, child in tree.items() if key not in (".", _RESTARTED_AT)}
+    return {key: child for key, child in kept.items() if child or tree[key] in ({}, {".": {}})}

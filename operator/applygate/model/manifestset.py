@@ -156,6 +156,8 @@ class Summary(Model):
     """Objects that differ from the spec, if any."""
     pruning: int | None = None
     """Objects that have left the spec and are not gone yet, if any."""
+    unjudged: int | None = None
+    """Those among the healthy on which no rule found a sign of health, if any."""
 
 
 class Refused(Model):

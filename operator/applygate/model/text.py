@@ -11,6 +11,7 @@ from applygate.model import names, objects
 from applygate.model.objects import Json
 
 MASK = "***"
+NOT_JUDGED = "not judged: no rule finds a sign of its health"
 # How the server prints a value that it could not convert, and a byte slice.
 _GO_VALUE = re.compile(r"&?value\.\w+\{.*\}|\[\](?:byte|uint8)\{[^}]*\}|\[\d+(?: \d+){3,}\]", re.DOTALL)
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
-from applygate.checks import health, status
+from applygate.checks import health, kinds, status
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -39,6 +39,27 @@ class Summary(NamedTuple):
     finished: inventory.Outcome | None  # how it ended, if it is a Job or a Pod
     values_hash: str = ""  # see `Hashes`
     by_hand: str = ""  # a hash of the fields that people hold through kubectl; empty if there are none
+    # A change to these alone is no news.
+    generation: int = 0  # 0 if the object has none
+    content_version: int = 0  # the first version that is known to have had the same content
+    status_hash: str = ""  # see `status_hash`
+
+    def differs_from(self, other: "Summary") -> bool:
+        """Whether the two differ in anything that a set acts on."""
+        return self[1:-3] != other[1:-3]
+
+    def had_this_content_at(self, version: int) -> bool:
+        """Whether the object is known to have had the same content, apart from its status, at a version."""
+        return self.content_version <= version <= self.version
+
+    def following(self, old: "Summary | None") -> "Summary":
+        """This summary, with the `content_version` of the one before it if only the status has changed."""
+        same = old and self.generation and _content(old) == _content(self)
+        return self._replace(content_version=old.content_version) if old and same else self
+
+
+def _content(summary: Summary) -> tuple[object, ...]:
+    return summary.uid, summary.generation, summary.fields_hash, summary.values_hash, summary.by_hand
 
 
 class Hashes(NamedTuple):
@@ -57,6 +78,19 @@ def hashes(body: Json, manager: str) -> Hashes:
     return Hashes(fields.fingerprint(body, manager), values)
 
 
+def status_hash(body: Json) -> str:
+    """A hash of a status that does not say which generation it describes. Empty for any other, and none."""
+    kind = status.group_kind(body)
+    has_verdict = kind == objects.POD or ("." in kind[0] and kind not in kinds.RULES)
+    if (
+        not has_verdict
+        or health.has_no_status(body)
+        or b'"observedGeneration"' in objects.packed(body["status"])
+    ):
+        return ""
+    return names.short_hash(objects.packed(body["status"]))
+
+
 # Told of an object, its summary (the last one, if it is gone), and whether more than its version changed.
 Listener = Callable[[ObjectId, Summary, bool], None]
 
@@ -69,8 +103,9 @@ def summarise(body: Json) -> Summary:
     fields_hash, values_hash = hashes(body, manager)
     of_sets = [each for each in managers.entries(body) if ownership.is_set_manager(each.get("manager", ""))]
     only_applied = bool(fields_hash) and len(of_sets) == 1
+    version = objects.resource_version(body)
     return Summary(
-        version=objects.resource_version(body),
+        version=version,
         uid=body["metadata"].get("uid", ""),
         owner=owner,
         fields_hash=fields_hash,
@@ -82,6 +117,9 @@ def summarise(body: Json) -> Summary:
         finished=health.finished(body),
         values_hash=values_hash,
         by_hand=managers.by_hand_hash(body),
+        generation=body["metadata"].get("generation") or 0,
+        content_version=version,
+        status_hash=status_hash(body),
     )
 
 
@@ -137,14 +175,14 @@ class KindCache:
         id_, version = objects.identify(body), objects.resource_version(body)
         old = self.items.get(id_)
         if not (old and 0 < version <= old.version - (type_ == "DELETED")):
-            self._store(id_, _summarise_safely(body), gone=type_ == "DELETED")
+            self._store(id_, _summarise_safely(body).following(old), gone=type_ == "DELETED")
 
     def _store(self, id_: ObjectId, summary: Summary, gone: bool = False) -> None:
         old = self.items.pop(id_, None)
         if not gone:
             self.items[id_] = summary
         for owner in {summary.owner, (old or summary).owner} & self._listeners.keys():
-            self._listeners[owner](id_, summary, gone or old is None or old[1:] != summary[1:])
+            self._listeners[owner](id_, summary, gone or old is None or summary.differs_from(old))
 
     async def _on_list(self, pages: AsyncIterator[Json]) -> str:
         listed: set[ObjectId] = set()

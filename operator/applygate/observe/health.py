@@ -6,9 +6,10 @@ through the same probes that gates use.
 
 import asyncio
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
-from applygate.checks import health
+from applygate.checks import overrides
 from applygate.checks.evaluate import Verdict
 from applygate.checks.health import Health
 from applygate.kube.access import Account
@@ -51,6 +52,7 @@ class HealthTracker:
         """`owner` is the value of the owner label, and `endings` says how Jobs and Pods had ended before."""
         self._tools, self._owner, self._objects, self._wake = tools, owner, objects, wake
         self.health: dict[ObjectId, Health] = {}  # of what is applied, or live with our label
+        self.versions: dict[ObjectId, int] = {}  # the resourceVersion that each health is of
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
         self.over: set[ObjectId] = set()  # ran and is gone: not to be put back
         self.probes: dict[ObjectId, Probe] = {}  # for what the cache cannot show to be healthy
@@ -88,6 +90,7 @@ class HealthTracker:
         self.endings = {id_: ending for id_, ending in self.endings.items() if id_ in entries}
         found: dict[ObjectId, Health] = {}
         to_read: dict[ObjectId, Probe] = {}
+        versions: dict[ObjectId, int] = {}
         over = set()
         for id_, entry in entries.items():
             summary, step = self._objects.get(id_), planned.get(id_)
@@ -96,22 +99,27 @@ class HealthTracker:
                 continue
             if summary:
                 self.note_ending(id_, summary)
+                versions[id_] = summary.version
             kind = self._objects.kind_of(id_)
             if summary is None and kind and not kind.synced and not entry.foreign:
                 found[id_] = Health("Unknown", f"cannot watch its kind: {kind.error}")
             elif ended := runs.health_if_over(entry, step, summary, self.ending(entry, uids)):
                 found[id_] = ended
                 over.add(id_)
-            elif (step and step.skip_health) or (
-                id_ not in self.probes and await self._cache_shows_health(id_, summary, step)
-            ):
+            elif step and step.skip_health:
                 found[id_] = _CURRENT
+            elif summary and id_ not in self.probes and await self._cache_shows_health(id_, summary, step):
+                found[id_] = summary.health
             else:
                 to_read[id_] = self._probe(account, entry, step, summary)
 
         for id_ in self.probes.keys() - to_read.keys():
             self.probes.pop(id_).close()
         found |= await self._read(to_read, planned, now)
+        for id_, probe in to_read.items():
+            versions[id_] = probe.version
+            if self._is_ahead_of_cache(id_, probe):
+                found[id_], versions[id_] = self.health[id_], self.versions[id_]
         classes = {
             id_: probe.unbound_class
             for id_, probe in to_read.items()
@@ -119,6 +127,17 @@ class HealthTracker:
             if id_ in planned and not planned[id_].check
         }
         self.health, self.over = found | await self._first_use.judge(classes, entries, planned, now), over
+        self.versions = versions
+
+    def _is_ahead_of_cache(self, id_: ObjectId, probe: Probe) -> bool:
+        """Whether a read saw a version that only the cache's next event can tie to a content.
+
+        The last health stands until then, if that is of the content which the cache has.
+        """
+        summary = self._objects.get(id_)
+        if summary is None or probe.watched or probe.version <= summary.version or id_ not in self.versions:
+            return False
+        return id_ in self.health and summary.had_this_content_at(self.versions[id_])
 
     async def _read(
         self, probes: Mapping[ObjectId, Probe], planned: Mapping[ObjectId, steps.Step], now: float
@@ -131,7 +150,9 @@ class HealthTracker:
             step = planned.get(id_)
             async with limit:
                 found[id_] = _health(await probe.refresh(now), probe, step)
-            settled = found[id_] == _CURRENT and not probe.watched and probe.question.check == "healthy"
+            settled = (
+                _is_plainly_current(found[id_]) and not probe.watched and probe.question.check == "healthy"
+            )
             if settled and await self._cache_shows_health(id_, self._objects.get(id_), step):
                 self.probes.pop(id_).close()
 
@@ -147,14 +168,14 @@ class HealthTracker:
         kind = self._objects.kind_of(id_)
         if (
             summary is None
-            or summary.health != _CURRENT
+            or not _is_plainly_current(summary.health)
             or kind is None
             or kind.error
             or (step and step.check)
         ):
             return False
         resource = kind.scope.resource
-        if not summary.no_status or resource.group_kind in health.STATUSLESS:
+        if not summary.no_status or summary.health.judged:  # its kind is known to have none
             return True
         return not any(await self._tools.cluster.catalog.status_signs(resource))
 
@@ -182,6 +203,11 @@ class HealthTracker:
         return probe
 
 
+def _is_plainly_current(found: Health) -> bool:
+    """Whether a health is Current, and has nothing more to say, which an account may not be meant to see."""
+    return found.state == "Current" and not found.message
+
+
 def _health(verdict: Verdict, probe: Probe, step: steps.Step | None) -> Health:
     """A probe's verdict as an object's health."""
     if verdict.reason in (Reason.OBJECT_NOT_FOUND, Reason.KIND_NOT_FOUND):
@@ -190,12 +216,10 @@ def _health(verdict: Verdict, probe: Probe, step: steps.Step | None) -> Health:
         return Health("Unknown", verdict.message)
     if probe.health and not (step and step.check):
         # With no plan there is no telling what in the message came from a Secret.
-        state, message = probe.health.state, probe.health.message if step else ""
+        found = probe.health if step else replace(probe.health, message="")
     else:
-        state = (
-            "Current" if verdict.state == "Met" else "Failed" if verdict.state == "Failed" else "InProgress"
-        )
-        message = "" if state == "Current" else verdict.message
+        found = overrides.as_health(verdict)
+    message = found.message
     if step and step.secret:
         message = text.mask(message, text.secret_values(step.body, whole=True))
-    return Health(state, message + probe.cause)
+    return Health(found.state, message + probe.cause, judged=found.judged)

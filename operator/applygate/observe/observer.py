@@ -87,6 +87,15 @@ class Observer:
         await self._objects.follow(account, entries)
         await self._tracker.refresh(account, entries, uids, planned, now)
 
+    def version_judged(self, id_: ObjectId) -> int:
+        """The resourceVersion that an object's `health` is of. It is 0 if the object was not there."""
+        return self._tracker.versions.get(id_, 0)
+
+    def is_behind(self, id_: ObjectId) -> bool:
+        """Whether an object's content has changed since its `health` was judged, so that a refresh is due."""
+        summary = self._objects.get(id_)
+        return summary is not None and 0 < self.version_judged(id_) < summary.content_version
+
     def ending(self, entry: Entry, uids: Mapping[ObjectId, str]) -> inventory.Outcome | None:
         """How the run of a Job or Pod ended, if it has."""
         return self._tracker.ending(entry, uids)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from applygate.checks import overrides
 from applygate.kube.catalog import Catalog
 from applygate.model import manifestset, names
 from applygate.model.inventory import Entry
@@ -26,6 +27,7 @@ class Inputs:
     requested_at: str | None = None
     history: Sequence[Json] = ()  # the releases so far, which decide whether Jobs run again
     entries: Mapping[ObjectId, Entry] = field(default_factory=dict)  # the inventory so far
+    health_rules: Sequence[overrides.Rule] = ()  # for the objects that no check of the spec matches
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ async def build(
         digest = rendered.digest
         release = releases.release(releases.begin(inputs.history, spec.revision, digest, now=0))
         stamp = preparing.Stamp(inputs.owner, release, inputs.requested_at)
-        plan = preparing.make(rendered.manifests, spec, stamp, rendered.plurals, rendered.left_out)
+        plan = preparing.make(
+            rendered.manifests, spec, stamp, rendered.plurals, rendered.left_out, inputs.health_rules
+        )
         validating.check_room(plan, spec, inputs.entries)
         await validating.check_cel(spec, workers)
     except RenderError as error:

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from applygate.checks import overrides
 from applygate.model import fields, manifestset, names, objects
 from applygate.model.objects import Json, ObjectId
 from applygate.plan import annotations, autoscalers, exports, ordering, steps, validating
@@ -31,6 +32,7 @@ def make(
     stamp: Stamp,
     plurals: Mapping[tuple[str, str], str],
     left_out: frozenset[ObjectId] = frozenset(),
+    health_rules: Sequence[overrides.Rule] = (),
 ) -> steps.Plan:
     """Turn placed manifests into steps.
 
@@ -39,6 +41,7 @@ def make(
     """
     validating.check_expressions(spec)
     checks = [(_matcher(each.target), each) for each in spec.health_checks]
+    checks += [(rule.matches, rule.written) for rule in health_rules]
     ignores = [(_matcher(each.target), each.paths) for each in spec.drift.ignore]
     kept = {objects.identify(manifest.body): manifest for manifest in manifests}
     asked = {id_: _without_needs(annotations.read(manifest, id_), left_out) for id_, manifest in kept.items()}

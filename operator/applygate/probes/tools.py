@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
-from applygate.checks import evaluate
+from applygate.checks import evaluate, expression, overrides
 from applygate.checks.evaluate import Context, Verdict
 from applygate.checks.expression import Check
 from applygate.kube.cluster import Cluster
-from applygate.model.objects import Json
+from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 from applygate.model.times import Clock
 from applygate.probes.snapshots import Snapshots
@@ -25,6 +25,7 @@ class Tools:
     cel: pool.Pool  # the worker processes that run CEL
     snapshots: Snapshots = field(default_factory=Snapshots)
     clock: Clock = time.time
+    health_rules: tuple[overrides.Rule, ...] = ()  # what `healthy` means for the objects that they match
 
     async def judge(
         self, check: Check, fail_when: Check | None, body: Json | None, context: Context
@@ -33,6 +34,21 @@ class Tools:
 
         An expression that exceeds the worker's time or memory gives InvalidCheck.
         """
+        rule = (
+            overrides.find(self.health_rules, body)
+            if body and isinstance(check, expression.Healthy)
+            else None
+        )
+        if rule is None or dig(body, "metadata", "deletionTimestamp"):
+            return await self._evaluate(check, fail_when, body, context)
+        verdict = await self._evaluate(rule.check, rule.fail_when, body, context)
+        if fail_when and verdict.state == "Pending":
+            return await self._evaluate(rule.check, fail_when, body, context)
+        return verdict
+
+    async def _evaluate(
+        self, check: Check, fail_when: Check | None, body: Json | None, context: Context
+    ) -> Verdict:
         if not evaluate.is_heavy(check, fail_when):
             return evaluate.evaluate(check, fail_when, body, context)
         try:

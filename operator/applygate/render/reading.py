@@ -43,6 +43,12 @@ def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
     return manifests
 
 
+def documents(source: Source) -> Iterator[parsing.Document]:
+    """Yield the documents of a file that holds something else than objects."""
+    text = source.content if isinstance(source.content, str) else _decode(source.name, source.content)
+    return parsing.documents(source.name, text, limits.Budget(), source.secret)
+
+
 def _unzip(source: Source, room: int) -> bytes | str:
     """Return a source's content, unzipped if it is gzip, but to at most one byte more than `room`."""
     if isinstance(source.content, str) or not source.content.startswith(b"\x1f\x8b"):

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Awaitable
 from dataclasses import dataclass
 
+from applygate.checks import overrides
 from applygate.gates.controller import Gate
 from applygate.kube import cluster as clusters
 from applygate.kube import resources
@@ -45,6 +46,7 @@ class Options:
     namespaces: tuple[str, ...] = ()
     shard: str | None = None
     watch_seconds: int = 60
+    health_rules: tuple[overrides.Rule, ...] = ()
 
 
 async def run(options: Options) -> int:
@@ -132,7 +134,9 @@ class _Process:
             if shard
             else (f"!{names.SHARD}", names.SHARD)
         )
-        tools = probe_tools.Tools(cluster, Pool(2, probe_tools.CEL_MEMORY))
+        tools = probe_tools.Tools(
+            cluster, Pool(2, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
+        )
         renders, cache = Pool(2, rendering.MEMORY), Cache(cluster)
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)

@@ -69,12 +69,26 @@ def conditions_of(facts: Facts) -> list[Condition]:
     elif applied.status is None:
         healthy = Condition("Healthy", None, applied.reason, "not everything is applied")
     else:
-        healthy = Condition("Healthy", True, Reason.SUCCEEDED, "every applied object is healthy")
+        healthy = Condition(
+            "Healthy",
+            True,
+            Reason.SUCCEEDED,
+            "every applied object is healthy" + (", as far as it was judged" if facts.unjudged else ""),
+        )
     result += [applied, healthy]
     if facts.drifts:
         drifts = [f"{id_}: {message}" for id_, message in facts.drifts.items()]
         result.append(Condition("Drifted", True, Reason.DRIFTED, text.some(drifts, 5)))
     return result
+
+
+def _describe_success(facts: Facts, total: int) -> str:
+    applied = f"{text.count(total, 'object')} applied"
+    unjudged = [str(id_) for id_, health in facts.health.items() if not health.judged]
+    if not unjudged:
+        return f"{applied} and healthy"
+    healthy = f"{total - len(unjudged)} healthy and " if total > len(unjudged) else ""
+    return f"{applied}; {healthy}{len(unjudged)} not judged: {text.some(unjudged, 3, ', ')}"
 
 
 def _describe_health(unhealthy: Mapping[ObjectId, Health]) -> str:
@@ -110,9 +124,7 @@ def _overall(
     if removal := _removal(facts, Reason.PROGRESSING):
         return removal
     suspended = [f"{id_} is suspended: {why}" for id_, why in facts.suspensions.items()]
-    message = "; ".join(
-        filter(None, (f"{text.count(total, 'object')} applied and healthy", text.some(suspended)))
-    )
+    message = "; ".join(filter(None, (_describe_success(facts, total), text.some(suspended))))
     return _Overall(Reason.SUCCEEDED, message, ready=True)
 
 

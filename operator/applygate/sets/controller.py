@@ -38,7 +38,7 @@ class SetController:
         except inventory.Unreadable as error:
             stored, self._unreadable = Stored(), str(error)
         self._engine = Engine(shared.target(self.account), self.key, shared.claims, self._clock, stored, wake)
-        self._planner = Planner(self._cluster, shared.renders, self.key, wake)
+        self._planner = Planner(self._cluster, shared.renders, self.key, wake, shared.tools.health_rules)
         self._dependencies = Dependencies(self._cluster, self.key, wake)
         self._claimed: steps.Plan | None = None  # the plan that the other sets know of
         if not self._unreadable:
@@ -87,9 +87,9 @@ class SetController:
 
         plan, history = await self._plan(spec, request)
         policy = inputs.policy(spec, request, last, history, isinstance(plan, steps.Plan), self._orphaning)
-        # A release that has been Ready does not fall with what it depended on; it only cannot be written.
+        # A release that has been Ready does not fall with what it depended on; only what is pending waits.
         waiting = policy.fresh or conditions.find(last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY
-        proven = not waiting and objects.dig(history, 0, "outcome") == "Succeeded"
+        proven = policy.succeeded and not waiting
         progress = await self._engine.step(
             plan, policy, functools.partial(self._permit, spec, request, proven)
         )

@@ -26,7 +26,9 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
         if entry.state == "Failed":
             return 0 if entry.stalls else 1
         if entry.state == "Applied":
-            troubled = entry.id in facts.drifts or entry.id in facts.suspensions
+            troubled = (
+                entry.id in facts.drifts or entry.id in facts.suspensions or (health and not health.judged)
+            )
             return 2 if state == "Failed" else 3 if state != "Current" else 6 if troubled else 8
         if entry.id in facts.waits or entry.id in facts.stuck:
             return 4
@@ -54,6 +56,7 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
         "omitted": len(facts.entries) - len(described),
         "drifted": len(facts.drifts) or None,
         "pruning": states["Leaving"] or None,
+        "unjudged": facts.unjudged or None,
     }
     return present(summary), described
 
@@ -87,6 +90,7 @@ def _detail(facts: Facts, entry: Entry) -> Json:
     elif id_ in facts.suspensions:
         apply["message"] = f"suspended: {facts.suspensions[id_]}"
     health = facts.health.get(id_)
+    said = health and (health.message or ("" if health.judged else text.NOT_JUDGED))
     return present(
         {
             "apiVersion": entry.api_version,
@@ -95,9 +99,7 @@ def _detail(facts: Facts, entry: Entry) -> Json:
             "name": id_.name,
             "apply": present(apply),
             "health": health
-            and present(
-                {"state": health.state, "message": text.shorten(health.message, _HEALTH_BYTES) or None}
-            ),
+            and present({"state": health.state, "message": text.shorten(said or "", _HEALTH_BYTES) or None}),
             "prune": prune,
         }
     )

@@ -65,6 +65,7 @@ def policy(
         fresh=new_release or request.is_new(status),
         restore=asks_again or (new_release and has_plan),
         rerun_failed=asks_again,
+        succeeded=dig(history, 0, "outcome") == "Succeeded",
     )
 
 

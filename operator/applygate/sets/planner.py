@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+from applygate.checks import overrides
 from applygate.kube import watches
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -23,8 +24,14 @@ class Planner:
     """Watches one set's sources, and builds its plan again only when something that it rests on changes."""
 
     def __init__(
-        self, cluster: Cluster, workers: pool.Pool, key: names.Key, wake: Callable[[], None]
+        self,
+        cluster: Cluster,
+        workers: pool.Pool,
+        key: names.Key,
+        wake: Callable[[], None],
+        health_rules: Sequence[overrides.Rule] = (),
     ) -> None:
+        self._health_rules = health_rules
         self._cluster, self._workers, self._key, self._wake = cluster, workers, key, wake
         self.planned_for: Request | None = None  # None while a refresh is under way, or has failed
         self.again_at: float | None = None  # when to read a source that no watch will tell of
@@ -65,7 +72,9 @@ class Planner:
         else:
             built_from = request.generation, request.requested_at, _fingerprint(fetched)
             if self._built is None or built_from != self._built_from:
-                inputs = builder.Inputs(self._key, spec, fetched, request.requested_at, history, entries)
+                inputs = builder.Inputs(
+                    self._key, spec, fetched, request.requested_at, history, entries, self._health_rules
+                )
                 self._built = await builder.build(inputs, self._cluster.catalog, self._workers)
                 self._built_from = built_from
         self.planned_for = request

@@ -1,11 +1,11 @@
 """`applygate status` and `applygate wait`."""
 
-from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 import typer
 
 from applygate.cli import options
+from applygate.cli.options import Format
 from applygate.model import names, times
 
 _KINDS = {
@@ -21,13 +21,6 @@ Subject = Annotated[list[str], typer.Argument(metavar="KIND/NAME", hidden=True)]
 class _Target(NamedTuple):
     kind: str
     name: str
-
-
-class Format(StrEnum):
-    """How `status` prints."""
-
-    table = "table"
-    json = "json"
 
 
 def status(

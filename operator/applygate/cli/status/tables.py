@@ -125,7 +125,8 @@ def _name_cells(row: Row) -> list[Part]:
     return [(terminal.clean(text), "") for text in row.names.values()]
 
 
-def _state_cell(state: str, reason: str | None = None) -> Part:
+def state_cell(state: str, reason: str | None = None) -> Part:
+    """The coloured cell of a state, with its reason if there is one."""
     return f"{state} ({reason})" if reason else state, _STYLES.get(state, "yellow")
 
 
@@ -136,8 +137,8 @@ def _object_row(detail: Json, with_namespace: bool, with_wave: bool) -> Row:
     apply = detail["apply"]
     reason = apply.get("reason") if apply["state"] == "Failed" else None
     states = {
-        "APPLY": _state_cell("Pruning" if "prune" in detail else apply["state"], reason),
-        "HEALTH": _state_cell(dig(detail, "health", "state") or "-"),
+        "APPLY": state_cell("Pruning" if "prune" in detail else apply["state"], reason),
+        "HEALTH": state_cell(dig(detail, "health", "state") or "-"),
     }
     key = tuple(detail.get(field) for field in ("apiVersion", "kind", "namespace", "name"))
     return Row(key, names, states, terminal.one_line(_object_message(detail)))
@@ -158,7 +159,7 @@ def _check_row(check: Json, with_namespace: bool) -> Row:
     target = check["target"]
     names = {"NAMESPACE": target.get("namespace", "-")} if with_namespace else {}
     names |= {"OBJECT": f"{target['kind']}/{target.get('name', '*')}", "FOR": terminal.one_line(check["for"])}
-    state = _state_cell(check["state"], check.get("reason") if check["state"] != "Met" else None)
+    state = state_cell(check["state"], check.get("reason") if check["state"] != "Met" else None)
     # The other cells say all there is of a met check on one object. Only health can come with a caveat.
     obvious = check["state"] == "Met" and "name" in target and check["for"].strip().lower() != "healthy"
     message = "" if obvious else check.get("message", "")

@@ -1,0 +1,50 @@
+"""The text behind `-f`: files, folders and standard input."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from applygate.checks import overrides
+from applygate.cli import terminal
+from applygate.render.errors import RenderError
+from applygate.render.manifests import Source
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def read(filenames: Iterable[str], recursive: bool) -> list[Source]:
+    """Read each file, or each YAML and JSON file of a folder. `-` is standard input."""
+    sources = []
+    for filename in filenames:
+        if filename == "-":
+            found = [Source("standard input", sys.stdin.buffer.read())]
+        else:
+            found = [Source(str(file), file.read_bytes()) for file in _files(Path(filename), recursive)]
+        # An empty pipe is a generator that failed, and going on with the rest would hide that.
+        if not found or (filename == "-" and not found[0].content.strip()):
+            raise RenderError("standard input is empty" if found else f"{filename} has no YAML or JSON file")
+        sources += found
+    return sources
+
+
+def health_rules(filename: str | None) -> tuple[overrides.Rule, ...]:
+    """The rules of `--health-rules`. Without the flag there are none."""
+    return () if filename is None else overrides.read(Source(filename, Path(filename).read_bytes()))
+
+
+def _files(path: Path, recursive: bool) -> Iterator[Path]:
+    """Yield a file, or a folder's YAML and JSON files in name order, and warn of each folder skipped."""
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if child.name.startswith("."):  # .git, editors' leftovers, and macOS's ._ files
+            continue
+        if not child.is_dir():
+            if child.suffix.lower() in _SUFFIXES:
+                yield child
+        elif recursive and not child.is_symlink():
+            yield from _files(child, recursive)
+        else:
+            why = "it is a link" if recursive else "add -R to read subfolders"
+            terminal.complain("warning", f"skipped {child}: {why}")
