@@ -7,7 +7,9 @@ from importlib import resources
 
 import pytest
 
+from applygate.checks import overrides
 from applygate.model import crds
+from applygate.render.manifests import Source
 from tests.deploy import chart, tools
 
 
@@ -94,3 +96,19 @@ def test_the_manual_lists_every_value():
     manual = (tools.ROOT / "docs/install.md").read_text()
     [values] = tools.documents((chart.PATH / "values.yaml").read_text())
     assert [key for key in values if f"`{key}`" not in manual and f"`{key}." not in manual] == []
+
+
+@pytest.mark.external
+def test_health_rules_reach_the_operator_as_a_file_and_other_rules_give_other_pods():
+    def rendered(*rules):
+        bodies = chart.render(healthRules=list(rules), podAnnotations={"team": "platform"})
+        return chart.of_kind(bodies, "ConfigMap"), chart.of_kind(bodies, "Deployment")[0]["spec"]["template"]
+
+    rule = {"target": {"kind": "Database"}, "for": "jsonpath={.status.state}=online"}
+    [config], template = rendered(rule)
+    [(name, content)], [container] = config["data"].items(), template["spec"]["containers"]
+    assert [each.written.for_ for each in overrides.read(Source(name, content))] == [rule["for"]]
+    assert f"--health-rules={container['volumeMounts'][0]['mountPath']}/{name}" in container["args"]
+    assert template["spec"]["volumes"][0]["configMap"]["name"] == config["metadata"]["name"]
+    assert template["metadata"] != rendered(rule | {"for": "create"})[1]["metadata"]
+    assert rendered()[1]["metadata"]["annotations"] == {"team": "platform"}

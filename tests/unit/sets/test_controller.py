@@ -10,19 +10,11 @@ from applygate.actions.outcomes import Refused, Stuck, Waiting
 from applygate.model import names
 from tests.support import manifests as m
 from tests.support import promises
-from tests.support.virtual import World
 
 pytestmark = pytest.mark.looptime(start=0)
 
 A, B = m.config_map("a"), m.config_map("b")
 LATE = m.config_map("late", notes=m.wave(1))
-
-
-@pytest.fixture
-async def world():
-    world = World()
-    yield world
-    await world.close()
 
 
 def pauses(times):

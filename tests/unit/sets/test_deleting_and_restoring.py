@@ -9,16 +9,8 @@ from applygate.model import conditions
 from applygate.model.results import Request
 from applygate.sets import inputs
 from tests.support import manifests as m
-from tests.support.virtual import World
 
 pytestmark = pytest.mark.looptime(start=0)
-
-
-@pytest.fixture
-async def world():
-    world = World()
-    yield world
-    await world.close()
 
 
 async def test_orphaning_outlives_its_finalizer_and_a_restart(world):
