@@ -1,10 +1,11 @@
-"""Built-in health: kstatus's, except where that would mislead a pipeline. No shape of object raises."""
+"""Works out an object's health, by the rule for its kind or the general ones. No shape of object raises."""
 
 import datetime
 from dataclasses import dataclass, field
 from typing import Literal
 
 from applygate.checks import kinds, status, words
+from applygate.checks.rules import custom, findings
 from applygate.model.objects import JOB, POD, Json, dig
 
 NO_STATUS_GRACE = 30
@@ -29,7 +30,17 @@ STATUSLESS: frozenset[tuple[str, str]] = frozenset(
     (group, kind) for group, names in _STATUSLESS.items() for kind in names.split()
 )
 # With the groups that have no dot. A suffix will not do: CRDs live under k8s.io too.
-_BUILT_IN_GROUPS = {*_STATUSLESS, "certificates.k8s.io", "flowcontrol.apiserver.k8s.io"}
+_BUILT_IN_GROUPS = {
+    *_STATUSLESS,
+    *(group for group, _ in kinds.RULES),
+    "certificates.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "storagemigration.k8s.io",
+}
+# Built-in kinds whose controller gives a verdict that we do not read.
+_UNREAD = {("networking.k8s.io", "Ingress"), ("autoscaling", "HorizontalPodAutoscaler")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +54,7 @@ class Health:
     rule: str = field(default="", compare=False)  # the name of the rule that decided
 
 
-_CURRENT = Health("Current")
+_UNJUDGED = Health("Current", judged=False, rule="none")
 
 
 def assess(
@@ -55,43 +66,61 @@ def assess(
 ) -> Health:
     """Work out an object's built-in health. `body` is None if it does not exist.
 
-    A built-in kind has its own rule, and any other goes by Stalled, Reconciling and Ready. With
-    `declares_conditions`, a custom resource gets NO_STATUS_GRACE seconds to show a status. With
-    `expects_status`, it waits for one however long that takes.
+    The two facts about its CRD matter only for a custom resource with no status and no rule of its own.
+    With `expects_status`, it waits for a status however long that takes. Otherwise, with
+    `declares_conditions`, it gets NO_STATUS_GRACE seconds to show one.
     """
     if body is None:
-        return Health("NotFound", "not found")
+        return Health("NotFound", "not found", rule="existence")
     if dig(body, "metadata", "deletionTimestamp"):
-        return Health("Terminating", deletion(body))
+        return Health("Terminating", deletion(body), rule="deletion")
     kind = status.group_kind(body)
-    if kind in STATUSLESS:
-        return _CURRENT
-    if stale := staleness(body, ignore_observed_generation):
-        return Health("InProgress", stale)
-    if rule := kinds.RULES.get(kind):
-        state, message = rule(body)
-        return Health(state, words.line(message))
-    if expects_status and has_no_status(body):
-        return Health("InProgress", "its controller has not written a status yet")
-    if declares_conditions and "." in kind[0] and kind[0] not in _BUILT_IN_GROUPS and has_no_status(body):
-        return _without_status(body, now)
-    if (deciding := _deciding_condition(body)) is None:
-        return _CURRENT
-    if deciding["type"].casefold() == "ready" and status.has_status(deciding, "True"):
-        return _CURRENT
-    message = words.line(words.join(f"{deciding['type']}={deciding.get('status')}", words.cause(deciding)))
-    return Health("Failed" if deciding["type"].casefold() == "stalled" else "InProgress", message)
+    if not _is_custom(kind):
+        found = _built_in(body, ignore_observed_generation)
+        # Our own kinds are custom resources too, whose controller may be away.
+        if kind not in status.OWN_KINDS or found.state != "Current" or not has_no_status(body):
+            return found
+        return _without_status(body, now, declares_conditions, expects_status)
+    reading = custom.read(body)
+    if stale := custom.staleness(body, reading, ignore_observed_generation):
+        return Health("InProgress", custom.with_suspension(body, stale), rule=reading.rule or "generation")
+    if (finding := reading.finding) is None:
+        if has_no_status(body):
+            return _without_status(body, now, declares_conditions, expects_status)
+        return _UNJUDGED
+    if finding.state == "InProgress":
+        return Health("InProgress", custom.with_suspension(body, finding.message), rule=reading.rule)
+    return Health(finding.state, words.line(finding.message), rule=reading.rule)
 
 
 def staleness(body: Json, ignore_observed_generation: bool = False) -> str | None:
     """Say why the status is too old to judge health by, or return None if it is current.
 
-    Health rests on the whole status and on the condition that decides, so both must be fresh.
+    Health rests on the whole status and on the conditions that decide, so both must be fresh. Only a
+    custom resource's objection that names this generation stands by itself.
     """
+    if _is_custom(status.group_kind(body)):
+        stale = custom.staleness(body, custom.read(body), ignore_observed_generation)
+        return stale and custom.with_suspension(body, stale)
     if stale := status.staleness(body, None, ignore_observed_generation):
         return stale
-    deciding = None if status.group_kind(body) in kinds.RULES else _deciding_condition(body)
+    deciding = _deciding_condition(body)
     return status.staleness(body, deciding, ignore_observed_generation) if deciding else None
+
+
+def names_generation(body: Json) -> bool:
+    """Whether the status, or a condition that decides, says which generation it describes.
+
+    A number above the object's own generation does not: it is a hash, or from before a restore.
+    """
+    if _is_custom(status.group_kind(body)):
+        found = custom.read(body).finding
+        deciding = found.sources if found else ()
+    else:
+        deciding = (_deciding_condition(body) or {},)
+    latest = status.integer(dig(body, "metadata", "generation"))
+    named = (status.integer(dig(each, "observedGeneration")) for each in (body.get("status"), *deciding))
+    return any(number is not None and (latest is None or number <= latest) for number in named)
 
 
 def finished(body: Json) -> Literal["Succeeded", "Failed"] | None:
@@ -115,7 +144,39 @@ def deletion(body: Json) -> str:
     return "being deleted"
 
 
+def has_no_status(body: Json) -> bool:
+    """Whether the status is absent or empty. Only then does `assess` need to know of the kind's CRD."""
+    return status.is_empty(body)
+
+
+def _is_custom(kind: tuple[str, str]) -> bool:
+    """Whether a kind is neither Kubernetes' nor ours."""
+    return "." in kind[0] and kind[0] not in _BUILT_IN_GROUPS and kind not in status.OWN_KINDS
+
+
+def _built_in(body: Json, ignore_observed_generation: bool) -> Health:
+    """Judge one of Kubernetes' kinds or of ours: by its rule, or else by Stalled, Reconciling and Ready."""
+    kind = status.group_kind(body)
+    name = f"built-in: {words.line(kind[1], 64)}"
+    if kind in STATUSLESS:
+        return Health("Current", rule=name)
+    if stale := staleness(body, ignore_observed_generation):
+        return Health("InProgress", stale, rule=name)
+    if rule := kinds.RULES.get(kind):
+        state, message = rule(body)
+        return Health(state, words.line(message), rule=name)
+    if (deciding := _deciding_condition(body)) is None:
+        return _UNJUDGED if kind in _UNREAD else Health("Current", rule=name)
+    if deciding["type"].casefold() == "ready" and status.has_status(deciding, "True"):
+        return Health("Current", rule=name)
+    found = findings.because(deciding, "Failed" if deciding["type"].casefold() == "stalled" else "InProgress")
+    return Health(found.state, words.line(found.message), rule=name)
+
+
 def _deciding_condition(body: Json) -> Json | None:
+    """Return the condition that decides for a built-in kind, unless the kind has a rule."""
+    if status.group_kind(body) in kinds.RULES:
+        return None
     return (
         status.condition(body, "Stalled", "True")
         or status.condition(body, "Reconciling", "True")
@@ -123,21 +184,22 @@ def _deciding_condition(body: Json) -> Json | None:
     )
 
 
-def has_no_status(body: Json) -> bool:
-    """Whether the status is absent or empty. Only then does `assess` need to know of the kind's CRD."""
-    value = body.get("status")
-    return not value or (isinstance(value, dict) and all(part in (None, [], {}) for part in value.values()))
+def _without_status(body: Json, now: float, declares_conditions: bool, expects_status: bool) -> Health:
+    """Judge a custom resource with no status by what its CRD shows."""
+    if not (expects_status or declares_conditions):
+        return _UNJUDGED
+    deadline = None if expects_status else _end_of_grace(body, now)
+    if deadline is None or now < deadline:
+        return Health(
+            "InProgress", custom.with_suspension(body, custom.NO_STATUS), deadline, rule="no status"
+        )
+    message = f"no status after {NO_STATUS_GRACE} s: taken as healthy; is its controller running?"
+    return Health("Current", message, judged=False, rule="no status")
 
 
-def _without_status(body: Json, now: float) -> Health:
-    """Judge a custom resource with no status: InProgress during the grace period, and Current after."""
+def _end_of_grace(body: Json, now: float) -> float:
     try:
         created = datetime.datetime.fromisoformat(dig(body, "metadata", "creationTimestamp"))
-        deadline = created.replace(tzinfo=created.tzinfo or datetime.UTC).timestamp() + NO_STATUS_GRACE
+        return created.replace(tzinfo=created.tzinfo or datetime.UTC).timestamp() + NO_STATUS_GRACE
     except (TypeError, ValueError):
-        deadline = now
-    if now < deadline:
-        return Health("InProgress", "its controller has not written a status yet", deadline)
-    return Health(
-        "Current", f"no status after {NO_STATUS_GRACE} s: taken as healthy; is its controller running?"
-    )
+        return now

@@ -5,7 +5,7 @@ from typing import Any
 from applygate.checks import words
 from applygate.model.objects import Json, dig
 
-_OWN_KINDS = {("applygate.dev", "ManifestSet"), ("applygate.dev", "WaitGate")}
+OWN_KINDS = {("applygate.dev", "ManifestSet"), ("applygate.dev", "WaitGate")}
 _REQUESTED_AT = "applygate.dev/requested-at"
 
 # Their controllers always write observedGeneration. Until then, the zeroes in status are the server's.
@@ -22,6 +22,14 @@ _ALWAYS_OBSERVED = {
 def group_kind(body: Json) -> tuple[str, str]:
     """Return an object's API group and kind, however malformed it is."""
     return str(body.get("apiVersion")).rpartition("/")[0], str(body.get("kind"))
+
+
+def is_empty(body: Json) -> bool:
+    """Whether an object's status is absent, or has only empty fields."""
+    value = body.get("status")
+    return not value or (
+        isinstance(value, dict) and all(part in (None, "", [], {}) for part in value.values())
+    )
 
 
 def integer(value: Any) -> int | None:
@@ -69,7 +77,7 @@ def staleness(body: Json, entry: Any = None, ignore_observed_generation: bool = 
     A condition's own `observedGeneration` counts before that of the status.
     """
     kind = group_kind(body)
-    if kind in _OWN_KINDS:
+    if kind in OWN_KINDS:
         request = dig(body, "metadata", "annotations", _REQUESTED_AT)
         if request and request != dig(body, "status", "lastHandledRequest"):
             return f"the request in {_REQUESTED_AT} has not been handled yet"

@@ -64,7 +64,7 @@ def test_precedence(text, fail_when, body, reason):
     "text", ["condition=Ready", "healthy", "jsonpath=.status.conditions", "cel=has(self.status)"]
 )
 def test_what_makes_a_status_stale(text):
-    lagging = widget({"conditions": BOTH, "observedGeneration": 1}, generation=2)
+    lagging = widget({"conditions": BOTH[:1], "observedGeneration": 1}, generation=2)
     assert verdict(text, lagging).reason == "StaleStatus"
     assert verdict(text, lagging, ignore_observed_generation=True).reason == "Met"
 

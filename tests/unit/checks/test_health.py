@@ -43,8 +43,9 @@ def test_a_custom_resource_has_thirty_seconds_to_get_a_status():
     early, late = (health.assess(body, now, declares_conditions=True) for now in (129, 130))
     assert (early.state, early.recheck_at) == ("InProgress", 130)
     assert (late.state, late.recheck_at) == ("Current", None) and "no status" in late.message
+    assert not late.judged and early.rule == late.rule == "no status"
     assert samples.verdict("healthy", body, now=129, declares_conditions=True).recheck_at == 130
-    assert health.assess(body, 129) == health.Health("Current")
+    assert health.assess(body, 129) == health.Health("Current", judged=False)
     assert health.assess(body | {"apiVersion": "autoscaling/v2"}, 129, True) == health.Health("Current")
 
 
