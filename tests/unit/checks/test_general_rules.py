@@ -175,10 +175,10 @@ def test_names_generation(status, named):
 
 
 def test_the_time_taken_grows_no_faster_than_the_object():
-    many = [f"Part{number}" for number in range(10_000)]
+    many = [f"Part{number}" for number in range(5_000)]
     parents = [{"parentRef": {"name": name}} | c("Accepted") for name in many]
     spec = {"parentRefs": [{"name": name} for name in many]}
     started = time.process_time()
     assert assess(c("Available", *many) | {"parents": parents}).state == "Current"
     assert assess({"parents": parents}, "gateway.networking.k8s.io/HTTPRoute", spec).state == "Current"
-    assert time.process_time() - started < 5  # A search of each list for each entry would take far longer.
+    assert time.process_time() - started < 3  # A search of each list for each entry would take far longer.

@@ -158,7 +158,7 @@ def _without_leftovers(conditions: dict[str, Json]) -> list[Json]:
     newest = max(map(_generation, conditions.values()), default=0)
     entries = [
         entry
-        for name, entry in conditions.items()
+        for name, entry in list(conditions.items())[-findings.MOST_READ :]
         if not (name.endswith(_ONCE) and is_true(entry) and 0 < _generation(entry) < newest)
     ]
     successes = [conditions[name] for name in (*SUMMARIES, "running") if is_true(conditions.get(name))]

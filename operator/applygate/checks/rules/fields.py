@@ -1,6 +1,7 @@
 """The general rules for the fields of a status: phases, flags, errors and replica counts."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from applygate.checks import status
@@ -117,7 +118,7 @@ def runs_to_an_end(subject: Subject) -> bool:
 
 def _items(holder: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(holder, dict):
-        yield from ((key, value) for key, value in holder.items() if isinstance(key, str))
+        yield from (item for item in islice(holder.items(), findings.MOST_READ) if isinstance(item[0], str))
 
 
 def _plain(key: str) -> str:

@@ -1,6 +1,7 @@
 """The general rules for the parts of a status, such as the report of each parent, member or component."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from applygate.checks import words
 from applygate.checks.rules import conditions, fields, findings, vocabulary
@@ -15,26 +16,30 @@ _REPORTS = wordset("components members status statuses")
 
 def by_conditions(subject: Subject) -> Finding | None:
     """Judge the conditions of each part, such as `parents[].conditions`."""
+    parts = ((key, name, part) for key, name, part in _parts(subject) if "conditions" in part)
     return findings.combine(
         _about(key, name, conditions.judge(Subject(subject.body, findings.read_conditions(part))))
-        for key, name, part in _parts(subject)
-        if "conditions" in part
+        for key, name, part in islice(parts, findings.MOST_READ)
     )
 
 
 def by_phases(subject: Subject) -> Finding | None:
     """Judge the phase of each part, such as `statuses.*.state`."""
-    return findings.combine(
-        _about(key, name, fields.phase_of_part(subject, part))
+    parts = (
+        (key, name, part)
         for key, name, part in _parts(subject)
         if name and not _REPORTS.isdisjoint(vocabulary.split(key)[-1:])
+    )
+    return findings.combine(
+        _about(key, name, fields.phase_of_part(subject, part))
+        for key, name, part in islice(parts, findings.MOST_READ)
     )
 
 
 def _parts(subject: Subject) -> Iterator[tuple[str, str, Json]]:
     """Yield the maps in a status, each with its field, and with its name if that field holds several."""
     whole = subject.at("status")
-    for key, value in whole.items() if isinstance(whole, dict) else ():
+    for key, value in islice(whole.items(), findings.MOST_READ) if isinstance(whole, dict) else ():
         if not isinstance(value, dict | list) or not _NOT_PARTS.isdisjoint(vocabulary.split(text(key))):
             continue
         if isinstance(value, dict) and "conditions" in value:
