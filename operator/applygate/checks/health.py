@@ -76,7 +76,7 @@ def assess(
         return Health("Terminating", deletion(body), rule="deletion")
     kind = status.group_kind(body)
     if not _is_custom(kind):
-        found = _built_in(body, ignore_observed_generation)
+        found = _built_in(body, now, ignore_observed_generation)
         # Our own kinds are custom resources too, whose controller may be away.
         if kind not in status.OWN_KINDS or found.state != "Current" or not has_no_status(body):
             return found
@@ -154,7 +154,7 @@ def _is_custom(kind: tuple[str, str]) -> bool:
     return "." in kind[0] and kind[0] not in _BUILT_IN_GROUPS and kind not in status.OWN_KINDS
 
 
-def _built_in(body: Json, ignore_observed_generation: bool) -> Health:
+def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Health:
     """Judge one of Kubernetes' kinds or of ours: by its rule, or else by Stalled, Reconciling and Ready."""
     kind = status.group_kind(body)
     name = f"built-in: {words.line(kind[1], 64)}"
@@ -162,6 +162,9 @@ def _built_in(body: Json, ignore_observed_generation: bool) -> Health:
         return Health("Current", rule=name)
     if stale := staleness(body, ignore_observed_generation):
         return Health("InProgress", stale, rule=name)
+    if (deadline := kinds.renewed_deadline(body)) and now < deadline:
+        message = "rolling out; the ProgressDeadlineExceeded in its status is from an earlier rollout"
+        return Health("InProgress", message, deadline, rule=name)
     if rule := kinds.RULES.get(kind):
         state, message = rule(body)
         return Health(state, words.line(message), rule=name)
