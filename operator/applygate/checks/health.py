@@ -108,19 +108,23 @@ def staleness(body: Json, ignore_observed_generation: bool = False) -> str | Non
     return status.staleness(body, deciding, ignore_observed_generation) if deciding else None
 
 
-def names_generation(body: Json) -> bool:
-    """Whether the status, or a condition that decides, says which generation it describes.
+def may_lag_unseen(body: Json) -> bool:
+    """Whether an object has a status that its health may rest on, and that names no generation.
 
-    A number above the object's own generation does not: it is a hash, or from before a restore.
+    A number above the object's own generation names none: it is a hash, or from before a restore.
     """
-    if _is_custom(status.group_kind(body)):
-        found = custom.read(body).finding
-        deciding = found.sources if found else ()
-    else:
-        deciding = (_deciding_condition(body) or {},)
-    latest = status.integer(dig(body, "metadata", "generation"))
-    named = (status.integer(dig(each, "observedGeneration")) for each in (body.get("status"), *deciding))
-    return any(number is not None and (latest is None or number <= latest) for number in named)
+    kind = status.group_kind(body)
+    if has_no_status(body) or not (kind == POD or _is_custom(kind)):
+        return False
+    latest = status.count(body, "metadata", "generation")
+
+    def names_one(holder: object) -> bool:
+        return (number := status.integer(dig(holder, "observedGeneration"))) is not None and number <= latest
+
+    if names_one(body["status"]):
+        return False
+    found = None if kind == POD else custom.read(body).finding
+    return not (found and any(map(names_one, found.sources)))
 
 
 def finished(body: Json) -> Literal["Succeeded", "Failed"] | None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
-from applygate.checks import health, kinds, status
+from applygate.checks import health, status
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -80,13 +80,7 @@ def hashes(body: Json, manager: str) -> Hashes:
 
 def status_hash(body: Json) -> str:
     """A hash of a status that does not say which generation it describes. Empty for any other, and none."""
-    kind = status.group_kind(body)
-    has_verdict = kind == objects.POD or ("." in kind[0] and kind not in kinds.RULES)
-    if (
-        not has_verdict
-        or health.has_no_status(body)
-        or b'"observedGeneration"' in objects.packed(body["status"])
-    ):
+    if not health.may_lag_unseen(body):
         return ""
     return names.short_hash(objects.packed(body["status"]))
 

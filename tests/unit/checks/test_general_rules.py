@@ -167,11 +167,11 @@ def test_the_general_rules_leave_built_in_kinds_and_our_own_alone(name, status, 
         ({"parents": [c("Accepted@2")]}, True),
         (c("Ready Sunny@2"), False),
         ({"observedGeneration": "8575574967"}, False),
-        (None, False),
     ],
 )
-def test_names_generation(status, named):
-    assert health.names_generation(resource(WIDGET, status)) is named
+def test_only_a_status_that_names_no_generation_may_lag_unseen(status, named):
+    assert health.may_lag_unseen(resource(WIDGET, status)) is not named
+    assert not health.may_lag_unseen(resource(WIDGET, None))
 
 
 def test_the_time_taken_grows_no_faster_than_the_object():
