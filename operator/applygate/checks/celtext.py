@@ -1,5 +1,6 @@
 """What the text of a CEL expression reads. Compiling is for a worker process; this is safe anywhere."""
 
+import itertools
 import re
 
 from applygate.checks import dialect
@@ -10,12 +11,19 @@ _TOKEN = re.compile(
     r"|`[^`]*`|\w+|\.\?|\[\?|\|\||\S",
     re.DOTALL,
 )
+MACROS = ("all", "exists", "exists_one", "filter", "map", "sortBy")  # each names a variable, and loops
 _STRICT_CALLS = ("size", "int", "double", "string", "timestamp", "duration")
 
 
 def tokens(source: str) -> list[str]:
     """Split an expression into its tokens, without comments."""
     return [token for token in _TOKEN.findall(source) if not token.startswith("//")]
+
+
+def has_macro(source: str) -> bool:
+    """Whether the expression loops over a list or a map."""
+    parts = tokens(source)
+    return any(name in MACROS and after == "(" for name, after in itertools.pairwise(parts))
 
 
 def literals(source: str) -> set[str]:

@@ -9,16 +9,16 @@ from applygate.gates import status
 from applygate.kube import access
 from applygate.model import times, waitgate
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 from applygate.model.results import Request, Result
+from applygate.probes import runs, together
 from applygate.probes.probe import Probe
 from applygate.probes.question import Question
 from applygate.probes.tools import Tools
 
 
-class GateProbe(Protocol):
+class GateProbe(together.GroupProbe, Protocol):
     """The part of `Probe` that a gate uses. `Probe` documents each member."""
-
-    read_at: float
 
     @property
     def subject(self) -> str: ...
@@ -26,12 +26,9 @@ class GateProbe(Protocol):
     def cause(self) -> str: ...
     @property
     def due(self) -> float | None: ...
-    @property
-    def was_unmet(self) -> bool: ...
-    def reset_unmet(self) -> None: ...
-    def touch(self) -> None: ...
+    def recall(self, verdict: Verdict) -> None: ...
+    def forget_runs(self) -> None: ...
     def close(self) -> None: ...
-    async def refresh(self, now: float) -> Verdict: ...
 
 
 class ProbeFactory(Protocol):
@@ -60,6 +57,7 @@ class Gate:
         self._status: Json = body.get("status") or {}
         self._probes: list[GateProbe] = []  # one for each check, in the order of the spec
         self._probes_for: Request | None = None  # the request that they were made for
+        self._group = together.Group([])  # the same probes, to be read as one
         self.update(body)
 
     def update(self, body: Json) -> None:
@@ -71,43 +69,66 @@ class Gate:
         """Close the probes. A later pass makes new ones if it needs them."""
         for probe in self._probes:
             probe.close()
-        self._probes, self._probes_for = [], None
+        self._probes, self._probes_for, self._group = [], None, together.Group([])
 
     async def reconcile(self) -> Result:
         """Refresh the probes, and return the status and when to run again.
 
         A latched gate that is Open keeps its status and watches nothing, until there is a new request.
         """
-        spec, request, last, now = self._spec, self._request, self._status, self._tools.clock()
-        if spec.latch and last.get("phase") == "Open" and not request.is_new(last):
+        spec, request, last = self._spec, self._request, self._status
+        if spec.latch and status.is_open(request, last):
             self.close()
             return Result(last)
         if request != self._probes_for:
-            self.close()
-            resumed = not request.is_new(last)
-            self._probes = [self._new_probe(spec, check, resumed) for check in spec.checks]
-            self._probes_for = request
-
-        new, again_at = await self._build_status(spec, request, now)
-        if new["phase"] != last.get("phase") and (unread := [p for p in self._probes if p.read_at != now]):
-            # A watch may have gone silent, so nothing opens or fails on what was read earlier.
-            for probe in unread:
-                probe.touch()
-            new, again_at = await self._build_status(spec, request, now)
-        for probe in self._probes:
-            probe.reset_unmet()
+            self._make_probes(spec, request)
+        new, again_at = await self._look(spec, request)
+        self._group.reset_unmet()
         self._status = new
-        if spec.latch and new["phase"] == "Open":
-            self.close()
+        if new["phase"] == "Open":
+            if spec.latch:
+                self.close()
+            for probe in self._probes:
+                probe.forget_runs()
         return Result(new, times.earliest(again_at, *(probe.due for probe in self._probes)))
 
-    async def _build_status(self, spec: waitgate.Spec, request: Request, now: float) -> status.Built:
-        verdicts: list[Verdict] = []
-        for probe in self._probes:
-            verdict = await probe.refresh(now)
-            verdicts.append(replace(verdict, message=f"{probe.subject}: {verdict.message}{probe.cause}"))
-        broke = any(probe.was_unmet for probe in self._probes)
-        return status.build(spec, request, verdicts, broke, self._status, now)
+    async def _look(self, spec: waitgate.Spec, request: Request) -> status.Built:
+        """Refresh the probes and build the status, with more proof the more that it would change."""
+        group, last, now = self._group, self._status, self._tools.clock()
+        was_open = status.is_open(request, last)
+
+        def build(at: float, at_one_time: bool = True) -> status.Built:
+            verdicts = [
+                replace(verdict, message=f"{probe.subject}: {verdict.message}{probe.cause}")
+                for probe, verdict in zip(self._probes, group.verdicts, strict=True)
+            ]
+            # A gap in a watch is reason enough not to open, but not to close.
+            broke = group.seen_unmet if was_open else group.was_unmet
+            return status.build(spec, request, verdicts, broke, last, at, at_one_time)
+
+        await group.refresh(now)
+        built = build(now)
+        if built.status.get("metSince") not in (None, last.get("metSince")):
+            await group.await_watches(now)  # stableFor counts from when a break would be seen
+            built = build(self._tools.clock())
+        if built.status["phase"] not in ("Open", last.get("phase")):
+            await group.read(now)
+            built = build(self._tools.clock())
+        if built.status["phase"] == "Open" and not was_open:
+            at_one_time = await group.confirm(now, unbroken=bool(spec.stable_for))
+            built = build(self._tools.clock(), at_one_time)
+        return built
+
+    def _make_probes(self, spec: waitgate.Spec, request: Request) -> None:
+        self.close()
+        resumed = not request.is_new(self._status)
+        self._probes = [self._new_probe(spec, check, resumed) for check in spec.checks]
+        self._probes_for, self._group = request, together.Group(self._probes)
+        stored = self._status.get("checks") or () if resumed else ()
+        for probe, result in zip(self._probes, stored, strict=False):
+            if result.get("observed") == runs.REMOVED:  # no read can find that out again
+                message = result["message"].removeprefix(f"{probe.subject}: ")
+                probe.recall(Verdict(result["state"], Reason(result["reason"]), message, runs.REMOVED))
 
     def _new_probe(self, spec: waitgate.Spec, check: waitgate.Check, resumed: bool) -> GateProbe:
         target = check.target
@@ -121,6 +142,7 @@ class Gate:
             fail_when=check.fail_when,
             at_least=check.at_least,
             ignore_observed_generation=check.ignore_observed_generation,
+            count_removed=True,
         )
         account = access.for_reading(self._tools.cluster.client, self._namespace, spec.service_account_name)
         return self._make_probe(self._tools, account, question, self._wake, resumed=resumed)

@@ -11,6 +11,7 @@ from applygate.model.results import Request, present
 from applygate.probes import question
 
 _MESSAGE_BYTES = 1024
+_RETRY_SECONDS = 1.0
 
 
 class Built(NamedTuple):
@@ -20,13 +21,25 @@ class Built(NamedTuple):
     again_at: float | None  # when time alone will change it
 
 
+def is_open(request: Request, status: Json) -> bool:
+    """Whether the status says Open, and was written for this request."""
+    return status.get("phase") == "Open" and not request.is_new(status)
+
+
 def build(
-    spec: waitgate.Spec, request: Request, verdicts: Sequence[Verdict], broke: bool, last: Json, now: float
+    spec: waitgate.Spec,
+    request: Request,
+    verdicts: Sequence[Verdict],
+    broke: bool,
+    last: Json,
+    now: float,
+    at_one_time: bool = True,
 ) -> Built:
     """Work out a gate's status from one verdict for each check.
 
     `broke` says that a check was unmet since the last call, which restarts `stableFor`. The timers of
-    `timeout` and `stableFor` go on from `last`, unless the request is new.
+    `timeout` and `stableFor` go on from `last`, unless the request is new. Without `at_one_time`, the
+    checks were not seen to hold together, and the gate does not open yet.
     """
     timers = {} if request.is_new(last) else last
     worst = min(verdicts, key=question.rank)
@@ -39,7 +52,11 @@ def build(
         if spec.stable_for:
             met_since = (None if broke else times.parse(timers.get("metSince"))) or now
             opens_at = met_since + times.seconds(spec.stable_for)
-        if opens_at is None or now >= opens_at:
+        lasted = opens_at is None or now >= opens_at
+        if lasted and not at_one_time:
+            reason, opens_at = Reason.STABILIZING, now + _RETRY_SECONDS
+            message = "each check is met, but they have not been seen to hold at one time yet"
+        elif lasted:
             phase, reason, opens_at = "Open", Reason.OPEN, None
             message = message if len(verdicts) == 1 else f"all {len(verdicts)} checks are met"
         else:

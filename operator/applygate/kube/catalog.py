@@ -14,6 +14,7 @@ from applygate.kube import client as http
 from applygate.kube import resources, watches
 from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
+from applygate.kube.kind_index import KindIndex
 from applygate.kube.resources import Resource
 from applygate.kube.stream import Scope
 from applygate.model.objects import Json, dig, split_api_version
@@ -42,6 +43,7 @@ class Catalog:
 
     def __init__(self, client: http.Client) -> None:
         self._client = client
+        self.index = KindIndex(client)  # the kinds of all groups at once
         # Each request and when it was sent, by a key that starts with its group.
         self._cache: dict[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = {}
         self._listeners: dict[str, set[Callable[[], None]]] = {}  # by group
@@ -180,6 +182,7 @@ class Catalog:
         return cast(T, task.result() if task.done() else await asyncio.shield(task))
 
     def _on_event(self, type_: str, body: Json) -> None:
+        self.index.note_change()
         if type_ == watches.SYNC:
             for group in {key[0] for key in self._cache} | self._listeners.keys():
                 self._invalidate(group)

@@ -119,18 +119,25 @@ class Client:
                 retries -= 1
 
     async def stream(
-        self, path: str, params: Mapping[str, str], seconds: int, accept: str, user: str | None
+        self,
+        path: str,
+        params: Mapping[str, str],
+        seconds: int,
+        accept: str,
+        user: str | None,
+        on_open: Callable[[], None] = lambda: None,
     ) -> AsyncIterator[Json]:
         """Yield the events of one watch request. An ERROR event raises ApiError.
 
         The server ends the request after `seconds`. If it stays silent for longer, the connection counts as
-        dead.
+        dead. `on_open` is called once the server has accepted the request.
         """
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         timeout = aiohttp.ClientTimeout(sock_read=seconds + 5, sock_connect=10)
         async with self._open(
             "GET", path, params, {"Accept": accept}, user=user, data=None, timeout=timeout, fenced=False
         ) as response:
+            on_open()
             async for line in lines(response.content):
                 event = decoding.decode(line)
                 if event["type"] == "ERROR":

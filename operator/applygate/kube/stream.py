@@ -54,6 +54,8 @@ class Stream:
         self._on_list, self._on_event, self._on_error = on_list, on_event, on_error
         self._page_size = page_size
         self.position = ""  # the resourceVersion to resume from; empty until there has been a list
+        self.opened_at: float | None = None  # when the running watch request was accepted, in loop time
+        self.is_refused = False  # the account may not watch, or the kind cannot be watched
         self._task = asyncio.create_task(self._run(), name=f"watch {scope.resource.full_name}")
 
     def list_again(self) -> None:
@@ -70,6 +72,7 @@ class Stream:
             try:
                 await self._list_and_watch()
             except ApiError as error:
+                self.is_refused = self.is_refused or error.code in (403, 405)
                 # 504 is "too large resource version": etcd was restored, or this server lags.
                 if error.code not in (0, 429, 500, 502, 503):
                     self.position = ""
@@ -79,8 +82,12 @@ class Stream:
             except Exception:
                 log.exception("watch of %s failed", self._scope.resource.full_name)
                 self.position = ""
+            self.opened_at = None
             short_lived = 0 if loop.time() - began > 1 else short_lived + 1
             await asyncio.sleep(_RECONNECT.pause(short_lived + 1))
+
+    def _on_open(self) -> None:
+        self.opened_at, self.is_refused = asyncio.get_running_loop().time(), False
 
     async def _list_and_watch(self) -> None:
         """List if there is no position, then pass on the events of one watch request."""
@@ -94,7 +101,9 @@ class Stream:
             self.position = await self._on_list(pages)
         params["resourceVersion"] = self.position
         accept = http.METADATA if brief else http.JSON
-        events = self._client.stream(resource.path(namespace), params, self._seconds, accept, user)
+        events = self._client.stream(
+            resource.path(namespace), params, self._seconds, accept, user, self._on_open
+        )
         async with contextlib.aclosing(events):  # type: ignore[type-var]
             async for event in events:
                 self.position = event["object"]["metadata"]["resourceVersion"]

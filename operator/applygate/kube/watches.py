@@ -3,6 +3,7 @@
 One watch serves every subscriber to a kind in a namespace, and closes with the last of them.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 
 from applygate.kube import client as http
@@ -13,6 +14,8 @@ from applygate.model.objects import Json
 # Called with the event's type and object, or with ("SYNC", {}) when events may have been missed.
 Listener = Callable[[str, Json], None]
 SYNC = "SYNC"
+# The server does not mark the end of what it replays to a watch that resumes, so that is given this long.
+_REPLAY_SECONDS = 0.2
 
 
 class Subscription:
@@ -29,6 +32,22 @@ class Subscription:
     ) -> None:
         self._watches, self._shared, self._name, self.listener = watches, shared, name, listener
         shared.subscribers.setdefault(name, set()).add(self)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the watch has a position to go on from. Until it has, a SYNC is still to come."""
+        return bool(self._shared.stream and self._shared.stream.position)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the watch is connected, and has had the time to replay what it missed."""
+        opened_at = self._shared.stream.opened_at if self._shared.stream else None
+        return opened_at is not None and asyncio.get_running_loop().time() - opened_at > _REPLAY_SECONDS
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the server allows no watch, so that there is only a SYNC every few seconds."""
+        return bool(self._shared.stream and self._shared.stream.is_refused)
 
     def start(self) -> None:
         """Start the shared watch, unless it is running."""

@@ -1,14 +1,16 @@
 """Why a workload does not come up. Its own status does not say: its Pods and Events do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from applygate.checks import causes
+from applygate.checks.evaluate import Verdict
 from applygate.kube import resources, watches
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import objects, selectors
 from applygate.model.objects import Json
+from applygate.probes import question
 
 # Most rollouts are over before anyone needs a cause, and a crash loop should not cost a list per event.
 _PAUSE = 1.0
@@ -97,3 +99,44 @@ class Causes:
         if self.due is None:
             self.due = self._read_at + _PAUSE
             self._wake()
+
+
+class WorstWorkload:
+    """The Causes of the worst unhealthy workload among a probe's objects, while there is one."""
+
+    def __init__(self, cluster: Cluster, account: Account, wake: Callable[[], None]) -> None:
+        self._cluster, self._account, self._wake = cluster, account, wake
+        self._causes: Causes | None = None
+
+    @property
+    def message(self) -> str | None:
+        return self._causes.message if self._causes else None
+
+    @property
+    def due(self) -> float | None:
+        return self._causes.due if self._causes else None
+
+    def choose(self, bodies: Sequence[Json], verdicts: Mapping[str, Verdict], now: float) -> None:
+        """Watch the Pods and Events of the worst unmet object among these, if it is a workload."""
+        by_name = {body["metadata"]["name"]: body for body in bodies}
+        unmet = (name for name in by_name if name in verdicts and verdicts[name].state != "Met")
+        worst = min(unmet, key=lambda name: question.rank(verdicts[name]), default=None)
+        body = by_name[worst] if worst and causes.pod_selector(by_name[worst]) else None
+        if self._causes and (body is None or _rollout_id(body) != _rollout_id(self._causes.body)):
+            self.close()
+        if body:
+            self._causes = self._causes or Causes(self._cluster, self._account, body, self._wake, now)
+            self._causes.follow(body)
+
+    async def refresh(self, now: float, at_once: bool) -> None:
+        if self._causes:
+            await self._causes.refresh(now, at_once)
+
+    def close(self) -> None:
+        if self._causes:
+            self._causes.close()
+        self._causes = None
+
+
+def _rollout_id(body: Json) -> tuple[str, int | None]:
+    return body["metadata"]["uid"], body["metadata"].get("generation")

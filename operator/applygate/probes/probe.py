@@ -1,33 +1,30 @@
 """One check on live objects.
 
-A verdict always comes from a consistent read made as the account, so it is authorised, and no older
-than the probe. Watch events only decide whether another read is worth making.
+A verdict always follows a consistent read made as the account, so it is authorised, and no older than the
+probe. Watch events decide whether another read is worth making, and tell what no read can: whether the check
+broke between two reads, and how a Job ended that is gone.
 """
 
-import functools
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import asyncio
+from collections.abc import Callable
 
 from applygate.checks import causes as pod_causes
-from applygate.checks import expression, health
-from applygate.checks.evaluate import Context, Verdict
-from applygate.kube import access, catalog, watches
+from applygate.checks import health
+from applygate.checks.evaluate import Verdict
+from applygate.kube import access, watches
 from applygate.kube.errors import ApiError
-from applygate.kube.resources import Resource
 from applygate.model import objects, selectors, times
-from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.probes import question as questions
-from applygate.probes import typos
-from applygate.probes.causes import Causes
+from applygate.probes.causes import WorstWorkload
+from applygate.probes.judging import Judging
 from applygate.probes.members import Members
-from applygate.probes.snapshots import SnapshotKey
+from applygate.probes.reader import Reader
+from applygate.probes.runs import Runs
 from applygate.probes.tools import Tools
 
-_QUIET_FAILURES = 4  # a hiccup is retried before it is reported
-_RETRY = Backoff(0.5, 15.0)
-_PRESENCE = expression.Create | expression.Delete
+_WATCH_SECONDS = 2.0  # how long a watch is given to catch up with a read
 
 
 class Probe:
@@ -47,39 +44,38 @@ class Probe:
         Unless `watched`, the caller has a watch of its own, and calls `touch`. If `resumed`, the first
         verdict may come from a snapshot, and then leaves `read_at` as it is.
         """
-        self._tools, self._wake = tools, wake
+        self._wake = wake
         self.account, self.question, self.watched = account, question, watched
         self.health: health.Health | None = None  # of a named object, for `healthy`
         self.unbound_class: str | None = None  # the StorageClass, if that object is a claim yet to be bound
         self.read_at = 0.0  # the `now` of the last refresh that read from the server
-        self.version = 0  # the resourceVersion of that read; 0 if a named object was not there
-        self.members = Members()
+        self.reads = 0  # how many refreshes have done so
+        self.version = 0  # the resourceVersion of the last read; 0 if a named object was not there
+        self._runs = Runs(tools.clock) if watched and questions.follows_runs(question) else None
+        self._judging = Judging(tools, question, self._runs)
+        self.members = Members(self._judging.count, self._runs)
         self._verdict = Verdict("Pending", Reason.UNAVAILABLE, "not read yet")
         self._must_read = True  # the verdict may be out of date
         self._resumed = resumed
-        self._failures = 0  # reads that have failed in a row
-        self._context = Context(0.0)  # that of the last read, to judge events by
-        self._resource: Resource | None = None  # None while the kind is not known to be served
-        self._subscription: watches.Subscription | None = None
-        self._causes: Causes | None = None  # of the worst unhealthy workload, if there is one
-        self._group, _ = objects.split_api_version(question.api_version)
-        tools.cluster.catalog.listen(self._group, self._touch_and_wake)
+        self._restarting = False  # the gap until the watch begins is part of the operator's downtime
+        self._reader = Reader(tools, account, question, self._touch_and_wake)
+        self._workload = WorstWorkload(tools.cluster, account, wake)
 
     @property
     def cause(self) -> str:
         """What the workload's Pods and Events say, as a suffix for a message. It is empty if nothing."""
-        return f"; {self._causes.message}" if self._causes and self._causes.message else ""
+        return f"; {self._workload.message}" if self._workload.message else ""
 
     @property
     def due(self) -> float | None:
         """When to call `refresh` even if nothing wakes the owner."""
-        return times.earliest(self._verdict.recheck_at, self._causes.due if self._causes else None)
+        return times.earliest(self._verdict.recheck_at, self._workload.due)
 
     @property
     def subject(self) -> str:
         """The target as a message names it: its kind, then its name or its selector."""
-        asked = self.question
-        elsewhere = self._resource and not self._resource.namespaced
+        asked, resource = self.question, self._reader.resource
+        elsewhere = resource and not resource.namespaced
         name = "" if not asked.name else f" {asked.name}" if elsewhere else f" {asked.namespace}/{asked.name}"
         chosen = "" if asked.selector is None else f" [{selectors.query(asked.selector)}]"
         return f"{asked.kind}{name}{chosen}"
@@ -89,9 +85,24 @@ class Probe:
         """Whether the check was unmet, however briefly, or may have been, since `reset_unmet`."""
         return self.members.was_unmet
 
+    @property
+    def seen_unmet(self) -> bool:
+        """Whether the watch has shown the check unmet since `reset_unmet`. A gap in it does not count."""
+        return self.members.seen_unmet
+
     def reset_unmet(self) -> None:
-        """Set `was_unmet` back to False, once the owner has acted on it."""
-        self.members.was_unmet = False
+        """Set `was_unmet` and `seen_unmet` back to False, once the owner has acted on them."""
+        self.members.was_unmet = self.members.seen_unmet = False
+
+    def recall(self, verdict: Verdict) -> None:
+        """Take over a verdict from before a restart, which rests on a Job or Pod that was gone by then."""
+        if self._runs:
+            self._runs.recalled = verdict
+
+    def forget_runs(self) -> None:
+        """Let the Jobs and Pods that have ended so far count only for as long as they exist."""
+        if self._runs and self._runs.forget():
+            self._touch_and_wake()
 
     def touch(self) -> None:
         """Make the next `refresh` read from the server."""
@@ -99,7 +110,7 @@ class Probe:
 
     def close(self) -> None:
         """Stop watching the objects and their kind."""
-        self._tools.cluster.catalog.unlisten(self._group, self._touch_and_wake)
+        self._reader.close()
         self._stop_watching()
 
     async def refresh(self, now: float) -> Verdict:
@@ -108,173 +119,105 @@ class Probe:
         A refusal becomes a verdict. No reply, or the first few of the server's own errors, raise ApiError for
         the caller to retry.
         """
-        try:
-            check = expression.parse(self.question.check)
-            fail_when = expression.parse(self.question.fail_when) if self.question.fail_when else None
-        except expression.InvalidCheck as error:
-            return Verdict("Failed", Reason.INVALID_CHECK, str(error))
-        judge = functools.partial(
-            self._tools.judge, check, fail_when, context=replace(self._context, now=now)
-        )
-        total = functools.partial(self._combine, check, fail_when)
-        if await self.members.judge_events(judge, total, met=self._verdict.state == "Met"):
-            self._must_read = True
+        if self._judging.invalid:
+            return self._judging.invalid
+        self._judging.set_time(now)
+        await self._judge_events()
         if reads := self._must_read or now >= (self._verdict.recheck_at or float("inf")):
             self._must_read = False
             try:
-                self._verdict = await self._read(check, fail_when, now)
-                self._failures = 0
+                self._verdict = await self._read(now)
+                self._reader.failures = 0
             except ApiError as error:
-                self._verdict = self._verdict_for_error(error, now)
+                if (verdict := self._reader.verdict_for(error, now)) is None:
+                    self._must_read = True
+                    raise
+                self._stop_watching()
+                self._verdict = verdict
             if not self._resumed:
-                self.read_at = now
+                self.read_at, self.reads = now, self.reads + 1
             self._resumed = False
-        if self._causes:
-            await self._causes.refresh(now, at_once=self._verdict.state == "Failed" and reads)
+        await self._workload.refresh(now, at_once=self._verdict.state == "Failed" and reads)
         return self._verdict
 
-    async def _read(self, check: expression.Check, fail_when: expression.Check | None, now: float) -> Verdict:
+    async def catch_up(self, now: float, strict: bool) -> None:
+        """Wait for the watch to tell all that led up to the last read. If it does not, set `was_unmet`.
+
+        With `strict`, that includes objects which came and went, and so left no trace in the read.
+        """
+        members, watch = self.members, self._reader.subscription
+        if watch is None or (watch.is_refused and not strict):
+            return
+
+        def is_caught_up() -> bool:
+            blind = strict and self._needs_watch() and not watch.is_open
+            return members.gap or not (members.is_behind or blind)
+
+        if not await self._await_events(is_caught_up):
+            members.give_up_on_watch()
+        if members.gap and (await self.refresh(now)).state != "Met":
+            members.was_unmet = True
+
+    async def _read(self, now: float) -> Verdict:
         """Read the objects and judge them, and start the watch once the read has shown it is allowed."""
-        asked, cluster = self.question, self._tools.cluster
+        asked, reader, judging, members = self.question, self._reader, self._judging, self.members
         self.health = self.unbound_class = None
-        presence = isinstance(check, _PRESENCE) and (fail_when is None or isinstance(fail_when, _PRESENCE))
-        if (self._group, asked.kind) == objects.SECRET and self.account.user is None and not presence:
+        if (reader.group, asked.kind) == objects.SECRET and self.account.user is None and not judging.brief:
             advice = "Set spec.serviceAccountName, and grant that account get on secrets"
             raise ApiError(403, f"without serviceAccountName, only create and delete may be asked. {advice}")
-        resource = await cluster.catalog.resolve(asked.api_version, asked.kind)
-        if resource != self._resource:
+        if await reader.resolve():
             self._stop_watching()
-            self._resource = resource
-        masked = questions.may_show_secret(asked, (check, fail_when))
-        if resource is None:
-            verdict = await self._tools.judge(check, fail_when, None, Context(now, masked=masked))
-            absent = Verdict(
-                "Pending", Reason.KIND_NOT_FOUND, f"waiting for {asked.api_version} to serve this kind"
-            )
-            return verdict if verdict.reason == Reason.INVALID_CHECK else absent
-        namespace = asked.namespace if resource.namespaced else ""
-        if self.watched and not self._subscription:
-            scope = cluster.scope(self.account, resource, namespace, brief=presence)
-            self._subscription = cluster.watches.subscribe(scope, asked.name, self._on_event)
-        gap, self.members.gap = self.members.gap, False
-        try:
-            bodies = await self._fetch(resource, namespace, brief=presence)
-        except ApiError:
-            self.members.gap |= gap
-            raise
-        if self._subscription:
-            self._subscription.start()
-        wants_health = any(isinstance(each, expression.Healthy) for each in (check, fail_when))
-        signs = await cluster.catalog.status_signs(resource) if wants_health else catalog.StatusSigns()
-        self._context = context = Context(
-            now,
-            ignore_observed_generation=asked.ignore_observed_generation,
-            declares_conditions=signs.declares_conditions,
-            masked=masked,
-            expects_status=signs.printed,
-        )
-        judge = functools.partial(self._tools.judge, check, fail_when, context=context)
-        await self.members.replace(bodies, self.version, after_gap=gap, judge=judge)
-        verdict = await self._combine(check, fail_when, self.members.verdicts)
-        if wants_health and asked.name and bodies:
-            self.unbound_class = pod_causes.unbound_class(bodies[0])
-            self.health = health.assess(
-                bodies[0],
-                now,
-                declares_conditions=signs.declares_conditions,
-                ignore_observed_generation=asked.ignore_observed_generation,
-                expects_status=signs.printed,
-            )
-        self._follow_causes(
-            bodies if wants_health and verdict.state != "Met" and not asked.masked else [], now
-        )
-        if verdict.reason != Reason.INVALID_CHECK:
-            for each in (None if verdict.state == "Met" else check, fail_when):
-                if message := await typos.find(self._tools, resource, each, bodies, context):
-                    return Verdict("Failed", Reason.UNKNOWN_FIELD, message)
-        return replace(
-            verdict, recheck_at=times.earliest(*(each.recheck_at for each in self.members.verdicts.values()))
-        )
+        if (resource := reader.resource) is None:
+            verdict = await judging.one(None)
+            return verdict if verdict.reason == Reason.INVALID_CHECK else await reader.kind_not_found()
+        if self.watched and not reader.subscription:
+            watch = reader.subscribe(resource, judging.brief, self._on_event)
+            self._restarting = self._resumed and not watch.has_begun
+        bodies, self.version = await reader.fetch(resource, judging.brief, may_share=self._resumed)
+        await judging.learn_about(resource)
+        after_gap = members.gap
+        await members.replace(bodies, self.version, after_gap, judging.one)
+        if after_gap:
+            members.was_unmet |= self._needs_watch() and not self._restarting
+            self._restarting = False
+        if (runs := self._runs) and not await self._await_events(lambda: not runs.awaits_events):
+            runs.stop_awaiting()
+        verdicts = members.verdicts
+        verdict = await judging.conclude(resource, bodies, verdicts)
+        if judging.wants_health and asked.name and bodies:
+            self.unbound_class, self.health = pod_causes.unbound_class(bodies[0]), judging.health(bodies[0])
+        explain = judging.wants_health and verdict.state != "Met" and not asked.masked
+        self._workload.choose(bodies if explain else [], verdicts, now)
+        return verdict
 
-    async def _fetch(self, resource: Resource, namespace: str, brief: bool) -> list[Json]:
-        """Read the objects that the target matches, and note the read's resourceVersion."""
-        if self.question.name:
-            body = await self._get(resource, namespace, self.question.name, brief)
-            self.version = objects.resource_version(body) if body else 0
-            return [body] if body and self._selects(body) else []
-        bodies: list[Json] = []
-        query = {"labelSelector": selectors.query(self.question.selector or {})}
-        async for page in self.account.pages(resource, namespace, query, brief):
-            bodies += page["items"]
-            self.version = objects.resource_version(page)
-        return bodies
+    def _needs_watch(self) -> bool:
+        """Whether only the watch can show a break: one by an object that comes and goes between two reads.
 
-    async def _get(self, resource: Resource, namespace: str, name: str, brief: bool) -> Json | None:
-        """Read one object, from a snapshot if this is the first read after a restart and one has it."""
-        if self._resumed:
-            key = SnapshotKey(self.account, resource, namespace, brief)
-            if (known := await self._tools.snapshots.find(self._tools.cluster, key, name)) is not None:
-                return known[0] if known else None
-        return await self.account.get(resource, namespace, name, brief)
+        Where no watch is allowed, reads have to do.
+        """
+        watch, asked = self._reader.subscription, self.question
+        open_ended = not self.members.verdicts or not (asked.name or asked.at_least)
+        return open_ended and watch is not None and not watch.is_refused
 
-    async def _combine(
-        self, check: expression.Check, fail_when: expression.Check | None, members: Mapping[str, Verdict]
-    ) -> Verdict:
-        """Return the verdict of the whole check, given that of each object."""
-        if not members:
-            return await self._tools.judge(check, fail_when, None, self._context)
-        if self.question.name:
-            return members[self.question.name]
-        return questions.combine(members, check, self.question.at_least)
-
-    def _verdict_for_error(self, error: ApiError, now: float) -> Verdict:
-        """Turn a failed read into a verdict that is retried with backoff, or raise if it may be a hiccup."""
-        self._failures += 1
-        refused = error.code in (400, 403, 404, 405, 422)
-        if not refused and (error.code == 0 or self._failures < _QUIET_FAILURES):
+    async def _judge_events(self) -> None:
+        judging = self._judging
+        if await self.members.judge_events(judging.one, judging.total, met=self._verdict.state == "Met"):
             self._must_read = True
-            raise error
-        self._stop_watching()
-        again = now + _RETRY.pause(self._failures)
-        message = error.message
-        if error.code == 403:
-            if self._resource:
-                namespace = self.question.namespace if self._resource.namespaced else ""
-                verb = "get" if self.question.name else "list"
-                message = access.advice(self.account, error, verb, self._resource, namespace)
-            return Verdict("Failed", Reason.FORBIDDEN, message, recheck_at=again)
-        if refused and error.code != 404:
-            return Verdict("Failed", Reason.INVALID_CHECK, message, recheck_at=again)
-        unserved = error.code == 404 or self._resource is None
-        return Verdict(
-            "Pending", Reason.KIND_NOT_FOUND if unserved else Reason.UNAVAILABLE, message, recheck_at=again
-        )
 
-    def _follow_causes(self, bodies: list[Json], now: float) -> None:
-        """Watch the Pods and Events of the worst unmet object among these, if it is a workload."""
-        unmet = (body for body in bodies if self.members.verdicts[body["metadata"]["name"]].state != "Met")
-        body = min(
-            unmet,
-            key=lambda each: questions.rank(self.members.verdicts[each["metadata"]["name"]]),
-            default=None,
-        )
-        body = body if body and pod_causes.pod_selector(body) else None
-        if self._causes and (body is None or _rollout_id(body) != _rollout_id(self._causes.body)):
-            self._causes.close()
-            self._causes = None
-        if body:
-            self._causes = self._causes or Causes(self._tools.cluster, self.account, body, self._wake, now)
-            self._causes.follow(body)
+    async def _await_events(self, done: Callable[[], bool]) -> bool:
+        """Judge events as they come until `done`, and return False if that takes too long."""
+        loop, pause = asyncio.get_running_loop(), 0.0
+        deadline = loop.time() + _WATCH_SECONDS
+        while True:
+            await self._judge_events()
+            if done() or loop.time() > deadline:
+                return done()
+            await asyncio.sleep(pause := min(2 * pause + 0.002, 0.05))
 
     def _stop_watching(self) -> None:
-        if self._subscription:
-            self._subscription.close()
-        self._subscription = None
+        self._reader.unsubscribe()
         self.members.clear()
-        self._follow_causes([], 0.0)
-
-    def _selects(self, body: Json) -> bool:
-        return selectors.matches(self.question.selector or {}, objects.labels(body))
+        self._workload.close()
 
     def _touch_and_wake(self) -> None:
         self._must_read = True
@@ -283,11 +226,7 @@ class Probe:
     def _on_event(self, type_: str, body: Json) -> None:
         if type_ == watches.SYNC:
             self.members.note_gap()
-            self._must_read = True
-        elif not self.members.queue_event(body, there=type_ != "DELETED" and self._selects(body)):
-            self._must_read = True
+        else:
+            selected = self._reader.selects(body)
+            self.members.queue_event(body, selected and type_ != "DELETED", selected and type_ == "DELETED")
         self._wake()
-
-
-def _rollout_id(body: Json) -> tuple[str, int | None]:
-    return body["metadata"]["uid"], body["metadata"].get("generation")

@@ -39,6 +39,14 @@ class Question:
     at_least: int | None = None  # how many selected objects must meet the check; None for all
     ignore_observed_generation: bool = False
     masked: bool = False  # show no value of the objects
+    count_removed: bool = False  # a Job or Pod that is removed as it ends goes on counting
+
+
+def follows_runs(question: Question) -> bool:
+    """Whether the question has to remember how Jobs or Pods ended. One that asks if they exist does not."""
+    group_kind = objects.split_api_version(question.api_version)[0], question.kind
+    about_presence = question.check.strip().lower() in ("create", "delete")
+    return question.count_removed and group_kind in (objects.JOB, objects.POD) and not about_presence
 
 
 def may_show_secret(question: Question, checks: Iterable[expression.Check | None]) -> bool:

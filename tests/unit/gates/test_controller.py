@@ -31,14 +31,20 @@ class ScriptedProbe:
         self._truth, self._resumed = truth, resumed
         self._must_read = True
         self.subject = question.name
-        self.read_at, self.due = 0.0, None
-        self.was_unmet = self.closed = False
+        self.read_at, self.reads, self.due = 0.0, 0, None
+        self.was_unmet = self.seen_unmet = self.closed = False
 
     def touch(self):
         self._must_read = True
 
     def reset_unmet(self):
-        self.was_unmet = False
+        self.was_unmet = self.seen_unmet = False
+
+    def forget_runs(self):
+        pass
+
+    async def catch_up(self, now, strict):
+        pass
 
     def close(self):
         self.closed = True
@@ -49,6 +55,7 @@ class ScriptedProbe:
             self._verdict = self._truth.snapshot[self.subject]
         elif self._must_read:
             self._verdict, self.read_at = self._truth.live[self.subject], now
+            self.reads += 1
         self._must_read = self._resumed = False
         return self._verdict
 
@@ -80,6 +87,7 @@ class World:
         self.live[name] = verdict
         self.probes[name].touch()
         self.probes[name].was_unmet |= verdict != MET
+        self.probes[name].seen_unmet |= verdict != MET
 
     def edit(self, **metadata):
         self.body["metadata"] |= metadata

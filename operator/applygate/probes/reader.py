@@ -1,0 +1,119 @@
+"""A probe's requests: reading and watching its target as the account, and what a failed read means."""
+
+from collections.abc import Callable
+
+from applygate.checks.evaluate import Verdict
+from applygate.kube import access, watches
+from applygate.kube.errors import ApiError
+from applygate.kube.resources import Resource
+from applygate.model import objects, selectors
+from applygate.model.backoff import Backoff
+from applygate.model.objects import Json
+from applygate.model.reasons import Reason
+from applygate.probes import missing_kind
+from applygate.probes.question import Question
+from applygate.probes.snapshots import SnapshotKey
+from applygate.probes.tools import Tools
+
+_QUIET_FAILURES = 4  # a hiccup is retried before it is reported
+_RETRY = Backoff(0.5, 15.0)
+
+
+class Reader:
+    """Reads the objects of one Question, and holds its share of the watches on them and on their kind."""
+
+    def __init__(
+        self, tools: Tools, account: access.Account, question: Question, on_kind_change: Callable[[], None]
+    ) -> None:
+        self._tools, self._account, self._question = tools, account, question
+        self._on_kind_change = on_kind_change
+        self.group, _ = objects.split_api_version(question.api_version)
+        self.resource: Resource | None = None  # None while the kind is not known to be served
+        self.subscription: watches.Subscription | None = None
+        self.failures = 0  # reads that have failed in a row; the caller resets it
+        tools.cluster.catalog.listen(self.group, on_kind_change)
+
+    def close(self) -> None:
+        """Stop listening for changes to the kind."""
+        self._tools.cluster.catalog.unlisten(self.group, self._on_kind_change)
+        self._tools.cluster.catalog.index.unlisten(self._on_kind_change)
+
+    async def resolve(self) -> bool:
+        """Look the kind up, and return whether `resource` has changed."""
+        catalog, before = self._tools.cluster.catalog, self.resource
+        self.resource = await catalog.resolve(self._question.api_version, self._question.kind)
+        if self.resource:
+            catalog.index.unlisten(self._on_kind_change)
+        return self.resource != before
+
+    async def kind_not_found(self) -> Verdict:
+        """Return the verdict for a kind that is not served, with what may have been meant."""
+        asked, index = self._question, self._tools.cluster.catalog.index
+        index.listen(self._on_kind_change)
+        message = missing_kind.explain(asked.api_version, asked.kind, await index.kinds())
+        return Verdict("Pending", Reason.KIND_NOT_FOUND, message)
+
+    def subscribe(self, resource: Resource, brief: bool, listener: watches.Listener) -> watches.Subscription:
+        """Listen to the target's events. The watch is not started before a read has been allowed."""
+        cluster = self._tools.cluster
+        scope = cluster.scope(self._account, resource, self._namespace(resource), brief=brief)
+        self.subscription = cluster.watches.subscribe(scope, self._question.name, listener)
+        return self.subscription
+
+    def unsubscribe(self) -> None:
+        if self.subscription:
+            self.subscription.close()
+        self.subscription = None
+
+    def selects(self, body: Json) -> bool:
+        """Whether an object has the labels that the target asks for."""
+        return selectors.matches(self._question.selector or {}, objects.labels(body))
+
+    async def fetch(self, resource: Resource, brief: bool, may_share: bool) -> tuple[list[Json], int]:
+        """Return the objects that the target matches, and the read's resourceVersion.
+
+        That is 0 if a named object is not there. With `may_share`, a snapshot may answer.
+        """
+        bodies: list[Json] = []
+        if name := self._question.name:
+            body = await self._get(resource, name, brief, may_share)
+            version = objects.resource_version(body) if body else 0
+            bodies += [body] if body and self.selects(body) else []
+        else:
+            version, query = 0, {"labelSelector": selectors.query(self._question.selector or {})}
+            async for page in self._account.pages(resource, self._namespace(resource), query, brief):
+                bodies += page["items"]
+                version = objects.resource_version(page)
+        if self.subscription:
+            self.subscription.start()
+        return bodies, version
+
+    def verdict_for(self, error: ApiError, now: float) -> Verdict | None:
+        """Turn a failed read into a verdict that is retried with backoff. None means it may be a hiccup."""
+        self.failures += 1
+        refused = error.code in (400, 403, 404, 405, 422)
+        if not refused and (error.code == 0 or self.failures < _QUIET_FAILURES):
+            return None
+        again, message = now + _RETRY.pause(self.failures), error.message
+        if error.code == 403:
+            if resource := self.resource:
+                verb = "get" if self._question.name else "list"
+                message = access.advice(self._account, error, verb, resource, self._namespace(resource))
+            return Verdict("Failed", Reason.FORBIDDEN, message, recheck_at=again)
+        if refused and error.code != 404:
+            return Verdict("Failed", Reason.INVALID_CHECK, message, recheck_at=again)
+        unserved = error.code == 404 or self.resource is None
+        return Verdict(
+            "Pending", Reason.KIND_NOT_FOUND if unserved else Reason.UNAVAILABLE, message, recheck_at=again
+        )
+
+    async def _get(self, resource: Resource, name: str, brief: bool, may_share: bool) -> Json | None:
+        namespace = self._namespace(resource)
+        if may_share:
+            key = SnapshotKey(self._account, resource, namespace, brief)
+            if (known := await self._tools.snapshots.find(self._tools.cluster, key, name)) is not None:
+                return known[0] if known else None
+        return await self._account.get(resource, namespace, name, brief)
+
+    def _namespace(self, resource: Resource) -> str:
+        return self._question.namespace if resource.namespaced else ""
