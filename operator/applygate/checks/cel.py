@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from applygate.checks import celtext, words
+from applygate.checks import celerrors, celtext, words
 from applygate.checks.errors import InvalidCheck
 from applygate.model.objects import Json
 
@@ -71,7 +71,7 @@ def _run(source: str, body: Json, masked: bool) -> bool | Undecided:
             raise InvalidCheck(
                 "the CEL expression exceeds the iteration limit; use fewer nested loops"
             ) from None
-        raise _invalid("fails", error, masked) from None
+        raise _invalid("fails", source, error, masked) from None
     if kind == "BOOL":
         return bool(result.value())
     if kind == "NULL":
@@ -85,7 +85,7 @@ def _run(source: str, body: Json, masked: bool) -> bool | Undecided:
         return Undecided(True, why)
     if _UNSUITABLE.search(text):
         return Undecided(False, text)
-    raise _invalid("does not fit the object's types", text, masked)
+    raise _invalid("does not fit the object's types", source, text, masked)
 
 
 @functools.lru_cache(maxsize=256)
@@ -93,7 +93,7 @@ def _compile(source: str, masked: bool) -> "cel.Expression":
     try:
         program = _environment().compile(source)
     except (RuntimeError, TypeError) as error:  # TypeError: text that is not valid Unicode
-        raise _invalid("does not compile", error, masked) from None
+        raise _invalid("does not compile", source, error, masked) from None
     if (kind := program.return_type().name()) not in ("BOOL", "DYN"):
         raise _not_bool(kind)
     return program
@@ -140,10 +140,11 @@ def _error_text(error: object) -> str:
     return re.sub(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$| \(in container ''\)", "", first)
 
 
-def _invalid(what: str, error: object, masked: bool) -> InvalidCheck:
-    detail = "the details are masked" if masked else words.line(_error_text(error), 200)
-    fix = "; the object is `self`" if "undeclared reference" in detail else ""
-    return InvalidCheck(f"the CEL expression {what}: {detail}{fix}")
+def _invalid(what: str, source: str, error: object, masked: bool) -> InvalidCheck:
+    if masked:
+        return InvalidCheck(f"the CEL expression {what}: the details are masked")
+    detail = celerrors.explain(source, str(error), words.line(_error_text(error), 200))
+    return InvalidCheck(f"the CEL expression {what}: {words.line(detail, 320)}")
 
 
 def _not_bool(kind: str) -> InvalidCheck:

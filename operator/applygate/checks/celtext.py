@@ -8,7 +8,7 @@ from applygate.checks import dialect
 _TOKEN = re.compile(
     rf"""//[^\n]*|[bB]?[rR](?:"[^"]*"|'[^']*')|\"\"\".*?\"\"\"|'''.*?'''|{dialect.QUOTED}"""
     r"""|["'].*"""  # An unclosed string takes the rest, or each later quote would scan it again.
-    r"|`[^`]*`|\w+|\.\?|\[\?|\|\||\S",
+    r"|`[^`]*`|[0-9]{1,19}\.[0-9]+|\w+|\.\?|\[\?|\|\||&&|[=!<>]=|\S",
     re.DOTALL,
 )
 MACROS = ("all", "exists", "exists_one", "filter", "map", "sortBy")  # each names a variable, and loops
@@ -29,6 +29,22 @@ def has_macro(source: str) -> bool:
 def literals(source: str) -> set[str]:
     """Return the contents of the expression's plain string literals."""
     return {token[1:-1] for token in tokens(source) if token[0] in "'\""}
+
+
+def optional_fields(source: str) -> set[str]:
+    """Return the names of the fields whose absence the expression may test for, and so not fail on."""
+    parts = tokens(source)
+    found = set()
+    for at, token in enumerate(parts[:-1]):
+        if parts[at : at + 6] == ["has", "(", "self", ".", "status", ")"]:
+            continue  # the object's status, not a condition's
+        if token in (".?", "[?"):  # every later step of the chain is optional too
+            found |= {parts[at + 1].strip("`'\""), *_chain(parts, at + 1 + (token == "[?"), (".", ".?"))}
+        elif token == "in" and at:
+            found.add(parts[at - 1].strip("'\""))
+        elif token == "has" and ")" in parts[at:]:
+            found.add(parts[parts.index(")", at) - 1].strip("`"))
+    return found
 
 
 def reads_status(source: str) -> bool:

@@ -15,6 +15,7 @@ MAX_STEPS = 64
 QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 _QUOTED = re.compile(QUOTED, re.DOTALL)
 _NAME = re.compile(r"""(?:[^\s.,\[\]{}()$@!<>=|&'"\\]|\\.)++""", re.DOTALL)
+_PART = re.compile(r"(?:[^.\\]|\\.)++", re.DOTALL)
 _SLICE = re.compile(r"(-?[0-9]{1,18})?\s*:\s*(-?[0-9]{1,18})?(?:\s*:\s*(-?[0-9]{1,18})?)?")
 _INDEX = re.compile(r"-?[0-9]{1,18}")
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?")
@@ -44,6 +45,23 @@ class Filter:
     left: Operand
     operator: str = ""  # none: `left` must exist
     right: Operand = ()
+
+
+class DottedKey(jsonpath_ng.Fields):  # type: ignore[misc]
+    """`['a.b']`: the key of that whole name, or where there is none, `.a.b` as in kubectl."""
+
+    def __init__(self, name: str, parts: list[str]) -> None:
+        super().__init__(name)
+        self.parts = parts
+
+    def find(self, datum: Any) -> list[Any]:
+        found: list[Any] = super().find(datum)
+        if found:
+            return found
+        found = [datum]
+        for part in self.parts:
+            found = [match for each in found for match in jsonpath_ng.Fields(part).find(each)]
+        return found
 
 
 @functools.lru_cache(maxsize=1024)
@@ -79,6 +97,12 @@ def _unescape(text: str) -> str:
 
 def _key(name: str) -> Any:
     return jsonpath_ng.Wildcard() if name == "*" else jsonpath_ng.Fields(name)
+
+
+def _quoted_key(text: str) -> Any:
+    name, parts = _unescape(text), [_unescape(part) for part in _PART.findall(text)]
+    is_path = 1 < len(parts) <= MAX_STEPS and ".".join(parts) == name and "*" not in parts
+    return DottedKey(name, parts) if is_path else _key(name)
 
 
 class _Reader:
@@ -150,7 +174,7 @@ class _Reader:
         if self.takes("*"):
             return jsonpath_ng.Wildcard()
         if found := self.match(_QUOTED):
-            return _key(_unescape(found[0][1:-1]))
+            return _quoted_key(found[0][1:-1])
         if found := self.match(_SLICE):
             first, end, stride = (None if part is None else int(part) for part in found.groups())
             if stride is not None and stride <= 0:

@@ -1,18 +1,23 @@
 """One check and its `failWhen`, against one object.
 
 The first of these wins: InvalidCheck, Met, CheckFailed, ObjectNotFound, FieldAbsent, StaleStatus,
-ValueDiffers. A stale status neither meets nor fails anything. A masked verdict holds no value.
+ValueDiffers. A stale status neither meets nor fails anything, and that of an object which is being deleted
+meets nothing. A masked verdict holds no value.
 """
 
 import dataclasses
+import re
 from dataclasses import dataclass
 from typing import Literal
 
-from applygate.checks import cel, expression, health, results, status, words
+from applygate.checks import advice, cel, expression, freshness, health, results, status, words
 from applygate.checks.expression import Check
 from applygate.checks.results import CheckResult
 from applygate.model.objects import SECRET, Json, dig
 from applygate.model.reasons import Reason
+
+# A check that names one of these is about the deletion itself.
+_DELETION_WORDS = re.compile("deleti|deleted|terminating(?!replicas)|finaliz|disruptiontarget", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,12 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
         failure = _run_check(fail_when, body, context) if fail_when else None
     except expression.InvalidCheck as error:
         return Verdict("Failed", Reason.INVALID_CHECK, words.line(f"{error_prefix}{error}"))
+
+    if body is not None and _is_void(check, body, wanted):
+        seen = "being deleted" if context.masked else health.deletion(body)
+        wanted = CheckResult(Reason.VALUE_DIFFERS, f"it is {seen}", wanted.observed)
+    elif body is not None and not context.masked:
+        wanted = dataclasses.replace(wanted, seen=_with_advice(check, fail_when, body, wanted))
 
     goal = _describe_goal(check, context.masked)
     if wanted.reason == Reason.MET:
@@ -104,10 +115,29 @@ def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult
         case expression.Cel():
             result = results.cel_result(check, body, context.masked)
     for source in result.sources:
-        if stale := status.staleness(body, source, context.ignore_observed_generation):
+        if stale := freshness.staleness(body, source, context.ignore_observed_generation):
             seen = "the status is out of date" if context.masked else stale
             return CheckResult(Reason.STALE_STATUS, seen, result.observed)
     return result
+
+
+def _is_void(check: Check, body: Json, result: CheckResult) -> bool:
+    """Whether the check is met only by the last status of an object that is on its way out."""
+    if result.reason != Reason.MET or not result.sources or not dig(body, "metadata", "deletionTimestamp"):
+        return False
+    awaits_unready = isinstance(check, expression.Condition) and (
+        check.type.casefold() in ("ready", "available") and check.status.casefold() == "false"
+    )
+    return not (awaits_unready or _DELETION_WORDS.search(check.text))
+
+
+def _with_advice(check: Check, fail_when: Check | None, body: Json, result: CheckResult) -> str:
+    """Return what a check sees, with advice if it or its `failWhen` will never be met as it is written."""
+    if better := advice.explain(check, body, result):
+        return better
+    waits = result.reason in (Reason.FIELD_ABSENT, Reason.VALUE_DIFFERS)
+    never_fails = advice.omitted_zero(fail_when, body) if fail_when and waits else None
+    return f"{result.seen}; failWhen: {never_fails}" if never_fails else result.seen
 
 
 def _check_health(body: Json, context: Context) -> CheckResult:

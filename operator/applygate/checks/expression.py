@@ -7,7 +7,7 @@ import functools
 import re
 from dataclasses import dataclass
 
-from applygate.checks import dialect
+from applygate.checks import celtext, dialect
 from applygate.checks.errors import InvalidCheck as InvalidCheck
 
 MAX_LENGTH = 8192
@@ -94,6 +94,15 @@ def parse(text: str) -> Check:
     if not equals and re.fullmatch(r"[A-Z][A-Za-z]{0,62}", keyword):
         raise InvalidCheck(f"{keyword} is not a check; did you mean condition={keyword}")
     raise InvalidCheck(f"not a check; write {_FORMS}")
+
+
+def reads_status(check: Check) -> bool:
+    """Whether a condition, path or CEL check may read the object's status."""
+    if isinstance(check, JsonPath):
+        # A first step that is no plain name, such as `..` or `*`, may lead there too.
+        first = check.steps[0].text.removeprefix(".")
+        return "status" in first or not first.strip("[]'\"").partition(".")[0].isidentifier()
+    return isinstance(check, Condition) or (isinstance(check, Cel) and celtext.reads_status(check.source))
 
 
 def _condition(text: str, rest: str) -> Condition:

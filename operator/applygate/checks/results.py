@@ -1,17 +1,14 @@
 """Evaluates one condition, path or CEL check on an object that exists. With `masked`, no value is shown."""
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import jsonpath_ng
 
-from applygate.checks import cel, celtext, dialect, expression, paths, status, words
+from applygate.checks import cel, celtext, dialect, expression, freshness, literals, paths, status, words
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
-
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class CheckResult:
     reason: Reason  # Met, FieldAbsent, StaleStatus, ValueDiffers or CheckFailed
     seen: str  # what is there, as part of a message
     observed: str | None = None  # the value alone
-    # The parts of status that it rests on: conditions, or None for the whole. They must be fresh.
+    # The parts of status that it rests on: entries, or None for the whole. They must be fresh.
     sources: tuple[Any, ...] = ()
     recheck_at: float | None = None  # when time alone changes the answer
 
@@ -60,12 +57,7 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> CheckResu
     if not values or (check.value is not None and len(values) < len(trail.matches)):
         return CheckResult(Reason.FIELD_ABSENT, "one of them is null" if values else "it is null")
     met = check.value is None or all(_equals(value, check.value) for value in values)
-    places = {place[:3] if place[1:2] == ("conditions",) else place[:1] for place in trail.matches}
-    sources = tuple(
-        dig(body, *place) if len(place) == 3 else None
-        for place in sorted(places, key=str)
-        if place[:1] == ("status",)
-    )
+    sources = freshness.sources(body, trail.matches)
     if masked:
         return CheckResult(
             Reason.MET if met else Reason.VALUE_DIFFERS, "its value is masked", sources=sources
@@ -82,10 +74,9 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> CheckResu
 def cel_result(check: expression.Cel, body: Json, masked: bool) -> CheckResult:
     """Run the check's CEL expression. Call this only in a worker process."""
     result = cel.run(check.source, body, masked)
-    sources: tuple[Any, ...] = ()
-    if celtext.reads_status(check.source):
-        named = celtext.literals(check.source)
-        sources = (None, *(entry for entry in status.conditions(body) if entry["type"] in named))
+    sources = (
+        (None, *_stale_sources(check, body, masked, result)) if celtext.reads_status(check.source) else ()
+    )
     chains = celtext.required_chains(check.source)
     if isinstance(result, bool):
         known = {".".join(names): dig(body, *names) for names in chains if not masked}
@@ -113,6 +104,29 @@ def cel_result(check: expression.Cel, body: Json, masked: bool) -> CheckResult:
                 )
     # A computed key can be a value.
     return CheckResult(Reason.FIELD_ABSENT, "a field is absent" if masked else result.why)
+
+
+def _stale_sources(check: expression.Cel, body: Json, masked: bool, result: object) -> list[Json]:
+    """List the out-of-date entries of the status, if the result of an expression rests on any of them.
+
+    It does not if it is the same without their content, so a stale entry that is beside the point holds
+    nothing up.
+    """
+    if not isinstance(result, bool) or not (stale := freshness.stale_entries(body)):
+        return []
+    named, optional = celtext.literals(check.source), celtext.optional_fields(check.source)
+    by_type = any(entry["type"] in named for entry in freshness.all_conditions(body))
+    suspects = [each for each in stale if not by_type or str(each.get("type")) in named or "type" not in each]
+    # An expression that allows for a field's absence would not miss it.
+    if any(optional.intersection(entry) for entry in suspects):
+        return suspects
+    if any(str(entry.get("type")) in named for entry in status.conditions(body) if entry in suspects):
+        return suspects
+    try:
+        same = cel.run(check.source, freshness.without(body, stale, named), masked) == result
+    except expression.InvalidCheck:
+        same = False
+    return [] if same else suspects or stale
 
 
 def spell(steps: dialect.Steps, masked: bool) -> str:
@@ -158,5 +172,5 @@ def _show_value(value: Any) -> str:
 def _equals(value: str | int | float, expected: str) -> bool:
     """Whether a scalar of the object is the one that the check spells as text."""
     if isinstance(value, float):
-        return bool(_NUMBER.fullmatch(expected)) and float(expected) == value
+        return bool(literals.NUMBER.fullmatch(expected)) and float(expected) == value
     return (value.strip() if isinstance(value, str) else json.dumps(value)) == expected
