@@ -180,8 +180,8 @@ class Probe:
         if after_gap:
             members.was_unmet |= self._needs_watch() and not self._restarting
             self._restarting = False
-        if (runs := self._runs) and not await self._await_events(lambda: not runs.awaits_events):
-            runs.stop_awaiting()
+        if self._runs:
+            await self._await_endings(self._runs)
         verdicts = members.verdicts
         verdict = await judging.conclude(resource, bodies, verdicts)
         if judging.wants_health and asked.name and bodies:
@@ -203,6 +203,11 @@ class Probe:
         judging = self._judging
         if await self.members.judge_events(judging.one, judging.total, met=self._verdict.state == "Met"):
             self._must_read = True
+
+    async def _await_endings(self, runs: Runs) -> None:
+        """If a read has found a run gone, wait for the watch to tell how it ended."""
+        if runs.awaits_events and not await self._await_events(lambda: not runs.awaits_events):
+            runs.stop_awaiting()
 
     async def _await_events(self, done: Callable[[], bool]) -> bool:
         """Judge events as they come until `done`, and return False if that takes too long."""

@@ -56,6 +56,7 @@ class ScriptedProbe:
         elif self._must_read:
             self._verdict, self.read_at = self._truth.live[self.subject], now
             self.reads += 1
+            self._truth.after_read(self.subject)
         self._must_read = self._resumed = False
         return self._verdict
 
@@ -66,6 +67,7 @@ class World:
     def __init__(self, cluster):
         self.now = START
         self.live, self.snapshot, self.probes = {}, {}, {}
+        self.after_read = lambda name: None
         self._tools = Tools(cluster, Pool(1, 1 << 28), clock=lambda: self.now)
 
     def create(self, verdicts, **spec):
@@ -218,3 +220,45 @@ async def test_a_restart_keeps_the_timeout_and_changes_no_phase_on_a_snapshot(wo
     world.restart()
     assert await world.at(45) == ("Pending", "FieldAbsent", 60)
     assert world.probes["a"].read_at == (0.0 if snapshot == ABSENT else START + 45)
+
+
+async def test_it_does_not_open_on_checks_that_were_met_one_after_the_other(world):
+    world.create({"a": MET, "b": ABSENT})
+    world.after_read = lambda name: world.live.update(a=ABSENT, b=MET)
+    assert await world.at(0) == ("Pending", "FieldAbsent", None)
+
+
+@pytest.mark.parametrize("restless", ["a", "b", "ab"])
+async def test_it_opens_beside_one_check_that_keeps_breaking_but_not_two(world, restless):
+    def flap(_):
+        for name in restless:
+            world.probes[name].was_unmet = True
+
+    world.create({"a": MET, "b": MET})
+    world.after_read = flap
+    assert await world.at(0) == (
+        ("Pending", "Stabilizing", 1) if restless == "ab" else ("Open", "Open", None)
+    )
+
+
+async def test_opening_takes_one_read_of_each_check_after_the_last_is_met(world):
+    world.create({"a": MET, "b": ABSENT})
+    await world.at(0)
+    world.change("b", MET)
+    assert await world.at(1) == ("Open", "Open", None)
+    assert [probe.reads for probe in world.probes.values()] == [2, 2]
+    world.create({"c": MET})
+    assert await world.at(2) == ("Open", "Open", None) and world.probes["c"].reads == 1
+
+
+async def test_a_gap_in_a_watch_restarts_stable_for_but_closes_no_open_gate(world):
+    world.create({"a": MET}, stableFor="30s")
+    await world.at(0)
+    world.probes["a"].was_unmet = True
+    assert await world.at(10) == ("Pending", "Stabilizing", 40)
+    await world.at(40)
+    world.probes["a"].was_unmet = True
+    assert await world.at(50) == ("Open", "Open", None)
+    world.change("a", ABSENT)
+    world.change("a", MET)
+    assert await world.at(60) == ("Pending", "Stabilizing", 90)
