@@ -81,3 +81,14 @@ def test_we_agree_with_kubectl_or_differ_as_documented(plane, widgets, case):
         assert (ours.state, theirs) == ("Pending", True)
     else:
         assert (ours.state == "Met") == theirs, asked.stderr
+
+
+def test_only_kubectl_passes_on_an_object_that_is_being_deleted(plane, widgets):
+    check, metadata = "condition=Ready", {"name": "going", "finalizers": [f"{GROUP}/hold"]}
+    body = samples.widget({"conditions": [{"type": "Ready", "status": "True"}]}, metadata=metadata)
+    plane.api.request("POST", OBJECTS, body | {"apiVersion": f"{GROUP}/v1"})
+    plane.api.request("DELETE", f"{OBJECTS}/going")
+    live = plane.api.request("GET", f"{OBJECTS}/going")
+    asked = plane.kubectl("wait", f"{widgets}/going", f"--for={check}", "--timeout=0", check=False)
+    plane.api.request("PATCH", f"{OBJECTS}/going", {"metadata": {"finalizers": None}})
+    assert (samples.verdict(check, live).state, asked.returncode) == ("Pending", 0)

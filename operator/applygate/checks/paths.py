@@ -60,6 +60,19 @@ def compared(test: dialect.Filter, lists: list[Any]) -> list[Any]:
     return [value for entry in entries for value in walk.operand(field, entry)]
 
 
+def tested(steps: dialect.Steps, body: Any, trail: Trail) -> list[Path]:
+    """List the places that the filters of a path looked at, in the entries that lead to its matches."""
+    found: list[Path] = []
+    for taken, step in enumerate(steps, start=1):
+        for operand in (step.filter.left, step.filter.right) if step.filter else ():
+            if operand and isinstance(operand, tuple):
+                entries = follow(steps[:taken], body).matches
+                on_the_way = {match[:length] for length in set(map(len, entries)) for match in trail.matches}
+                for place in entries.keys() & on_the_way:
+                    found += (place + inner for inner in follow(operand, entries[place]).matches)
+    return found
+
+
 class _Walk:
     """One walk through an object, with a budget of visits.
 

@@ -57,7 +57,7 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> CheckResu
     if not values or (check.value is not None and len(values) < len(trail.matches)):
         return CheckResult(Reason.FIELD_ABSENT, "one of them is null" if values else "it is null")
     met = check.value is None or all(_equals(value, check.value) for value in values)
-    sources = freshness.sources(body, trail.matches)
+    sources = freshness.sources(body, [*trail.matches, *paths.tested(check.steps, body, trail)])
     if masked:
         return CheckResult(
             Reason.MET if met else Reason.VALUE_DIFFERS, "its value is masked", sources=sources

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from applygate.checks import celtext, expression, health
+from applygate.checks import celtext, expression, health, words
 from applygate.checks.evaluate import Context, Verdict
 from applygate.kube.resources import Resource
 from applygate.model import times
@@ -99,5 +99,5 @@ class Judging:
             )
             for prefix, each in (("", None if proven else check), ("failWhen: ", self._fail_when)):
                 if message := await typos.find(self._tools, resource, each, bodies, self._context):
-                    return Verdict("Failed", Reason.UNKNOWN_FIELD, prefix + message)
+                    return Verdict("Failed", Reason.UNKNOWN_FIELD, words.line(prefix + message))
         return replace(verdict, recheck_at=times.earliest(*(each.recheck_at for each in verdicts.values())))

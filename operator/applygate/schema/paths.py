@@ -97,6 +97,8 @@ def _identity(schema: Schema) -> object:
     Following a reference copies the node, but not what is in it.
     """
     node = schema.node
-    parts = (id(node.get(key)) for key in ("properties", "items", "additionalProperties"))
-    flags = (node.get(key) for key in (_PRESERVE, "x-kubernetes-embedded-resource"))
+    parts = (
+        id(node.get(key)) for key in ("properties", "items", "additionalProperties", "enum", "oneOf", "anyOf")
+    )
+    flags = (node.get(key) for key in ("type", "format", _PRESERVE, "x-kubernetes-embedded-resource"))
     return *parts, *flags, is_scalar(schema), is_list(schema)

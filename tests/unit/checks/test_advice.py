@@ -18,6 +18,7 @@ IS_ACCEPTED = "p.conditions.exists(c, c.type == 'Accepted' && c.status == 'True'
 OF_ALL = [
     'jsonpath={.status.parents[*].conditions[?(@.type=="Accepted")].status}=True',
     'jsonpath={..conditions[?(@.type=="Accepted")]}',
+    'jsonpath={.status.parents[?(@.conditions[0].status=="True")].name}',
     "cel=self.status.parents[1].conditions[0].status == 'True'",
     f"cel=self.status.parents.all(p, {IS_ACCEPTED})",
     "cel=self.status.parents.all(p, p.conditions.all(c, c.type != 'Accepted' || c.status == 'True'))",

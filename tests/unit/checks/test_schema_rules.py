@@ -94,6 +94,8 @@ def test_what_can_never_be_met_is_reported_with_its_fix(text, phrase):
         "jsonpath=.status.port=http",
         "jsonpath=.status.loose.a=True",
         "jsonpath=.status.*=anything",
+        "jsonpath=.status['ready','count','phase']=true",
+        "jsonpath=.status.conditions[0]['type','status']=Ready",
         "jsonpath=['status.ready']=true",
         "jsonpath=.status.zones['a.b'].up=true",
         "jsonpath=.status.conditions[?(@.type!='Up')]",
