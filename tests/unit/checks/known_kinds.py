@@ -163,6 +163,7 @@ CASES = [case for cases in (
     kind("ceph.rook.io/CephCluster", [{"phase": "Ready"} | c("Progressing"), {"state": "Created"}],
          [{"phase": "Ready", "ceph": {"health": "HEALTH_WARN"}}, {"state": "Creating"}]),
     phases("ceph.rook.io/CephBlockPool", "Ready", "Failure"),
+    phases("objectbucket.io/ObjectBucketClaim", "Bound", "Pending"),
     kind("snapshot.storage.k8s.io/VolumeSnapshot", {"readyToUse": True}, {"error": {"message": "full"}}),
     static("snapshot.storage.k8s.io/VolumeSnapshotClass"),
 

@@ -46,6 +46,7 @@ UNREADY = {
         c("Ready Ready=False"), log("Ready", "Failed"), log("Degraded", "Ready"),
         {"conditions": {"ready": False}}, {"conditions": [{"type": "SyncError"}]},
         {"conditions": [{"type": "Running", "status": "True", "message": "Running reconciliation"}]},
+        {"conditions": [{"type": "Running", "status": "True", "reason": "Running", "ansibleResult": {}}]},
     ],
     "phase": [
         *phases("Failed", "CREATE_IN_PROGRESS", "not ready", "NotFound", "Rebalancing", "PartiallyReady"),

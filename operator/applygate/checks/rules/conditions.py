@@ -108,9 +108,10 @@ def _alone(entry: Json, summed_up: bool) -> Finding | None:
     if name == "progressing":
         return because(entry) if _progress(entry) else None
     if name == "running":
-        # Ansible operators keep Running=True, and tell by its message whether a run is under way.
+        # Ansible operators keep Running=True, and tell by its reason whether a run is under way.
         if is_true(entry):
-            busy = entry.get("message") == "Running reconciliation"
+            is_ansible = "ansibleResult" in entry or entry.get("message") == "Running reconciliation"
+            busy = is_ansible and entry.get("reason") != "Successful"
             return because(entry) if busy else Finding("Current", sources=(entry,))
         return None if summed_up else because(entry)
     polarity = _polarity(entry["type"])

@@ -129,6 +129,7 @@ ENTRIES = (
         "CephFilesystemSubVolumeGroup CephBlockPoolRadosNamespace",
         field("phase", ["Ready", "Connected"]),
     ),
+    _ROOK.rule("objectbucket.io", "ObjectBucketClaim", field("phase", ["Bound"])),
     # The controller retries after an error, and clears it on success.
     _SNAPSHOTS.rule(_SNAPSHOT_GROUPS, "*Snapshot *SnapshotContent", flag("readyToUse")),
     _SNAPSHOTS.no_status(_SNAPSHOT_GROUPS, "*SnapshotClass"),
