@@ -150,17 +150,14 @@ def test_a_fight_backs_off_and_is_reported(space):
     until(lambda: data(space) == C["data"])
 
 
-def test_repair_never_puts_an_object_in_ahead_of_its_wave(space):
+def test_once_a_release_has_succeeded_an_unhealthy_wave_holds_up_no_repair(space):
     late = m.config_map("c", notes=m.wave(1))
     space.ready(space.set("app", m.deployment("web"), late))
     space.run_pods("app=web", "running")
     resource = space.reason(m.obj(m.API, "ManifestSet", "app"), "Progressing")
     space.delete(late)
-    drifted(space, resource, "deleted")
-    space.run_pods("app=web", "ready")
-    space.ready(resource)
-    recreated = int(space.get(late)["metadata"]["resourceVersion"])
-    assert recreated > int(space.get(m.deployment("web"))["metadata"]["resourceVersion"])
+    until(lambda: space.get(late))
+    space.reason(resource, "Progressing", "Deployment")
 
 
 def test_a_finished_job_that_its_ttl_removed_is_not_run_again(alone):

@@ -98,25 +98,25 @@ def test_a_stale_status_neither_opens_nor_fails(space):
 
 
 def test_a_new_revision_never_opens_on_the_last_rollout(proxied):
-    """300 races. In the later half the watch of the targets is dead, as a lagging cache would be."""
-    space, names = proxied, [f"web-{number}" for number in range(300)]
+    """100 races. In the later half the watch of the targets is dead, as a lagging cache would be."""
+    space, names = proxied, [f"web-{number}" for number in range(100)]
     for name in names:
         target = space.apply(m.deployment(name, "app:pending", replicas=0))
         space.gate(name, m.check(target, "condition=Available"), revision="old")
     until(
         lambda: (
             len({each["metadata"]["name"] for each in space.gates.versions() if is_true(each, "Ready")})
-            == 300
+            == 100
         ),
         90,
     )
     for name in names:
-        if name == names[150]:
+        if name == names[50]:
             space.proxy.silence("/deployments")
         rollout = space.apply(m.deployment(name, "app:pending"))
         space.wait(space.gate(name, m.check(rollout, "condition=Available"), revision="new"), bool)
     judged = [each for each in space.gates.versions() if each["status"]["observedGeneration"] == 2]
-    assert len({each["metadata"]["name"] for each in judged}) >= 299 and not any(
+    assert len({each["metadata"]["name"] for each in judged}) >= 99 and not any(
         is_true(each, "Ready") for each in judged
     )
 

@@ -96,6 +96,19 @@ async def test_once_a_release_has_succeeded_no_health_holds_up_its_repair(world)
     assert "late" in world.cache
 
 
+async def test_until_then_a_repair_waits_for_the_earlier_waves(world):
+    world.health["late"] = "InProgress"
+    world.set(A, LATE)
+    await sleep(1)
+    world.turn("a", "InProgress")
+    world.change("late")
+    await sleep(60)
+    assert "late" not in world.cache
+    world.turn("a", "Current")
+    await sleep(1)
+    assert "late" in world.cache
+
+
 async def respecified(world):
     app = world.set(A)
     await sleep(1)
