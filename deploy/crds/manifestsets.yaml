@@ -337,6 +337,19 @@ spec:
                 default: false
                 description: Keep observing, but write no object.
                 type: boolean
+              keepReleases:
+                description: How many releases that succeeded are stored for a rollback. The default is 5, and 0
+                  stores none.
+                maximum: 100
+                minimum: 0
+                type: integer
+              onFailure:
+                enum:
+                - Stay
+                - Rollback
+                type: string
+                description: What becomes of a release that fails. With Stay, the default, it stays as it is. With
+                  Rollback, the set goes back to the last release that succeeded, and goes on reporting the failure.
             type: object
           status:
             description: What was found.
@@ -565,13 +578,75 @@ spec:
                       - Failed
                       - Superseded
                       type: string
+                    message:
+                      type: string
+                      description: Why it failed.
+                    changeCause:
+                      type: string
+                      description: The set's annotation kubernetes.io/change-cause at the time.
+                    sha256:
+                      type: string
+                      description: The hash of its archive, while it is stored for a rollback.
+                    wrote:
+                      type: boolean
+                      description: True if it has written to objects, and has neither succeeded nor been rolled
+                        back since.
+                    rolledBackTo:
+                      type: integer
+                      description: The release that it was rolled back to, unless it has succeeded since.
                   required:
                   - number
                   - time
                   - outcome
                   type: object
                 type: array
-                description: The last five releases, newest first.
+                description: 'The last releases, newest first: five, or as many as keepReleases, and the last good
+                  one.'
+              rolledBackTo:
+                type: integer
+                description: The number of the release in `history` that runs in place of the spec's.
+              rollback:
+                description: How that rollback is doing.
+                properties:
+                  automatic:
+                    type: boolean
+                    description: True if onFailure began it, and no person.
+                  cause:
+                    type: string
+                    description: Why the spec's own release was not Ready when the rollback began.
+                  specHash:
+                    description: A hash of the spec then. A change to it ends the rollback.
+                    type: string
+                  state:
+                    description: Succeeded while the earlier release is applied and healthy, and Failed while it
+                      needs a person.
+                    enum:
+                    - Progressing
+                    - Succeeded
+                    - Failed
+                    type: string
+                  reason:
+                    description: The reason that Ready would have, if the earlier release were the spec's.
+                    type: string
+                  message:
+                    description: The message that goes with it.
+                    type: string
+                  succeededAt:
+                    format: date-time
+                    type: string
+                    description: When it first was Succeeded.
+                required:
+                - specHash
+                - state
+                - reason
+                - message
+                type: object
+              lastHandledRollback:
+                type: string
+                description: The last value of the annotation applygate.dev/rollback-to that was acted on.
+              rollbackError:
+                type: string
+                description: Why that request was refused, if it was.
             type: object
             default:
               observedGeneration: -1

@@ -3,7 +3,7 @@
 import orjson
 import yaml
 
-from applygate.model import inventory, names
+from applygate.model import inventory, names, objects
 from tests.support import audit
 
 
@@ -60,19 +60,41 @@ def check(body, previous=None, was_applied=None):
 def _check_set(body):
     status, now = body["status"], entries(body)
     failed = [entry for entry in now.values() if entry.state == "Failed"]
-    assert (condition(body, "Applied")["status"] == "False") == bool(failed)
-    assert (condition(body, "Ready")["reason"] == "ApplyFailed") == bool(failed)
+    unfixed = _unfixed(body)
+    assert (condition(body, "Applied")["status"] == "False") == bool(failed or unfixed)
+    if "rolledBackTo" in status:
+        assert condition(body, "Ready")["reason"] == "RolledBack" and is_true(body, "Stalled")
+    else:
+        assert (condition(body, "Ready")["reason"] == "ApplyFailed") == bool(failed or unfixed)
     assert not is_true(body, "Ready") or (is_true(body, "Applied") and is_true(body, "Healthy"))
-    assert status["summary"]["failed"] == len(failed)
-    assert status["summary"]["omitted"] == len(now) - len(status["objects"])
+    assert status["summary"]["failed"] == len(failed) + len(unfixed)
+    assert status["summary"]["omitted"] == len(now.keys() | unfixed) - len(status["objects"])
     assert len(status["objects"]) <= 100 and len(orjson.dumps(status["objects"])) <= 128 << 10
+
+
+def _unfixed(body):
+    """The objects that show as failed, although an earlier release has been applied over them."""
+    shown = (each for each in body["status"].get("objects", ()) if each["apply"]["state"] == "Failed")
+    return set(map(objects.identify_detail, shown)) - _failed(body).keys()
 
 
 def _check_failures_stay(body, previous, was_applied):
     """Promise 1: a failure stays until an apply fixes it, or its object leaves the spec."""
-    failed = _failed(previous)
+    failed, unfixed = _failed(previous), _unfixed(body)
+    if "rolledBackTo" in body["status"]:
+        assert _unfixed(previous) <= unfixed | _failed(body).keys(), "a rollback has hidden a failure"
+        of_spec = failed.keys() if "rolledBackTo" not in previous["status"] else set()
+        assert not of_spec or condition(body, "Applied")["status"] == "False", (
+            "a rollback has hidden a failure"
+        )
     for id_, after in entries(body).items() if failed else ():
-        if id_ not in failed or after.state == "Failed" or after.leaving or after.foreign:
+        if (
+            id_ not in failed
+            or after.state == "Failed"
+            or not after.is_planned
+            or after.foreign
+            or id_ in unfixed
+        ):
             continue
         unapplied = after.state != "Applied"
         if unapplied and body["status"]["observedGeneration"] - previous["status"]["observedGeneration"] > 1:

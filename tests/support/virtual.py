@@ -5,6 +5,7 @@ whatever depends on that is tested on the real server.
 """
 
 import asyncio
+import hashlib
 import itertools
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ from applygate.observe.cache import Summary
 from applygate.runtime.queue import Queue
 from applygate.sets.claims import SetClaims
 from applygate.sets.controller import SetController
+from applygate.sets.rollback.store import Damaged, short
 from applygate.workers.slots import Slots
 from tests.support import manifests as m
 from tests.support import promises
@@ -46,6 +48,7 @@ class World:
             client=None, catalog=SimpleNamespace(resolve=nothing), own=SimpleNamespace(get=installed)
         )
         self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now, health_rules=())
+        self.store = Store()
         self.claims, self.renders, self.slots, self.account = SetClaims(cluster), None, Slots(48), None
 
     @property
@@ -100,6 +103,37 @@ class World:
         return _Performer(self, names.owner_value(owner))
 
 
+class Store:
+    """Stands in for the Secrets of the operator's namespace."""
+
+    namespace = "applygate-system"
+
+    def __init__(self):
+        self.archives, self.listeners, self.slots = {}, {}, asyncio.Semaphore(4)  # by key and SHA-256
+        self.error, self.seconds = None, TASK_SECONDS
+
+    async def put(self, key, archive):
+        await asyncio.sleep(self.seconds)
+        if self.error:
+            raise self.error
+        self.archives[key, (sha256 := hashlib.sha256(archive).hexdigest())] = archive
+        return sha256
+
+    async def get(self, key, sha256):
+        if (key, sha256) not in self.archives:
+            raise Damaged("its Secrets are gone")
+        return self.archives[key, sha256]
+
+    async def trim(self, key, kept=()):
+        self.archives = {
+            at: each for at, each in self.archives.items() if at[0] != key or short(at[1]) in kept
+        }
+        return {short(sha256) for of, sha256 in self.archives if of == key}
+
+    def sweep_soon(self):
+        pass
+
+
 class _Observer:
     def __init__(self, world, listener):
         self._world, self.listener, self.objects = world, listener, self
@@ -117,7 +151,7 @@ class _Observer:
         self.health = {
             id_: Health(world.health.get(id_.name, "Current") if id_.name in world.cache else "NotFound")
             for id_, entry in entries.items()
-            if not entry.leaving and (entry.state == "Applied" or id_.name in world.cache)
+            if entry.is_planned and (entry.state == "Applied" or id_.name in world.cache)
         }
 
     def version_judged(self, id_):

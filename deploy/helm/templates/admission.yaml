@@ -19,9 +19,13 @@ spec:
     {{- end }}
   matchConditions:
   # The generation has moved by now exactly if the spec has, and is far cheaper to compare.
+  # Asking for a rollback has the account apply other objects too.
   - name: spec-changes
     expression: >-
       oldObject == null || object.metadata.generation != oldObject.metadata.generation
+      || object.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('')
+      != oldObject.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('')
+      && object.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('') != ''
   variables:
   - name: account
     expression: "has(object.spec.serviceAccountName) ? object.spec.serviceAccountName : ''"

@@ -40,6 +40,8 @@ metadata:
   labels: {{- include "applygate.labels" . | nindent 4 }}
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+# Stored releases.
+- {apiGroups: [""], resources: [secrets], verbs: [list, create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -32,7 +32,8 @@ def run(
         bool, typer.Option("--leader-elect", help="Work only while holding a Lease.")
     ] = False,
     leader_elect_namespace: Annotated[
-        str | None, typer.Option(help="Where the Lease is. Default: the Pod's or the context's namespace.")
+        str | None,
+        typer.Option(help="For the Lease and stored releases. Default: the Pod's or the context's."),
     ] = None,
     namespace: Annotated[
         list[str] | None, typer.Option("--namespace", "-n", help="Only sets and gates here. Repeatable.")

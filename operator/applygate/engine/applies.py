@@ -32,6 +32,7 @@ class Applies:
         self._ledger, self._timetable, self._objects = ledger, timetable, objects
         self.drifts = Drifts()
         self.old_statuses = OldStatuses(ledger, now)
+        self.wrote = False  # an object has been changed, other than by a repair; the engine resets it
         self._passed: set[ObjectId] = set()  # by preflight, in this attempt
         self._webhooks_live_at = 0.0
         self._policy = Policy()
@@ -60,6 +61,7 @@ class Applies:
             return []
         if isinstance(outcome, outcomes.Waiting) and current:
             timetable.wait(id_, outcome, now)
+            self.wrote |= outcome.event is not None  # it was deleted, to be created again
             return [Event(*outcome.event)] if outcome.event else []
         timetable.retries.forget(id_)
         match outcome:
@@ -77,6 +79,7 @@ class Applies:
     def _book_applied(
         self, step: steps.Step, applied: outcomes.Applied, current: bool, now: float
     ) -> list[Event]:
+        self.wrote |= current and not applied.foreign and self._ledger.entries[step.id].state != "Applied"
         self._ledger.record_applied(step, applied, current)
         if applied.old_status:
             self.old_statuses.note(step.id, applied.old_status, now)

@@ -1,7 +1,7 @@
 """What a caller gives the engine, and what it gets back."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from applygate.actions import outcomes
@@ -18,6 +18,7 @@ class Failure(NamedTuple):
 
     refused: outcomes.Refused
     since: float | None
+    version: str = ""  # the API version that was refused, without its group
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Policy:
     restore: bool = False  # apply what has drifted again, whatever `drift` says
     rerun_failed: bool = False  # run failed Jobs and Pods again
     succeeded: bool = False  # the plan has been applied and healthy once
+    repair_only: bool = False  # nothing is removed
 
     @property
     def removes_additions(self) -> bool:
@@ -84,6 +86,23 @@ class Facts:
     suspended: str | None = None
     deleting: bool = False
     timed_out: str | None = None  # the caller's timeout, once that has passed
+    # The failures of the spec's release, while an earlier release's plan stands in for it.
+    unfixed: Mapping[ObjectId, Failure] = field(default_factory=dict)
+
+    def with_unfixed(self) -> "Facts":
+        """These facts, with each of the unfixed objects as Failed, whatever has been applied over it."""
+        if not self.unfixed:
+            return self
+        entries, refusals, since = dict(self.entries), dict(self.refusals), dict(self.since)
+        for id_, failure in self.unfixed.items():
+            entry = entries.get(id_) or Entry(id_, failure.version)
+            if entry.state != "Failed":
+                entries[id_] = replace(
+                    entry, state="Failed", reason=failure.refused.reason, leaving=False, idle=False
+                )
+                refusals[id_] = failure.refused
+                since |= {id_: failure.since} if failure.since else {}
+        return replace(self, entries=entries, refusals=refusals, since=since, unfixed={})
 
     @property
     def unjudged(self) -> int:
@@ -107,3 +126,5 @@ class Progress:
     events: Sequence[Event]
     again_at: float | None  # when to step again, if nothing wakes the caller sooner
     idle: bool  # no task is running
+    wrote: bool = False  # this plan has changed an object, other than by a repair
+    running: Sequence[ObjectId] = ()  # the Jobs and one-off Pods that have not ended

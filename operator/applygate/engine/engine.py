@@ -24,6 +24,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Event, Obstacle
+from applygate.observe import runs
 from applygate.plan import steps
 
 # An object that moves between two sets leaves the first a moment before it enters the second.
@@ -86,7 +87,7 @@ class Engine:
             self._begin_attempt(plan, policy, now)
         if self._inventory_lost:
             for entry in await performer.recover():
-                ledger.recover(entry)
+                ledger.recover(entry, idle=self._plan.is_idle(entry))
             ledger.keep(self._plan.left_out)
             self._inventory_lost = False
         await observer.refresh(self._target.account, ledger.entries, ledger.uids, self._plan.steps, now)
@@ -102,7 +103,7 @@ class Engine:
             obstacle = await permit(self._waits_for_permit(policy))
             if policy.suspended is None:
                 tasks += self._applies_due(performer, policy, turns, tasks, obstacle is None, now)
-            if policy.suspended is None and obstacle is None:
+            if policy.suspended is None and obstacle is None and not policy.repair_only:
                 tasks += self._removals_due(performer, policy, all_healthy=wave is None, now=now)
         observer.await_kinds(id_ for id_, each in self.entries.items() if each.reason == Reason.UNKNOWN_KIND)
         return self._progress(policy, obstacle, wave, tasks, now)
@@ -159,8 +160,8 @@ class Engine:
             self._ledger.begin_attempt(now)
         if isinstance(plan, steps.Plan) and plan is not self._given:
             self._plan = plan
-            self._ledger.align(plan.steps)
-            self._ledger.keep(plan.left_out)
+            self._ledger.follow(plan)
+            self._applies.wrote = False
             if policy.fresh:
                 self._events += (Event(Reason.MANIFEST_WARNING, warning) for warning in plan.warnings)
         self._given, self._attempt_began = plan, now
@@ -175,7 +176,12 @@ class Engine:
         # Even with no plan, so that the inventory remembers it across a restart.
         for id_, entry in self.entries.items() if self._from_backup else ():
             cached = self._observer.objects.get(id_)
-            if entry.state == "Applied" and not entry.foreign and cached and drift.is_changed(entry, cached):
+            if (
+                entry.state == "Applied"
+                and not (entry.foreign or entry.idle)
+                and cached
+                and drift.is_changed(entry, cached)
+            ):
                 self._ledger.reapply(id_)
         self._from_backup &= not has_plan
         for id_, health in self._observer.health.items() if policy.rerun_failed else ():
@@ -198,10 +204,11 @@ class Engine:
 
     def _waits_for_permit(self, policy: Policy) -> bool:
         """Whether there is a write to make that is no repair of a release which has succeeded."""
+        states = {each.state for each in self.entries.values() if not each.idle}
         if policy.succeeded:
-            return any(each.state in ("Pending", "Skipped") for each in self.entries.values())
+            return bool(states & {"Pending", "Skipped"})
         repairs = policy.drift == "Repair" and self._applies.drifts.has_repairs
-        return repairs or any(each.state != "Applied" for each in self.entries.values())
+        return repairs or bool(states - {"Applied"})
 
     def _suspects(self) -> dict[ObjectId, steps.Step]:
         observer = self._observer
@@ -308,6 +315,7 @@ class Engine:
             obstacle=obstacle,
             suspended=policy.suspended,
             deleting=policy.deleting,
+            unfixed=ledger.unfixed,
         )
         events, self._events = self._events, []
         return Progress(
@@ -320,4 +328,6 @@ class Engine:
             events=events,
             again_at=times.earliest(self._timetable.again_at, observer.due, self._applies.old_statuses.due),
             idle=not self._tasks.busy,
+            wrote=self._applies.wrote,
+            running=runs.unfinished(self._plan.steps, self.entries, observer.objects.get),
         )

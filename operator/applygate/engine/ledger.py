@@ -29,18 +29,47 @@ class Ledger:
         self.uids: dict[ObjectId, str] = {}  # of what this process applied
         self.causes: dict[ObjectId, ObjectId] = {}  # for what is Skipped, the failed object that it waits for
         self._attempt_began = 0.0
-        for id_, (refused, since) in failures.items():
+        self.unfixed: dict[ObjectId, Failure] = {}  # the spec's failures, while another plan stands in
+        for id_, failure in failures.items():
             if id_ in self.entries and self.entries[id_].state == "Failed":
-                self.refusals[id_] = refused
-                if since:
-                    self.since[id_] = since
+                self._note_failure(id_, failure)
+            else:
+                self.unfixed[id_] = failure
+
+    def follow(self, plan: steps.Plan) -> None:
+        """Take in a new plan. One that stands in for the spec's sets the spec's failures aside, and back."""
+        for id_, entry in self.entries.items() if plan.stands_in else ():
+            step = plan.steps.get(id_)
+            if entry.state == "Failed" and not (step and step.content_hash == entry.content_hash):
+                refused = self.refusals.get(id_) or outcomes.Refused(entry.reason, entry.reason)
+                self.unfixed.setdefault(id_, Failure(refused, self.since.get(id_), entry.version))
+                self.entries[id_] = _pending(entry)
+                self._forget_failure(id_)
+        idle = {
+            id_: each for id_, each in self.entries.items() if id_ not in plan.steps and plan.is_idle(each)
+        }
+        self.align(plan.steps)
+        for id_, entry in idle.items():
+            self.entries[id_] = _idle(entry)
+        self.keep(plan.left_out)
+        if not plan.stands_in:
+            self._take_back_unfixed(plan.steps)
+
+    def _take_back_unfixed(self, planned: Container[ObjectId]) -> None:
+        for id_, failure in self.unfixed.items():
+            if id_ in planned and self.entries[id_].state != "Failed":
+                self.entries[id_] = replace(
+                    _pending(self.entries[id_]), state="Failed", reason=failure.refused.reason
+                )
+                self._note_failure(id_, failure)
+        self.unfixed = {}
 
     def align(self, planned: Mapping[ObjectId, steps.Step]) -> None:
         """List what is planned, make pending what has changed, and mark what has left."""
         aligned = {id_: _aligned(self.entries.get(id_), step) for id_, step in planned.items()}
         for id_, entry in self.entries.items():
             if id_ not in planned:
-                aligned[id_] = replace(_pending(entry), leaving=True, redo="")
+                aligned[id_] = replace(_pending(entry), leaving=True, idle=False, redo="")
                 self._forget_failure(id_)
         self.entries = aligned
 
@@ -82,7 +111,7 @@ class Ledger:
     def record_refused(self, step: steps.Step, refused: outcomes.Refused, current: bool, now: float) -> None:
         """Book a failure. Unless `current`, it is of content that has left the plan, and does not stall."""
         id_, entry = step.id, self.entries[step.id]
-        if entry.leaving:
+        if not entry.is_planned:
             return
         has_verdict = entry.state == "Failed" and entry.reason != Reason.UNAVAILABLE
         if refused.reason == Reason.UNAVAILABLE and has_verdict and entry.content_hash == step.content_hash:
@@ -142,15 +171,20 @@ class Ledger:
             if entry.leaving and id_ in ids:
                 self.entries[id_] = replace(entry, keep=True)
 
-    def recover(self, entry: Entry) -> None:
+    def recover(self, entry: Entry, idle: bool = False) -> None:
         """List an object that was found by its label, unless it is listed already."""
-        self.entries.setdefault(entry.id, entry)
+        self.entries.setdefault(entry.id, _idle(entry) if idle else entry)
 
     def drop(self, id_: ObjectId) -> None:
         """Forget an object that has left the plan and is gone."""
         if id_ in self.entries and self.entries[id_].leaving:
             del self.entries[id_]
             self.uids.pop(id_, None)
+
+    def _note_failure(self, id_: ObjectId, failure: Failure) -> None:
+        self.refusals[id_] = failure.refused
+        if failure.since:
+            self.since[id_] = failure.since
 
     def _forget_failure(self, id_: ObjectId) -> None:
         self.refusals.pop(id_, None)
@@ -163,14 +197,25 @@ def _aligned(entry: Entry | None, step: steps.Step) -> Entry:
     if entry is None:
         return Entry(step.id, version, order=step.order, keep=step.keep, secret=step.secret)
     wanted = version, step.order, step.keep, step.secret
-    if entry.leaving or (entry.version, entry.order, entry.keep, entry.secret) != wanted:
+    if not entry.is_planned or (entry.version, entry.order, entry.keep, entry.secret) != wanted:
         entry = replace(
-            entry, version=version, order=step.order, keep=step.keep, secret=step.secret, leaving=False
+            entry,
+            version=version,
+            order=step.order,
+            keep=step.keep,
+            secret=step.secret,
+            leaving=False,
+            idle=False,
         )
     if entry.content_hash and entry.content_hash != step.content_hash:
         # The hash goes too: a kill after the apply, then a revert, must not look like no change.
         return replace(entry, content_hash="", stalls=False) if entry.state == "Failed" else _pending(entry)
     return entry
+
+
+def _idle(entry: Entry) -> Entry:
+    """An entry that stays as it is. A failure goes, as for any object that has left the plan."""
+    return replace(entry if entry.state == "Applied" else _pending(entry), leaving=False, idle=True)
 
 
 def _pending(entry: Entry) -> Entry:

@@ -37,8 +37,7 @@ class _Prediction:
         self._actor, self._plan, self._policy, self._promised = actor, plan, policy, promised
         self._endings, self._restored = stored.endings, stored.restored
         ledger = Ledger(stored.entries, stored.failures)
-        ledger.align(plan.steps)
-        ledger.keep(plan.left_out)
+        ledger.follow(plan)
         self._entries = ledger.entries
         self._left = [entry for entry in ledger.entries.values() if entry.leaving]
         self._coming = set(plan.steps)
@@ -49,7 +48,7 @@ class _Prediction:
         found = await self._each(self._planned, (id_ for id_ in self._plan.steps if steps.tier(id_) == 0))
         self._coming -= {id_ for id_, each in found.items() if each.action == Action.NOTHING}
         found |= await self._each(self._planned, (id_ for id_ in self._plan.steps if id_ not in found))
-        return found | await self._each(self._leaving, (id_ for id_ in self._entries if id_ not in found))
+        return found | await self._each(self._leaving, (entry.id for entry in self._left))
 
     async def _each(
         self, predict_one: Callable[[ObjectId], Awaitable[Preview]], ids: Iterable[ObjectId]

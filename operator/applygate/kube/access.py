@@ -80,10 +80,18 @@ class Account:
             "PATCH", resource, *_namespace_and_name(body), params, body, http.APPLY, brief=brief
         )
 
-    async def create(self, resource: Resource, body: Json, manager: str, dry: bool = False) -> http.Reply:
+    async def create(
+        self, resource: Resource, body: Json, manager: str, dry: bool = False, brief: bool = False
+    ) -> http.Reply:
         """Create an object. It fails with a 409 if one of that name exists."""
         return await self._send(
-            "POST", resource, _namespace_and_name(body)[0], None, _write_params(manager, dry), body
+            "POST",
+            resource,
+            _namespace_and_name(body)[0],
+            None,
+            _write_params(manager, dry),
+            body,
+            brief=brief,
         )
 
     async def replace(self, resource: Resource, body: Json, manager: str, dry: bool = False) -> http.Reply:

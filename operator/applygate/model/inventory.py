@@ -68,6 +68,12 @@ class Entry:
     values_hash: str = ""  # of the live values after that apply; stored only while it is Applied
     by_hand: str = ""  # hash of the fields that people held when its release began; stored likewise
     old_status: bool = False  # its status is from before that apply, and names no generation
+    idle: bool = False  # the plan leaves it as it is, neither applied nor pruned nor waited for
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether the plan has a step for it."""
+        return not (self.leaving or self.idle)
 
     @property
     def api_version(self) -> str:
@@ -82,7 +88,15 @@ class Decoded(NamedTuple):
 
 
 _PLAIN = re.compile(r"[-\w.~/:]*", re.ASCII)
-_FLAGS = {"s": "stalls", "k": "keep", "l": "leaving", "x": "foreign", "m": "secret", "u": "old_status"}
+_FLAGS = {
+    "s": "stalls",
+    "k": "keep",
+    "l": "leaving",
+    "x": "foreign",
+    "m": "secret",
+    "u": "old_status",
+    "i": "idle",
+}
 
 
 def encode(entry: Entry, outcome: Outcome | None = None) -> str:

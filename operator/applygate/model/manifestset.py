@@ -135,6 +135,11 @@ class Spec(Model):
     """Dry-run every change first, and change nothing if any is refused."""
     suspend: bool = False
     """Keep observing, but write no object."""
+    keep_releases: int = Field(5, ge=0, le=100)
+    """How many releases that succeeded are stored for a rollback. The default is 5, and 0 stores none."""
+    on_failure: Literal["Stay", "Rollback"] | None = None
+    """What becomes of a release that fails. With Stay, the default, it stays as it is. With Rollback, the
+    set goes back to the last release that succeeded, and goes on reporting the failure."""
 
 
 class Summary(Model):
@@ -230,6 +235,35 @@ class Release(Model):
     """When the release began."""
     outcome: Literal["Progressing", "Succeeded", "Failed", "Superseded"]
     """How it ended."""
+    message: str | None = None
+    """Why it failed."""
+    change_cause: str | None = None
+    """The set's annotation kubernetes.io/change-cause at the time."""
+    sha256: str | None = None
+    """The hash of its archive, while it is stored for a rollback."""
+    wrote: bool | None = None
+    """True if it has written to objects, and has neither succeeded nor been rolled back since."""
+    rolled_back_to: int | None = None
+    """The release that it was rolled back to, unless it has succeeded since."""
+
+
+class Rollback(Model):
+    """How the rollback to `rolledBackTo` is doing."""
+
+    automatic: bool | None = None
+    """True if onFailure began it, and no person."""
+    cause: str | None = None
+    """Why the spec's own release was not Ready when the rollback began."""
+    spec_hash: str
+    """A hash of the spec then. A change to it ends the rollback."""
+    state: Literal["Progressing", "Succeeded", "Failed"]
+    """Succeeded while the earlier release is applied and healthy, and Failed while it needs a person."""
+    reason: str
+    """The reason that Ready would have, if the earlier release were the spec's."""
+    message: str
+    """The message that goes with it."""
+    succeeded_at: Timestamp | None = None
+    """When it first was Succeeded."""
 
 
 class Status(base.Status):
@@ -250,4 +284,12 @@ class Status(base.Status):
     inventory: list[str] | None = None
     """Every object, one line each. `applygate status` prints it as a table."""
     history: list[Release] | None = None
-    """The last five releases, newest first."""
+    """The last releases, newest first: five, or as many as keepReleases, and the last good one."""
+    rolled_back_to: int | None = None
+    """The number of the release in `history` that runs in place of the spec's."""
+    rollback: Rollback | None = None
+    """How that rollback is doing."""
+    last_handled_rollback: str | None = None
+    """The last value of the annotation applygate.dev/rollback-to that was acted on."""
+    rollback_error: str | None = None
+    """Why that request was refused, if it was."""

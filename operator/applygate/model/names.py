@@ -16,7 +16,9 @@ FINALIZER = f"{GROUP}/finalizer"
 OWNER = f"{GROUP}/owner"  # label
 SHARD = f"{GROUP}/shard"  # label
 OWNER_NAME = f"{GROUP}/set"  # annotation: the label is a hash, and this says of what
-RELEASE = f"{GROUP}/release"  # annotation on a Job or Pod that reruns
+RELEASE = f"{GROUP}/release"  # annotation on a Job or Pod that reruns, and the type of an archive's Secrets
+RELEASE_OF = f"{GROUP}/release-of"  # label on those Secrets: the set's owner value
+ARCHIVE = f"{GROUP}/archive"  # label on them: the start of the archive's hash
 
 APPLY = f"{GROUP}/apply"
 HEALTH = f"{GROUP}/health"
@@ -24,9 +26,11 @@ ON_IMMUTABLE = f"{GROUP}/on-immutable"
 PRUNE = f"{GROUP}/prune"
 REQUESTED_AT = f"{GROUP}/requested-at"
 RERUN = f"{GROUP}/rerun"
+ROLLBACK_TO = f"{GROUP}/rollback-to"
 SUSPEND = f"{GROUP}/suspend"
 WAVE = f"{GROUP}/wave"
 
+CHANGE_CAUSE = "kubernetes.io/change-cause"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 MANAGER_PREFIX = "applygate-"

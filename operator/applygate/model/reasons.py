@@ -18,6 +18,7 @@ class Reason(StrEnum):
     TIMED_OUT = "TimedOut"
     PRUNE_FAILED = "PruneFailed"
     SUSPENDED = "Suspended"
+    ROLLED_BACK = "RolledBack"
     DELETING = "Deleting"
     INVENTORY_UNREADABLE = "InventoryUnreadable"
     DRIFTED = "Drifted"
@@ -53,6 +54,8 @@ class Reason(StrEnum):
     PRUNED = "Pruned"
     RELEASED = "Released"
     ORPHANED = "Orphaned"
+    ROLLBACK_REFUSED = "RollbackRefused"
+    STORE_FAILED = "StoreFailed"
 
     # The command line alone: the status is of an older generation or request
     NOT_OBSERVED = "NotObserved"

@@ -20,11 +20,14 @@ class Request(NamedTuple):
     deleting: bool
     orphaning: bool = False  # it is being deleted with `--cascade=orphan`, which shows only for a moment
     uid: str = ""
+    rollback_to: str | None = None  # of a set: the value of the annotation applygate.dev/rollback-to
+    change_cause: str | None = None  # of a set: that of kubernetes.io/change-cause
 
     @classmethod
     def of(cls, body: Json) -> "Request":
         """Read the request from a resource's metadata."""
         metadata, notes = body["metadata"], objects.annotations(body)
+        of_set = notes if body.get("kind") == names.SET_KIND else {}
         return cls(
             generation=metadata["generation"],
             requested_at=notes.get(names.REQUESTED_AT),
@@ -33,21 +36,30 @@ class Request(NamedTuple):
             orphaning="deletionTimestamp" in metadata
             and _ORPHAN_FINALIZER in (metadata.get("finalizers") or ()),
             uid=metadata.get("uid", ""),
+            rollback_to=of_set.get(names.ROLLBACK_TO),
+            change_cause=of_set.get(names.CHANGE_CAUSE),
         )
 
     def is_new(self, status: Json) -> bool:
-        """Whether the status was written for another generation or UID, or before the last `requested-at`."""
+        """Whether the status was written for another generation or UID, or before the last request."""
         outdated = self.generation != status.get("observedGeneration")
-        return outdated or self.asks_again(status) or is_restored(self.uid, status)
+        return (
+            outdated or self.asks_again(status) or self.asks_rollback(status) or is_restored(self.uid, status)
+        )
 
     def asks_again(self, status: Json) -> bool:
         """Whether `requested-at` has a value that the status has not handled yet."""
         return bool(self.requested_at) and self.requested_at != status.get("lastHandledRequest")
 
+    def asks_rollback(self, status: Json) -> bool:
+        """Whether `rollback-to` has a value that the status has not handled yet."""
+        return bool(self.rollback_to) and self.rollback_to != status.get("lastHandledRollback")
+
     def echo(self, status: Json) -> Json:
         """Return the status fields that mark this request as handled."""
         handled = self.requested_at or status.get("lastHandledRequest")
-        return {"observedGeneration": self.generation, "lastHandledRequest": handled}
+        rollback = present({"lastHandledRollback": self.rollback_to or status.get("lastHandledRollback")})
+        return {"observedGeneration": self.generation, "lastHandledRequest": handled} | rollback
 
 
 class Obstacle(NamedTuple):

@@ -95,7 +95,9 @@ class HealthTracker:
         for id_, entry in entries.items():
             summary, step = self._objects.get(id_), planned.get(id_)
             summary = summary if summary and summary.owner == self._owner else None
-            if entry.leaving or (summary is None and entry.state != "Applied"):
+            if summary and entry.idle:
+                self.note_ending(id_, summary)
+            if not entry.is_planned or (summary is None and entry.state != "Applied"):
                 continue
             if summary:
                 self.note_ending(id_, summary)

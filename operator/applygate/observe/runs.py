@@ -1,7 +1,10 @@
-"""Jobs and Pods that have run and are gone. Pure."""
+"""Jobs and Pods that still run, and those that have run and are gone. Pure."""
+
+from collections.abc import Callable, Iterable, Mapping
 
 from applygate.checks.health import Health
 from applygate.model import inventory, names
+from applygate.model.objects import JOB, POD, ObjectId
 from applygate.observe.cache import Summary
 from applygate.plan import steps
 
@@ -11,6 +14,20 @@ _HEALTH = {
     "Failed": Health("Failed", f"it failed, and has been removed since. {_AGAIN}"),
     None: Health("Failed", f"it was removed before we saw how it ended. {_AGAIN}"),
 }
+
+
+def unfinished(
+    planned: Mapping[ObjectId, steps.Step],
+    ids: Iterable[ObjectId],
+    lookup: Callable[[ObjectId], Summary | None],
+) -> list[ObjectId]:
+    """The Jobs among these objects, and the Pods that run once for each release, that have not ended."""
+    runs = (
+        id_
+        for id_ in ids
+        if id_.group_kind == JOB or (id_.group_kind == POD and id_ in planned and planned[id_].rerun)
+    )
+    return [id_ for id_ in runs if (live := lookup(id_)) and not (live.finished or live.deleting)]
 
 
 def health_if_over(

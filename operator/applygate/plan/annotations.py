@@ -22,7 +22,15 @@ _CHOICES = {
     names.APPLY: ("IfNotPresent",),
     names.HEALTH: ("Skip",),
 }
-_KNOWN = (*_CHOICES, names.WAVE, names.SUSPEND, names.REQUESTED_AT, names.OWNER_NAME, names.RELEASE)
+_KNOWN = (
+    *_CHOICES,
+    names.WAVE,
+    names.SUSPEND,
+    names.REQUESTED_AT,
+    names.ROLLBACK_TO,
+    names.OWNER_NAME,
+    names.RELEASE,
+)
 
 
 @dataclass(frozen=True, slots=True)

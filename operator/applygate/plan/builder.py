@@ -11,7 +11,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
-from applygate.plan import preparing, releases, rendering, sources, steps, validating
+from applygate.plan import archives, preparing, releases, rendering, sources, steps, validating
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
 from applygate.workers import pool
@@ -28,15 +28,17 @@ class Inputs:
     history: Sequence[Json] = ()  # the releases so far, which decide whether Jobs run again
     entries: Mapping[ObjectId, Entry] = field(default_factory=dict)  # the inventory so far
     health_rules: Sequence[overrides.Rule] = ()  # for the objects that no check of the spec matches
+    storing: bool = False  # the caller stores releases
 
 
 @dataclass(frozen=True)
 class Built:
-    """A plan, or the obstacle that there is in its place. It is small enough to keep."""
+    """A plan, or the obstacle that there is in its place."""
 
     plan: steps.Plan | Obstacle
     digest: str | None = None  # names the release, if that at least rendered
     unresolved: frozenset[tuple[str, str]] = frozenset()  # apiVersion and kind, where the scope is a guess
+    content: bytes | None = None  # what to store once the release has succeeded, unless it is stored
 
 
 async def build(
@@ -54,8 +56,8 @@ async def build(
         )
         on_rendered(rendered)
         digest = rendered.digest
-        release = releases.release(releases.begin(inputs.history, spec.revision, digest, now=0))
-        stamp = preparing.Stamp(inputs.owner, release, inputs.requested_at)
+        history = releases.begin(inputs.history, spec.revision, digest, now=0)
+        stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at)
         plan = preparing.make(
             rendered.manifests, spec, stamp, rendered.plurals, rendered.left_out, inputs.health_rules
         )
@@ -64,7 +66,9 @@ async def build(
     except RenderError as error:
         return Built(obstacle_for(error), digest)
     warnings = (*rendered.warnings, *plan.warnings)
-    return Built(dataclasses.replace(plan, warnings=warnings), digest, rendered.unresolved)
+    to_store = inputs.storing and spec.keep_releases and "sha256" not in history[0]
+    content = archives.content(rendered, spec) if to_store else None
+    return Built(dataclasses.replace(plan, warnings=warnings), digest, rendered.unresolved, content)
 
 
 def obstacle_for(error: sources.NotReady | RenderError) -> Obstacle:

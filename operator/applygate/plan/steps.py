@@ -1,12 +1,13 @@
 """A plan: the objects of one release, each ready to send, in the order that they are due."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 import orjson
 
 from applygate.model import manifestset, objects
-from applygate.model.inventory import Order
+from applygate.model.inventory import Entry, Order
 from applygate.model.objects import Json, ObjectId
 
 OnImmutable = Literal["Fail", "Recreate", "RecreateOrphan"]
@@ -77,6 +78,9 @@ class Plan:
     homes: frozenset[ObjectId] = frozenset()
     # In the sources, but not to be applied. One that an earlier release did apply is orphaned, never deleted.
     left_out: frozenset[ObjectId] = frozenset()
+    # Tells which of the inventory's other objects are to stay in it as they are, instead of being pruned.
+    is_idle: Callable[[Entry], bool] = field(default=lambda entry: False, compare=False)
+    stands_in: bool = False  # it is an earlier release's, so applying it fixes no failure of the spec's
 
     def lives_in(self, id_: ObjectId) -> bool:
         """Whether deleting this Namespace or CRD would take objects of the plan along."""

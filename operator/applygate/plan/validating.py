@@ -7,12 +7,13 @@ import orjson
 from applygate.checks import cel, expression, paths
 from applygate.model import inventory, manifestset, objects
 from applygate.model.objects import ObjectId
-from applygate.plan import steps
+from applygate.plan import releases, steps
 from applygate.render.errors import RenderError, TooLarge
 from applygate.workers import pool
 
 # etcd's 1.5 MiB, less `status.objects`, the conditions and the metadata.
 _ROOM = (1536 - 128 - 64) << 10
+_HISTORY_ENTRY_BYTES = releases.MESSAGE_BYTES + releases.CAUSE_BYTES + 512
 _COMPILE_SECONDS = 20.0
 
 
@@ -47,6 +48,7 @@ def check_room(plan: steps.Plan, spec: manifestset.Spec, entries: Mapping[Object
     spec_bytes = len(orjson.dumps(spec.model_dump(exclude_none=True)))
     # Client-side apply keeps a second copy of the spec, where that is under 256 KiB.
     room = _ROOM - spec_bytes - (spec_bytes if spec_bytes < 256 << 10 else 0)
+    room -= max(spec.keep_releases - releases.LEAST_LISTED, 0) * _HISTORY_ENTRY_BYTES
     planned = (
         inventory.Entry(id_, objects.split_api_version(step.api_version)[1], order=step.order)
         for id_, step in plan.steps.items()

@@ -26,6 +26,7 @@ from applygate.runtime.kopf_adapter.watching import KopfWatcher
 from applygate.runtime.reconciler import Reconciler
 from applygate.sets.claims import SetClaims
 from applygate.sets.controller import SetController
+from applygate.sets.rollback.store import ReleaseStore
 from applygate.sets.shared import Shared
 from applygate.workers.pool import Pool
 from applygate.workers.slots import Slots
@@ -113,10 +114,13 @@ class _Process:
             self._waiting_for = problem
             await asyncio.sleep(1)
 
+    async def _own_namespace(self) -> str:
+        """Where the Lease and the stored releases are."""
+        return self._options.lease_namespace or (await self._cluster.client.credentials.current()).namespace
+
     async def _elect(self) -> Lease:
         """Wait for the Lease, or for a signal. From here on, the client writes only while it is held."""
-        client, shard = self._cluster.client, self._options.shard
-        namespace = self._options.lease_namespace or (await client.credentials.current()).namespace
+        client, shard, namespace = self._cluster.client, self._options.shard, await self._own_namespace()
         name = f"applygate-{shard}" if shard else "applygate"
         self._lease = lease = Lease(client, namespace, name, f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}")
         client.may_write = lease.held
@@ -140,6 +144,7 @@ class _Process:
         renders, cache = Pool(2, rendering.MEMORY), Cache(cluster)
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
+        store = ReleaseStore(cluster, await self._own_namespace())
         shared = Shared(
             tools=tools,
             cache=cache,
@@ -147,6 +152,7 @@ class _Process:
             renders=renders,
             slots=Slots(_REQUESTS_AT_ONCE),
             on_apply=meters.apply_seconds.observe,
+            store=store,
         )
         poster = events.Poster(cluster.client)
         reconcilers = [
@@ -158,12 +164,12 @@ class _Process:
         meters.watches.set_function(lambda: len(cluster.watches) + len(cache.kinds))
         cluster.catalog.follow(cluster.watches)
         memory.tune()
-        self._watcher = KopfWatcher(cluster, reconcilers, mine)
+        self._watcher = watcher = KopfWatcher(cluster, reconcilers, mine)
         watching = await self._watcher.start()
         self._catch_signals()  # kopf has taken them over
         self._leader.set(1)
         log.info("working on %s", ", ".join(cluster.namespaces) or "all namespaces")
-        return [watching, poster.run()]
+        return [watching, poster.run(), store.run(lambda: watcher.is_watching)]
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:
         """Wait until a signal comes or any of the work ends. The rest is cancelled."""

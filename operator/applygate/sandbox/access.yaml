@@ -29,6 +29,8 @@ kind: Role
 metadata: {name: applygate-lease, namespace: applygate-system}
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+# Stored releases.
+- {apiGroups: [""], resources: [secrets], verbs: [list, create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -73,9 +75,13 @@ spec:
       operations: [CREATE, UPDATE]
   matchConditions:
   # The generation has moved by now exactly if the spec has, and is far cheaper to compare.
+  # Asking for a rollback has the account apply other objects too.
   - name: spec-changes
     expression: >-
       oldObject == null || object.metadata.generation != oldObject.metadata.generation
+      || object.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('')
+      != oldObject.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('')
+      && object.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('') != ''
   variables:
   - name: account
     expression: "has(object.spec.serviceAccountName) ? object.spec.serviceAccountName : ''"

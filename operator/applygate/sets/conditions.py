@@ -23,7 +23,7 @@ class _Overall(NamedTuple):
 
 def conditions_of(facts: Facts) -> list[Condition]:
     """All of a set's conditions, Ready first. While an apply has failed, Ready says that and no other."""
-    listed = [entry for entry in facts.entries.values() if not entry.leaving]
+    listed = [entry for entry in facts.entries.values() if entry.is_planned]
     failed = sorted(
         (entry for entry in listed if entry.state == "Failed"), key=lambda entry: not entry.stalls
     )

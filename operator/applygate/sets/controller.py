@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 
-from applygate.engine.contract import Progress, Stored
+from applygate.engine.contract import Policy, Progress, Stored
 from applygate.engine.engine import Engine
 from applygate.kube import access, resources
 from applygate.model import conditions, inventory, manifestset, names, objects, times
@@ -15,6 +15,10 @@ from applygate.plan import releases, steps
 from applygate.sets import cascade, inputs, status
 from applygate.sets.dependencies import Dependencies
 from applygate.sets.planner import Planner
+from applygate.sets.rollback import report
+from applygate.sets.rollback.course import Course, Navigator, Situation
+from applygate.sets.rollback.keeper import Keeper
+from applygate.sets.rollback.store import ReleaseStore
 from applygate.sets.shared import Shared
 
 
@@ -40,6 +44,11 @@ class SetController:
         self._engine = Engine(shared.target(self.account), self.key, shared.claims, self._clock, stored, wake)
         self._planner = Planner(self._cluster, shared.renders, self.key, wake, shared.tools.health_rules)
         self._dependencies = Dependencies(self._cluster, self.key, wake)
+        store = shared.store or ReleaseStore(self._cluster, "default")
+        self._keeper = Keeper(store, self.key, self._status.get("history") or (), wake)
+        self._navigator = Navigator(store, self._keeper, self.key, shared.tools.health_rules, wake)
+        if stored.lost:  # its archives may not have come back with it
+            self._keeper.doubt()
         self._claimed: steps.Plan | None = None  # the plan that the other sets know of
         if not self._unreadable:
             shared.claims.add(self, self.entries)
@@ -67,7 +76,7 @@ class SetController:
 
     def close(self) -> None:
         self._shared.claims.remove(self)
-        for part in (self._engine, self._planner, self._dependencies):
+        for part in (self._engine, self._planner, self._dependencies, self._keeper):
             part.close()
 
     async def reconcile(self) -> Result:
@@ -77,6 +86,7 @@ class SetController:
             self._status = status.unreadable(self._unreadable, request, last, self._clock())
             return Result(self._status)
         if request.deleting and (inputs.suspension(spec, request) is not None or await self._is_uninstall()):
+            await self._keeper.discard()
             return Result(None, finalized=True)
         if is_restored(request.uid, last) and conditions.holds(last, "Ready"):
             # Planning and the search for objects may be slow or fail, and Ready must not stand meanwhile.
@@ -85,61 +95,98 @@ class SetController:
         if request.deleting and spec.deletion_policy == "Delete":
             await self._look_back(request)
 
-        plan, history = await self._plan(spec, request)
-        policy = inputs.policy(spec, request, last, history, isinstance(plan, steps.Plan), self._orphaning)
-        # A release that has been Ready does not fall with what it depended on; only what is pending waits.
-        waiting = policy.fresh or conditions.find(last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY
-        proven = policy.succeeded and not waiting
-        progress = await self._engine.step(
-            plan, policy, functools.partial(self._permit, spec, request, proven)
-        )
+        situation = await self._situation(spec, request)
+        course = await self._navigator.choose(situation)
+        progress, policy = await self._step(situation, course)
+        events = [*course.events, *progress.events, *self._keeper.take_events()]
         if request.deleting and not self.entries and progress.idle:
-            return Result(None, events=progress.events, finalized=True)
+            await self._keeper.discard()
+            return Result(None, events=events, finalized=True)
 
-        pass_ = status.Pass(
-            spec,
-            request,
-            history,
-            progress.inventory,
-            progress.wave,
-            policy.fresh,
-            self._clock(),
-            self._orphaning,
-        )
-        self._status, deadline = status.build(progress.facts, pass_, last)
-        again_at = times.earliest(
-            deadline, progress.again_at, self._planner.again_at, self._dependencies.again_at
-        )
+        deadline = self._report(situation, course, policy, progress)
+        parts = self._planner.again_at, self._dependencies.again_at, self._navigator.again_at(self._clock())
         return Result(
-            self._status, again_at, progress.events, functools.partial(self._start, request, progress)
+            self._status,
+            times.earliest(deadline, progress.again_at, *parts),
+            events,
+            functools.partial(self._start, situation, progress),
         )
 
-    async def _plan(
-        self, spec: manifestset.Spec, request: Request
-    ) -> tuple[steps.Plan | Obstacle, list[Json]]:
-        """What should exist now, and the history with that release at its head."""
+    async def _situation(self, spec: manifestset.Spec, request: Request) -> Situation:
+        """What the spec asks for now, with that release at the head of the history."""
         history, now = self._status.get("history") or [], self._clock()
         if request.deleting:
             self._planner.close()
-            return steps.EMPTY, history
+            return Situation(spec, request, self._status, history, steps.EMPTY, self.entries, now)
         built = await self._planner.refresh(spec, request, self.account, self.entries, history, now)
+        history = releases.begin(history, spec.revision, built.digest, now, spec.keep_releases)
+        history = releases.with_change_cause(history, request.change_cause)
+        history = self._keeper.recorded(history, spec.keep_releases)
+        return Situation(spec, request, self._status, history, built.plan, self.entries, now)
+
+    async def _step(self, at: Situation, course: Course) -> tuple[Progress, Policy]:
+        """Have the engine take one step on this course."""
+        spec, request, last = at.spec, at.request, at.last
         # Nothing is awaited from here until the engine has the plan, so other sets see both at once.
-        if isinstance(built.plan, steps.Plan) and built.plan is not self._claimed:
-            self._claimed = built.plan
-            self._shared.claims.update(self, built.plan.steps)
-        return built.plan, releases.begin(history, spec.revision, built.digest, now)
+        if isinstance(course.plan, steps.Plan) and course.plan is not self._claimed and not request.deleting:
+            self._claimed = course.plan
+            self._shared.claims.update(self, course.plan.steps)
+        has_plan = isinstance(at.plan, steps.Plan)
+        policy = course.policy(inputs.policy(spec, request, last, course.history, has_plan, self._orphaning))
+        # A release that has been Ready does not fall with what it depended on; only what is pending waits.
+        waiting = policy.fresh or conditions.find(last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY
+        proven = policy.succeeded and not waiting
 
-    async def _permit(
-        self, spec: manifestset.Spec, request: Request, proven: bool, has_writes: bool
-    ) -> Obstacle | None:
-        """The dependency that the engine has to wait for, if any."""
-        if spec.depends_on and not request.deleting and (has_writes or not proven):
-            return await self._dependencies.obstacle(spec, self.account, self._clock())
-        self._dependencies.close()
-        return None
+        async def permit(has_writes: bool) -> Obstacle | None:
+            if (
+                spec.depends_on
+                and course.follows_spec
+                and not request.deleting
+                and (has_writes or not proven)
+            ):
+                return await self._dependencies.obstacle(spec, self.account, self._clock())
+            self._dependencies.close()
+            return course.obstacle
 
-    def _start(self, request: Request, progress: Progress) -> None:
-        if request is self._request:  # otherwise another pass is due, with tasks of its own
+        return await self._engine.step(course.plan, policy, permit), policy
+
+    def _report(self, at: Situation, course: Course, policy: Policy, progress: Progress) -> float | None:
+        """Build the next status, and see to what follows from it. Returns when its timeout will change it."""
+        history = course.history
+        if progress.wrote and course.follows_spec and not (policy.succeeded or at.request.deleting):
+            history = releases.with_head(history, {"wrote": True})
+        pass_ = status.Pass(
+            spec=at.spec,
+            request=at.request,
+            history=history,
+            inventory=progress.inventory,
+            wave=progress.wave,
+            fresh=policy.fresh,
+            now=self._clock(),
+            orphaning=self._orphaning,
+            rollback=course.rollback,
+            rollback_error=course.refusal,
+        )
+        self._status, deadline = status.build(progress.facts, pass_, at.last)
+        timed_out = deadline is None and "waitingSince" in self._status
+        if why_not := self._navigator.consider(at, self._status, progress, timed_out):
+            self._status = report.with_note(self._status, why_not)
+        if isinstance(at.plan, steps.Plan) and at.spec.keep_releases and not at.request.deleting:
+            self._offer(self._status["history"][0])
+        return deadline
+
+    def _offer(self, head: Json) -> None:
+        """Hand the spec's release to the keeper, if it has succeeded and is not stored."""
+        wanted = (
+            head["outcome"] == "Succeeded" and "sha256" not in head and not self._keeper.has(head["number"])
+        )
+        if wanted and (content := self._planner.take_content()):
+            self._keeper.offer(head["number"], content)
+
+    def _start(self, at: Situation, progress: Progress) -> None:
+        if not at.request.deleting:
+            self._keeper.work(self._status["history"], at.spec.keep_releases)
+        if at.request is self._request:  # otherwise another pass is due, with tasks of its own
             self._engine.start(progress.tasks)
 
     async def _look_back(self, request: Request) -> None:

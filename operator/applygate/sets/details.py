@@ -23,6 +23,8 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
     def rank(entry: Entry) -> int:
         health = facts.health.get(entry.id)
         state = health.state if health else None
+        if entry.idle:
+            return 6
         if entry.state == "Failed":
             return 0 if entry.stalls else 1
         if entry.state == "Applied":
@@ -45,10 +47,11 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
         described.append(detail)
 
     states = collections.Counter(
-        "Leaving" if entry.leaving else entry.state for entry in facts.entries.values()
+        "Leaving" if entry.leaving else "Idle" if entry.idle else entry.state
+        for entry in facts.entries.values()
     )
     summary = {
-        "total": len(facts.entries) - states["Leaving"],
+        "total": len(facts.entries) - states["Leaving"] - states["Idle"],
         "applied": states["Applied"],
         "failed": states["Failed"],
         "skipped": states["Skipped"],
@@ -77,6 +80,8 @@ def _detail(facts: Facts, entry: Entry) -> Json:
         prune = (wait and wait.message) or "waiting for its turn"
         if id_ in facts.stuck:
             prune, _ = facts.stuck[id_]
+    elif entry.idle:
+        apply["message"] = "left as it is: the release that runs neither writes it nor waits for it"
     elif entry.state == "Failed":
         refused = facts.refusals.get(id_)
         apply["since"] = times.stamp(facts.since[id_]) if id_ in facts.since else None

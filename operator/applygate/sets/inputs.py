@@ -7,6 +7,7 @@ from applygate.engine.contract import Failure, Policy, Stored
 from applygate.model import inventory, manifestset, names, objects, times
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.model.results import Request, is_restored
+from applygate.plan import releases
 
 
 def stored(body: Json) -> Stored:
@@ -36,7 +37,10 @@ def failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
                 fields=tuple(apply.get("fields", ())),
                 retry_error=apply.get("retryError"),
             )
-            found[objects.identify_detail(detail)] = Failure(refused, times.parse(apply.get("since")))
+            version = objects.split_api_version(detail["apiVersion"])[1]
+            found[objects.identify_detail(detail)] = Failure(
+                refused, times.parse(apply.get("since")), version
+            )
     return found
 
 
@@ -65,7 +69,7 @@ def policy(
         fresh=new_release or request.is_new(status),
         restore=asks_again or (new_release and has_plan),
         rerun_failed=asks_again,
-        succeeded=dig(history, 0, "outcome") == "Succeeded",
+        succeeded=releases.has_succeeded(history),
     )
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from applygate.checks import overrides
 from applygate.kube import watches
@@ -46,6 +47,16 @@ class Planner:
             self._subscriptions.popitem()[1].close()
         self.again_at = None
 
+    def take_content(self) -> bytes | None:
+        """Hand over what there is to store of the plan's release. If that is gone, plan it again."""
+        content = self._built.content if self._built else None
+        if self._built and content:
+            self._built = replace(self._built, content=None)
+        else:
+            self._source_changed, self._built_from = True, None
+            self._wake()
+        return content
+
     async def refresh(
         self,
         spec: manifestset.Spec,
@@ -73,7 +84,14 @@ class Planner:
             built_from = request.generation, request.requested_at, _fingerprint(fetched)
             if self._built is None or built_from != self._built_from:
                 inputs = builder.Inputs(
-                    self._key, spec, fetched, request.requested_at, history, entries, self._health_rules
+                    self._key,
+                    spec,
+                    fetched,
+                    request.requested_at,
+                    history,
+                    entries,
+                    self._health_rules,
+                    storing=True,
                 )
                 self._built = await builder.build(inputs, self._cluster.catalog, self._workers)
                 self._built_from = built_from

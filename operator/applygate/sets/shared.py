@@ -8,6 +8,7 @@ from applygate.kube.access import Account
 from applygate.observe.cache import Cache
 from applygate.probes.tools import Tools
 from applygate.sets.claims import SetClaims
+from applygate.sets.rollback.store import ReleaseStore
 from applygate.workers.pool import Pool
 from applygate.workers.slots import Slots
 
@@ -22,6 +23,7 @@ class Shared:
     renders: Pool  # the workers that build plans
     slots: Slots  # limits the tasks that run at once
     on_apply: Callable[[float], None]  # told how long each apply took
+    store: ReleaseStore | None = None  # of releases; without one, they are in the namespace `default`
 
     def target(self, account: Account) -> Target:
         """The engine's way to this cluster, as one account."""

@@ -12,6 +12,8 @@ from applygate.model.results import Request, present
 from applygate.plan import releases
 from applygate.sets import details
 from applygate.sets.conditions import conditions_of
+from applygate.sets.rollback import report, rules
+from applygate.sets.rollback.rules import Rollback
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Pass:
     fresh: bool  # a new generation, request or release
     now: float
     orphaning: bool = False  # the set was deleted with `--cascade=orphan`
+    rollback: Rollback | None = None
+    rollback_error: str | None = None  # why the last `rollback-to` was refused
 
 
 class Report(NamedTuple):
@@ -50,25 +54,40 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
     if now >= deadline:
         facts = replace(facts, timed_out=spec.timeout)
 
-    wanted = conditions_of(facts)
-    ready, types = bool(wanted[0].status), {condition.type for condition in wanted}
-    untimed = ready or wanted[0].reason == Reason.SUSPENDED or facts.suspended is not None
+    running, facts = facts, facts.with_unfixed()
+    wanted = own = conditions_of(facts)
+    of_rollback: Json = {}
+    if rollback := pass_.rollback:
+        own = conditions_of(running)
+        applied = next(each for each in wanted if each.type == "Applied")
+        wanted = report.conditions_of(rollback, pass_.history, own, applied)
+        of_rollback = report.fields(rollback, own, last, now)
+    ready, stalled = bool(wanted[0].status), any(each.type == "Stalled" for each in wanted)
+    untimed = own[0].status or own[0].reason == Reason.SUSPENDED or facts.suspended is not None
     untimed = untimed or (facts.obstacle is not None and facts.obstacle.reason == Reason.DEPENDENCY_NOT_READY)
     summary, objects = details.describe(facts)
-    result = pass_.request.echo(last) | {
-        "observedUID": pass_.request.uid or None,
-        "orphaning": pass_.orphaning or None,
-        "revision": spec.revision if ready else last.get("revision"),
-        "conditions": conditions.render(wanted, last.get("conditions") or (), pass_.request.generation, now),
-        "waitingSince": None if untimed else times.micro_stamp(since or now),
-        "wave": inventory.wave_name(wave) if wave and not untimed else None,
-        "summary": summary,
-        "objects": objects,
-        "inventory": pass_.inventory,
-        "history": pass_.history
-        if facts.deleting
-        else releases.conclude(pass_.history, ready, "Stalled" in types),
-    }
+    result = (
+        pass_.request.echo(last)
+        | {
+            "observedUID": pass_.request.uid or None,
+            "orphaning": pass_.orphaning or None,
+            "revision": spec.revision if ready else last.get("revision"),
+            "conditions": conditions.render(
+                wanted, last.get("conditions") or (), pass_.request.generation, now
+            ),
+            "waitingSince": None if untimed else times.micro_stamp(since or now),
+            "wave": inventory.wave_name(wave) if wave and not untimed else None,
+            "summary": summary,
+            "objects": objects,
+            "inventory": pass_.inventory,
+            "history": pass_.history,
+            "rollbackError": pass_.rollback_error,
+        }
+        | of_rollback
+    )
+    if not facts.deleting:
+        why = (rollback.cause or "rolled back on request") if rollback else rules.cause_in(result)
+        result["history"] = releases.conclude(pass_.history, ready, stalled, why)
     return Report(present(result), None if untimed or now >= deadline else deadline)
 
 

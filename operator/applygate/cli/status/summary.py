@@ -21,7 +21,11 @@ def summarize(body: Json) -> Json:
     deciding = conditions.find(status, "Stalled" if stalled else "Ready")
     reason, message = deciding.get("reason", ""), deciding.get("message", "")
     if not current:
-        unseen = "the last request" if request.asks_again(status) else f"generation {request.generation}"
+        unseen = (
+            "the last request"
+            if request.asks_again(status) or request.asks_rollback(status)
+            else f"generation {request.generation}"
+        )
         reason, message = Reason.NOT_OBSERVED.value, f"the operator has not seen {unseen} yet"
     elif request.deleting and conditions.holds(status, "Ready"):
         reason, message = Reason.DELETING.value, "it is being deleted"
@@ -40,7 +44,10 @@ def summarize(body: Json) -> Json:
             "reason": reason,
             "message": message,
             "conditions": status.get("conditions") or [],
-            **{key: status.get(key) for key in ("phase", "revision", "summary", "history")},
+            **{
+                key: status.get(key)
+                for key in ("phase", "revision", "summary", "history", "rolledBackTo", "rollback")
+            },
             **detail,
         }
     )
@@ -59,9 +66,7 @@ def _objects(status: Json) -> list[Json]:
     entries = [entry for entry, _ in stored(status)]
     details = {objects.identify_detail(each): each for each in status.get("objects") or ()}
     # Health is stored for the first hundred only. The count tells whether all the others are healthy.
-    unlisted = sum(
-        each.state == "Applied" and not each.leaving and each.id not in details for each in entries
-    )
+    unlisted = sum(each.state == "Applied" and each.is_planned and each.id not in details for each in entries)
     listed = sum(dig(each, "health", "state") == "Current" for each in details.values())
     all_healthy = (dig(status, "summary", "healthy") or 0) - listed >= unlisted
     found = [
@@ -74,7 +79,7 @@ def _objects(status: Json) -> list[Json]:
 
 def _detail_from_inventory(entry: inventory.Entry, all_healthy: bool) -> Json:
     """Describe an object that did not fit in `status.objects`."""
-    healthy = all_healthy and entry.state == "Applied" and not entry.leaving
+    healthy = all_healthy and entry.state == "Applied" and entry.is_planned
     return present(
         {
             "apiVersion": entry.api_version,

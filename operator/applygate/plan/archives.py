@@ -1,0 +1,62 @@
+"""A release as it is stored for a rollback: all that its plan is made from. docs/formats.md specifies it."""
+
+import gzip
+import secrets
+from collections.abc import Sequence
+
+import orjson
+
+from applygate.checks import overrides
+from applygate.model import manifestset
+from applygate.model.objects import ObjectId
+from applygate.plan import preparing, rendering, steps
+from applygate.render.errors import RenderError
+from applygate.render.manifests import Manifest
+
+_FORMAT = 1
+
+
+def content(rendered: rendering.Rendered, spec: manifestset.Spec) -> bytes:
+    """What there is to store of a release, not yet compressed."""
+    return orjson.dumps(
+        {
+            "format": _FORMAT,
+            # The archive's hash is in status, and must not let a reader test a guess at a Secret.
+            "salt": secrets.token_hex(16),
+            "healthChecks": [
+                each.model_dump(by_alias=True, exclude_none=True) for each in spec.health_checks
+            ],
+            "plurals": [[*group_kind, plural] for group_kind, plural in rendered.plurals.items()],
+            "leftOut": sorted(map(list, rendered.left_out)),
+            "objects": [
+                {"origin": each.origin, "secret": each.secret, "body": each.body}
+                for each in rendered.manifests
+            ],
+        }
+    )
+
+
+def compress(content: bytes) -> bytes:
+    """Turn a release's content into its archive."""
+    return gzip.compress(content, compresslevel=3)
+
+
+def plan_of(
+    archive: bytes, spec: manifestset.Spec, stamp: preparing.Stamp, health_rules: Sequence[overrides.Rule]
+) -> steps.Plan:
+    """Plan a stored release: with its own health checks, and otherwise by today's spec.
+
+    Raises RenderError if that cannot be done.
+    """
+    stored = orjson.loads(gzip.decompress(archive))
+    if stored["format"] != _FORMAT:
+        raise RenderError("it was stored by a newer applygate")
+    checks = [manifestset.HealthCheck.model_validate(each) for each in stored["healthChecks"]]
+    return preparing.make(
+        [Manifest(**each) for each in stored["objects"]],
+        spec.model_copy(update={"health_checks": checks}),
+        stamp,
+        {(group, kind): plural for group, kind, plural in stored["plurals"]},
+        frozenset(map(ObjectId._make, stored["leftOut"])),
+        health_rules,
+    )

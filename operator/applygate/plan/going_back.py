@@ -1,0 +1,65 @@
+"""An earlier release's plan, cut down to what may be done in place of the spec's. Pure."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from applygate.model import names, objects
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.plan import steps
+
+# A Job must not run again or be cut short, a gate has had its say, and an older CRD may drop stored fields.
+_UNTOUCHED = {objects.JOB, objects.CRD, (names.GROUP, names.GATE_KIND)}
+_HOLD_DATA = {objects.SECRET, ("apps", "StatefulSet")}
+
+
+def for_rollback(plan: steps.Plan, entries: Mapping[ObjectId, Entry], automatic: bool) -> steps.Plan:
+    """The plan that rolls the objects in `entries` back to `plan`.
+
+    It leaves Jobs, hooks, gates and CRDs as they are, and recreates nothing. If no person asked for it, it
+    also leaves what only a later release had and may hold data.
+    """
+
+    def is_idle(entry: Entry) -> bool:
+        untouched = entry.id in plan.steps or entry.id.group_kind in _UNTOUCHED or entry.order.phase != 0
+        holds_data = entry.id.group_kind in _HOLD_DATA or not steps.is_built_in(entry.id.group)
+        return untouched or (automatic and holds_data)
+
+    cut = _only(plan, lambda step: not _is_untouched(step), is_idle)
+    # Deleting a Namespace would take along what is left in it.
+    left_in = {id_.namespace for id_, entry in entries.items() if id_ not in cut.steps and is_idle(entry)}
+    return replace(cut, homes=cut.homes | {ObjectId(*objects.NAMESPACE, "", name) for name in left_in})
+
+
+def for_repair(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> steps.Plan:
+    """The plan that repairs those objects which were last applied as `plan` has them, and no others."""
+
+    def is_as_planned(step: steps.Step) -> bool:
+        return step.id in entries and entries[step.id].content_hash == step.content_hash
+
+    return _only(
+        plan, lambda step: is_as_planned(step) and not _runs_once(step), lambda entry: not entry.leaving
+    )
+
+
+def _is_untouched(step: steps.Step) -> bool:
+    return step.id.group_kind in _UNTOUCHED or _runs_once(step)
+
+
+def _runs_once(step: steps.Step) -> bool:
+    """Whether a step is a hook, a Job, or a Pod that runs to an end."""
+    if step.id.group_kind == objects.POD and not step.rerun:
+        return objects.dig(step.body, "spec", "restartPolicy") not in (None, "Always")
+    return step.id.group_kind in steps.RUN_KINDS or step.order.phase != 0
+
+
+def _only(
+    plan: steps.Plan, is_wanted: Callable[[steps.Step], bool], is_idle: Callable[[Entry], bool]
+) -> steps.Plan:
+    """The plan with only some of its steps, which wait for no others and are never recreated."""
+    wanted = {id_: step for id_, step in plan.steps.items() if is_wanted(step)}
+    cut = {
+        id_: replace(step, on_immutable="Fail", needs=tuple(need for need in step.needs if need in wanted))
+        for id_, step in wanted.items()
+    }
+    return replace(plan, steps=cut, warnings=(), is_idle=is_idle, stands_in=True)

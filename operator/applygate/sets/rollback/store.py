@@ -1,0 +1,125 @@
+"""The Secrets that hold stored releases, which the operator writes as itself in its own namespace."""
+
+import asyncio
+import base64
+import hashlib
+import logging
+from collections.abc import Callable, Container, Iterable
+
+from applygate.kube import resources
+from applygate.kube.cluster import Cluster
+from applygate.kube.errors import ApiError
+from applygate.model import names, objects
+from applygate.model.backoff import Backoff
+from applygate.model.objects import Json
+
+log = logging.getLogger(__name__)
+_PART_BYTES = 900 << 10  # a Secret holds 1 MiB
+_KEY = "release.json.gz"
+_AT_ONCE = 4  # storing can wait, so it must not crowd out applying
+_SWEEP_RETRY = Backoff(5.0, 3600.0)
+_SWEEP_DELAY = 1.0  # so that one sweep serves the sets that go together
+
+
+class Damaged(Exception):
+    """A stored release is gone, or is not what was stored."""
+
+
+def short(sha256: str) -> str:
+    """The part of an archive's hash that its Secrets are named and labelled by."""
+    return sha256[:16]
+
+
+class ReleaseStore:
+    """Stores, finds and deletes the archives of all sets. Every method may raise ApiError."""
+
+    def __init__(self, cluster: Cluster, namespace: str) -> None:
+        self._cluster, self.namespace = cluster, namespace
+        self.slots = asyncio.Semaphore(_AT_ONCE)  # for callers to hold during background work
+        # For each set of this process, whom a sweep tells of the archives that it has found.
+        self.listeners: dict[names.Key, Callable[[set[str]], None]] = {}
+        self._sweep_due = asyncio.Event()
+
+    async def put(self, key: names.Key, archive: bytes) -> str:
+        """Store an archive, and return its SHA-256."""
+        sha256, owner = hashlib.sha256(archive).hexdigest(), names.owner_value(key)
+        parts = [archive[at : at + _PART_BYTES] for at in range(0, len(archive), _PART_BYTES)]
+        for number, part in enumerate(parts, 1):
+            metadata = {
+                "namespace": self.namespace,
+                "name": f"applygate-release-{owner}-{short(sha256)}-{number:03}",
+                "labels": {names.RELEASE_OF: owner, names.ARCHIVE: short(sha256)},
+                "annotations": {names.OWNER_NAME: str(key)},
+            }
+            body: Json = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": names.RELEASE}
+            body |= {"immutable": True, "data": {_KEY: base64.b64encode(part).decode()}}
+            await self._cluster.own.create(resources.SECRETS, body, "applygate", brief=True)
+        return sha256
+
+    async def get(self, key: names.Key, sha256: str) -> bytes:
+        """Read an archive. Raises Damaged unless it has exactly this hash."""
+        selector = f"{names.RELEASE_OF}={names.owner_value(key)},{names.ARCHIVE}={short(sha256)}"
+        parts = await self._cluster.own.list(resources.SECRETS, self.namespace, {"labelSelector": selector})
+        archive = b"".join(base64.b64decode(objects.dig(each, "data", _KEY) or "") for each in parts)
+        if hashlib.sha256(archive).hexdigest() != sha256:
+            what = "do not match the hash in status.history" if parts else "are gone"
+            raise Damaged(f"its Secrets in the namespace {self.namespace} {what}")
+        return archive
+
+    async def trim(self, key: names.Key, kept: Container[str] = ()) -> set[str]:
+        """Delete a set's archives, but for those whose `short` hash is kept. Returns those that remain."""
+        found = await self._list(f"{names.RELEASE_OF}={names.owner_value(key)}")
+        await self._delete(each for each in found if _archive(each) not in kept)
+        return {_archive(each) for each in found if _archive(each) in kept}
+
+    def sweep_soon(self) -> None:
+        """Ask for a search for archives whose set is gone, as when its finalizer was removed by hand."""
+        self._sweep_due.set()
+
+    async def run(self, is_listed: Callable[[], bool]) -> None:
+        """Sweep once all sets are listed, and whenever asked to, until cancelled."""
+        failures = 0
+        while not is_listed():
+            await asyncio.sleep(0.05)
+        while True:
+            self._sweep_due.clear()
+            try:
+                await self._sweep()
+            except ApiError as error:
+                failures += 1
+                log.warning("cannot look for stored releases in %s: %s", self.namespace, error)
+                await asyncio.sleep(_SWEEP_RETRY.pause(failures))
+            else:
+                failures = 0
+                await self._sweep_due.wait()
+                await asyncio.sleep(_SWEEP_DELAY)
+
+    async def _sweep(self) -> None:
+        # Secrets first: a set that is not in the later list cannot have come since, and stored one of them.
+        by_set: dict[names.Key, list[Json]] = {}
+        for secret in await self._list(names.RELEASE_OF):
+            key = names.Key(*objects.annotations(secret).get(names.OWNER_NAME, "").partition("/")[::2])
+            if names.owner_value(key) == objects.labels(secret)[names.RELEASE_OF]:
+                by_set.setdefault(key, []).append(secret)
+        for key, listener in tuple(self.listeners.items()):
+            listener({_archive(each) for each in by_set.pop(key, ())})
+        if by_set:  # of sets that are gone, or that other shards run
+            sets = await self._cluster.own.list(resources.SETS, "", {}, brief=True)
+            for key in by_set.keys() - {objects.identify(each)[2:] for each in sets}:
+                await self._delete(by_set[key])
+
+    async def _list(self, selector: str) -> list[Json]:
+        query = {"labelSelector": selector, "fieldSelector": f"type={names.RELEASE}"}
+        return await self._cluster.own.list(resources.SECRETS, self.namespace, query, brief=True)
+
+    async def _delete(self, secrets: Iterable[Json]) -> None:
+        for secret in secrets:
+            try:
+                await self._cluster.own.delete(resources.SECRETS, objects.unversioned(secret), "Background")
+            except ApiError as error:
+                if error.code not in (404, 409):
+                    raise
+
+
+def _archive(secret: Json) -> str:
+    return objects.labels(secret).get(names.ARCHIVE, "")
