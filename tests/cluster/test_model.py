@@ -6,17 +6,32 @@ import random
 
 import pytest
 
+from applygate.model import names
 from applygate.sandbox import api
 from tests.support import admission
 from tests.support import manifests as m
 from tests.support.faulty import revive
 from tests.support.promises import condition, entries, is_true
+from tests.support.releases import archives
 from tests.support.waiting import until
 
 NAMES = [f"map-{number}" for number in range(12)]
 OWNER = "applygate.dev/set"
 POISON = "poison"
 SEEDS = [int(each) for each in os.environ.get("APPLYGATE_SEEDS", "1 2").split()]
+
+
+def kill_at_a_write(space, dice, most):
+    """Have the operator killed at one of its next writes, just before or just after the server does it."""
+    writes, how = iter(range(dice.randint(0, most))), dice.choice(["lose", "cut"])
+
+    def fault(request):
+        if request.method == "GET" or next(writes, None) is not None:
+            return None
+        space.operator.process.kill()
+        return how
+
+    space.proxy.fault = fault
 
 
 class World:
@@ -88,20 +103,8 @@ class World:
         return self.free()
 
     def kill(self, _):
-        """At one of the operator's next few writes, just before or just after the server does it."""
-        space, writes, how = (
-            self.space,
-            iter(range(self.dice.randint(0, 5))),
-            self.dice.choice(["lose", "cut"]),
-        )
-
-        def fault(request):
-            if request.method == "GET" or next(writes, None) is not None:
-                return None
-            space.operator.process.kill()
-            return how
-
-        space.proxy.fault = fault
+        space = self.space
+        kill_at_a_write(space, self.dice, 5)
         which = max(self.specs, key=lambda each: len(self.specs[each]))
         self.add(which)
         self.edit(which)
@@ -169,3 +172,80 @@ def test_the_cluster_ends_up_as_the_specs_say(proxied, seed):
         proxied.gone(m.obj(m.API, "ManifestSet", which))
     left = {each["metadata"]["name"] for each in proxied.list("v1", "ConfigMap")} & set(NAMES)
     assert left == world.foreign.keys()
+
+
+class Releases:
+    """One set's good and bad releases. Each move ends when the cluster holds the one that is to run."""
+
+    def __init__(self, space, dice):
+        self.space, self.dice, self.resource = space, dice, m.obj(m.API, "ManifestSet", "app")
+        self.good, self.running, self.number = {}, None, 0  # the content of each good release, by number
+
+    def ship(self, poisoned=False):
+        self.number += 1
+        content = dict.fromkeys(self.dice.sample(NAMES, 3), str(self.number))
+        bodies = [m.config_map(name, {"value": value}) for name, value in content.items()]
+        bodies += [
+            m.config_map(self.dice.choice(sorted(set(NAMES) - set(content))), {"value": POISON})
+        ] * poisoned
+        self.space.set("app", *bodies, revision=str(self.number), onFailure="Rollback", keepReleases=2)
+        if not poisoned:
+            self.good[self.number], self.running = content, self.number
+        self.settle()
+        assert (condition(self.space.get(self.resource), "Applied")["status"] == "False") == poisoned
+
+    def ship_bad(self):
+        self.ship(poisoned=True)
+
+    def roll_back(self):
+        history = self.space.get(self.resource)["status"]["history"]
+        self.running = self.dice.choice([each["number"] for each in history if "sha256" in each])
+        self.space.annotate(self.resource, names.ROLLBACK_TO, f"{self.running} {self.dice.random()}")
+        self.settle()
+
+    def tamper(self):
+        self.space.delete(m.config_map(self.dice.choice(sorted(self.good[self.running]))))
+        self.settle()
+
+    def settle(self):
+        def is_settled():
+            if not self.space.operator.is_running:
+                revive(self.space)
+            body = self.space.get(self.resource)
+            status, asked = body["status"], body["metadata"].get("annotations", {}).get(names.ROLLBACK_TO)
+            if (status["observedGeneration"], status.get("lastHandledRollback")) != (self.number, asked):
+                return False
+            done = is_true(body, "Ready") or status.get("rollback", {}).get("state") == "Succeeded"
+            named = {each["number"]: each["sha256"][:16] for each in status["history"] if "sha256" in each}
+            found = sorted(each["metadata"]["labels"][names.ARCHIVE] for each in archives(self.space))
+            live = self.space.list("v1", "ConfigMap", f"labelSelector={names.OWNER}")
+            return (
+                done
+                and status.get("rolledBackTo", self.number) == self.running
+                and self.running in named
+                and found == sorted(named.values())
+                and {each["metadata"]["name"]: each["data"]["value"] for each in live}
+                == self.good[self.running]
+            )
+
+        until(is_settled, say=lambda: f"{self.running} should run: {self.space.get(self.resource)['status']}")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_rollbacks_and_stored_releases_survive_a_kill_at_any_write(proxied, seed):
+    admission.policy(proxied, f"object.data.value != '{POISON}'", "'poisoned'")
+    dice = random.Random(seed)
+    world = Releases(proxied, dice)
+    world.ship()
+    for move in dice.sample([world.ship, world.ship_bad, world.roll_back, world.tamper] * 2, 8):
+        kill_at_a_write(proxied, dice, 24)  # a move takes up to some 15 writes, so some are left whole
+        move()
+    proxied.delete(world.resource)
+
+    def is_gone():
+        if not proxied.operator.is_running:
+            revive(proxied)
+        return proxied.get(world.resource) is None
+
+    until(is_gone)
+    assert not archives(proxied) and not proxied.list("v1", "ConfigMap", f"labelSelector={names.OWNER}")

@@ -32,6 +32,7 @@ class World:
         self._loop = asyncio.get_running_loop()
         self._versions = itertools.count(1)
         self.cache = {}  # name -> Summary, of what exists
+        self.applied = {}  # name -> the body that was last applied
         self.watchable = True
         self.health = {}  # name -> state; Current by default
         self.outcomes = {}  # (verb, name) -> how such a task ends, in place of success
@@ -182,7 +183,10 @@ class _Performer:
     async def apply(self, attempt):
         name = attempt.step.id.name
         verb = "redo" if attempt.redo else "apply"
-        return await self._scripted(verb, name) or self._world.write(name, self._owner)
+        if scripted := await self._scripted(verb, name):
+            return scripted
+        self._world.applied[name] = attempt.step.body
+        return self._world.write(name, self._owner)
 
     async def preflight(self, attempt, coming):
         return await self._scripted("preflight", attempt.step.id.name) or outcomes.Passed()
@@ -198,7 +202,7 @@ class _Performer:
             return scripted
         if removal.mode == decide.Mode.LOOK and name in self._world.cache:
             return outcomes.Waiting("")
-        if removal.mode == decide.Mode.DELETE:
+        if removal.mode == decide.Mode.DELETE and not removal.entry.keep:
             self._world.cache.pop(name, None)
         return outcomes.Gone()
 

@@ -47,6 +47,7 @@ class Policy:
     restore: bool = False  # apply what has drifted again, whatever `drift` says
     rerun_failed: bool = False  # run failed Jobs and Pods again
     succeeded: bool = False  # the plan has been applied and healthy once
+    follows_success: bool = False  # it, or an earlier plan of the same owner, has
     repair_only: bool = False  # nothing is removed
 
     @property

@@ -5,16 +5,15 @@ stored. So the inventory always lists an object before it exists, and a kill lea
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
-from applygate.actions import decide, in_the_way
+from applygate.actions import decide
 from applygate.actions.actor import Claims
 from applygate.actions.decide import Mode
 from applygate.actions.performer import Performer
-from applygate.checks.health import Health
-from applygate.engine import drift, own_content, removals, waves
+from applygate.engine import drift, removals, waves
 from applygate.engine.applies import Applies
 from applygate.engine.contract import Facts, Permit, Policy, Progress, Stored
+from applygate.engine.counted_health import CountedHealth
 from applygate.engine.ledger import Ledger
 from applygate.engine.target import Target
 from applygate.engine.tasks import Task, Tasks
@@ -31,7 +30,6 @@ from applygate.plan import steps
 _MOVE_SECONDS = 1.0
 _LONGEST_MOVE_SECONDS = 30.0
 _MOVE_POLL_SECONDS = 0.1
-_CATCH_UP_SECONDS = 0.1
 
 
 async def _always(has_writes: bool) -> None:
@@ -62,8 +60,9 @@ class Engine:
         self._plan = (
             steps.EMPTY
         )  # the last plan, which objects are still judged by while there is an obstacle
-        self._health: Mapping[ObjectId, Health] = {}  # as far as it counts, as of the last step
-        self._withheld: dict[ObjectId, Health] = {}  # the part of that which is not what was observed
+        self._health = CountedHealth(
+            self._ledger, self._observer, self._applies, self._timetable, self._label
+        )
         self._attempt_began = 0.0
         self._inventory_lost = stored.lost
         self._from_backup = stored.restored  # until the live objects have been checked against a plan
@@ -93,18 +92,18 @@ class Engine:
         await observer.refresh(self._target.account, ledger.entries, ledger.uids, self._plan.steps, now)
         self._applies.trust_unhashed()
         self._restore(policy, has_plan=isinstance(plan, steps.Plan))
-        self._judge(policy, now)
+        self._health.judge(self._plan, policy, now)
 
         obstacle, wave, tasks = plan if isinstance(plan, Obstacle) else None, None, list[Task]()
         if obstacle is None:
-            turns = waves.turns(self._plan.steps, ledger.entries, self._health)
+            turns = waves.turns(self._plan.steps, ledger.entries, self._health.counted)
             ledger.record_skipped(turns.skipped)
             wave, tasks = turns.wave, self._inspections(performer, policy, now)
             obstacle = await permit(self._waits_for_permit(policy))
             if policy.suspended is None:
-                tasks += self._applies_due(performer, policy, turns, tasks, obstacle is None, now)
-            if policy.suspended is None and obstacle is None and not policy.repair_only:
-                tasks += self._removals_due(performer, policy, all_healthy=wave is None, now=now)
+                due = self._writes_due(performer, policy, turns if obstacle is None else None, now)
+                inspected = {task.id for task in tasks}
+                tasks += (task for task in due if task.id not in inspected)
         observer.await_kinds(id_ for id_, each in self.entries.items() if each.reason == Reason.UNKNOWN_KIND)
         return self._progress(policy, obstacle, wave, tasks, now)
 
@@ -133,7 +132,9 @@ class Engine:
 
     def on_object(self, id_: ObjectId, matters: bool) -> None:
         followed = (
-            id_ in self._timetable.retries or id_ in self._applies.drifts.found or id_ in self._withheld
+            id_ in self._timetable.retries
+            or id_ in self._applies.drifts.found
+            or id_ in self._health.withheld
         )
         if (matters or followed) and id_ not in self._tasks.busy:
             self.wake()
@@ -189,19 +190,6 @@ class Engine:
                 cached = self._observer.objects.get(id_)
                 self._ledger.reapply(id_, redo=decide.run_id(cached.uid) if cached else "")
 
-    def _judge(self, policy: Policy, now: float) -> None:
-        """Take the observed health, except where it may not be that of what we applied."""
-        observer, applies = self._observer, self._applies
-        self._withheld = applies.old_statuses.withheld(observer, now)
-        if not policy.succeeded:
-            found = applies.drifts.found
-            self._withheld |= own_content.withheld(
-                self._plan.steps, self.entries, observer, found, self._label
-            )
-        self._health = {**observer.health, **self._withheld} if self._withheld else observer.health
-        if any(map(observer.is_behind, self._withheld)):  # it changed during the refresh
-            self._timetable.wake_at(now + _CATCH_UP_SECONDS, now)
-
     def _waits_for_permit(self, policy: Policy) -> bool:
         """Whether there is a write to make that is no repair of a release which has succeeded."""
         states = {each.state for each in self.entries.values() if not each.idle}
@@ -227,31 +215,20 @@ class Engine:
         self._applies.drifts.keep(suspects.keys() | self._tasks.busy, now)
         return self._applies.inspections(performer, suspects, now)
 
-    def _applies_due(
-        self,
-        performer: Performer,
-        policy: Policy,
-        turns: waves.Turns,
-        inspections: Sequence[Task],
-        permitted: bool,
-        now: float,
+    def _writes_due(
+        self, performer: Performer, policy: Policy, turns: waves.Turns | None, now: float
     ) -> list[Task]:
-        if (
-            permitted
-            and policy.preflight
-            and (dry_runs := self._applies.preflight(performer, self._plan, now)) is not None
-        ):
-            return dry_runs
-        open_ = {step.id: step for step in turns.open} if permitted else {}
-        if policy.succeeded and (turns.wave or not permitted):
-            open_ |= {
-                step.id: step for step in waves.repairable(self._plan.steps, self.entries, self._health)
-            }
-        for task in inspections:
-            open_.pop(task.id, None)
-        return self._applies.applies(
-            performer, self._plan, list(open_.values()), policy.drift == "Repair", now
-        )
+        """The applies and removals that are due. With no `turns`, all but repairs are held back."""
+        plan = self._plan
+        dry_runs = self._applies.preflight(performer, plan, now) if turns and policy.preflight else None
+        open_ = {step.id: step for step in turns.open} if turns and dry_runs is None else {}
+        if policy.follows_success and len(open_) < len(plan.steps):
+            retry_failed = policy.succeeded and dry_runs is None
+            open_ |= waves.repairable(plan.steps, self.entries, self._health.counted, retry_failed)
+        tasks = self._applies.applies(performer, plan, list(open_.values()), policy.drift == "Repair", now)
+        if turns and not policy.repair_only:
+            tasks += self._removals_due(performer, policy, all_healthy=turns.wave is None, now=now)
+        return [*(dry_runs or ()), *tasks]
 
     def _removals_due(
         self, performer: Performer, policy: Policy, all_healthy: bool, now: float
@@ -278,16 +255,6 @@ class Engine:
             return now + _MOVE_POLL_SECONDS
         return None
 
-    def _explained(self, health: Mapping[ObjectId, Health]) -> Mapping[ObjectId, Health]:
-        """The health, with the leaving object named that has the quota which a workload waits for."""
-        leaving = [entry for entry in self.entries.values() if entry.leaving]
-        if not leaving:
-            return health
-        return {
-            id_: replace(each, message=each.message + in_the_way.quota_hint(id_, each.message, leaving))
-            for id_, each in health.items()
-        }
-
     def _progress(
         self,
         policy: Policy,
@@ -303,7 +270,7 @@ class Engine:
             refusals=ledger.refusals,
             since=ledger.since,
             causes=ledger.causes,
-            health=self._explained(self._health),
+            health=self._health.explained(),
             drifts={}
             if policy.drift == "Ignore"
             else self._applies.drifts.messages(policy.additions != "Ignore"),
@@ -326,7 +293,7 @@ class Engine:
             wave=wave,
             tasks=tasks,
             events=events,
-            again_at=times.earliest(self._timetable.again_at, observer.due, self._applies.old_statuses.due),
+            again_at=times.earliest(self._timetable.again_at, observer.due),
             idle=not self._tasks.busy,
             wrote=self._applies.wrote,
             running=runs.unfinished(self._plan.steps, self.entries, observer.objects.get),

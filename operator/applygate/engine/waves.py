@@ -53,8 +53,9 @@ def repairable(
     planned: Mapping[ObjectId, steps.Step],
     entries: Mapping[ObjectId, Entry],
     health: Mapping[ObjectId, Health],
-) -> list[steps.Step]:
-    """The steps of a release that has succeeded which have had their turn, and so need wait for no health.
+    with_failed: bool,
+) -> dict[ObjectId, steps.Step]:
+    """The steps that are applied, or `with_failed` were so, and whose repair thus waits for no health.
 
     One waits only while something that it needs is missing, such as its Namespace.
     """
@@ -63,8 +64,9 @@ def repairable(
         state = health[id_].state if id_ in health else "NotFound"
         return state == "Current" or (state not in ("NotFound", "Terminating") and id_.group_kind != CRD)
 
-    return [
-        step
+    states = ("Applied", "Failed") if with_failed else ("Applied",)
+    return {
+        id_: step
         for id_, step in planned.items()
-        if entries[id_].state in ("Applied", "Failed") and all(map(is_there, step.needs))
-    ]
+        if entries[id_].state in states and all(map(is_there, step.needs))
+    }

@@ -70,6 +70,7 @@ def policy(
         restore=asks_again or (new_release and has_plan),
         rerun_failed=asks_again,
         succeeded=releases.has_succeeded(history),
+        follows_success=releases.last_good(history) is not None,
     )
 
 
