@@ -350,6 +350,17 @@ spec:
                 type: string
                 description: What becomes of a release that fails. With Stay, the default, it stays as it is. With
                   Rollback, the set goes back to the last release that succeeded, and goes on reporting the failure.
+              helmHooks:
+                items:
+                  enum:
+                  - delete
+                  - test
+                  type: string
+                maxItems: 8
+                type: array
+                description: The Helm hooks to run besides those of installs and upgrades. With test, a release
+                  is Ready only once its tests have passed. With delete, pre-delete and post-delete hooks run when
+                  the set is deleted.
             type: object
           status:
             description: What was found.
@@ -414,7 +425,44 @@ spec:
                 description: The last revision that became Ready.
               wave:
                 type: string
-                description: 'The wave that the set is waiting for: a number, or pre/N or post/N for Helm''s hooks.'
+                description: 'The wave that the set is waiting for: a number, or one such as pre/N for Helm''s hooks.'
+              installed:
+                type: boolean
+                description: True once a release has succeeded, or if the set found its objects there. Upgrade hooks
+                  then run in place of install hooks.
+              deletion:
+                description: How far its delete hooks have come.
+                properties:
+                  stage:
+                    description: Its pre-delete hooks run, its objects go, its post-delete hooks run, or all that
+                      is left goes.
+                    enum:
+                    - PreDelete
+                    - Objects
+                    - PostDelete
+                    - Cleanup
+                    type: string
+                  since:
+                    description: When that stage began.
+                    format: date-time
+                    type: string
+                required:
+                - stage
+                - since
+                type: object
+              packed:
+                description: What is needed to remove the old parts of `applygate pack`.
+                properties:
+                  marks:
+                    items:
+                      type: string
+                    type: array
+                    description: The values of applygate.dev/packed-for that belong to this spec, or did to an earlier
+                      one.
+                  untidy:
+                    type: boolean
+                    description: True until the parts of earlier releases have been looked for.
+                type: object
               summary:
                 description: Counts of objects.
                 properties:
@@ -578,6 +626,13 @@ spec:
                       - Failed
                       - Superseded
                       type: string
+                    event:
+                      enum:
+                      - Install
+                      - Upgrade
+                      type: string
+                      description: Which of Helm's hooks it runs. Absent if it has none, or if applygate 0.1.0 began
+                        it.
                     message:
                       type: string
                       description: Why it failed.

@@ -3,7 +3,7 @@
 import base64
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from applygate.cli import setfiles, terminal
 from applygate.cli.exits import Trouble
@@ -14,11 +14,20 @@ from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
 from applygate.plan import builder as planning
-from applygate.plan import rendering, sources, steps
+from applygate.plan import installs, rendering, restarts, sources, steps
 from applygate.render.errors import RenderError
 from applygate.workers import pool
 
 Fetch = Callable[[str, manifestset.Source], Awaitable[Json | None]]
+
+
+@dataclass(frozen=True)
+class Live:
+    """What a plan takes from the cluster besides the history and the inventory."""
+
+    installed: bool | None
+    find: installs.Find
+    sign: restarts.Sign
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,11 @@ class Builder:
     workers: pool.Pool
 
     async def build(
-        self, written: setfiles.Written, releases: list[Json], entries: Iterable[Entry] = ()
+        self,
+        written: setfiles.Written,
+        releases: list[Json],
+        entries: Iterable[Entry] = (),
+        live: Live | None = None,
     ) -> Built:
         """Plan one set, or raise Trouble. `releases` and `entries` are those of the live set."""
         namespace, rendered = written.key.namespace, list[rendering.Rendered]()
@@ -63,6 +76,8 @@ class Builder:
             raise _trouble(written, planning.obstacle_for(error)) from None
         requested_at, listed = written.notes.get(names.REQUESTED_AT), {entry.id: entry for entry in entries}
         inputs = planning.Inputs(written.key, written.spec, fetched, requested_at, releases, listed)
+        if live:
+            inputs = replace(inputs, installed=live.installed, find=live.find, sign=live.sign)
         built = await planning.build(inputs, self.catalog, self.workers, rendered.append)
         if isinstance(built.plan, Obstacle):
             raise _trouble(written, built.plan)

@@ -1,5 +1,7 @@
 """The text behind `-f`: files, folders and standard input."""
 
+import codecs
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +12,8 @@ from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+# What Helm prints before the manifests of a chart from an OCI registry.
+_PULLED = re.compile(rb"(?m)^(\xef\xbb\xbf)?Pulled: \S+\r?\nDigest: \w+:[0-9a-f]+(?=\r?$)")
 
 
 def read(filenames: Iterable[str], recursive: bool) -> list[Source]:
@@ -20,11 +24,24 @@ def read(filenames: Iterable[str], recursive: bool) -> list[Source]:
             found = [Source("standard input", sys.stdin.buffer.read())]
         else:
             found = [Source(str(file), file.read_bytes()) for file in _files(Path(filename), recursive)]
+        found = [Source(each.name, _without_helm_notice(each.content)) for each in found]
         # An empty pipe is a generator that failed, and going on with the rest would hide that.
         if not found or (filename == "-" and not found[0].content.strip()):
             raise RenderError("standard input is empty" if found else f"{filename} has no YAML or JSON file")
         sources += found
     return sources
+
+
+def _without_helm_notice(content: bytes | str) -> bytes | str:
+    """The text with those lines blank, so that the others keep their numbers."""
+    if isinstance(content, str):
+        return content
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell saves it
+        try:
+            content = content.decode("UTF-16").encode()
+        except UnicodeError:
+            return content
+    return _PULLED.sub(b"\n", content)
 
 
 def health_rules(filename: str | None) -> tuple[overrides.Rule, ...]:

@@ -20,15 +20,28 @@ def pack(
     server_side: Annotated[
         bool, typer.Option("--server-side", help="Allow larger parts, for `kubectl apply --server-side`.")
     ] = False,
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A ManifestSet that gives the rest of the set. Flags overrule it."),
+    ] = None,
 ) -> None:
     """Print files as a ManifestSet, with any sources that it needs."""
-    from applygate.cli import files
-    from applygate.plan import annotations, other_tools
-    from applygate.render import packing, reading, writing
+    from applygate.cli import bases, files
+    from applygate.plan import hooks, other_tools
+    from applygate.render import packing, reading, targets, writing
 
+    rest = {"metadata": {}, "spec": {}} if base is None else bases.read(base, name)
+    flags = {"serviceAccountName": service_account, "revision": revision}
+    spec = rest["spec"] | {field: value for field, value in flags.items() if value is not None}
+    metadata = rest["metadata"] | ({} if namespace is None else {"namespace": namespace})
     read = reading.read([], files.read([*filenames, *(more or ())], recursive))
-    packed = packing.pack_objects(name, read, namespace, service_account, revision, server_side)
-    planned, hooks = annotations.without_other_hooks(read)
-    for warning in hooks + other_tools.warnings(planned):
+
+    enabled = spec.get("helmHooks", ())
+    planned, unused = hooks.without_unused(read, enabled)
+    applied = [each for each in planned if not other_tools.why_left_out(each.body)]
+    home = spec.get("targetNamespace") or metadata.get("namespace", "")
+    hooks.place(applied, home, targets.presumed_namespaced, enabled)  # refuses an object that is there twice
+    packed = packing.pack_into({"name": name} | metadata, spec, read, server_side)
+    for warning in unused + other_tools.warnings(planned):
         terminal.complain("warning", warning)
     terminal.emit(writing.to_yaml(packed))

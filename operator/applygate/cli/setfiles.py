@@ -63,12 +63,12 @@ def sort(manifests: Sequence[Manifest], asked: str | None, default: str) -> Cont
             raise RenderError(f"{manifest.origin}: {id_} is not in the namespace {asked}, which -n names")
         else:
             contents.sets.append(
-                Written(names.Key(*id_[2:]), _spec(manifest), objects.annotations(manifest.body))
+                Written(names.Key(*id_[2:]), spec_of(manifest), objects.annotations(manifest.body))
             )
     return contents
 
 
-def _spec(manifest: Manifest) -> manifestset.Spec:
+def spec_of(manifest: Manifest) -> manifestset.Spec:
     """A set's spec, read as strictly as the server does: a misspelt field must not count as absent."""
     if manifest.body["apiVersion"] != names.API_VERSION:
         raise RenderError(f"{manifest.origin}: a ManifestSet's apiVersion is {names.API_VERSION}")

@@ -42,7 +42,7 @@ class Policy:
     drift: Literal["Repair", "Report", "Ignore"] = "Repair"
     additions: Literal["Report", "Remove", "Ignore"] = "Report"  # what people have added with kubectl
     suspended: str | None = None  # why nothing may be written
-    deleting: bool = False  # the owner is going away, and the plan is empty
+    deleting: bool = False  # the owner is going away, and the plan has at most its delete hooks
     fresh: bool = False  # a new attempt begins: no earlier failure stalls it, and nothing is backed off
     restore: bool = False  # apply what has drifted again, whatever `drift` says
     rerun_failed: bool = False  # run failed Jobs and Pods again

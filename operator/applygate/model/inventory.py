@@ -17,6 +17,16 @@ State = Literal["Pending", "Applied", "Failed", "Skipped"]
 Outcome = Literal["Succeeded", "Failed"]
 # What a line can grow by once planned: the longest state and reason, and every tag that comes later.
 GROWTH = len("Failed:NamespaceNotFound c=12345678 f=12345678 s") - len("Pending")
+# The phases of Helm's hooks. All other objects have the phase 0.
+PRE, POST, TEST, PRE_DELETE, POST_DELETE = -1, 1, 2, 3, 4
+_PHASES = {
+    PRE: "pre",
+    0: "",
+    POST: "post",
+    TEST: "test",
+    PRE_DELETE: "pre-delete",
+    POST_DELETE: "post-delete",
+}
 
 
 class Unreadable(ValueError):
@@ -29,7 +39,7 @@ class Order(NamedTuple):
     It is stored, so that an object which has left the spec is still pruned in its turn.
     """
 
-    phase: int = 0  # -1 and 1 are Helm's hooks, before and after all waves
+    phase: int = 0  # any other is of Helm's hooks, before or after all waves
     wave: int = 0
     depth: int = 0  # the longest chain of dependencies below it, within its wave
 
@@ -39,13 +49,13 @@ Wave = tuple[int, int]  # the first two parts of an Order
 
 def wave_name(wave: Wave) -> str:
     """Spell a wave as status shows it: `2`, or `pre/-5` for a hook."""
-    return {-1: "pre/", 0: "", 1: "post/"}[wave[0]] + str(wave[1])
+    return f"{_PHASES[wave[0]]}/{wave[1]}".removeprefix("/")
 
 
 def wave_of(name: str) -> Wave:
     """Return the wave that `wave_name` gave this name."""
     phase, _, number = name.rpartition("/")
-    return {"pre": -1, "": 0, "post": 1}[phase], int(number)
+    return {word: each for each, word in _PHASES.items()}[phase], int(number)
 
 
 @dataclass(frozen=True, slots=True)

@@ -140,6 +140,9 @@ class Spec(Model):
     on_failure: Literal["Stay", "Rollback"] | None = None
     """What becomes of a release that fails. With Stay, the default, it stays as it is. With Rollback, the
     set goes back to the last release that succeeded, and goes on reporting the failure."""
+    helm_hooks: list[Literal["delete", "test"]] | None = Field(None, max_length=8)
+    """The Helm hooks to run besides those of installs and upgrades. With test, a release is Ready only once
+    its tests have passed. With delete, pre-delete and post-delete hooks run when the set is deleted."""
 
 
 class Summary(Model):
@@ -235,6 +238,8 @@ class Release(Model):
     """When the release began."""
     outcome: Literal["Progressing", "Succeeded", "Failed", "Superseded"]
     """How it ended."""
+    event: Literal["Install", "Upgrade"] | None = None
+    """Which of Helm's hooks it runs. Absent if it has none, or if applygate 0.1.0 began it."""
     message: str | None = None
     """Why it failed."""
     change_cause: str | None = None
@@ -266,6 +271,24 @@ class Rollback(Model):
     """When it first was Succeeded."""
 
 
+class Deletion(Model):
+    """How far a set with delete hooks has come in being deleted."""
+
+    stage: Literal["PreDelete", "Objects", "PostDelete", "Cleanup"]
+    """Its pre-delete hooks run, its objects go, its post-delete hooks run, or all that is left goes."""
+    since: Timestamp
+    """When that stage began."""
+
+
+class Packed(Model):
+    """What the operator remembers in order to remove the old parts of `applygate pack`."""
+
+    marks: list[str] | None = None
+    """The values of applygate.dev/packed-for that belong to this spec, or did to an earlier one."""
+    untidy: bool | None = None
+    """True until the parts of earlier releases have been looked for."""
+
+
 class Status(base.Status):
     """A set's conditions, its objects and its last releases."""
 
@@ -276,7 +299,14 @@ class Status(base.Status):
     revision: str | None = None
     """The last revision that became Ready."""
     wave: str | None = None
-    """The wave that the set is waiting for: a number, or pre/N or post/N for Helm's hooks."""
+    """The wave that the set is waiting for: a number, or one such as pre/N for Helm's hooks."""
+    installed: bool | None = None
+    """True once a release has succeeded, or if the set found its objects there. Upgrade hooks then run in
+    place of install hooks."""
+    deletion: Deletion | None = None
+    """How far its delete hooks have come."""
+    packed: Packed | None = None
+    """What is needed to remove the old parts of `applygate pack`."""
     summary: Summary | None = None
     """Counts of objects."""
     objects: list[Object] | None = None

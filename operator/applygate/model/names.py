@@ -20,12 +20,15 @@ RELEASE = f"{GROUP}/release"  # annotation on a Job or Pod that reruns, and the 
 RELEASE_OF = f"{GROUP}/release-of"  # label on those Secrets: the set's owner value
 ARCHIVE = f"{GROUP}/archive"  # label on them: the start of the archive's hash
 
+CONFIG = f"{GROUP}/config"  # annotation on a Pod template: the versions of the configs that it restarts on
+
 APPLY = f"{GROUP}/apply"
 HEALTH = f"{GROUP}/health"
 ON_IMMUTABLE = f"{GROUP}/on-immutable"
 PRUNE = f"{GROUP}/prune"
 REQUESTED_AT = f"{GROUP}/requested-at"
 RERUN = f"{GROUP}/rerun"
+RESTART_ON = f"{GROUP}/restart-on"
 ROLLBACK_TO = f"{GROUP}/rollback-to"
 SUSPEND = f"{GROUP}/suspend"
 WAVE = f"{GROUP}/wave"

@@ -56,6 +56,9 @@ class Reason(StrEnum):
     ORPHANED = "Orphaned"
     ROLLBACK_REFUSED = "RollbackRefused"
     STORE_FAILED = "StoreFailed"
+    HOOKS_SUCCEEDED = "HooksSucceeded"
+    HOOK_FAILED = "HookFailed"
+    HOOKS_SKIPPED = "HooksSkipped"
 
     # The command line alone: the status is of an older generation or request
     NOT_OBSERVED = "NotObserved"

@@ -122,6 +122,9 @@ class HealthTracker:
             versions[id_] = probe.version
             if self._is_ahead_of_cache(id_, probe):
                 found[id_], versions[id_] = self.health[id_], self.versions[id_]
+        for id_ in found.keys() - over:
+            if id_ in planned and planned[id_].must_succeed and not entries[id_].foreign:
+                found[id_] = runs.health_of_hook(found[id_], self._objects.get(id_))
         classes = {
             id_: probe.unbound_class
             for id_, probe in to_read.items()

@@ -30,6 +30,13 @@ def unfinished(
     return [id_ for id_ in runs if (live := lookup(id_)) and not (live.finished or live.deleting)]
 
 
+def health_of_hook(health: Health, live: Summary | None) -> Health:
+    """The health of a Job or Pod that is done only once it has succeeded, however well it runs."""
+    if health.state == "Current" and not (live and live.finished == "Succeeded"):
+        return Health("InProgress", "it is a hook, and has not succeeded yet")
+    return health
+
+
 def health_if_over(
     entry: inventory.Entry, step: steps.Step | None, live: Summary | None, ending: inventory.Outcome | None
 ) -> Health | None:

@@ -2,25 +2,24 @@
 
 import difflib
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from applygate.model import names, objects
 from applygate.model.inventory import Wave
 from applygate.model.objects import ObjectId
-from applygate.plan import other_tools, steps
+from applygate.plan import hooks, other_tools, restarts, steps
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 
 DEPENDS_ON = "config.kubernetes.io/depends-on"
-HOOK = "helm.sh/hook"
 _CHOICES = {
     names.RERUN: ("OnChange",),
     names.ON_IMMUTABLE: ("Fail", "Recreate", "RecreateOrphan"),
     names.PRUNE: ("Never", "Always"),
     names.APPLY: ("IfNotPresent",),
     names.HEALTH: ("Skip",),
+    names.RESTART_ON: ("Config",),
 }
 _KNOWN = (
     *_CHOICES,
@@ -45,6 +44,8 @@ class Rules:
     if_absent: bool = False
     skip_health: bool = False
     warnings: tuple[str, ...] = ()
+    hook: bool = False  # it takes its turn as under Helm
+    restart_on_config: bool = False
 
 
 def is_kept(id_: ObjectId, notes: dict[str, str]) -> bool:
@@ -55,33 +56,14 @@ def is_kept(id_: ObjectId, notes: dict[str, str]) -> bool:
     return marked or id_.group_kind in steps.DATA_KINDS
 
 
-def without_other_hooks(manifests: Sequence[Manifest]) -> tuple[list[Manifest], list[str]]:
-    """Leave out Helm's test, delete and rollback hooks, which have no moment to run in. Each is a warning."""
-    kept, warnings = [], []
-    for manifest in manifests:
-        notes = objects.annotations(manifest.body)
-        if not notes.get(HOOK) or _phase(notes):
-            kept.append(manifest)
-            continue
-        which = "" if manifest.secret else f" ({notes[HOOK]})"
-        id_ = objects.identify(manifest.body)
-        warnings.append(
-            f"{id_} is left out: it is a Helm hook{which}, and only install and upgrade hooks run"
-        )
-    return kept, warnings
+def read(manifest: Manifest, id_: ObjectId, phase: int = 0, event: hooks.Event | None = None) -> Rules:
+    """Read a manifest's annotations, or raise RenderError for a value that is not allowed.
 
-
-def _phase(notes: dict[str, str]) -> int:
-    """-1 for a hook that runs before all waves, 1 for one that runs after them, and else 0."""
-    hooks = {hook.strip().lower() for hook in notes.get(HOOK, "").split(",")}
-    return (
-        -1 if hooks & {"pre-install", "pre-upgrade"} else int(bool(hooks & {"post-install", "post-upgrade"}))
-    )
-
-
-def read(manifest: Manifest, id_: ObjectId) -> Rules:
-    """Read a manifest's annotations, or raise RenderError for a value that is not allowed."""
+    `phase` is a hook's at this event. With no event, what release 0.1.0 did not know is not read.
+    """
     notes = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
+    if event is None:
+        notes.pop(names.RESTART_ON, None)
     label = objects.labels(manifest.body).get(other_tools.FLUX_PRUNE)
     keep = is_kept(id_, notes) or bool(label and is_kept(id_, notes | {other_tools.FLUX_PRUNE: label}))
     if not notes:
@@ -102,6 +84,13 @@ def read(manifest: Manifest, id_: ObjectId) -> Rules:
     runs = id_.group_kind in steps.RUN_KINDS
     if names.RERUN in notes and not runs:
         raise RenderError(f"{manifest.origin}: {id_}: {names.RERUN} is for Jobs and Pods only")
+    rerun, hook = runs and (names.RERUN in notes or bool(phase)), bool(phase and event)
+    replaced = hook and not runs and _is_replaceable(notes)
+    on_immutable = notes.get(names.ON_IMMUTABLE, "Recreate" if replaced else "Fail")
+    if names.RESTART_ON in notes and not restarts.template_path(manifest.body):
+        raise RenderError(f"{manifest.origin}: {id_}: {names.RESTART_ON} is for kinds with a Pod template")
+    if names.RESTART_ON in notes and runs and not rerun and on_immutable == "Fail":
+        raise RenderError(f"{manifest.origin}: {id_}: a Job's Pods cannot roll. Use {names.RERUN}: OnChange")
 
     warnings = [
         f"{id_}: the annotation {key} means nothing to applygate"
@@ -110,7 +99,7 @@ def read(manifest: Manifest, id_: ObjectId) -> Rules:
         if key.startswith(f"{names.GROUP}/") and key not in _KNOWN
     ]
     wave = (0, integer(names.WAVE)) if names.WAVE in notes else None
-    if phase := _phase(notes):
+    if phase:
         wave = phase, integer("helm.sh/hook-weight")
 
     references = [_reference(each.strip()) for each in notes.get(DEPENDS_ON, "").split(",") if each.strip()]
@@ -120,12 +109,20 @@ def read(manifest: Manifest, id_: ObjectId) -> Rules:
         wave=wave,
         depends_on=tuple(filter(None, references)),
         keep=keep,
-        rerun=runs and (names.RERUN in notes or bool(phase)),
-        on_immutable=cast(steps.OnImmutable, notes.get(names.ON_IMMUTABLE, "Fail")),
+        rerun=rerun,
+        on_immutable=cast(steps.OnImmutable, on_immutable),
         if_absent=names.APPLY in notes,
         skip_health=names.HEALTH in notes,
         warnings=tuple(warnings),
+        hook=hook,
+        restart_on_config=names.RESTART_ON in notes,
     )
+
+
+def _is_replaceable(notes: dict[str, str]) -> bool:
+    """Whether Helm would never meet this hook's last object, as it deletes that before or after each run."""
+    policy = notes.get("helm.sh/hook-delete-policy", "before-hook-creation").lower()
+    return "before-hook-creation" in policy or "hook-succeeded" in policy
 
 
 def _reference(text: str) -> ObjectId | None:

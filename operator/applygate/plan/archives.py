@@ -2,21 +2,24 @@
 
 import gzip
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import orjson
 
 from applygate.checks import overrides
 from applygate.model import manifestset
-from applygate.model.objects import ObjectId
+from applygate.model.objects import Json, ObjectId
 from applygate.plan import preparing, rendering, steps
+from applygate.plan.delete_hooks import DeleteHooks
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 
 _FORMAT = 1
 
 
-def content(rendered: rendering.Rendered, spec: manifestset.Spec) -> bytes:
+def content(
+    rendered: rendering.Rendered, spec: manifestset.Spec, signed: Mapping[ObjectId, str] | None = None
+) -> bytes:
     """What there is to store of a release, not yet compressed."""
     return orjson.dumps(
         {
@@ -28,12 +31,15 @@ def content(rendered: rendering.Rendered, spec: manifestset.Spec) -> bytes:
             ],
             "plurals": [[*group_kind, plural] for group_kind, plural in rendered.plurals.items()],
             "leftOut": sorted(map(list, rendered.left_out)),
-            "objects": [
-                {"origin": each.origin, "secret": each.secret, "body": each.body}
-                for each in rendered.manifests
-            ],
+            "objects": _listed(rendered.manifests),
+            "deleteHooks": _listed(rendered.delete_hooks),
+            "secretVersions": [[*id_, version] for id_, version in (signed or {}).items()],
         }
     )
+
+
+def _listed(manifests: Sequence[Manifest]) -> list[Json]:
+    return [{"origin": each.origin, "secret": each.secret, "body": each.body} for each in manifests]
 
 
 def compress(content: bytes) -> bytes:
@@ -48,15 +54,31 @@ def plan_of(
 
     Raises RenderError if that cannot be done.
     """
-    stored = orjson.loads(gzip.decompress(archive))
-    if stored["format"] != _FORMAT:
-        raise RenderError("it was stored by a newer applygate")
+    stored = _opened(archive)
     checks = [manifestset.HealthCheck.model_validate(each) for each in stored["healthChecks"]]
     return preparing.make(
         [Manifest(**each) for each in stored["objects"]],
         spec.model_copy(update={"health_checks": checks}),
         stamp,
-        {(group, kind): plural for group, kind, plural in stored["plurals"]},
+        _plurals(stored),
         frozenset(map(ObjectId._make, stored["leftOut"])),
         health_rules,
+        {ObjectId(*id_): version for *id_, version in stored.get("secretVersions", ())},
     )
+
+
+def delete_hooks_of(archive: bytes) -> DeleteHooks:
+    """The delete hooks of a stored release. Raises RenderError if it cannot be read."""
+    stored = _opened(archive)
+    return DeleteHooks([Manifest(**each) for each in stored.get("deleteHooks", ())], _plurals(stored))
+
+
+def _opened(archive: bytes) -> Json:
+    stored: Json = orjson.loads(gzip.decompress(archive))
+    if stored["format"] != _FORMAT:
+        raise RenderError("it was stored by a newer applygate")
+    return stored
+
+
+def _plurals(stored: Json) -> dict[tuple[str, str], str]:
+    return {(group, kind): plural for group, kind, plural in stored["plurals"]}

@@ -1,6 +1,7 @@
 """From a spec and its sources to a plan. Everything that can be refused before a write is refused here."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +12,19 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
-from applygate.plan import archives, preparing, releases, rendering, sources, steps, validating
+from applygate.plan import (
+    archives,
+    hooks,
+    installs,
+    preparing,
+    releases,
+    rendering,
+    restarts,
+    sources,
+    steps,
+    validating,
+)
+from applygate.plan.delete_hooks import DeleteHooks
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
 from applygate.workers import pool
@@ -29,6 +42,9 @@ class Inputs:
     entries: Mapping[ObjectId, Entry] = field(default_factory=dict)  # the inventory so far
     health_rules: Sequence[overrides.Rule] = ()  # for the objects that no check of the spec matches
     storing: bool = False  # the caller stores releases
+    installed: bool | None = None  # as the status has it
+    find: installs.Find = installs.nothing
+    sign: restarts.Sign = restarts.unsigned
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,8 @@ class Built:
     digest: str | None = None  # names the release, if that at least rendered
     unresolved: frozenset[tuple[str, str]] = frozenset()  # apiVersion and kind, where the scope is a guess
     content: bytes | None = None  # what to store once the release has succeeded, unless it is stored
+    event: hooks.Event | None = None  # to keep in the release's history entry, together with its digest
+    delete_hooks: DeleteHooks | None = None  # None unless there is a plan
 
 
 async def build(
@@ -47,8 +65,11 @@ async def build(
     workers: pool.Pool,
     on_rendered: Callable[[rendering.Rendered], None] = lambda rendered: None,
 ) -> Built:
-    """Render, check and order a release. `on_rendered` is shown its objects before they get our marks."""
-    spec, digest = inputs.spec, None
+    """Render, check and order a release. `on_rendered` is shown its objects before they get our marks.
+
+    Raises what `inputs.find` and `inputs.sign` raise.
+    """
+    spec, digest, event = inputs.spec, None, None
     cluster_scoped = {id_.group_kind for id_ in inputs.entries if not id_.namespace}
     try:
         rendered = await rendering.render(
@@ -57,18 +78,29 @@ async def build(
         on_rendered(rendered)
         digest = rendered.digest
         history = releases.begin(inputs.history, spec.revision, digest, now=0)
-        stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at)
-        plan = preparing.make(
-            rendered.manifests, spec, stamp, rendered.plurals, rendered.left_out, inputs.health_rules
+        event = await installs.event_of(
+            history[0]["number"], rendered.manifests, inputs.history, inputs.installed, inputs.find
         )
+        stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at, event)
+        known = rendered.plurals, rendered.left_out, inputs.health_rules
+        make = functools.partial(preparing.make, rendered.manifests, spec, stamp, *known)
+        plan = make()
+        if signed := await restarts.sign_all(plan, inputs.sign):
+            plan = make(signed)
+        delete_hooks = DeleteHooks(rendered.delete_hooks, rendered.plurals)
+        for each in (
+            hooks.DELETE_EVENTS if rendered.delete_hooks else ()
+        ):  # refuse a mistake in good time
+            delete_hooks.plan(each, spec, inputs.owner, uid="")
         validating.check_room(plan, spec, inputs.entries)
         await validating.check_cel(spec, workers)
     except RenderError as error:
-        return Built(obstacle_for(error), digest)
+        return Built(obstacle_for(error), digest, event=event)
     warnings = (*rendered.warnings, *plan.warnings)
     to_store = inputs.storing and spec.keep_releases and "sha256" not in history[0]
-    content = archives.content(rendered, spec) if to_store else None
-    return Built(dataclasses.replace(plan, warnings=warnings), digest, rendered.unresolved, content)
+    content = archives.content(rendered, spec, signed) if to_store else None
+    plan = dataclasses.replace(plan, warnings=warnings)
+    return Built(plan, digest, rendered.unresolved, content, event, delete_hooks)
 
 
 def obstacle_for(error: sources.NotReady | RenderError) -> Obstacle:

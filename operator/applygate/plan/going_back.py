@@ -23,7 +23,7 @@ def for_rollback(plan: steps.Plan, entries: Mapping[ObjectId, Entry], automatic:
     def is_idle(entry: Entry) -> bool:
         untouched = entry.id in plan.steps or entry.id.group_kind in _UNTOUCHED or entry.order.phase != 0
         holds_data = entry.id.group_kind in _HOLD_DATA or not steps.is_built_in(entry.id.group)
-        return untouched or (automatic and holds_data)
+        return untouched or plan.is_idle(entry) or (automatic and holds_data)
 
     cut = _only(plan, lambda step: not _is_untouched(step), is_idle)
     # Deleting a Namespace would take along what is left in it.

@@ -1,4 +1,4 @@
-"""Which object waits for which: waves, `depends-on`, Namespaces, CRDs, tokens and webhooks."""
+"""Which object waits for which: waves, `depends-on`, Namespaces, CRDs, tokens, webhooks and hooks."""
 
 import graphlib
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from applygate.model import objects
 from applygate.model.inventory import Order, wave_name
 from applygate.model.objects import Json, ObjectId
-from applygate.plan import annotations, steps, tokens, webhooks
+from applygate.plan import annotations, hook_order, steps, tokens, webhooks
 from applygate.render.errors import RenderError
 
 Needs = dict[ObjectId, list[ObjectId]]  # for each object, those that must be healthy before it is applied
@@ -42,6 +42,8 @@ def arrange(
             trial[id_].append(need)
         if _is_acyclic(trial):  # what the user wrote beats what we infer
             needs = trial
+    for id_, earlier in list(hook_order.edges({id_ for id_ in bodies if asked[id_].hook}, waves, needs)):
+        needs[id_].append(earlier)
 
     orders: dict[ObjectId, Order] = {}
     for id_ in _sorted(needs):

@@ -1,18 +1,22 @@
 """From rendered objects to a plan: our marks, each object's rules, and the order. Pure."""
 
 import base64
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from applygate.checks import overrides
 from applygate.model import fields, manifestset, names, objects
+from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
-from applygate.plan import annotations, autoscalers, exports, ordering, steps, validating
+from applygate.plan import annotations, autoscalers, exports, hooks, ordering, restarts, steps, validating
 from applygate.render import targets
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 
 _GATE = (names.GROUP, names.GATE_KIND)
+# A CRD is of no use until it is served, and a gate is there to be waited for.
+_AWAITED_HOOKS = {*steps.RUN_KINDS, objects.CRD, _GATE}
 # An export of a live object carries these. They would make the apply conditional, or be refused.
 _EXPORTED = ("resourceVersion", "uid", "managedFields", "generation", "selfLink", "deletionTimestamp")
 
@@ -24,6 +28,7 @@ class Stamp:
     key: names.Key  # the owner
     release: str  # as `releases.release` spells it
     requested_at: str | None
+    event: hooks.Event | None = None
 
 
 def make(
@@ -33,28 +38,45 @@ def make(
     plurals: Mapping[tuple[str, str], str],
     left_out: frozenset[ObjectId] = frozenset(),
     health_rules: Sequence[overrides.Rule] = (),
+    signed: Mapping[ObjectId, str] | None = None,
 ) -> steps.Plan:
     """Turn placed manifests into steps.
 
     `plurals` has the resource name of each kind that is known. `left_out` are the objects of the sources
-    that are not to be applied, and that nothing waits for.
+    that are not to be applied, and that nothing waits for. `signed` has the versions of the Secrets that
+    workloads restart on.
     """
     validating.check_expressions(spec)
     checks = [(_matcher(each.target), each) for each in spec.health_checks]
     checks += [(rule.matches, rule.written) for rule in health_rules]
     ignores = [(_matcher(each.target), each.paths) for each in spec.drift.ignore]
-    kept = {objects.identify(manifest.body): manifest for manifest in manifests}
-    asked = {id_: _without_needs(annotations.read(manifest, id_), left_out) for id_, manifest in kept.items()}
+    enabled = spec.helm_hooks or ()
+    due = {objects.identify(each.manifest.body): each for each in hooks.due(manifests, stamp.event, enabled)}
+    bodies = {id_: each.manifest.body for id_, each in due.items()}
+    not_due = frozenset(objects.identify(each.body) for each in manifests).difference(due)
+    absent = left_out | not_due
+    asked = {
+        id_: _with_needs(annotations.read(manifest, id_, phase, stamp.event), id_, bodies, absent)
+        for id_, (manifest, phase) in due.items()
+    }
     warnings = [warning for rules in asked.values() for warning in rules.warnings]
-    orders, needs = ordering.arrange({id_: each.body for id_, each in kept.items()}, asked, plurals)
+    orders, needs = ordering.arrange(bodies, asked, plurals)
+    depended_on = {need for rules in asked.values() for need in rules.depends_on}
     owner = names.owner_value(stamp.key)
     account = (spec.service_account_name or "").encode()
-    scaled = autoscalers.scaled(manifest.body for manifest in manifests)
+    scaled = autoscalers.scaled(bodies.values())
 
     planned: dict[ObjectId, steps.Step] = {}
-    for id_ in sorted(kept, key=lambda each: (orders[each], steps.tier(each))):
-        manifest, rules = kept[id_], asked[id_]
+    for id_ in sorted(due, key=lambda each: (orders[each], steps.tier(each))):
+        manifest, rules = due[id_].manifest, asked[id_]
         body = _normalised(manifest.body, id_)
+        if configs := restarts.configs(id_, bodies) if rules.restart_on_config else ():
+            body = restarts.marked(body, configs, bodies, signed or {})
+        warnings += hooks.repeat_warning(id_, manifest.body, stamp.event, enabled)
+        check = next((check for matches, check in checks if matches(manifest.body)), None)
+        # What the set itself asks to wait for is waited for, hook or not.
+        as_in_helm = rules.hook and check not in spec.health_checks
+        unawaited = as_in_helm and id_.group_kind not in _AWAITED_HOOKS and id_ not in depended_on
         notes = {names.OWNER_NAME: str(stamp.key)}
         if rules.rerun:
             notes[names.RELEASE] = stamp.release
@@ -85,18 +107,26 @@ def make(
             rerun=rules.rerun,
             on_immutable=rules.on_immutable,
             if_absent=rules.if_absent,
-            skip_health=rules.skip_health,
+            skip_health=rules.skip_health or unawaited,
             expires=id_.group_kind == objects.JOB
             and objects.dig(body, "spec", "ttlSecondsAfterFinished") is not None,
-            check=next((check for matches, check in checks if matches(manifest.body)), None),
+            check=check,
             ignore=tuple(path for matches, some in ignores if matches(manifest.body) for path in some),
             string_keys=tuple(_string_data(manifest.body, id_)),
             autoscaled=id_ in scaled,
+            must_succeed=as_in_helm and rules.rerun and not rules.skip_health,
+            restarts_on=configs,
         )
         if id_ in scaled:
             warnings += autoscalers.warnings(planned[id_], scaled[id_])
     needed = frozenset(need for wanted in needs.values() for need in wanted)
-    return steps.Plan(planned, needed, tuple(warnings), _homes(planned, plurals), left_out)
+    homes = _homes([*planned, *not_due], plurals)
+    return steps.Plan(planned, needed, tuple(warnings), homes, left_out, functools.partial(_stays, not_due))
+
+
+def _stays(not_due: Collection[ObjectId], entry: Entry) -> bool:
+    """Whether an entry is of a hook that is not due, and that has been applied."""
+    return entry.id in not_due and bool(entry.fields_hash)
 
 
 def _without_blank_protocols(body: Json) -> Json:
@@ -105,10 +135,14 @@ def _without_blank_protocols(body: Json) -> Json:
     return fields.edited(body, [(path, fields.ABSENT) for path in blank if objects.dig(body, *path) is None])
 
 
-def _without_needs(rules: annotations.Rules, left_out: frozenset[ObjectId]) -> annotations.Rules:
-    if left_out.isdisjoint(rules.depends_on):
+def _with_needs(
+    rules: annotations.Rules, id_: ObjectId, bodies: Mapping[ObjectId, Json], absent: frozenset[ObjectId]
+) -> annotations.Rules:
+    """The rules, with the configs that the object restarts on among its needs, and nothing that is absent."""
+    configs = restarts.configs(id_, bodies) if rules.restart_on_config else ()
+    if not configs and absent.isdisjoint(rules.depends_on):
         return rules
-    return replace(rules, depends_on=tuple(need for need in rules.depends_on if need not in left_out))
+    return replace(rules, depends_on=(*(need for need in rules.depends_on if need not in absent), *configs))
 
 
 def _homes(ids: Collection[ObjectId], plurals: Mapping[tuple[str, str], str]) -> frozenset[ObjectId]:

@@ -48,6 +48,11 @@ def with_head(history: Sequence[Json], changes: Json) -> list[Json]:
     return [present(history[0] | changes), *history[1:]]
 
 
+def with_event(history: Sequence[Json], event: str | None) -> list[Json]:
+    """The history with the event of the release at its head, if that has just been planned."""
+    return with_head(history, {"event": event}) if event else list(history)
+
+
 def with_change_cause(history: Sequence[Json], cause: str | None) -> list[Json]:
     """The history with the set's `kubernetes.io/change-cause` at its head.
 

@@ -12,7 +12,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import manifestset, objects
 from applygate.model.objects import ObjectId, dig
-from applygate.plan import annotations, other_tools, releases
+from applygate.plan import hooks, other_tools, releases
 from applygate.render import patching, placing, reading
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
@@ -36,6 +36,7 @@ class Rendered:
     unresolved: frozenset[tuple[str, str]]  # apiVersion and kind, where the scope is a guess
     warnings: list[str]
     left_out: frozenset[ObjectId] = frozenset()  # what other tools' marks keep out of `manifests`
+    delete_hooks: Sequence[Manifest] = ()  # those among them that are no other hook are not in `manifests`
 
 
 async def render(
@@ -74,8 +75,9 @@ async def render(
         patches = [patch.model_dump(by_alias=True, exclude_none=True) for patch in spec.patches]
         manifests, warnings = await _in_worker(workers, patching.patch, manifests, patches, documents)
 
-    manifests, hooks = annotations.without_other_hooks(manifests)
-    warnings += hooks + other_tools.warnings(manifests)
+    enabled = spec.helm_hooks or ()
+    manifests, unused = hooks.without_unused(manifests, enabled)
+    warnings += unused + other_tools.warnings(manifests)
     # Before placing and before more is left out, so that neither learning a kind's scope nor upgrading the
     # operator makes a new release.
     digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in manifests))
@@ -87,11 +89,12 @@ async def render(
         group_kind = objects.split_api_version(api_version)[0], kind
         return known[group_kind].namespaced if group_kind in known else group_kind not in cluster_scoped
 
-    if not manifests and not spec.allow_empty:
+    if not hooks.of_releases(manifests, enabled) and not spec.allow_empty:
         raise RenderError("the sources hold no objects. If that is meant, set spec.allowEmpty")
     home = spec.target_namespace or namespace
     wanted = [each for each in manifests if not other_tools.why_left_out(each.body)]
-    placed = placing.place(wanted, home, namespaced)
+    placed = hooks.place(wanted, home, namespaced, enabled)
+    of_releases = hooks.of_releases(placed, enabled)
     # One at a time, as those that are left out may share a name.
     left_out = {
         objects.identify(placing.place([each], home, namespaced)[0].body)
@@ -99,7 +102,7 @@ async def render(
         if other_tools.why_left_out(each.body)
     }
     return Rendered(
-        manifests=placed,
+        manifests=of_releases,
         digest=digest,
         plurals={group_kind: resource.plural for group_kind, resource in known.items()},
         unresolved=frozenset(
@@ -108,7 +111,8 @@ async def render(
             if (objects.split_api_version(version)[0], kind) not in known
         ),
         warnings=warnings,
-        left_out=frozenset(left_out.difference(objects.identify(each.body) for each in placed)),
+        left_out=frozenset(left_out.difference(objects.identify(each.body) for each in of_releases)),
+        delete_hooks=hooks.of_deletion(placed, enabled),
     )
 
 

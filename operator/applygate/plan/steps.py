@@ -60,6 +60,8 @@ class Step:
     ignore: tuple[str, ...]  # the JSONPaths of `drift.ignore` that apply to it
     string_keys: tuple[str, ...]  # a Secret's keys that were written as stringData
     autoscaled: bool = False  # an autoscaler of the same plan targets it
+    must_succeed: bool = False  # a hook Job or Pod, which is not done while it merely runs
+    restarts_on: tuple[ObjectId, ...] = ()  # the ConfigMaps and Secrets whose change rolls its Pods
 
     @property
     def body(self) -> Json:

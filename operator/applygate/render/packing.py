@@ -4,7 +4,6 @@ The same input gives the same output. Secrets go into Secrets, and nowhere else.
 """
 
 import base64
-import hashlib
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,12 +12,11 @@ import orjson
 
 from applygate.model import objects
 from applygate.model.objects import Json
-from applygate.render import digests, limits, placing, reading, targets, writing
+from applygate.render import digests, limits, parts, placing, reading, targets, writing
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
 
-PACK_LABEL = "applygate.dev/pack"
-KEY = "manifests.json.gz"
+PACK_LABEL, KEY = parts.LABEL, parts.KEY
 
 # Client-side apply copies each object, as JSON, into an annotation of at most 256 KiB. Base64 adds a third.
 _INLINE_BYTES = 128 * 1024
@@ -41,24 +39,21 @@ def pack(
 
     With `server_side`, parts may be too large for client-side apply.
     """
-    return pack_objects(name, reading.read([], sources), namespace, service_account, revision, server_side)
+    manifests = reading.read([], sources)
+    placing.place(manifests, namespace or "", targets.presumed_namespaced)
+    metadata = {"name": name} | ({} if namespace is None else {"namespace": namespace})
+    spec = {"serviceAccountName": service_account, "revision": revision}
+    return pack_into(metadata, spec, manifests, server_side)
 
 
-def pack_objects(
-    name: str,
-    manifests: Sequence[Manifest],
-    namespace: str | None,
-    service_account: str | None,
-    revision: str | None,
-    server_side: bool,
-) -> list[Json]:
-    """Do as `pack` does, with objects that have been read already."""
+def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_side: bool) -> list[Json]:
+    """Do as `pack` does, for a set with this metadata and spec. Two objects may have the same name."""
+    name, namespace = metadata["name"], metadata.get("namespace")
     _check_name("the set's name", name, _SUBDOMAIN, 253)
     _check_name("the namespace", namespace, _LABEL, 63)
-    _check_name("the service account", service_account, _SUBDOMAIN, 253)
+    _check_name("the service account", spec.get("serviceAccountName"), _SUBDOMAIN, 253)
     if not manifests:
         raise RenderError("the input holds no objects; an empty set would prune everything")
-    placed = placing.place(manifests, namespace or "", targets.presumed_namespaced)
 
     secrets = [manifest for manifest in manifests if _is_secret(manifest)]
     others = [manifest for manifest in manifests if not _is_secret(manifest)]
@@ -66,32 +61,27 @@ def pack_objects(
     room = _SERVER_SIDE_PART_BYTES if server_side else _PART_BYTES
     where = {"namespace": namespace} if namespace else {}
     holders, references = [], []
-    for kind, role, members in (
-        ("ConfigMap", "pack", [] if inline else others),
-        ("Secret", "pack-secrets", secrets),
+    for kind, field, members in (
+        ("ConfigMap", "binaryData", [] if inline else others),
+        ("Secret", "data", secrets),
     ):
-        for number, part in enumerate(_parts(members, room), 1):
-            holder = f"{_short_name(name)}-{role}-{number}"
-            metadata = {"name": holder, **where, "labels": {PACK_LABEL: _short_name(name)}}
-            field = "data" if kind == "Secret" else "binaryData"
-            data = {KEY: base64.b64encode(part).decode()}
-            holders.append({"apiVersion": "v1", "kind": kind, "metadata": metadata, field: data})
+        named = {parts.name_of(name, kind, part): part for part in _parts(members, room)}
+        mark = parts.mark(spec.get("revision"), inline, list(named))
+        marks = {"labels": {PACK_LABEL: parts.short_name(name)}, "annotations": {parts.PACKED_FOR: mark}}
+        for holder, part in named.items():
+            body = {"apiVersion": "v1", "kind": kind, "metadata": {"name": holder, **where, **marks}}
+            holders.append(body | {field: {KEY: base64.b64encode(part).decode()}})
             references.append(
                 {"kind": kind, "name": holder, "key": KEY, "digest": digests.source_digest([part])}
             )
-    _check_no_collision(placed, holders)
 
-    spec = {
-        "serviceAccountName": service_account,
-        "revision": revision,
-        "manifestsFrom": references,
-        "manifestsYaml": inline,
-    }
+    sources = {"manifestsFrom": [*references, *spec.get("manifestsFrom", ())], "manifestsYaml": inline}
+    rest = {field: value for field, value in spec.items() if field not in sources}
     manifest_set = {
         "apiVersion": "applygate.dev/v1alpha1",
         "kind": "ManifestSet",
-        "metadata": {"name": name, **where},
-        "spec": {field: value for field, value in spec.items() if value},
+        "metadata": metadata,
+        "spec": {field: value for field, value in (rest | sources).items() if value not in (None, "", [])},
     }
     return [*holders, manifest_set]
 
@@ -166,26 +156,9 @@ def _too_large(manifest: Manifest, zipped: int, unzipped: int) -> TooLarge:
     )
 
 
-def _short_name(name: str) -> str:
-    """Shorten a name to fit a label's value, which also leaves room for a suffix."""
-    if len(name) <= 63:
-        return name
-    return f"{name[:54].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-
-
 def _check_name(what: str, name: str | None, pattern: str, longest: int) -> None:
     if name is not None and (len(name) > longest or not re.fullmatch(pattern, name)):
         raise RenderError(
             f"{what}, {name!r}, is not a Kubernetes name: at most {longest} lower-case letters, digits and "
             "dashes, with no dash at either end"
         )
-
-
-def _check_no_collision(placed: Sequence[Manifest], holders: Sequence[Json]) -> None:
-    """Raise RenderError if a packed object has the identity of one that holds the parts."""
-    taken = {objects.identify(holder) for holder in holders}
-    for manifest in placed:
-        if (identity := objects.identify(manifest.body)) in taken:
-            raise RenderError(
-                f"{manifest.origin}: {identity} would overwrite a source of the set; rename one of them"
-            )

@@ -1,6 +1,6 @@
-"""Finds out afterwards whether a set was deleted with `--cascade=orphan`.
+"""Finds out afterwards how a set came to be deleted: with `--cascade=orphan`, or along with its CRD.
 
-All that tells of it is a finalizer, which the garbage collector removes at once.
+All that tells of the first is a finalizer, which the garbage collector removes at once.
 """
 
 from applygate.kube import resources
@@ -11,6 +11,12 @@ from applygate.model.results import Request
 
 _MOST_VERSIONS = 50
 _NO_HISTORY = (400, 410, 422)  # compacted, or not a thing that this server keeps
+
+
+async def is_uninstall(account: Account) -> bool:
+    """Whether sets are being deleted only because their CRD is. Their objects must then stay."""
+    crd = await account.get(resources.CRDS, "", resources.SETS.full_name, brief=True)
+    return crd is None or "deletionTimestamp" in crd["metadata"]
 
 
 async def was_orphaned(account: Account, key: names.Key, uid: str, version: int) -> bool:

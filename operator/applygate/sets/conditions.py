@@ -102,7 +102,11 @@ def _overall(
     """Where the set stands, leaving failed applies aside."""
     obstacle, complete = facts.obstacle, not (failed or pending or unhealthy)
     if facts.deleting:
-        return _removal(facts, Reason.DELETING) or _Overall(Reason.DELETING, "everything is removed")
+        hooks = _describe_health(unhealthy) or text.some([str(entry.id) for entry in pending])
+        rest = f"waiting for its delete hooks: {hooks}" if hooks else "everything is removed"
+        if not hooks and facts.entries:
+            rest = "going on to remove what is left"
+        return _removal(facts, Reason.DELETING) or _Overall(Reason.DELETING, rest)
     if obstacle and obstacle.reason != Reason.DEPENDENCY_NOT_READY:
         return _Overall(obstacle.reason, obstacle.message, stalled=obstacle.stalls or bool(facts.timed_out))
     if facts.suspended is not None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from applygate.engine.contract import Policy, Progress, Stored
 from applygate.engine.engine import Engine
-from applygate.kube import access, resources
+from applygate.kube import access
 from applygate.model import conditions, inventory, manifestset, names, objects, times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
@@ -13,7 +13,9 @@ from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle, Request, Result, is_restored
 from applygate.plan import releases, steps
 from applygate.sets import cascade, inputs, status
+from applygate.sets.deletion import Deletion
 from applygate.sets.dependencies import Dependencies
+from applygate.sets.old_parts import OldParts
 from applygate.sets.planner import Planner
 from applygate.sets.rollback import report
 from applygate.sets.rollback.course import Course, Navigator, Situation
@@ -42,9 +44,12 @@ class SetController:
         except inventory.Unreadable as error:
             stored, self._unreadable = Stored(), str(error)
         self._engine = Engine(shared.target(self.account), self.key, shared.claims, self._clock, stored, wake)
-        self._planner = Planner(self._cluster, shared.renders, self.key, wake, shared.tools.health_rules)
         self._dependencies = Dependencies(self._cluster, self.key, wake)
         store = shared.store or ReleaseStore(self._cluster, "default")
+        rules = shared.tools.health_rules
+        self._planner = Planner(self._cluster, shared.renders, self.key, wake, rules, store.namespace)
+        self._deletion = Deletion(self._cluster, store, self.key, self._request.uid, self._status)
+        self._old_parts = OldParts(self._cluster, self.key, self._status, self._clock, wake)
         self._keeper = Keeper(store, self.key, self._status.get("history") or (), wake)
         self._navigator = Navigator(store, self._keeper, self.key, shared.tools.health_rules, wake)
         if stored.lost:  # its archives may not have come back with it
@@ -76,7 +81,7 @@ class SetController:
 
     def close(self) -> None:
         self._shared.claims.remove(self)
-        for part in (self._engine, self._planner, self._dependencies, self._keeper):
+        for part in (self._engine, self._planner, self._dependencies, self._keeper, self._old_parts):
             part.close()
 
     async def reconcile(self) -> Result:
@@ -85,7 +90,8 @@ class SetController:
         if self._unreadable:
             self._status = status.unreadable(self._unreadable, request, last, self._clock())
             return Result(self._status)
-        if request.deleting and (inputs.suspension(spec, request) is not None or await self._is_uninstall()):
+        suspended = inputs.suspension(spec, request) is not None
+        if request.deleting and (suspended or await cascade.is_uninstall(self._cluster.own)):
             await self._keeper.discard()
             return Result(None, finalized=True)
         if is_restored(request.uid, last) and conditions.holds(last, "Ready"):
@@ -99,7 +105,10 @@ class SetController:
         course = await self._navigator.choose(situation)
         progress, policy = await self._step(situation, course)
         events = [*course.events, *progress.events, *self._keeper.take_events()]
-        if request.deleting and not self.entries and progress.idle:
+        events += self._deletion.advance(progress, spec.timeout, self._clock())
+        if request.deleting and not self.entries and progress.idle and self._deletion.is_last_stage:
+            if policy.prune:
+                await self._old_parts.discard(spec, self.account)
             await self._keeper.discard()
             return Result(None, events=events, finalized=True)
 
@@ -107,7 +116,7 @@ class SetController:
         parts = self._planner.again_at, self._dependencies.again_at, self._navigator.again_at(self._clock())
         return Result(
             self._status,
-            times.earliest(deadline, progress.again_at, *parts),
+            times.earliest(deadline, progress.again_at, self._deletion.again_at, *parts),
             events,
             functools.partial(self._start, situation, progress),
         )
@@ -117,9 +126,15 @@ class SetController:
         history, now = self._status.get("history") or [], self._clock()
         if request.deleting:
             self._planner.close()
-            return Situation(spec, request, self._status, history, steps.EMPTY, self.entries, now)
-        built = await self._planner.refresh(spec, request, self.account, self.entries, history, now)
+            of_spec = functools.partial(self._planner.delete_hooks, spec, request, self.account)
+            plan = await self._deletion.plan(spec, self._status, self.entries, self._orphaning, of_spec, now)
+            return Situation(spec, request, self._status, history, plan, self.entries, now)
+        installed = self._status.get("installed")
+        built = await self._planner.refresh(
+            spec, request, self.account, self.entries, history, now, installed
+        )
         history = releases.begin(history, spec.revision, built.digest, now, spec.keep_releases)
+        history = releases.with_event(history, built.event)
         history = releases.with_change_cause(history, request.change_cause)
         history = self._keeper.recorded(history, spec.keep_releases)
         return Situation(spec, request, self._status, history, built.plan, self.entries, now)
@@ -166,6 +181,7 @@ class SetController:
             orphaning=self._orphaning,
             rollback=course.rollback,
             rollback_error=course.refusal,
+            more=self._deletion.status | self._old_parts.follow(at.spec, history, at.last),
         )
         self._status, deadline = status.build(progress.facts, pass_, at.last)
         timed_out = deadline is None and "waitingSince" in self._status
@@ -184,6 +200,7 @@ class SetController:
             self._keeper.offer(head["number"], content)
 
     def _start(self, at: Situation, progress: Progress) -> None:
+        self._old_parts.work(at.spec, at.request, self.account, self._status)
         if not at.request.deleting:
             self._keeper.work(self._status["history"], at.spec.keep_releases)
         if at.request is self._request:  # otherwise another pass is due, with tasks of its own
@@ -196,8 +213,3 @@ class SetController:
         if await cascade.was_orphaned(self._cluster.own, self.key, request.uid, self._version):
             self._orphaning = True
         self._looked_back = True
-
-    async def _is_uninstall(self) -> bool:
-        """Whether the set is being deleted only because its CRD is. Its objects must then stay."""
-        crd = await self._cluster.own.get(resources.CRDS, "", resources.SETS.full_name, brief=True)
-        return crd is None or "deletionTimestamp" in crd["metadata"]

@@ -61,16 +61,16 @@ def policy(
     return Policy(
         prune=spec.deletion_policy == "Delete" and not orphaning if request.deleting else spec.prune,
         adopt=spec.adopt,
-        preflight=spec.preflight,
-        drift=spec.drift.mode,
+        preflight=spec.preflight and not request.deleting,
+        drift="Ignore" if request.deleting else spec.drift.mode,  # a delete hook is never put back
         additions=spec.drift.additions or "Report",
         suspended=suspension(spec, request),
         deleting=request.deleting,
         fresh=new_release or request.is_new(status),
         restore=asks_again or (new_release and has_plan),
         rerun_failed=asks_again,
-        succeeded=releases.has_succeeded(history),
-        follows_success=releases.last_good(history) is not None,
+        succeeded=releases.has_succeeded(history) or request.deleting,
+        follows_success=releases.last_good(history) is not None and not request.deleting,
     )
 
 

@@ -13,9 +13,11 @@ from applygate.model import manifestset, names
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.results import Request
-from applygate.plan import builder, rendering, sources
+from applygate.plan import builder, installs, rendering, sources
+from applygate.plan.delete_hooks import DeleteHooks
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
+from applygate.sets import signing
 from applygate.workers import pool
 
 _RETRY_SECONDS = 5.0
@@ -31,8 +33,10 @@ class Planner:
         key: names.Key,
         wake: Callable[[], None],
         health_rules: Sequence[overrides.Rule] = (),
+        own_namespace: str = "default",
     ) -> None:
-        self._health_rules = health_rules
+        self._health_rules, self._own_namespace = health_rules, own_namespace
+        self._delete_hooks: DeleteHooks | None = None  # of the last plan
         self._cluster, self._workers, self._key, self._wake = cluster, workers, key, wake
         self.planned_for: Request | None = None  # None while a refresh is under way, or has failed
         self.again_at: float | None = None  # when to read a source that no watch will tell of
@@ -65,6 +69,7 @@ class Planner:
         entries: Mapping[ObjectId, Entry],
         history: Sequence[Json],
         now: float,
+        installed: bool | None = None,
     ) -> builder.Built:
         """The current plan: the very same object as last time, unless it had to be built again."""
         for kind in self._built.unresolved if self._built else ():
@@ -76,11 +81,6 @@ class Planner:
         self._source_changed, self.again_at, self.planned_for = False, None, None
         try:
             fetched = await self._fetch(spec, account)
-        except (sources.NotReady, RenderError) as error:
-            self._built, self._built_from = builder.Built(builder.obstacle_for(error)), None
-            if isinstance(error, sources.NotReady) and not error.watchable:
-                self.again_at = now + _RETRY_SECONDS
-        else:
             built_from = request.generation, request.requested_at, _fingerprint(fetched)
             if self._built is None or built_from != self._built_from:
                 inputs = builder.Inputs(
@@ -92,11 +92,27 @@ class Planner:
                     entries,
                     self._health_rules,
                     storing=True,
+                    installed=installed,
+                    find=installs.finder(self._cluster, account, self._key.namespace),
+                    sign=signing.signer(self._cluster, self._own_namespace, self._key),
                 )
                 self._built = await builder.build(inputs, self._cluster.catalog, self._workers)
                 self._built_from = built_from
+                self._delete_hooks = self._built.delete_hooks or self._delete_hooks
+        except (sources.NotReady, RenderError) as error:
+            self._built, self._built_from = builder.Built(builder.obstacle_for(error)), None
+            if isinstance(error, sources.NotReady) and not error.watchable:
+                self.again_at = now + _RETRY_SECONDS
         self.planned_for = request
         return self._built
+
+    async def delete_hooks(
+        self, spec: manifestset.Spec, request: Request, account: Account
+    ) -> DeleteHooks | None:
+        """The spec's delete hooks. If its sources have gone with the set, those of its last plan."""
+        await self.refresh(spec, request, account, {}, (), 0.0, installed=True)
+        self.close()
+        return self._delete_hooks
 
     async def _fetch(self, spec: manifestset.Spec, account: Account) -> list[Source]:
         """Read the sources, and watch each from then on."""

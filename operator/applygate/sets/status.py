@@ -1,6 +1,6 @@
 """Assembles a set's whole status, and keeps the clock of `timeout` in it. Pure."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from applygate.engine.contract import Facts
@@ -9,7 +9,7 @@ from applygate.model.inventory import Wave
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Request, present
-from applygate.plan import releases
+from applygate.plan import installs, releases
 from applygate.sets import details
 from applygate.sets.conditions import conditions_of
 from applygate.sets.rollback import report, rules
@@ -30,6 +30,7 @@ class Pass:
     orphaning: bool = False  # the set was deleted with `--cascade=orphan`
     rollback: Rollback | None = None
     rollback_error: str | None = None  # why the last `rollback-to` was refused
+    more: Json = field(default_factory=dict)  # the fields that other parts of the controller keep
 
 
 class Report(NamedTuple):
@@ -80,14 +81,16 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
             "summary": summary,
             "objects": objects,
             "inventory": pass_.inventory,
-            "history": pass_.history,
             "rollbackError": pass_.rollback_error,
         }
         | of_rollback
+        | pass_.more
     )
+    history = pass_.history
     if not facts.deleting:
         why = (rollback.cause or "rolled back on request") if rollback else rules.cause_in(result)
-        result["history"] = releases.conclude(pass_.history, ready, stalled, why)
+        history = releases.conclude(history, ready, stalled, why)
+    result |= {"history": history, "installed": installs.is_installed(history, last.get("installed"))}
     return Report(present(result), None if untimed or now >= deadline else deadline)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
 from applygate.actions.preview import Preview
-from applygate.cli import building, options, setfiles, terminal
+from applygate.cli import building, options, setfiles, signing, terminal
 from applygate.cli.diff import account, claims, masking
 from applygate.cli.exits import Trouble
 from applygate.engine import prediction
@@ -18,7 +18,7 @@ from applygate.kube import cluster as clusters
 from applygate.model import inventory, names, objects
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.model.results import Request
-from applygate.plan import releases, sources, steps
+from applygate.plan import installs, releases, sources, steps
 from applygate.render.manifests import Manifest
 from applygate.sets import inputs
 from applygate.sets.claims import SetClaims
@@ -78,7 +78,9 @@ async def _plan(cluster: clusters.Cluster, builder: building.Builder, written: s
         raise Trouble(str(error)) from None
     # An apply leaves the annotations that were added with `kubectl annotate`.
     written = dataclasses.replace(written, notes=objects.annotations(live) | written.notes)
-    built = await builder.build(written, dig(live, "status", "history") or [], stored.entries)
+    find = installs.finder(cluster, cluster.own, written.key.namespace)
+    seen = building.Live(dig(live, "status", "installed"), find, signing.predictor(cluster, stored.entries))
+    built = await builder.build(written, dig(live, "status", "history") or [], stored.entries, seen)
     built.warn()
     if written.spec.suspend or names.SUSPEND in written.notes:
         warning = f"ManifestSet {written.key} is suspended: changes wait until it is resumed"

@@ -188,7 +188,9 @@ class Navigator:
     async def _read(self, at: Situation, entry: Json | None) -> steps.Plan:
         """The plan of a stored release. Raises Refused if there is none."""
         entry = self._check_stored(entry, at)
-        stamp = preparing.Stamp(self._key, releases.release([entry]), at.request.requested_at)
+        stamp = preparing.Stamp(
+            self._key, releases.release([entry]), at.request.requested_at, entry.get("event")
+        )
         try:
             archive = await self._store.get(self._key, entry["sha256"])
             return archives.plan_of(archive, at.spec, stamp, self._health_rules)

@@ -1,0 +1,49 @@
+"""Predicts the versions that the operator would give Secrets in Pod templates, without its key."""
+
+from collections.abc import Iterable, Sequence
+
+from applygate.kube.cluster import Cluster
+from applygate.kube.errors import ApiError
+from applygate.model import fields, ownership
+from applygate.model.inventory import Entry
+from applygate.model.objects import Json
+from applygate.plan import rendering, restarts, steps
+
+_NEW = "(new)"
+
+
+def predictor(cluster: Cluster, entries: Iterable[Entry]) -> restarts.Sign:
+    """Gives a Secret the version that its users have, unless its data is about to change."""
+    listed = {entry.id: entry for entry in entries}
+
+    async def get(step: steps.Step) -> Json:
+        resource = await rendering.try_resolve(cluster.catalog, step.api_version, step.id.kind)
+        try:
+            return (await cluster.own.get(resource, *step.id[2:]) if resource else None) or {}
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return {}
+
+    async def sign(secret: steps.Step, users: Sequence[steps.Step]) -> str:
+        as_applied = secret.id in listed and listed[secret.id].content_hash == secret.content_hash
+        if as_applied or _has_same_data(secret.body, await get(secret)):
+            for user in users:
+                # One that is still to be applied may have the version from before the Secret's last change.
+                settled = user.id not in listed or listed[user.id].state == "Applied"
+                if settled and (version := restarts.version_in(await get(user), secret.id)):
+                    return version
+        return _NEW
+
+    return sign
+
+
+def _has_same_data(planned: Json, live: Json) -> bool:
+    """Whether the keys that a set has written into a live Secret are as planned."""
+    wanted = planned.get("data") or {}
+    ours = {
+        key: value
+        for key, value in (live.get("data") or {}).items()
+        if key in wanted or any(map(ownership.is_set_manager, fields.owners(live, ("data", key))))
+    }
+    return bool(live) and ours == wanted

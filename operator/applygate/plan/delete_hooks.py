@@ -1,0 +1,57 @@
+"""The plans that a set with delete hooks goes through on its way out. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from applygate.model import inventory, manifestset, names
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
+from applygate.plan import hooks, preparing, steps
+from applygate.render.manifests import Manifest
+
+
+class DeleteHooks(NamedTuple):
+    """A release's pre-delete and post-delete hooks, and the resource names of their kinds."""
+
+    manifests: Sequence[Manifest]
+    plurals: Mapping[tuple[str, str], str]
+
+    def plan(self, event: hooks.Event, spec: manifestset.Spec, key: names.Key, uid: str) -> steps.Plan:
+        """The plan that runs the hooks of one event, and leaves all else alone. Raises RenderError."""
+        # The mark tells this run from that of another event, and from that of an earlier set of this name.
+        stamp = preparing.Stamp(key, f"{event}.{uid}", None, event)
+        made = preparing.make(self.manifests, spec, stamp, self.plurals)
+        return replace(made, is_idle=lambda entry: True)
+
+
+def sparing_kept(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> steps.Plan:
+    """The plan without the hooks that would replace an object which is to outlive the set."""
+    spared = {id_ for id_ in plan.steps if id_ in entries and _outlives(entries[id_])}
+    rest: dict[ObjectId, steps.Step] = {}
+
+    def needs(step: steps.Step) -> list[ObjectId]:
+        return [each for id_ in step.needs for each in (needs(plan.steps[id_]) if id_ in spared else [id_])]
+
+    for id_, step in plan.steps.items():
+        if id_ not in spared:
+            rest[id_] = replace(step, needs=tuple(needs(step)))
+    return replace(plan, steps=rest)
+
+
+def before(post_delete: steps.Plan) -> steps.Plan:
+    """The plan that removes the set's objects, but for those that its post-delete hooks may still need.
+
+    Those are their Namespaces and CRDs, and earlier hooks such as accounts, which Helm leaves too.
+    """
+
+    def is_idle(entry: Entry) -> bool:
+        supports = entry.order.phase != 0 and entry.id.group_kind not in steps.RUN_KINDS
+        to_spare = entry.id in post_delete.steps and _outlives(entry)
+        return supports or to_spare or post_delete.lives_in(entry.id)
+
+    return replace(steps.EMPTY, is_idle=is_idle)
+
+
+def _outlives(entry: Entry) -> bool:
+    return (entry.keep or entry.foreign) and entry.order.phase < inventory.PRE_DELETE

@@ -1,0 +1,131 @@
+"""Helm's hooks: which of them are due at an event, and in which phase. Pure."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Literal, NamedTuple
+
+from applygate.model import inventory, objects
+from applygate.model.objects import Json, ObjectId
+from applygate.plan import steps
+from applygate.render import placing
+from applygate.render.manifests import Manifest
+
+HOOK = "helm.sh/hook"
+# Where an event may be None, that stands for a release which applygate 0.1.0 began. It ran install and
+# upgrade hooks alike.
+Event = Literal["Install", "Upgrade", "PreDelete", "PostDelete"]
+DELETE_EVENTS: tuple[Event, ...] = ("PreDelete", "PostDelete")
+
+_TESTS = {"test", "test-success"}
+_OPTIONAL = {"test": _TESTS, "delete": {"pre-delete", "post-delete"}}  # by the value of `helmHooks`
+_PHASES: dict[Event | None, dict[str, int]] = {
+    "Install": {"pre-install": inventory.PRE, "post-install": inventory.POST},
+    "Upgrade": {"pre-upgrade": inventory.PRE, "post-upgrade": inventory.POST},
+    "PreDelete": {"pre-delete": inventory.PRE_DELETE},
+    "PostDelete": {"post-delete": inventory.POST_DELETE},
+}
+_PHASES[None] = _PHASES["Install"] | _PHASES["Upgrade"]
+
+
+class Due(NamedTuple):
+    """A manifest that is applied at an event."""
+
+    manifest: Manifest
+    phase: int  # 0 if it is no hook
+
+
+def named(body: Json) -> set[str]:
+    """The hooks that a manifest's annotation names. Empty if it is no hook."""
+    value = objects.annotations(body).get(HOOK)
+    return {hook.strip().lower() for hook in value.split(",")} if value else set()
+
+
+def without_unused(
+    manifests: Sequence[Manifest], enabled: Collection[str] = ()
+) -> tuple[list[Manifest], list[str]]:
+    """Leave out the hooks that never run, with a warning for each. `enabled` is the spec's `helmHooks`."""
+    used = set(_PHASES[None]).union(*(_OPTIONAL[each] for each in enabled))
+    kept, warnings = [], []
+    for manifest in manifests:
+        hooks = named(manifest.body)
+        if hooks <= used:
+            kept.append(manifest)
+            continue
+        id_ = objects.identify(manifest.body)
+        switches = " and ".join(each for each in _OPTIONAL if (hooks - used) & _OPTIONAL[each])
+        advice = f"Add {switches} to spec.helmHooks to run it" if switches else "A set runs no such hook"
+        which = "" if manifest.secret else f" ({','.join(sorted(hooks - used))})"
+        if hooks.isdisjoint(used):
+            warnings.append(f"{id_} is left out: it is a Helm hook{which}. {advice}")
+            continue
+        kept.append(manifest)
+        if id_.group_kind in steps.RUN_KINDS:
+            warnings.append(f"{id_} does not run as every Helm hook that it is{which}. {advice}")
+    return kept, warnings
+
+
+def phases(body: Json, event: Event | None, enabled: Collection[str]) -> list[int]:
+    """The phases that a manifest asks for at an event, earliest first. Empty if it is not due."""
+    if not (hooks := named(body)):
+        return [] if event in DELETE_EVENTS else [0]
+    found = {phase for hook, phase in _PHASES[event].items() if hook in hooks}
+    if hooks & _TESTS and "test" in enabled and event not in DELETE_EVENTS:
+        found.add(inventory.TEST)
+    return sorted(found)
+
+
+def due(manifests: Sequence[Manifest], event: Event | None, enabled: Collection[str]) -> list[Due]:
+    """The placed manifests that are applied at an event, each in its earliest phase.
+
+    Charts repeat an account or a role for each hook that uses it. The earliest copy serves them all.
+    """
+    found: list[Due] = []
+    shared: dict[bytes, int] = {}  # where in `found` each such hook is, by its content
+    for manifest in manifests:
+        if not (asked := phases(manifest.body, event, enabled)):
+            continue
+        at = len(found)
+        if asked[0] and objects.identify(manifest.body).group_kind not in steps.RUN_KINDS:
+            at = shared.setdefault(_content(manifest.body), at)
+        if at == len(found):
+            found.append(Due(manifest, asked[0]))
+        elif asked[0] < found[at].phase:
+            found[at] = Due(manifest, asked[0])
+    return found
+
+
+def _content(body: Json) -> bytes:
+    notes = {key: value for key, value in objects.annotations(body).items() if not key.startswith(HOOK)}
+    return objects.packed(body | {"metadata": body["metadata"] | {"annotations": notes}})
+
+
+def place(
+    manifests: Sequence[Manifest],
+    namespace: str,
+    namespaced: Callable[[str, str], bool],
+    enabled: Collection[str],
+) -> list[Manifest]:
+    """Give each object its namespace. Two may share a name only if they are never due together."""
+    if not any(named(each.body) for each in manifests):
+        return placing.place(manifests, namespace, namespaced)
+    placed = [placing.place([each], namespace, namespaced)[0] for each in manifests]
+    events: list[Event] = ["Install", "Upgrade", *(DELETE_EVENTS if "delete" in enabled else ())]
+    for event in events:
+        placing.place([each.manifest for each in due(placed, event, enabled)], namespace, namespaced)
+    return placed
+
+
+def of_releases(manifests: Sequence[Manifest], enabled: Collection[str]) -> list[Manifest]:
+    """All but the hooks that run only when the set is deleted."""
+    return [each for each in manifests if phases(each.body, None, enabled)]
+
+
+def of_deletion(manifests: Sequence[Manifest], enabled: Collection[str]) -> list[Manifest]:
+    """The hooks that run when the set is deleted."""
+    return [each for each in manifests if "delete" in enabled and named(each.body) & _OPTIONAL["delete"]]
+
+
+def repeat_warning(id_: ObjectId, body: Json, event: Event | None, enabled: Collection[str]) -> list[str]:
+    """A warning for a Job or Pod that Helm would run more than once at this event."""
+    if event and id_.group_kind in steps.RUN_KINDS and len(phases(body, event, enabled)) > 1:
+        return [f"{id_} is a hook of several phases, and runs only in the first. Give each its own name"]
+    return []

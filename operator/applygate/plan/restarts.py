@@ -1,0 +1,103 @@
+"""`applygate.dev/restart-on: Config`: a Pod template names the version of each config that it uses. Pure."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from applygate.model import fields, names, objects
+from applygate.model.objects import Json, ObjectId, Path, dig
+from applygate.plan import hooks, steps
+
+_TEMPLATES: tuple[Path, ...] = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
+# Gives the version of a Secret, from its step and those of its users. No reader may be able to work it out.
+Sign = Callable[[steps.Step, Sequence[steps.Step]], Awaitable[str]]
+
+
+async def unsigned(secret: steps.Step, users: Sequence[steps.Step]) -> str:
+    """The `Sign` of a caller that applies nothing."""
+    return "unknown"
+
+
+def template_path(body: Json) -> Path | None:
+    """Where an object has its Pod template, if it has one that can be annotated."""
+    for path in _TEMPLATES:
+        notes = ("metadata",), ("metadata", "annotations")
+        if isinstance(dig(body, *path, "spec", "containers"), list) and all(
+            isinstance(dig(body, *path, *each), dict | None) for each in notes
+        ):
+            return path
+    return None
+
+
+def configs(id_: ObjectId, bodies: Mapping[ObjectId, Json]) -> tuple[ObjectId, ...]:
+    """The ConfigMaps and Secrets among these objects that a workload's Pods use, and that releases update."""
+    pod = dig(bodies[id_], *(template_path(bodies[id_]) or ()), "spec")
+    used = {
+        ObjectId("", kind, id_.namespace, name) for kind, name in _references(pod) if isinstance(name, str)
+    }
+    return tuple(sorted(each for each in used if each in bodies and _follows_releases(bodies[each])))
+
+
+def _follows_releases(config: Json) -> bool:
+    named = hooks.named(config)
+    always_first = not named or named >= {"pre-install", "pre-upgrade"}
+    return always_first and objects.annotations(config).get(names.APPLY) is None
+
+
+def _references(pod: Json) -> Iterator[tuple[str, object]]:
+    for volume in _items(pod, "volumes"):
+        yield "Secret", dig(volume, "secret", "secretName")
+        yield "ConfigMap", dig(volume, "configMap", "name")
+        for source in _items(volume, "projected", "sources"):
+            yield "Secret", dig(source, "secret", "name")
+            yield "ConfigMap", dig(source, "configMap", "name")
+    for container in _items(pod, "containers") + _items(pod, "initContainers"):
+        for source in _items(container, "envFrom"):
+            yield "Secret", dig(source, "secretRef", "name")
+            yield "ConfigMap", dig(source, "configMapRef", "name")
+        for variable in _items(container, "env"):
+            yield "Secret", dig(variable, "valueFrom", "secretKeyRef", "name")
+            yield "ConfigMap", dig(variable, "valueFrom", "configMapKeyRef", "name")
+
+
+def _items(value: Any, *path: str) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def content(config: Json) -> bytes:
+    """What Pods see of a ConfigMap, or of a Secret in its step's form."""
+    return objects.packed({field: config.get(field) or {} for field in ("data", "binaryData")})
+
+
+def marked(
+    body: Json, used: Sequence[ObjectId], bodies: Mapping[ObjectId, Json], signed: Mapping[ObjectId, str]
+) -> Json:
+    """A copy of a workload whose template names its configs' versions. `signed` has those of Secrets."""
+
+    def version(id_: ObjectId) -> str:
+        if id_.group_kind == objects.SECRET:
+            return signed.get(id_, "")
+        return hashlib.sha256(content(bodies[id_])).hexdigest()[:16]
+
+    path = (*(template_path(body) or ()), "metadata")
+    value = ",".join(f"{id_.kind}/{id_.name}={version(id_)}" for id_ in used)
+    metadata = dig(body, *path) or {}
+    notes = (metadata.get("annotations") or {}) | {names.CONFIG: value}
+    return fields.edited(body, [(path, metadata | {"annotations": notes})])
+
+
+def version_in(workload: Json, config: ObjectId) -> str | None:
+    """The version of a config that a workload's template names."""
+    value = dig(workload, *(template_path(workload) or ()), "metadata", "annotations", names.CONFIG) or ""
+    return dict(each.partition("=")[::2] for each in value.split(",")).get(f"{config.kind}/{config.name}")
+
+
+async def sign_all(plan: steps.Plan, sign: Sign) -> dict[ObjectId, str]:
+    """The version of each Secret that a workload of the plan restarts on."""
+    users: dict[ObjectId, list[steps.Step]] = {}
+    for step in plan.steps.values():
+        for config in step.restarts_on:
+            if config.group_kind == objects.SECRET:
+                users.setdefault(config, []).append(step)
+    return {id_: await sign(plan.steps[id_], each) for id_, each in users.items()}
