@@ -17,6 +17,7 @@ from typing import NamedTuple
 from typer.testing import CliRunner
 
 from applygate.cli.main import app
+from applygate.sandbox import programs
 from tests.support import manifests as m
 from tests.support.waiting import until
 
@@ -46,6 +47,21 @@ def cli(*arguments, input=None):
 
 def at(space):
     return "--kubeconfig", space.plane.kubeconfig, "-n", space.name
+
+
+def shell_in(space, folder, *more):
+    """Runs scripts in a folder, with kubectl, Helm, applygate and the programs of `more` folders."""
+    tools = programs.fetch(["kubernetes-helm 4.*"]), *more, APPLYGATE.parent
+    path = ":".join([space.plane.env["PATH"].split(":")[0], *map(str, tools), "/usr/bin:/bin"])
+    env = space.plane.env | {"PATH": path, "HOME": str(folder)}
+
+    def run(script):
+        command = ["bash", "-e", "-o", "pipefail", "-c", script]
+        done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
 
 
 def mset(*bodies, name="app", **spec):

@@ -2,35 +2,25 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 import yaml
 
 from applygate.sandbox import programs
-from tests.cli.support import APPLYGATE, at, cli, mset
+from tests.cli.support import at, cli, mset, shell_in
 from tests.support import manifests as m
 from tests.support.waiting import until
 
-HOOKS = {"migrate": "pre-install,pre-upgrade", "announce": "post-upgrade", "farewell": "pre-delete"}
+HOOKS = {
+    "migrate": "pre-install,pre-upgrade",
+    "announce": "post-install,post-upgrade",
+    "farewell": "pre-delete",
+}
 
 
 @pytest.fixture
 def shell(space, tmp_path):
-    tools = programs.fetch(["kubernetes-helm 4.*"]), programs.fetch(["flux"]), APPLYGATE.parent
-    env = space.plane.env | {
-        "PATH": ":".join([space.plane.env["PATH"].split(":")[0], *map(str, tools), "/usr/bin:/bin"])
-    }
-
-    def run(script):
-        command = ["bash", "-o", "pipefail", "-c", script]
-        done = subprocess.run(
-            command, env=env | {"HOME": str(tmp_path)}, cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    return run
+    return shell_in(space, tmp_path, programs.fetch(["flux"]))
 
 
 def becomes_ready_and_opens_a_gate(space, bundle):

@@ -83,5 +83,9 @@ def wave(number):
     return {"applygate.dev/wave": str(number)}
 
 
+def hook(when, weight=None):
+    return {"helm.sh/hook": when} | ({} if weight is None else {"helm.sh/hook-weight": str(weight)})
+
+
 def text(*bodies):
     return yaml.dump_all(bodies, Dumper=yaml.CSafeDumper)

@@ -45,8 +45,12 @@ class World:
         async def installed(*_, **__):
             return {"metadata": {}}
 
+        async def none(*_, **__):
+            return []
+
+        own = SimpleNamespace(get=installed, list=none)
         cluster = SimpleNamespace(
-            client=None, catalog=SimpleNamespace(resolve=nothing), own=SimpleNamespace(get=installed)
+            client=None, catalog=SimpleNamespace(resolve=nothing), own=own, observer=lambda *_: own
         )
         self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now, health_rules=())
         self.store = Store()
@@ -153,6 +157,9 @@ class _Observer:
             id_: Health(world.health.get(id_.name, "Current") if id_.name in world.cache else "NotFound")
             for id_, entry in entries.items()
             if entry.is_planned and (entry.state == "Applied" or id_.name in world.cache)
+        }
+        self.health |= {
+            id_: Health("Current") for id_ in self.health if id_ in planned and planned[id_].skip_health
         }
 
     def version_judged(self, id_):

@@ -32,7 +32,12 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "sets.controller": {"Set": "sets.controller:SetController"},
     "sets.diagnose": {"*": "actions.diagnose"},
-    "sets.directives": {"*": "plan.annotations", "Directives": "plan.annotations:Rules"},
+    "sets.directives": {
+        "*": "plan.annotations",
+        "Directives": "plan.annotations:Rules",
+        "HOOK": "plan.hooks:HOOK",
+        "without_other_hooks": "plan.hooks:without_unused",
+    },
     "sets.dispatch": {"Dispatcher": "compat.engine:Dispatcher"},
     "sets.drift": {
         "*": "engine.drift",

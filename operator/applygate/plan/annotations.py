@@ -56,12 +56,16 @@ def is_kept(id_: ObjectId, notes: dict[str, str]) -> bool:
     return marked or id_.group_kind in steps.DATA_KINDS
 
 
-def read(manifest: Manifest, id_: ObjectId, phase: int = 0, event: hooks.Event | None = None) -> Rules:
+def read(
+    manifest: Manifest, id_: ObjectId, phase: int | None = None, event: hooks.Event | None = None
+) -> Rules:
     """Read a manifest's annotations, or raise RenderError for a value that is not allowed.
 
     `phase` is a hook's at this event. With no event, what release 0.1.0 did not know is not read.
     """
     notes = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
+    if phase is None:
+        phase = min(hooks.phases(manifest.body, event, ()), default=0)
     if event is None:
         notes.pop(names.RESTART_ON, None)
     label = objects.labels(manifest.body).get(other_tools.FLUX_PRUNE)

@@ -88,9 +88,7 @@ async def build(
         if signed := await restarts.sign_all(plan, inputs.sign):
             plan = make(signed)
         delete_hooks = DeleteHooks(rendered.delete_hooks, rendered.plurals)
-        for each in (
-            hooks.DELETE_EVENTS if rendered.delete_hooks else ()
-        ):  # refuse a mistake in good time
+        for each in hooks.DELETE_EVENTS if rendered.delete_hooks else ():  # refuse a mistake in good time
             delete_hooks.plan(each, spec, inputs.owner, uid="")
         validating.check_room(plan, spec, inputs.entries)
         await validating.check_cel(spec, workers)

@@ -54,6 +54,10 @@ def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_
     _check_name("the service account", spec.get("serviceAccountName"), _SUBDOMAIN, 253)
     if not manifests:
         raise RenderError("the input holds no objects; an empty set would prune everything")
+    for manifest in manifests:
+        id_ = objects.identify(manifest.body)
+        if id_.group_kind in (("", "ConfigMap"), objects.SECRET) and parts.is_part(name, id_.kind, id_.name):
+            raise RenderError(f"{manifest.origin}: {id_} would overwrite a source of the set; rename it")
 
     secrets = [manifest for manifest in manifests if _is_secret(manifest)]
     others = [manifest for manifest in manifests if not _is_secret(manifest)]

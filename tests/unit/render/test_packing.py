@@ -67,10 +67,17 @@ def test_client_side_apply_takes_the_parts_of_a_large_bundle(plane):
     assert applied.stdout.count("created") == 4
 
 
-def test_a_new_release_reuses_the_names():
-    before, after = pack(noise(2, 100_000)), pack(noise(2, 100_001), revision="2")
-    assert [body["metadata"] for body in before] == [body["metadata"] for body in after]
-    assert before[-1]["spec"]["manifestsFrom"] != after[-1]["spec"]["manifestsFrom"]
+def test_a_new_release_overwrites_no_part_with_other_content():
+    def contents(text, **options):
+        return {
+            each["metadata"]["name"]: each.get("data", each.get("binaryData"))
+            for each in pack(text, **options)[:-1]
+        }
+
+    before = contents(f"{noise(2, 100_000)}\n---\n{SECRET}")
+    after = contents(f"{noise(2, 100_001)}\n---\n{SECRET}", revision="2")
+    (shared,) = before.keys() & after.keys()
+    assert "secrets" in shared and before[shared] == after[shared] and len(after) > 1
 
 
 def test_an_object_larger_than_a_part():

@@ -1,0 +1,117 @@
+"""What only a server shows of hooks, `restart-on` and the parts of `pack`."""
+
+import yaml
+
+from applygate.model import names
+from applygate.render import packing, parts
+from applygate.render.manifests import Source
+from tests.cli.support import at, cli, mset
+from tests.support import manifests as m
+from tests.support import releases
+from tests.support.waiting import until
+
+SET = m.obj(m.API, "ManifestSet", "app")
+
+
+def packed(space, *bodies, revision=None, **spec):
+    *holders, set_ = packing.pack("app", [Source("input", m.text(*bodies))], revision=revision)
+    set_["metadata"] |= {"labels": space.labels} if space.labels else {}
+    return [*holders, set_ | {"spec": set_["spec"] | spec}]
+
+
+def send(space, *bodies):
+    space.kubectl("apply", "-f", "-", input=m.text(*bodies))
+
+
+def test_old_parts_go_unless_anyone_may_need_them(space):
+    def release(number):
+        return packed(space, m.secret("login", {"n": str(number)}), revision=str(number))
+
+    def numbered(number, **metadata):
+        labels = {parts.LABEL: "app"} | metadata.pop("labels", {})
+        return m.secret(f"app-pack-secrets-{number}", {parts.KEY: "# old"}, labels=labels, **metadata)
+
+    def there():
+        return {each["metadata"]["name"] for each in space.list("v1", "Secret")} - {"login"}
+
+    def names_of(*bodies):
+        return {each["metadata"]["name"] for each in bodies}
+
+    first, reused, current, early = map(release, range(4))
+    others = [
+        numbered(2, labels={"kustomize.toolkit.fluxcd.io/name": "apps"}),
+        numbered(3),
+        numbered(4) | {"stringData": {"password": "no part"}},
+        m.secret("app-notes", {parts.KEY: ""}, labels={parts.LABEL: "app"}),
+    ]
+    send(space, numbered(1), *others, early[0], *first)
+    space.set("other", manifestsFrom=[{"kind": "Secret", "name": "app-pack-secrets-3"}], allowEmpty=True)
+    space.ready(SET)
+    send(space, *reused)
+    space.ready(SET)
+    send(space, *current)
+    until(lambda: parts.PACKED_FOR not in space.get(reused[0])["metadata"]["annotations"])
+    send(space, reused[0])  # the next release goes back to it, and its set is late
+    space.wait(SET, lambda body: "untidy" not in body["status"]["packed"])
+    assert there() == names_of(*others, early[0], reused[0], current[0])
+
+    space.delete(SET)
+    space.gone(SET)
+    assert there() == names_of(*others, early[0], reused[0])
+
+
+def test_delete_hooks_outlast_their_sources_and_a_kill(alone):
+    drain = m.job("drain", "task:running", notes=m.hook("pre-delete"))
+    part, set_ = packed(alone, m.secret("login", {"a": "b"}), drain, helmHooks=["delete"])
+    send(alone, part, set_)
+    releases.stored(alone, SET)
+    alone.operator.kill()
+    alone.delete(part)
+    alone.delete(SET)
+    alone.operator.start()
+    alone.reason(SET, "Deleting", "Job")
+    assert alone.get(m.secret("login", {}))
+    alone.run_pods("app=drain", "succeed")
+    alone.gone(SET)
+    assert alone.get(drain) is None and alone.get(m.secret("login", {})) is None
+    until(lambda: alone.events("HooksSucceeded"))
+
+
+def test_a_hook_pod_must_succeed_and_no_delete_hook_holds_a_namespace(space):
+    spec = m.template("migrate", "task:ready", restartPolicy="OnFailure")["spec"]
+    migrate = m.obj("v1", "Pod", "migrate", labels={"app": "migrate"}, notes=m.hook("pre-install"), spec=spec)
+    never = m.job("drain", "task:running", notes=m.hook("pre-delete,post-delete"))
+    app = space.set("app", migrate, m.config_map("a"), never, helmHooks=["delete"])
+    space.reason(app, "Progressing", "has not succeeded yet")
+    assert space.get(m.config_map("a")) is None
+    space.run_pods("app=migrate", "succeed")
+    space.ready(app)
+    space.delete(app)
+    until(lambda: space.get(never))
+    space.delete(m.obj("v1", "Namespace", space.name))
+    space.gone(app)
+
+
+def test_pods_roll_with_their_secret_as_diff_predicts(space):
+    web = m.deployment("web", notes={names.RESTART_ON: "Config"})
+    web["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"secretRef": {"name": "login"}}]
+
+    def release(password, **rest):
+        """Whether `diff` says that the Deployment changes, and its template's annotation afterwards."""
+        written = mset(web, m.secret("login", {"password": password}, **rest))
+        said = cli("diff", "-f", "-", *at(space), input=m.text(written))
+        assert said.code == 1 and password not in said.out
+        space.apply(written)
+        releases.stored(space, SET)
+        return names.CONFIG in "".join(each for each in said.out.splitlines() if each[:1] in "+-"), version()
+
+    def version():
+        return space.get(web)["spec"]["template"]["metadata"]["annotations"][names.CONFIG]
+
+    _, first = release("hunter2")
+    assert release("hunter2", labels={"team": "web"}) == (False, first)
+    predicted, second = release("hunter3")
+    assert predicted and second != first and "hunter" not in yaml.dump(space.get(web))
+    space.annotate(SET, names.ROLLBACK_TO, "2")
+    releases.rolled_back(space, SET)
+    assert version() == first
