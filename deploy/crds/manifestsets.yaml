@@ -459,9 +459,10 @@ spec:
                     type: array
                     description: The values of applygate.dev/packed-for that belong to this spec, or did to an earlier
                       one.
-                  untidy:
-                    type: boolean
-                    description: True until the parts of earlier releases have been looked for.
+                  untidySince:
+                    format: date-time
+                    type: string
+                    description: When the spec moved on, until the parts of earlier releases have been looked for.
                 type: object
               summary:
                 description: Counts of objects.

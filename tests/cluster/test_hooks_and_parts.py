@@ -52,7 +52,7 @@ def test_old_parts_go_unless_anyone_may_need_them(space):
     send(space, *current)
     until(lambda: parts.PACKED_FOR not in space.get(reused[0])["metadata"]["annotations"])
     send(space, reused[0])  # the next release goes back to it, and its set is late
-    space.wait(SET, lambda body: "untidy" not in body["status"]["packed"])
+    space.wait(SET, lambda body: "untidySince" not in body["status"]["packed"])
     assert there() == names_of(*others, early[0], reused[0], current[0])
 
     space.delete(SET)

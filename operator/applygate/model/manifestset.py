@@ -285,8 +285,8 @@ class Packed(Model):
 
     marks: list[str] | None = None
     """The values of applygate.dev/packed-for that belong to this spec, or did to an earlier one."""
-    untidy: bool | None = None
-    """True until the parts of earlier releases have been looked for."""
+    untidy_since: Timestamp | None = None
+    """When the spec moved on, until the parts of earlier releases have been looked for."""
 
 
 class Status(base.Status):

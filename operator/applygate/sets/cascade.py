@@ -7,10 +7,32 @@ from applygate.kube import resources
 from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.model import names, objects
-from applygate.model.results import Request
+from applygate.model.objects import Json
+from applygate.model.results import Request, is_restored
 
 _MOST_VERSIONS = 50
 _NO_HISTORY = (400, 410, 422)  # compacted, or not a thing that this server keeps
+
+
+class Orphaning:
+    """Remembers whether one set was deleted with `--cascade=orphan`, although the finalizer goes."""
+
+    def __init__(self, body: Json) -> None:
+        status = body.get("status") or {}
+        self.found = bool(status.get("orphaning")) and not is_restored(body["metadata"].get("uid"), status)
+        self._looked_back = False
+        self.update(body)
+
+    def update(self, body: Json) -> None:
+        """Take in a newer version of the set."""
+        self._version = objects.resource_version(body)
+        self.found |= Request.of(body).orphaning
+
+    async def look_back(self, account: Account, key: names.Key, uid: str) -> None:
+        """Before anything is deleted, find a finalizer that no watch event has shown."""
+        if not (self.found or self._looked_back) and await was_orphaned(account, key, uid, self._version):
+            self.found = True
+        self._looked_back = True
 
 
 async def is_uninstall(account: Account) -> bool:

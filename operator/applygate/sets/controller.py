@@ -32,12 +32,7 @@ class SetController:
         self.key = names.Key(*objects.identify(body)[2:])
         self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
         self._status: Json = body.get("status") or {}  # the last one that was reported
-        self._version = objects.resource_version(body)  # the one that `_request` was read from
-        # Deleted with `--cascade=orphan`. Once true it stays so, although the finalizer goes.
-        self._orphaning = self._request.orphaning or (
-            bool(self._status.get("orphaning")) and not is_restored(self._request.uid, self._status)
-        )
-        self._looked_back = False  # for that finalizer, in the set's earlier versions
+        self._orphaning = cascade.Orphaning(body)
         self._unreadable = ""  # what is wrong with the stored inventory
         try:
             stored = inputs.stored(body)
@@ -75,8 +70,7 @@ class SetController:
 
     def update(self, body: Json) -> None:
         self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
-        self._version = objects.resource_version(body)
-        self._orphaning |= self._request.orphaning
+        self._orphaning.update(body)
         self._engine.retarget(self._shared.target(self.account))
 
     def close(self) -> None:
@@ -99,7 +93,7 @@ class SetController:
             self._status = status.restored(request, last, self._clock())
             return Result(self._status, again_at=self._clock())
         if request.deleting and spec.deletion_policy == "Delete":
-            await self._look_back(request)
+            await self._orphaning.look_back(self._cluster.own, self.key, request.uid)
 
         situation = await self._situation(spec, request)
         course = await self._navigator.choose(situation)
@@ -127,7 +121,8 @@ class SetController:
         if request.deleting:
             self._planner.close()
             of_spec = functools.partial(self._planner.delete_hooks, spec, request, self.account)
-            plan = await self._deletion.plan(spec, self._status, self.entries, self._orphaning, of_spec, now)
+            orphaning = self._orphaning.found
+            plan = await self._deletion.plan(spec, self._status, self.entries, orphaning, of_spec, now)
             return Situation(spec, request, self._status, history, plan, self.entries, now)
         installed = self._status.get("installed")
         built = await self._planner.refresh(
@@ -146,8 +141,8 @@ class SetController:
         if isinstance(course.plan, steps.Plan) and course.plan is not self._claimed and not request.deleting:
             self._claimed = course.plan
             self._shared.claims.update(self, course.plan.steps)
-        has_plan = isinstance(at.plan, steps.Plan)
-        policy = course.policy(inputs.policy(spec, request, last, course.history, has_plan, self._orphaning))
+        has_plan, orphaning = isinstance(at.plan, steps.Plan), self._orphaning.found
+        policy = course.policy(inputs.policy(spec, request, last, course.history, has_plan, orphaning))
         # A release that has been Ready does not fall with what it depended on; only what is pending waits.
         waiting = policy.fresh or conditions.find(last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY
         proven = policy.succeeded and not waiting
@@ -178,7 +173,7 @@ class SetController:
             wave=progress.wave,
             fresh=policy.fresh,
             now=self._clock(),
-            orphaning=self._orphaning,
+            orphaning=self._orphaning.found,
             rollback=course.rollback,
             rollback_error=course.refusal,
             more=self._deletion.status | self._old_parts.follow(at.spec, history, at.last),
@@ -205,11 +200,3 @@ class SetController:
             self._keeper.work(self._status["history"], at.spec.keep_releases)
         if at.request is self._request:  # otherwise another pass is due, with tasks of its own
             self._engine.start(progress.tasks)
-
-    async def _look_back(self, request: Request) -> None:
-        """Before anything is deleted, find a `--cascade=orphan` that no watch event has shown."""
-        if self._orphaning or self._looked_back:
-            return
-        if await cascade.was_orphaned(self._cluster.own, self.key, request.uid, self._version):
-            self._orphaning = True
-        self._looked_back = True

@@ -175,7 +175,11 @@ def _failure(plan: steps.Plan, facts: Facts) -> str | None:
             continue
         if entry.state == "Failed" and (entry.stalls or entry.reason in _HOPELESS):
             return f"{id_}: {facts.failure(entry)}"
-        if entry.state == "Applied" and health and health.state in ("Failed", "NotFound"):
+        if entry.state != "Applied" or health is None:
+            continue
+        # An account that has lost its rights will never see how the hook ends.
+        is_hidden = health.state == "Unknown" and "forbidden" in health.message.lower()
+        if health.state in ("Failed", "NotFound") or is_hidden:
             return f"{id_}: {health.message or health.state}"
     return None
 

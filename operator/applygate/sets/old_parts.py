@@ -39,7 +39,7 @@ class OldParts:
         self._cluster, self._key, self._clock, self._wake = cluster, key, clock, wake
         stored = status.get("packed") or {}
         self._marks: list[str] = stored.get("marks", [])  # of the spec, after those still to be taken off
-        self._untidy: bool = stored.get("untidy", False)  # there may be parts to delete
+        self._untidy_since = times.parse(stored.get("untidySince"))  # when the spec moved on, until tidied
         self._task: asyncio.Task[None] | None = None
         self._working_for: object = None
 
@@ -48,23 +48,26 @@ class OldParts:
         is_new_release = any(each["number"] != history[0]["number"] for each in last.get("history", ())[:1])
         current = self._marks_of(spec)
         old = [each for each in self._marks if each not in current]
+        # Only a change counts, as upgrading the operator must delete nothing.
+        has_moved = bool(self._marks) and self._marks != [*old, *current]
+        if has_moved or (current and is_new_release) or (old and self._untidy_since is None):
+            self._untidy_since = self._clock()
         self._marks = [*old[-_MOST_MARKS:], *current]
-        # Not otherwise, as upgrading the operator must delete nothing.
-        self._untidy |= bool(old or (current and is_new_release))
-        packed = present({"marks": self._marks or None, "untidy": self._untidy or None})
+        since = self._untidy_since and times.stamp(self._untidy_since)
+        packed = present({"marks": self._marks or None, "untidySince": since})
         return {"packed": packed} if packed else {}
 
     def work(self, spec: manifestset.Spec, request: Request, account: Account, status: Json) -> None:
         """Go on in the background. Call it once a status has been stored."""
         ready = conditions.holds(status, "Ready")
         may_write = not request.deleting and inputs.suspension(spec, request) is None
-        wanted = (request.generation, ready) if self._untidy and may_write else None
+        since = self._untidy_since
+        wanted = (request.generation, ready, since) if since and may_write else None
         if wanted != self._working_for:
             self.close()
             self._working_for = wanted
             if wanted:
-                began = times.parse(status["history"][0]["time"]) if ready else None
-                self._task = asyncio.create_task(self._run(spec, account, began))
+                self._task = asyncio.create_task(self._run(spec, account, since if ready else None))
 
     async def discard(self, spec: manifestset.Spec, account: Account) -> None:
         """Delete the parts of a set that is going, but not those of a release that may yet come."""
@@ -74,7 +77,7 @@ class OldParts:
         def is_old(part: Json) -> bool:
             return _mark(part) in marks or _written(part) < now - _ABANDONED_SECONDS
 
-        if len(marks) > 1 or self._untidy or spec.manifests_yaml:
+        if len(marks) > 1 or self._untidy_since or spec.manifests_yaml:
             try:
                 await self._delete(account, is_old, going=True)
             except ApiError as error:
@@ -91,13 +94,13 @@ class OldParts:
         by_kind = ([each.name for each in own if each.kind == kind] for kind in sources.RESOURCES)
         return [parts.mark(spec.revision, spec.manifests_yaml, each) for each in by_kind if each]
 
-    async def _run(self, spec: manifestset.Spec, account: Account, ready_release: float | None) -> None:
-        """Take both steps. `ready_release` is when the spec's release began, if it is Ready."""
+    async def _run(self, spec: manifestset.Spec, account: Account, moved_at: float | None) -> None:
+        """Take both steps. `moved_at` is when the spec moved on, if the set is Ready."""
         if old := set(self._marks).difference(self._marks_of(spec)):
             await _retrying(lambda: self._unmark(spec, account, old))
             self._marks = [each for each in self._marks if each not in old]
             self._wake()
-        if ready_release is None:
+        if moved_at is None:
             return
 
         def is_old(part: Json) -> bool:
@@ -105,11 +108,11 @@ class OldParts:
                 return True
             # A numbered part never has a mark, so only its age tells which release it came for.
             numbered = parts.is_numbered(self._key.name, part["kind"], part["metadata"]["name"])
-            return _written(part) <= ready_release if numbered else _mark(part) is None
+            return _written(part) <= moved_at if numbered else _mark(part) is None
 
         await asyncio.sleep(_GRACE_SECONDS)
         await _retrying(lambda: self._delete(account, is_old))
-        self._untidy = False
+        self._untidy_since = None
         self._wake()
 
     async def _unmark(self, spec: manifestset.Spec, account: Account, marks: Collection[str]) -> None:
