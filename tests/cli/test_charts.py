@@ -95,7 +95,6 @@ def test_each_helm_line_of_the_docs_keeps_crds_namespace_and_password(shop, tmp_
     assert len(lines) > 3 and all(line.startswith("helm template shop ./chart ") for line in lines)
     crd = m.crd(shop.group)
     chart(tmp_path, PASSWORD, crds=[crd])
-    (tmp_path / "values.yaml").write_text("{}")
     shell, passwords = shell_in(shop, tmp_path), set()
     different = list(dict.fromkeys(lines))
     for build, line in enumerate([different[0], *different]):  # so that each follows a release

@@ -1,8 +1,12 @@
 """What only a server shows of hooks, `restart-on` and the parts of `pack`."""
 
+import base64
+import hmac
+
 import yaml
 
 from applygate.model import names
+from applygate.plan import restarts
 from applygate.render import packing, parts
 from applygate.render.manifests import Source
 from tests.cli.support import at, cli, mset
@@ -112,6 +116,12 @@ def test_pods_roll_with_their_secret_as_diff_predicts(space):
     assert release("hunter2", labels={"team": "web"}) == (False, first)
     predicted, second = release("hunter3")
     assert predicted and second != first and "hunter" not in yaml.dump(space.get(web))
+    key = base64.b64decode(
+        space.api.request("GET", f"{releases.SECRETS}/applygate-config-key")["data"]["key"]
+    )
+    login = m.secret("login", {})
+    signed = f"{space.name}/app\nSecret {space.name}/login\n".encode() + restarts.content(space.get(login))
+    assert second == f"Secret/login={hmac.new(key, signed, 'sha256').hexdigest()[:16]}"
     space.annotate(SET, names.ROLLBACK_TO, "2")
     releases.rolled_back(space, SET)
     assert version() == first
