@@ -39,6 +39,9 @@ spec:
     - name: Healthy
       type: integer
       jsonPath: .status.summary.healthy
+    - name: Stalled
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Stalled")].status
     - name: Revision
       type: string
       jsonPath: .status.revision

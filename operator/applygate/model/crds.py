@@ -27,6 +27,7 @@ _COLUMNS = {
         _Column("Applied", "integer", ".status.summary.applied"),
         _Column("Failed", "integer", ".status.summary.failed"),
         _Column("Healthy", "integer", ".status.summary.healthy"),
+        _Column("Stalled", "string", '.status.conditions[?(@.type=="Stalled")].status'),
     ],
     names.GATE_KIND: [
         _Column("Ready", "string", f"{_READY}.status"),

@@ -13,6 +13,7 @@ from applygate.model import conditions, names, text, times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Event
+from applygate.plan import releases
 
 log = logging.getLogger(__name__)
 _BACKLOG = 10_000
@@ -27,6 +28,7 @@ class Outcome(NamedTuple):
     failure: int | None  # a hash of the failed apply's message
     release: int | None
     revision: str | None
+    rollback: tuple[int, str] | None = None  # the release that it goes back to, and its state
 
 
 def outcome(status: Json) -> Outcome:
@@ -35,7 +37,8 @@ def outcome(status: Json) -> Outcome:
     failure = hash(applied["message"]) if applied.get("status") == "False" else None
     release = (status.get("history") or [{}])[0].get("number")
     stalled = conditions.holds(status, "Stalled")
-    return Outcome(ready.get("reason"), stalled, failure, release, status.get("revision"))
+    rollback = (status["rolledBackTo"], status["rollback"]["state"]) if "rollback" in status else None
+    return Outcome(ready.get("reason"), stalled, failure, release, status.get("revision"), rollback)
 
 
 def announce(status: Json, before: Outcome, was_drifted: bool) -> Iterator[Event]:
@@ -46,9 +49,21 @@ def announce(status: Json, before: Outcome, was_drifted: bool) -> Iterator[Event
     closed = reason_before == Reason.OPEN and ready.get("reason") != Reason.OPEN
     quiet = ready.get("reason") == Reason.PROGRESSING or (status.get("phase") == "Pending" and not closed)
     if outcome(status) != before and not quiet:
-        yield Event(ready["reason"], ready["message"], warning=stalled or failed or closed)
+        yield Event(ready["reason"], _subject(status) + ready["message"], warning=stalled or failed or closed)
     if conditions.holds(status, "Drifted") and not was_drifted:
         yield Event(Reason.DRIFTED, conditions.find(status, "Drifted")["message"])
+
+
+def _subject(status: Json) -> str:
+    """The release that an outcome is of, as the start of a message."""
+    if "rollback" in status:  # Ready names both releases itself
+        return ""
+    if history := status.get("history"):
+        return f"{releases.title(history[0])}: "
+    # A gate's status has only the revision that it last opened for.
+    return (
+        f"revision {status['revision']}: " if status.get("phase") == "Open" and "revision" in status else ""
+    )
 
 
 class Poster:
