@@ -25,6 +25,9 @@ STORY = (
     "shop   example.com/shop:1.4.0",
     "rerun Job default/migrate",
     "ManifestSet default/shop is Ready",
+    "is rolled back to revision 1.4.0",
+    "shop   example.com/shop:1.4.0",
+    "Stalled (RolledBack)",
     "The sandbox is stopped and removed",
 )
 
@@ -71,7 +74,7 @@ def test_from_a_wheel_it_stays_up_when_asked(demo, tmp_path):
         advice = re.findall(r"^  (.*)", running.text.rpartition("In another terminal")[2], re.MULTILINE)
         script = " && ".join([*advice, "kubectl applygate status mset/shop"])
         out = subprocess.check_output(script, shell=True, env=environment(), text=True)
-        assert "waitgate.applygate.dev/database" in out and "Revision 1.5.0" in out
+        assert "waitgate.applygate.dev/database" in out and "Rollback to revision 1.4.0" in out
         os.killpg(running.process.pid, signal.SIGINT)
         assert running.end() == 0
 

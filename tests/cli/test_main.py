@@ -11,7 +11,7 @@ import pytest
 from tests.cli.support import APPLYGATE, ROOT, cli, environment, kubeconfig, mset
 from tests.support import manifests as m
 
-COMMANDS = ("run", "demo", "pack", "render", "diff", "status", "wait")
+COMMANDS = ("run", "demo", "pack", "render", "diff", "status", "wait", "history", "rollback")
 HEAVY = {"aiohttp", "asyncio", "cryptography", "kopf", "kubernetes", "rattler", "rich", "yaml"}
 
 
@@ -98,7 +98,8 @@ def test_a_missing_file_is_one_line(command, tmp_path):
     [
         ("status pod/a", "is not mset/NAME or gate/NAME"),
         ("status mset", "is not mset/NAME or gate/NAME"),
-        ("wait mset/a mset/b", "is not mset/NAME or gate/NAME"),
+        ("wait mset/a b", "is not mset/NAME or gate/NAME"),
+        ("rollback gate/a", "only a set has releases"),
         ("wait mset/a --timeout soon", "is not a duration"),
         ("demo --kubernetes latest", "is not a Kubernetes version"),
     ],

@@ -14,7 +14,9 @@ def test_it_lists_the_whole_inventory_with_failures_first(space):
     summary = {"applied": 121, "healthy": 120, "omitted": 22}
     space.wait(created, lambda body: body["status"]["summary"].items() >= summary.items())
 
-    done = cli("status", "mset/app", *at(space))
+    folded = cli("status", "mset/app", *at(space)).out
+    assert "Deployment/slow" in folded and "ConfigMap" not in folded and "120 applied and Current" in folded
+    done = cli("status", "mset/app", "--full", *at(space))
     headline, _, titles, failed, ailing, *rest = done.out.splitlines()
     assert done.code == 0 and headline == f"ManifestSet {space.name}/app is Stalled (ApplyFailed)"
     assert titles.split() == ["OBJECT", "APPLY", "HEALTH", "MESSAGE"]
@@ -32,7 +34,9 @@ def test_it_lists_the_whole_inventory_with_failures_first(space):
 def test_health_that_is_not_stored_is_not_made_up(space):
     pods = [m.obj("v1", "Pod", f"p{n}", spec=m.template("p", "app:pending")["spec"]) for n in range(102)]
     space.wait(space.set("app", *pods), lambda body: body["status"]["summary"]["applied"] == 102)
-    health = [line.split()[2] for line in cli("status", "mset/app", *at(space)).out.splitlines()[3:]]
+    health = [
+        line.split()[2] for line in cli("status", "mset/app", "--full", *at(space)).out.splitlines()[3:]
+    ]
     assert len(health) == 102 and health[-2:] == ["-", "-"] and "Current" not in health
 
 

@@ -11,6 +11,7 @@ from applygate.cli.demo.command import demo
 from applygate.cli.diff.command import diff
 from applygate.cli.health import health
 from applygate.cli.pack import pack
+from applygate.cli.releases.command import history, rollback
 from applygate.cli.render.command import render
 from applygate.cli.run import run
 from applygate.cli.status.command import status, wait
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can print local variables, and those hold Secrets
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, pack, render, diff, health, status, wait, run):
+for command in (demo, pack, render, diff, health, status, wait, history, rollback, run):
     app.command()(exits.guarded(command))
 
 

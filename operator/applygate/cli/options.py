@@ -5,6 +5,8 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from applygate.model import times
+
 KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 
 Kubeconfig = Annotated[
@@ -34,6 +36,18 @@ HealthRules = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Checks that replace built-in health, written like healthChecks."),
 ]
+Timeout = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="Such as 90s or 10m; 0 looks once. Default: no limit.")
+]
+Full = Annotated[bool, typer.Option("--full", help="Show every row of a long table.")]
+
+
+def seconds(timeout: str | None) -> float | None:
+    """The value of --timeout in seconds, or None for no limit."""
+    try:
+        return None if timeout is None else 0.0 if timeout == "0" else times.seconds(timeout)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--timeout") from None
 
 
 class Format(StrEnum):

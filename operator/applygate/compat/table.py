@@ -18,7 +18,7 @@ MOVED: dict[str, dict[str, str]] = {
     "cli.status": {name: f"cli.status.command:{name}" for name in ("Format", "Subject", "status", "wait")},
     "cli.tables": {"*": "cli.status.tables"},
     "cli.tour": {"*": "cli.demo.tour"},
-    "cli.watching": {"*": "cli.status.follow"},
+    "cli.watching": {"*": "cli.status.follow", "wait": "compat.cli:wait"},
     "kube.session": {"*": "runtime.kopf_adapter.session"},
     "runtime.wiring": {
         "*": "runtime.kopf_adapter.watching",

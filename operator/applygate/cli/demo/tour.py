@@ -15,24 +15,24 @@ _READY_REASON = 'jsonpath={.status.conditions[?(@.type=="Ready")].reason}'
 
 
 def give(stage: Stage) -> None:
-    """Run the four chapters of the tour."""
+    """Run the five chapters of the tour."""
     stage.tell(
         "Every command below really runs, against a real API server and Kubernetes' own controllers. "
         "Only the kubelet is a stand-in: it starts no container, and marks Pods ready, done or failed."
     )
-    for chapter in (_healthy, _refused, _gate, _release):
+    for chapter in (_healthy, _refused, _gate, _release, _rollback):
         chapter(stage)
 
 
 def _healthy(stage: Stage) -> None:
-    stage.chapter("1/4  A set that becomes healthy")
+    stage.chapter("1/5  A set that becomes healthy")
     stage.tell("A ManifestSet holds plain manifests. The operator applies them, and watches their health.")
     stage.run("kubectl apply -f examples/healthy.yaml")
     stage.run(f"applygate wait mset/hello {_WAIT}")
 
 
 def _refused(stage: Stage) -> None:
-    stage.chapter("2/4  An error that stays in sight")
+    stage.chapter("2/5  An error that stays in sight")
     stage.tell("This set's Service has no ports. The wait fails at once, in the API server's own words.")
     stage.run("kubectl apply -f examples/service-without-ports.yaml")
     stage.run(f"applygate wait mset/cassandra {_WAIT}", expect=exits.NO)
@@ -46,7 +46,7 @@ def _refused(stage: Stage) -> None:
 
 
 def _gate(stage: Stage) -> None:
-    stage.chapter("3/4  A gate that waits for what is not there yet")
+    stage.chapter("3/5  A gate that waits for what is not there yet")
     stage.tell("This WaitGate wants .status.readyReplicas of the Deployment db to be 1. There is no db yet.")
     stage.run("kubectl apply -f examples/gate.yaml")
     stage.until("gate/database", f"{_READY_REASON}=ObjectNotFound")
@@ -61,7 +61,7 @@ def _gate(stage: Stage) -> None:
 
 
 def _release(stage: Stage) -> None:
-    stage.chapter("4/4  A release: migrate, roll out, smoke-test")
+    stage.chapter("4/5  A release: migrate, roll out, smoke-test")
     stage.tell("Wave 0 is a migration Job, wave 1 the app, and wave 2 a smoke test. Each waits for the last.")
     stage.run("kubectl apply -f examples/release.yaml")
     stage.run(f"applygate wait mset/shop {_WAIT}")
@@ -76,6 +76,17 @@ def _release(stage: Stage) -> None:
     stage.run("applygate diff -f next.yaml", expect=exits.NO)
     stage.run("kubectl apply -f next.yaml")
     stage.run(f"applygate wait mset/shop {_WAIT}")
+
+
+def _rollback(stage: Stage) -> None:
+    stage.chapter("5/5  A way back")
+    stage.tell("Version 1.5.0 has a bug that no check caught. Each release that succeeded is stored.")
+    stage.run("applygate history mset/shop")
+    stage.tell("A rollback applies the last good one again. It runs no Job, and leaves the spec as it is.")
+    stage.run(f"applygate rollback mset/shop {_WAIT}")
+    stage.run("kubectl get deployment shop -o custom-columns=NAME:.metadata.name,IMAGE:..image")
+    stage.tell("The set does not pass for Ready until a new release takes its place.")
+    stage.run("applygate status")
 
 
 def stay(stage: Stage, plane: ControlPlane) -> None:

@@ -85,6 +85,13 @@ async def _plan(cluster: clusters.Cluster, builder: building.Builder, written: s
     if written.spec.suspend or names.SUSPEND in written.notes:
         warning = f"ManifestSet {written.key} is suspended: changes wait until it is resumed"
         terminal.complain("warning", warning)
+    if number := dig(live, "status", "rolledBackTo"):
+        running = releases.title(releases.find(live["status"]["history"], number) or {"number": number})
+        terminal.complain(
+            "warning",
+            f"ManifestSet {written.key} is rolled back to {running}. The changes shown are made only when a "
+            "new release, a change of the spec or a new requested-at ends the rollback",
+        )
     return _Planned(written, live, stored, built, await account.account(cluster, written))
 
 

@@ -1,30 +1,17 @@
 """`applygate status` and `applygate wait`."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 
-from applygate.cli import options
+from applygate.cli import options, subjects
 from applygate.cli.options import Format
-from applygate.model import names, times
-
-_KINDS = {
-    spelling: kind
-    for kind, short in ((names.SET_KIND, "mset"), (names.GATE_KIND, "gate"))
-    for word in (kind.lower(), names.PLURALS[kind], short, f"{short}s")
-    for spelling in (word, f"{word}.{names.GROUP}", f"{word}.{names.VERSION}.{names.GROUP}")
-}
 
 Subject = Annotated[list[str], typer.Argument(metavar="KIND/NAME", hidden=True)]
 
 
-class _Target(NamedTuple):
-    kind: str
-    name: str
-
-
 def status(
-    subject: Subject,
+    subject: Annotated[list[str] | None, typer.Argument(metavar="KIND/NAME", hidden=True)] = None,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on showing changes.")] = False,
     output: Annotated[
         Format, typer.Option("--output", "-o", help="With --watch, JSON is one line for each change.")
@@ -32,55 +19,59 @@ def status(
     namespace: options.Namespace = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="With no name, show every namespace.")
+    ] = False,
+    full: options.Full = False,
 ) -> None:
-    """Show a set's objects or a gate's checks, failures first.
+    """Show a set's objects or a gate's checks, or all sets and gates.
 
-    KIND/NAME is like mset/shop or gate/database.
+    KIND/NAME is like mset/shop or gate/database; failures come first. With no name, root causes come first,
+    with what waits for each beneath it.
     """
-    kind, name = _parse_subject(subject)
+    named = subjects.one(subject) if subject else None
+    if named and all_namespaces:
+        raise typer.BadParameter("it cannot be used with a name", param_hint="--all-namespaces")
+    if watch and not named:
+        raise typer.BadParameter("it needs mset/NAME or gate/NAME", param_hint="--watch")
 
     import asyncio
 
-    from applygate.cli.status import follow
+    from applygate.cli.status import follow, listing
 
-    where = options.Where(kubeconfig, context, namespace)
-    asyncio.run(follow.status(where, kind, name, watch=watch, as_json=output == Format.json))
+    where, as_json = options.Where(kubeconfig, context, namespace), output == Format.json
+    if named:
+        asyncio.run(follow.status(where, *named, watch=watch, as_json=as_json, full=full))
+    else:
+        asyncio.run(listing.status(where, all_namespaces, as_json=as_json, full=full))
 
 
 def wait(
     subject: Subject,
-    timeout: Annotated[
-        str | None,
-        typer.Option(metavar="DURATION", help="Such as 90s or 10m; 0 looks once. Default: no limit."),
-    ] = None,
+    timeout: options.Timeout = None,
     namespace: options.Namespace = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
+    revision: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="The spec.revision to wait for. Default: the current release."),
+    ] = None,
+    full: options.Full = False,
 ) -> None:
-    """Wait for a set or a gate to be Ready; fail once it is Stalled.
+    """Wait for sets and gates to be Ready; fail once one cannot be.
 
     KIND/NAME is like mset/shop or gate/database.
 
-    Exit code: 0 Ready for its current generation; 1 Stalled, deleted or out of time; 2 trouble.
+    Exit code: 0 all are Ready; 1 one is Stalled, superseded, rolled back or deleted, what it waits for is
+    Stalled, or time is out; 2 trouble.
     """
-    kind, name = _parse_subject(subject)
-    try:
-        seconds = None if timeout is None else 0.0 if timeout == "0" else times.seconds(timeout)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--timeout") from None
+    named, seconds = subjects.sets_and_gates(subject), options.seconds(timeout)
+    if revision == "":  # as from an unset variable; it would be waited for in vain
+        raise typer.BadParameter("it is empty", param_hint="--revision")
 
     import asyncio
 
-    from applygate.cli.status import follow
+    from applygate.cli.status import waiting
 
-    raise typer.Exit(
-        asyncio.run(follow.wait(options.Where(kubeconfig, context, namespace), kind, name, seconds))
-    )
-
-
-def _parse_subject(words: list[str]) -> _Target:
-    whole = "/".join(words)  # kubectl takes `KIND NAME` too
-    kind, _, name = whole.partition("/")
-    if kind.lower() not in _KINDS or not name or "/" in name:
-        raise typer.BadParameter(f"{' '.join(words)!r} is not mset/NAME or gate/NAME", param_hint="KIND/NAME")
-    return _Target(_KINDS[kind.lower()], name)
+    where = options.Where(kubeconfig, context, namespace)
+    raise typer.Exit(asyncio.run(waiting.wait(where, named, seconds, revision, full)))

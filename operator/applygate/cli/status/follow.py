@@ -1,63 +1,49 @@
-"""What `status` and `wait` do with the versions of a resource."""
+"""`status` of one set or gate."""
 
-import asyncio
 import contextlib
 import json
-import sys
 
-from applygate.cli import exits, options, terminal
-from applygate.cli.status import progress, summary, tables
-from applygate.cli.status import versions as following
+from applygate.cli import options, terminal
+from applygate.cli.status import progress, summary, tables, versions
+from applygate.kube import cluster as clusters
+from applygate.model.objects import Json
+from applygate.model.results import present
+from applygate.sets import causes, states
 
 
-async def status(where: options.Where, kind: str, name: str, watch: bool, as_json: bool) -> None:
+async def status(
+    where: options.Where, kind: str, name: str, watch: bool, as_json: bool, full: bool = False
+) -> None:
     """Print the resource's summary, and with `watch`, each change to it until it is deleted."""
-    async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
-        now = summary.summarize(await anext(versions))
-        if as_json:
-            terminal.emit(json.dumps(now, indent=None if watch else 2) + "\n")
-        elif not watch:
-            terminal.show(tables.page(now, terminal.width()))
+    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+        body = await versions.first(cluster, where, kind, name)
+        now = summary.summarize(body)
         if not watch:
+            now |= present({"rootCauses": await _root_causes(cluster, body) or None})
+            if as_json:
+                terminal.emit(json.dumps(now, indent=2) + "\n")
+            else:
+                terminal.show(tables.page(now, terminal.width(), full))
             return
-        with contextlib.nullcontext() if as_json else progress.display() as display:
-            if display:
-                display.update(now)
-            async for body in versions:
-                before, now = now, summary.summarize(body)
+        with (
+            contextlib.closing(versions.Follower(cluster, body)) as follower,
+            contextlib.nullcontext() if as_json else progress.display(full=full) as display,
+        ):
+            before, latest = None, body or None
+            while latest is not None:
+                now = summary.summarize(latest)
                 if display:
                     display.update(now)
                 elif now != before:
                     terminal.emit(json.dumps(now) + "\n")
+                before, latest = now, await follower.next_version()
     terminal.complain("warning", f"{kind} {now['namespace']}/{name} was deleted")
 
 
-async def wait(where: options.Where, kind: str, name: str, seconds: float | None) -> int:
-    """Show progress until the resource is Ready, Stalled or deleted, or `seconds` have passed.
-
-    Returns the exit code, which is 0 only for Ready.
-    """
-    deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    timed_out = deleted = False
-    async with contextlib.aclosing(following.versions(where, kind, name)) as versions:
-        now = summary.summarize(await anext(versions))
-        with progress.display() as display:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    while not now["ready"] and not now["stalled"]:
-                        display.update(now)
-                        now = summary.summarize(await anext(versions))
-            except TimeoutError:
-                timed_out = True
-            except StopAsyncIteration:
-                deleted = True
-            display.update(now, last=True)
-    if now["ready"]:
-        terminal.show([tables.headline(now)])
-        return 0
-    if deleted:
-        terminal.complain("error", f"{kind} {now['namespace']}/{name} was deleted before it was Ready")
-    else:
-        problem = f"timed out after {seconds:g}s: " if timed_out else ""
-        terminal.show([[("error: ", "red"), (problem, ""), *tables.headline(now)]], sys.stderr)
-    return exits.NO
+async def _root_causes(cluster: clusters.Cluster, body: Json) -> list[Json]:
+    """What a set is waiting for in the end, as far as the caller may read."""
+    own = causes.state_of(body)
+    known = {causes.Node.of(body): own}
+    await states.explore([own], known, lambda node: states.read(cluster.own, node))
+    found = causes.behind(causes.blockers(own, known), known)
+    return [summary.of_cause(each) for each in found if each.state != causes.UNREADABLE]

@@ -5,6 +5,7 @@ from applygate.model import conditions, inventory, names, objects
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 from applygate.model.results import Request, present
+from applygate.sets import cause_text, causes
 
 _CHECK_RANKS = {"Failed": 0, "Pending": 1, "Met": 2}
 
@@ -51,6 +52,28 @@ def summarize(body: Json) -> Json:
             **detail,
         }
     )
+
+
+def reference(node: causes.Node) -> Json:
+    """The kind, namespace and name of a set or a gate."""
+    return node._asdict()
+
+
+def of_state(node: causes.Node, state: causes.State) -> Json:
+    """A set or a gate in short, as the overview lists it."""
+    said = {"reason": state.reason or None, "message": state.message or None, "revision": state.revision}
+    return reference(node) | {"state": state.phase} | present(said)
+
+
+def of_cause(cause: causes.Cause) -> Json:
+    """A root cause in short. It always has a message."""
+    found, state = of_state(cause.need.node, cause.state), cause.state
+    if cause.cycle:
+        return found | {
+            "message": cause_text.cycle(cause.cycle),
+            "cycle": list(map(reference, cause.cycle[:-1])),
+        }
+    return found | {"message": state.message or cause_text.why_not(cause.need, state)}
 
 
 def stored(status: Json) -> list[inventory.Decoded]:

@@ -1,9 +1,11 @@
 """Lays out the summary of a set or a gate as a headline and a table. Pure."""
 
+import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from applygate.cli import terminal
+from applygate.cli.status import folding, notes
 from applygate.cli.terminal import Line, Part, Style
 from applygate.model import conditions
 from applygate.model.objects import Json, dig
@@ -25,6 +27,7 @@ class Row(NamedTuple):
     names: dict[str, str]  # the cells that say which it is, by column
     states: dict[str, Part]  # the coloured cells that say how it is doing, by column
     message: str
+    fold: str = ""  # what a long table counts it as, in place of showing it
 
 
 def headline(summary: Json, brief: bool = False) -> Line:
@@ -71,18 +74,28 @@ def _is_done(detail: Json) -> bool:
     return bool(detail["apply"]["state"] == "Applied" and dig(detail, "health", "state") == "Current")
 
 
-def page(summary: Json, width: int | None) -> Iterator[Line]:
-    """Yield all that `status` prints: the headline, any drift and revision, and the table."""
+def page(summary: Json, width: int | None, full: bool = False) -> Iterator[Line]:
+    """Yield all that `status` prints: the headline, the notes beneath it, and the table."""
     found = rows(summary)
     yield headline(summary, brief=explains(found, summary))
-    if drift := conditions.find(summary, "Drifted"):
-        yield [("Drifted", "yellow"), (f": {terminal.one_line(drift['message'])}", "")]
-    if release := dig(summary, "history", 0, "revision"):
-        last = summary.get("revision") or release
-        yield [(f"Revision {release}" + ("" if last == release else f"; the last Ready one is {last}"), "")]
+    yield from notes.lines(summary)
     if found:
         yield []
-        yield from table(found, width)
+        yield from folded_table(found, width, full)
+
+
+def folded_table(found: list[Row], width: int | None, full: bool) -> Iterator[Line]:
+    """Yield the table. Unless `full`, a long one only counts the rows that need no attention."""
+    counts = [] if full else folded_counts(found)
+    yield from table([row for row in found if not (counts and row.fold)], width)
+    if counts:
+        yield folding.note(counts)
+
+
+def folded_counts(found: list[Row]) -> list[str]:
+    """How many rows of each sort are folded. A short table folds none."""
+    folds = collections.Counter(row.fold for row in found if row.fold and len(found) > folding.LONG)
+    return [f"{number} {words}" for words, number in sorted(folds.items())]
 
 
 def rows(summary: Json) -> list[Row]:
@@ -141,7 +154,7 @@ def _object_row(detail: Json, with_namespace: bool, with_wave: bool) -> Row:
         "HEALTH": state_cell(dig(detail, "health", "state") or "-"),
     }
     key = tuple(detail.get(field) for field in ("apiVersion", "kind", "namespace", "name"))
-    return Row(key, names, states, terminal.one_line(_object_message(detail)))
+    return Row(key, names, states, terminal.one_line(_object_message(detail)), folding.of_object(detail))
 
 
 def _object_message(detail: Json) -> str:
@@ -163,4 +176,5 @@ def _check_row(check: Json, with_namespace: bool) -> Row:
     # The other cells say all there is of a met check on one object. Only health can come with a caveat.
     obvious = check["state"] == "Met" and "name" in target and check["for"].strip().lower() != "healthy"
     message = "" if obvious else check.get("message", "")
-    return Row(check["index"], names, {"STATE": state}, terminal.one_line(message))
+    fold = "met" if check["state"] == "Met" else ""
+    return Row(check["index"], names, {"STATE": state}, terminal.one_line(message), fold)

@@ -10,48 +10,74 @@ from applygate.kube import cluster as clusters
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.kube.stream import Scope, Stream
+from applygate.model import objects
 from applygate.model.objects import Json
 
 
 async def versions(where: options.Where, kind: str, name: str) -> AsyncGenerator[Json]:
-    """Yield the resource as it is now, and then each later version, until it is deleted.
-
-    Raises Trouble if it does not exist. The first version takes only `get`, and a version may come twice.
-    """
-    resource = resources.OURS[kind]
+    """Yield the resource as it is now, and then each later version, over a connection of its own."""
     async with clusters.connect(where.kubeconfig, where.context) as cluster:
-        namespace = where.namespace or (await cluster.client.credentials.current()).namespace
-        if (body := await cluster.own.get(resource, namespace, name)) is None:
-            if await cluster.catalog.resolve(resource.api_version, kind) is None:
-                raise Trouble(f"this cluster does not serve {resource.full_name}. Is applygate installed?")
-            raise Trouble(f"there is no {kind} {name} in the namespace {namespace}")
-        yield body
-
-        # With this selector, a role that allows only this one name is enough.
-        scope = Scope(resource, namespace, field_selector=f"metadata.name={name}")
-        with contextlib.closing(_Follower(cluster, scope)) as follower:
-            while (body := await follower.next_version()) is not None:
-                yield body
+        yield (body := await first(cluster, where, kind, name))
+        with contextlib.closing(Follower(cluster, body)) as follower:
+            while (later := await follower.next_version()) is not None:
+                yield later
 
 
-class _Follower:
-    """Queues what a Stream reports of one resource, and warns once for each outage."""
+async def first(cluster: clusters.Cluster, where: options.Where, kind: str, name: str) -> Json:
+    """Read the resource, which takes only `get`. Raises Trouble if it does not exist."""
+    resource, namespace = resources.OURS[kind], await namespace_of(cluster, where)
+    if (body := await cluster.own.get(resource, namespace, name)) is None:
+        if await cluster.catalog.resolve(resource.api_version, kind) is None:
+            raise not_installed(resource)
+        raise Trouble(f"there is no {kind} {name} in the namespace {namespace}")
+    return body
 
-    def __init__(self, cluster: clusters.Cluster, scope: Scope) -> None:
+
+async def namespace_of(cluster: clusters.Cluster, where: options.Where) -> str:
+    """The namespace of the flag, or else of the context."""
+    return where.namespace or (await cluster.client.credentials.current()).namespace
+
+
+def not_installed(resource: resources.Resource) -> Trouble:
+    return Trouble(f"this cluster does not serve {resource.full_name}. Is applygate installed?")
+
+
+class Follower:
+    """Queues the versions of one resource that follow `body`, and warns once for each outage.
+
+    It makes no request until the first is asked for. A version may come twice.
+    """
+
+    def __init__(self, cluster: clusters.Cluster, body: Json) -> None:
+        self._cluster, self._last = cluster, body
         self._queue: asyncio.Queue[Json | ApiError | None] = asyncio.Queue()  # None is the deletion
         self._in_outage = False  # a request has failed, and no list has succeeded since
-        hooks = self._on_list, self._on_event, self._on_error
-        self._stream = Stream(cluster.client, scope, cluster.watches.seconds, *hooks)
+        self._stream: Stream | None = None
 
     async def next_version(self) -> Json | None:
         """Wait for the next version, or None once it is deleted. Raises ApiError for a lasting refusal."""
+        if self._stream is None:
+            _, kind, namespace, name = objects.identify(self._last)
+            # With this selector, a role that allows only this one name is enough.
+            scope = Scope(resources.OURS[kind], namespace, field_selector=f"metadata.name={name}")
+            hooks = self._on_list, self._on_event, self._on_error
+            self._stream = Stream(self._cluster.client, scope, self._cluster.watches.seconds, *hooks)
         item = await self._queue.get()
         if isinstance(item, ApiError):
             raise item
+        if item is None or item["metadata"]["uid"] != self._last["metadata"]["uid"]:
+            return None
+        self._last = item
         return item
 
+    def repeat(self) -> None:
+        """Have the last version come again, unless a later one is waiting."""
+        if self._queue.empty():
+            self._queue.put_nowait(self._last)
+
     def close(self) -> None:
-        self._stream.close()
+        if self._stream:
+            self._stream.close()
 
     async def _on_list(self, pages: AsyncIterator[Json]) -> str:
         page = await anext(pages)
@@ -63,7 +89,8 @@ class _Follower:
         self._queue.put_nowait(None if type_ == "DELETED" else body)
 
     def _on_error(self, error: ApiError) -> None:
-        self._stream.list_again()  # only a list shows that the outage is over
+        if self._stream:
+            self._stream.list_again()  # only a list shows that the outage is over
         if self._in_outage:
             return  # A server that is starting can refuse anything, until it has loaded its roles and CRDs.
         if error.code in (401, 403, 404):

@@ -1,0 +1,70 @@
+"""`history`: a set's releases as a table, or as JSON."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from applygate.cli import options, terminal
+from applygate.cli.status import tables, versions
+from applygate.cli.terminal import Line, Part, Style
+from applygate.kube import cluster as clusters
+from applygate.model import names
+from applygate.model.objects import Json, dig
+from applygate.model.results import Request
+from applygate.plan import releases
+
+_SHOWN = ("number", "revision", "time", "outcome", "changeCause", "message", "rolledBackTo")
+_STYLES: dict[str, Style] = {"Succeeded": "green", "Failed": "red", "Superseded": "dim"}
+
+
+async def show(where: options.Where, name: str, as_json: bool) -> None:
+    """Print the set's releases."""
+    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+        body = await versions.first(cluster, where, names.SET_KIND, name)
+    status = body.get("status") or {}
+    if Request.of(body).is_new(status):
+        terminal.complain("warning", "the operator has not seen the set's latest change yet")
+    if as_json:
+        terminal.emit(json.dumps(entries(status), indent=2) + "\n")
+    else:
+        terminal.show(table(entries(status), terminal.width()))
+
+
+def entries(status: Json) -> list[Json]:
+    """The releases, newest first, each with whether it is stored and how much of it runs."""
+    history = status.get("history") or []
+    running: dict[int, str] = {}
+    if dig(status, "rollback") and not dig(status, "rollback", "succeededAt"):
+        running = {history[0]["number"]: "Partly", status["rolledBackTo"]: "Partly"}
+    elif whole := releases.running(history):
+        running = {whole["number"]: "Yes"}
+    else:  # what later releases have not written is still the last good one's
+        good = releases.last_good(history)
+        since = (
+            each for each in history if each.get("wrote") and each["number"] > (good or {}).get("number", 0)
+        )
+        running = {each["number"]: "Partly" for each in (*since, good) if each}
+    return [
+        {key: each[key] for key in _SHOWN if key in each}
+        | {"stored": "sha256" in each, "runs": running.get(each["number"], "No")}
+        for each in history
+    ]
+
+
+def table(found: Sequence[Json], width: int | None) -> Iterator[Line]:
+    """Lay out the releases. The change cause gets a column only if one has any."""
+    with_cause = any("changeCause" in each for each in found)
+    return tables.table([_row(each, with_cause) for each in found], width)
+
+
+def _row(entry: Json, with_cause: bool) -> tables.Row:
+    cells = {"NUMBER": str(entry["number"]), "REVISION": entry.get("revision", "-"), "TIME": entry["time"]}
+    states: dict[str, Part] = {
+        "OUTCOME": (entry["outcome"], _STYLES.get(entry["outcome"], "yellow")),
+        "STORED": ("yes" if entry["stored"] else "no", ""),
+        "RUNS": (entry["runs"].lower(), "" if entry["runs"] == "No" else "bold"),
+    }
+    if with_cause:
+        states["CHANGE-CAUSE"] = terminal.one_line(entry.get("changeCause", "-")), ""
+    back = f"rolled back to release {entry['rolledBackTo']}" if "rolledBackTo" in entry else ""
+    message = "; ".join(filter(None, (back, entry.get("message"))))
+    return tables.Row(entry["number"], cells, states, terminal.one_line(message))

@@ -1,0 +1,106 @@
+"""`rollback`: asks for one, and follows it until the earlier release is applied and healthy."""
+
+import asyncio
+import contextlib
+from typing import NamedTuple
+
+from applygate.cli import exits, options, terminal
+from applygate.cli.releases import request
+from applygate.cli.releases.request import Asked
+from applygate.cli.status import progress, summary, versions
+from applygate.kube import cluster as clusters
+from applygate.model import conditions, names, objects
+from applygate.model.objects import Json, dig
+from applygate.plan import releases
+from applygate.sets import causes
+
+
+class Ending(NamedTuple):
+    """How a rollback has ended for the command."""
+
+    code: int
+    message: str
+
+
+async def roll_back(
+    where: options.Where, name: str, to: str | None, seconds: float | None, full: bool
+) -> int:
+    """Roll the set back, show the progress, and return the exit code."""
+    deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
+    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+        first = await versions.first(cluster, where, names.SET_KIND, name)
+        asked = await request.ask(cluster, first, to, deadline)
+        node, target, body = causes.Node.of(first), releases.title(asked.target), asked.body
+        if asked.is_forward:
+            terminal.say(f"Asking {node} to run {target}, which is its spec's own")
+        else:
+            terminal.say(f"Rolling {node} back to {target}, in place of {releases.title(asked.head)}")
+        with (
+            contextlib.closing(versions.Follower(cluster, body)) as later,
+            progress.display(full=full) as display,
+        ):
+            try:
+                async with asyncio.timeout_at(deadline):
+                    while (ending := judge(asked, body)) is None:
+                        if _is_handled(asked, body):
+                            display.update(_summary(body))
+                        if (version := await later.next_version()) is None:
+                            ending = Ending(exits.NO, "it was deleted")
+                            break
+                        body = version
+            except TimeoutError:
+                now = _summary(body)
+                state = f"the request stands, and is at {now['reason']}: {now['message']}"
+                ending = Ending(exits.NO, f"timed out after {seconds:g}s; {state}")
+            if dig(body, "status", "rolledBackTo") == asked.target["number"] or not ending.code:
+                display.update(_summary(body), last=True)
+    if ending.code:
+        terminal.complain("error", f"{node}: {ending.message}")
+    else:
+        terminal.say(terminal.one_line(f"{node} {ending.message}"))
+    return ending.code
+
+
+def judge(asked: Asked, body: Json) -> Ending | None:
+    """How the request has ended in this version of the set, or None if it goes on."""
+    status, target = body["status"], releases.title(asked.target)
+    ours = objects.annotations(body).get(names.ROLLBACK_TO) == asked.value
+    if not _is_handled(asked, body):
+        if ours:
+            return None
+        # Another request for the same release is as good as ours.
+        if status.get("rolledBackTo") != asked.target["number"]:
+            return Ending(exits.NO, f"someone else has replaced or removed the request for {target}")
+    elif "rollbackError" in status:
+        return Ending(exits.TROUBLE, f"the operator refuses: {status['rollbackError']}")
+    head, state = status["history"][0], causes.state_of(body)
+    if asked.is_forward and head["number"] == asked.head["number"]:
+        if state.phase == "Stalled":
+            return Ending(exits.NO, f"{target} is Stalled ({state.reason}): {state.message}")
+        ready = conditions.find(status, "Ready")
+        return (
+            Ending(0, f"runs {target}, and is Ready: {ready['message']}") if state.phase == "Ready" else None
+        )
+    if status.get("rolledBackTo") != asked.target["number"]:
+        by = releases.title(head) if head["number"] != asked.head["number"] else "a later change or request"
+        return Ending(exits.NO, f"the rollback to {target} was ended by {by}")
+    rollback = status["rollback"]
+    if rollback["state"] == "Failed":
+        return Ending(
+            exits.NO, f"the rollback to {target} failed ({rollback['reason']}): {rollback['message']}"
+        )
+    if rollback["state"] == "Succeeded":
+        return Ending(0, f"is rolled back to {target} until its next release: {rollback['message']}")
+    return None
+
+
+def _is_handled(asked: Asked, body: Json) -> bool:
+    return bool(body["status"].get("lastHandledRollback") == asked.value)
+
+
+def _summary(body: Json) -> Json:
+    """The set's summary, with the rollback's own progress in place of `RolledBack`."""
+    found = summary.summarize(body)
+    if found["stalled"] and (rollback := found.get("rollback")):
+        found |= {"stalled": False, "reason": rollback["reason"], "message": rollback["message"]}
+    return found

@@ -1,0 +1,84 @@
+"""What `wait`, `rollback` and the overview decide, with no server."""
+
+import pytest
+
+from applygate.cli import terminal
+from applygate.cli.exits import Trouble
+from applygate.cli.releases import choosing
+from applygate.cli.status import overview, overview_table
+from applygate.cli.status.awaited import Awaited
+from applygate.sets.causes import MISSING, Need, Node, State
+
+
+def entries(*releases):
+    """From `revision:outcome`, oldest first."""
+    pairs = enumerate((each.split(":") for each in releases), 1)
+    return [{"number": n, "revision": revision, "outcome": outcome} for n, (revision, outcome) in pairs][::-1]
+
+
+def version(revision, generation, observed, *releases):
+    ready = {"type": "Ready", "status": str(releases[-1].endswith("Succeeded"))}
+    return {
+        "apiVersion": "applygate.dev/v1alpha1",
+        "kind": "ManifestSet",
+        "metadata": {"namespace": "n", "name": "a", "generation": generation},
+        "spec": {"revision": revision, "manifestsFrom": [{"kind": "ConfigMap", "name": "source"}]},
+        "status": {"observedGeneration": observed, "history": entries(*releases), "conditions": [ready]},
+    }
+
+
+ROLLING, UNSEEN = version("a", 1, 1, "a:Progressing"), version("b", 2, 1, "a:Succeeded")
+
+
+@pytest.mark.parametrize(
+    ("revision", "versions", "outcome"),
+    [
+        (None, [ROLLING, version("b", 2, 2, "a:Superseded", "b:Succeeded")], "Superseded"),
+        (None, [ROLLING, version("a", 1, 1, "a:Superseded", "a:Succeeded")], "Superseded"),
+        (None, [ROLLING, version("b", 2, 2, "a:Succeeded", "b:Progressing")], "Succeeded"),
+        (None, [ROLLING, version("a", 2, 2, "a:Succeeded")], "Ready"),
+        (None, [UNSEEN, version("b", 2, 2, "a:Succeeded", "b:Succeeded")], "Ready"),
+        (None, [UNSEEN, version("c", 3, 3, "a:Succeeded", "c:Succeeded")], "Superseded"),
+        ("b", [version("a", 1, 1, "a:Succeeded")], "NotYet"),
+        ("a", [version("b", 2, 2, "a:Superseded", "b:Succeeded")], "Superseded"),
+        ("a", [UNSEEN], "Succeeded"),
+    ],
+)
+def test_a_wait_speaks_for_its_own_release(revision, versions, outcome):
+    awaited = Awaited(versions[0], revision)
+    *earlier, last = [awaited.judge(each).outcome for each in versions]
+    assert last == outcome and set(earlier) <= {"Pending"}
+
+
+def test_a_revision_that_is_another_release_s_number_is_not_guessed_at():
+    history = entries("2:Succeeded", "3:Succeeded", "x:Failed")
+    assert [choosing.choose(history, to)["number"] for to in (None, "1", "revision=2", "number=2")] == [
+        2,
+        1,
+        1,
+        2,
+    ]
+    for to, words in (("2", "could be"), ("x", "never succeeded"), ("y", "has no revision or number")):
+        with pytest.raises(Trouble, match=words):
+            choosing.choose(history, to)
+
+
+def test_the_overview_folds_a_long_chain_and_finds_cycles_and_what_is_missing():
+    def node(name):
+        return Node("ManifestSet", "n", name)
+
+    def waiting(name):
+        return State("NotReady", "DependencyNotReady", needs=(Need(node(name)),), held_by_needs=True)
+
+    known = {node(f"s{n}"): waiting(f"s{n - 1}") for n in range(1, 50)}
+    known |= {node("s0"): State("Stalled", "ApplyFailed", "no ports"), node("fine"): State("Ready")}
+    known |= {node(name): waiting(need) for name, need in ("ab", "bc", "ca", "da", "ez")}
+    found = overview.build(list(known), known | {node("z"): MISSING})
+    assert [(each["name"], len(each["waiting"])) for each in found["rootCauses"]] == [
+        ("s0", 49),
+        ("a", 3),
+        ("z", 1),
+    ]
+    assert [each["name"] for each in found["rootCauses"][1]["cycle"]] == ["a", "b", "c"]
+    text = "\n".join(terminal.paint(line, False) for line in overview_table.page(found, "n", None))
+    assert "and 46 more" in text and "mset/fine" not in text
