@@ -54,6 +54,7 @@ class World:
         )
         self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now, health_rules=())
         self.store = Store()
+        self.rights, self.dependants, self.awaited = None, None, {}
         self.claims, self.renders, self.slots, self.account = SetClaims(cluster), None, Slots(48), None
 
     @property

@@ -54,6 +54,7 @@ class Reason(StrEnum):
     PRUNED = "Pruned"
     RELEASED = "Released"
     ORPHANED = "Orphaned"
+    DEPENDENCY_DELETED = "DependencyDeleted"
     ROLLBACK_REFUSED = "RollbackRefused"
     STORE_FAILED = "StoreFailed"
     HOOKS_SUCCEEDED = "HooksSucceeded"

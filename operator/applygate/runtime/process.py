@@ -26,6 +26,8 @@ from applygate.runtime.kopf_adapter.watching import KopfWatcher
 from applygate.runtime.reconciler import Reconciler
 from applygate.sets.claims import SetClaims
 from applygate.sets.controller import SetController
+from applygate.sets.dependants import Dependants
+from applygate.sets.rights import Rights
 from applygate.sets.rollback.store import ReleaseStore
 from applygate.sets.shared import Shared
 from applygate.workers.pool import Pool
@@ -145,6 +147,8 @@ class _Process:
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
         store = ReleaseStore(cluster, await self._own_namespace())
+        poster = events.Poster(cluster.client)
+        dependants = Dependants(cluster, elsewhere, poster.post)
         shared = Shared(
             tools=tools,
             cache=cache,
@@ -153,8 +157,9 @@ class _Process:
             slots=Slots(_REQUESTS_AT_ONCE),
             on_apply=meters.apply_seconds.observe,
             store=store,
+            rights=Rights(cluster),
+            dependants=dependants,
         )
-        poster = events.Poster(cluster.client)
         reconcilers = [
             Reconciler(cluster, resources.SETS, functools.partial(SetController, shared), poster, meters),
             Reconciler(cluster, resources.GATES, functools.partial(Gate, tools), poster, meters),
@@ -169,7 +174,7 @@ class _Process:
         self._catch_signals()  # kopf has taken them over
         self._leader.set(1)
         log.info("working on %s", ", ".join(cluster.namespaces) or "all namespaces")
-        return [watching, poster.run(), store.run(lambda: watcher.is_watching)]
+        return [watching, poster.run(), dependants.run(), store.run(lambda: watcher.is_watching)]
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:
         """Wait until a signal comes or any of the work ends. The rest is cancelled."""

@@ -15,6 +15,7 @@ from applygate.plan import releases, steps
 from applygate.sets import cascade, inputs, status
 from applygate.sets.deletion import Deletion
 from applygate.sets.dependencies import Dependencies
+from applygate.sets.forbidden import ForbiddenRetries
 from applygate.sets.old_parts import OldParts
 from applygate.sets.planner import Planner
 from applygate.sets.rollback import report
@@ -39,10 +40,15 @@ class SetController:
         except inventory.Unreadable as error:
             stored, self._unreadable = Stored(), str(error)
         self._engine = Engine(shared.target(self.account), self.key, shared.claims, self._clock, stored, wake)
-        self._dependencies = Dependencies(self._cluster, self.key, wake)
+        self._dependencies = Dependencies(self._cluster, self.key, wake, shared.awaited)
         store = shared.store or ReleaseStore(self._cluster, "default")
         rules = shared.tools.health_rules
         self._planner = Planner(self._cluster, shared.renders, self.key, wake, rules, store.namespace)
+        self._forbidden = ForbiddenRetries(
+            shared.rights, self.key.namespace, self._engine, self._planner, self._dependencies, self._clock
+        )
+        if shared.dependants:
+            shared.dependants.note(body)
         self._deletion = Deletion(self._cluster, store, self.key, self._request.uid, self._status)
         self._old_parts = OldParts(self._cluster, self.key, self._status, self._clock, wake)
         self._keeper = Keeper(store, self.key, self._status.get("history") or (), wake)
@@ -72,9 +78,14 @@ class SetController:
         self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
         self._orphaning.update(body)
         self._engine.retarget(self._shared.target(self.account))
+        if self._shared.dependants:
+            self._shared.dependants.note(body)
 
     def close(self) -> None:
         self._shared.claims.remove(self)
+        if self._shared.dependants:
+            self._shared.dependants.forget(self._request.uid)
+        self._forbidden.close()
         for part in (self._engine, self._planner, self._dependencies, self._keeper, self._old_parts):
             part.close()
 
@@ -98,6 +109,7 @@ class SetController:
         situation = await self._situation(spec, request)
         course = await self._navigator.choose(situation)
         progress, policy = await self._step(situation, course)
+        self._forbidden.update(self.account, progress.facts)
         events = [*course.events, *progress.events, *self._keeper.take_events()]
         events += self._deletion.advance(progress, spec.timeout, self._clock())
         if request.deleting and not self.entries and progress.idle and self._deletion.is_last_stage:
