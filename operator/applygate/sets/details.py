@@ -8,7 +8,7 @@ import orjson
 from applygate.engine.contract import Facts
 from applygate.model import text, times
 from applygate.model.inventory import Entry
-from applygate.model.objects import Json
+from applygate.model.objects import CRD, Json
 from applygate.model.results import present
 
 _MOST_OBJECTS = 100
@@ -24,7 +24,7 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
         health = facts.health.get(entry.id)
         state = health.state if health else None
         if entry.idle:
-            return 6
+            return 6 if _is_notably_idle(entry) else 8
         if entry.state == "Failed":
             return 0 if entry.stalls else 1
         if entry.state == "Applied":
@@ -64,6 +64,11 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
     return present(summary), described
 
 
+def _is_notably_idle(entry: Entry) -> bool:
+    """Whether it is worth saying that an object is left alone. Every rollback leaves all of its CRDs so."""
+    return entry.idle and not (entry.id.group_kind == CRD and entry.state == "Applied")
+
+
 def _stored_size(detail: Json) -> int:
     """The bytes that a detail takes in etcd, where the server stores <, > and & as six bytes each."""
     raw = orjson.dumps(detail)
@@ -80,7 +85,7 @@ def _detail(facts: Facts, entry: Entry) -> Json:
         prune = (wait and wait.message) or "waiting for its turn"
         if id_ in facts.stuck:
             prune, _ = facts.stuck[id_]
-    elif entry.idle:
+    elif _is_notably_idle(entry):
         apply["message"] = "left as it is: the release that runs neither writes it nor waits for it"
     elif entry.state == "Failed":
         refused = facts.refusals.get(id_)

@@ -24,18 +24,15 @@ def conditions_of(
     earlier = releases.title(releases.find(history, rollback.number) or {"number": rollback.number})
     left = releases.title(history[0])
     if rollback.automatic:
-        why = f"{left} failed: {rollback.cause}"
+        message = f"rolled back to {earlier}; {left} failed: {rollback.cause}"
     else:
-        why = f"that was asked for in place of {left}" + (
-            f", which was at {rollback.cause}" if rollback.cause else ""
+        why = f", which was not Ready: {rollback.cause}" if rollback.cause else ""
+        message = f"rolled back to {earlier} on request, from {left}{why}"
+    if not (own := running[0]).status:
+        message += (
+            f". The rollback is not complete ({own.reason}): {text.shorten(own.message, _MESSAGE_BYTES)}"
         )
-    own = running[0]
-    trouble = (
-        ""
-        if own.status
-        else f". The rollback is at {own.reason}: {text.shorten(own.message, _MESSAGE_BYTES)}"
-    )
-    ready = Condition("Ready", False, Reason.ROLLED_BACK, f"rolled back to {earlier}; {why}{trouble}")
+    ready = Condition("Ready", False, Reason.ROLLED_BACK, message)
     others = (each for each in running if each.type in ("Healthy", "Drifted"))
     return [*conditions.readiness(ready, stalled=True), applied, *others]
 
