@@ -41,7 +41,9 @@ def one_change() -> list[Row]:
         mine, theirs = bench.namespace(), bench.namespace()
         for number in range(_RUNS + 1):
             bodies[500] = bodies[500] | {"data": {"mode": f"run-{number}"}}
-            plain, packed = bench.file(bodies), bench.file([manifest_set("app", bodies)])
+            # Every release is kept, or trimming one would be counted as the deletion of a user's object.
+            kept = manifest_set("app", bodies, keepReleases=_RUNS + 1)
+            plain, packed = bench.file(bodies), bench.file([kept])
             before = bench.requests()
             ours = bench.until(mine, SET_KIND, partial(bench.kubectl_apply, mine, packed))
             bench.settle()

@@ -57,8 +57,8 @@ def resource(kind: str, name: str, **spec: object) -> Json:
     return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-def manifest_set(name: str, bodies: Iterable[Json]) -> Json:
-    return resource(names.SET_KIND, name, manifestsYaml=to_yaml(bodies))
+def manifest_set(name: str, bodies: Iterable[Json], **spec: object) -> Json:
+    return resource(names.SET_KIND, name, manifestsYaml=to_yaml(bodies), **spec)
 
 
 def gate(name: str, config_map: str) -> Json:
