@@ -6,7 +6,7 @@ from applygate.cli import terminal
 from applygate.cli.exits import Trouble
 from applygate.cli.releases import choosing
 from applygate.cli.status import overview, overview_table
-from applygate.cli.status.awaited import Awaited
+from applygate.cli.wait.awaited import Awaited
 from applygate.sets.causes import MISSING, Need, Node, State
 
 

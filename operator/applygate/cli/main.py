@@ -14,7 +14,8 @@ from applygate.cli.pack import pack
 from applygate.cli.releases.command import history, rollback
 from applygate.cli.render.command import render
 from applygate.cli.run import run
-from applygate.cli.status.command import status, wait
+from applygate.cli.status.command import status
+from applygate.cli.wait.command import wait
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -15,7 +15,12 @@ MOVED: dict[str, dict[str, str]] = {
     "cli.rendering": {"*": "cli.render.objects"},
     "cli.stage": {"*": "cli.demo.stage"},
     "cli.standing": {"*": "cli.status.summary", "of": "cli.status.summary:summarize"},
-    "cli.status": {name: f"cli.status.command:{name}" for name in ("Format", "Subject", "status", "wait")},
+    "cli.status": {
+        "Format": "cli.options:Format",
+        "Subject": "cli.wait.command:Subject",
+        "status": "cli.status.command:status",
+        "wait": "cli.wait.command:wait",
+    },
     "cli.tables": {"*": "cli.status.tables"},
     "cli.tour": {"*": "cli.demo.tour"},
     "cli.watching": {"*": "cli.status.follow", "wait": "compat.cli:wait"},

@@ -1,1 +1,1 @@
-"""`applygate status` and `applygate wait`: where a set or a gate stands."""
+"""`applygate status`: where a set or a gate stands."""

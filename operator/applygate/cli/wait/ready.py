@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from applygate.cli import exits, options, terminal
 from applygate.cli.status import progress, summary, tables, versions
-from applygate.cli.status.awaited import Awaited, Verdict
 from applygate.cli.subjects import Named
 from applygate.cli.terminal import Line
+from applygate.cli.wait.awaited import Awaited, Verdict
 from applygate.kube import cluster as clusters
 from applygate.kube.errors import ApiError
 from applygate.model.objects import Json

@@ -1,0 +1,1 @@
+"""`applygate wait`: waits until objects are as asked, or cannot be."""
