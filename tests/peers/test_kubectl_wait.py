@@ -1,9 +1,14 @@
-"""Each wait case on a real API server, asked of the real `kubectl wait` and of us."""
+"""Each wait case on a real API server, asked of the real `kubectl wait`, our checks and `applygate wait`."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.cli.support import cli
+from tests.support import manifests as m
+from tests.support.space import Space
+from tests.support.waiting import until
 from tests.unit.checks import samples
 
 GROUP = "wait.example.com"  # Other tests install example.com kinds on the same server.
@@ -63,16 +68,25 @@ def widgets(plane):
     plane.kubectl("delete", f"crd/widgets.{GROUP}", "--wait=false")
 
 
+def ask_both(plane, *arguments):
+    """Run `kubectl wait` and `applygate wait` side by side, with the same arguments. Each looks once."""
+    with ThreadPoolExecutor(1) as thread:
+        theirs = thread.submit(plane.kubectl, "wait", *arguments, "--timeout=0", check=False)
+        ours = cli("wait", *arguments, "--timeout=0", "--kubeconfig", plane.kubeconfig)
+        return theirs.result(), ours
+
+
 @pytest.mark.parametrize("case", CASES, ids=samples.case_id)
 def test_we_agree_with_kubectl_or_differ_as_documented(plane, widgets, case):
     live = plane.api.request("POST", OBJECTS, case["object"] | {"apiVersion": f"{GROUP}/v1"})
-    # A timeout of 0 looks once.
-    asked = plane.kubectl(
-        "wait", f"{widgets}/{case['id']}", f"--for={case['for']}", "--timeout=0", check=False
-    )
+    asked, done = ask_both(plane, f"{widgets}/{case['id']}", f"--for={case['for']}")
     theirs, ours = asked.returncode == 0, samples.verdict(case["for"], live)
 
     assert "NotFound" not in asked.stderr
+    assert done.code == (2 if ours.reason == "InvalidCheck" else 0 if ours.state == "Met" else 1), done.err
+    assert done.out == (f"widget.{GROUP}/{case['id']} condition met\n" if done.code == 0 else "")
+    if done.code == 0 and theirs:
+        assert done.out == asked.stdout
     if "state" in case:
         assert ours.state == case["state"]
     if case["id"] in ONLY_WE_PASS:
@@ -89,6 +103,60 @@ def test_only_kubectl_passes_on_an_object_that_is_being_deleted(plane, widgets):
     plane.api.request("POST", OBJECTS, body | {"apiVersion": f"{GROUP}/v1"})
     plane.api.request("DELETE", f"{OBJECTS}/going")
     live = plane.api.request("GET", f"{OBJECTS}/going")
-    asked = plane.kubectl("wait", f"{widgets}/going", f"--for={check}", "--timeout=0", check=False)
+    asked, done = ask_both(plane, f"{widgets}/going", f"--for={check}")
     plane.api.request("PATCH", f"{OBJECTS}/going", {"metadata": {"finalizers": None}})
-    assert (samples.verdict(check, live).state, asked.returncode) == ("Pending", 0)
+    assert (samples.verdict(check, live).state, done.code, asked.returncode) == ("Pending", 1, 0)
+
+
+@pytest.fixture(scope="module")
+def shop(plane):
+    """A namespace with built-in kinds, and two custom kinds that share their names with each other."""
+    space = Space(plane)
+    for group in ("b", "a"):
+        crd = m.crd(f"{group}.{space.group}", "Gizmo")
+        crd["spec"]["names"] |= {"shortNames": ["gzm", "cm"], "categories": [space.name]}
+        space.apply(crd)
+        space.apply(m.obj(f"{group}.{space.group}/v1", "Gizmo", "web"))
+    for name in ("web", "api"):
+        for body in (m.deployment(name, replicas=0), m.service(name), m.config_map(name)):
+            space.apply(body | {"metadata": {"name": name, "labels": {"tier": name}}})
+    until(lambda: space.kubectl("get", space.name, "-oname", check=False).stdout.count("/web") == 2)
+    yield space
+    for group in ("b", "a"):
+        space.delete(m.crd(f"{group}.{space.group}", "Gizmo"))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "deploy/web svc/api",
+        "Deployment.apps/web",
+        "deployments.v1.apps web api",
+        "deploy.ap/web",
+        "configmaps.v1./web",
+        "deploy,cm web",
+        "svc,cm -l tier=web",
+        "cm --selector tier!=web,tier",
+        "deploy --all",
+        "all -l tier=api",
+        "{name} --all",
+        "svc -A --field-selector metadata.namespace={name}",
+        "ns/{name}",
+        "gizmo/web",
+        "gzm/web",
+        "gzm.b.{name}.example.com/web",
+        "deploy",
+        "deploy/web -A",
+        "deploy web -l tier=web",
+        "deploy/web api",
+        "deployments.v1/web",
+        "all/web",
+        "deploy -l tier=none",
+    ],
+)
+def test_the_same_words_name_the_same_objects(shop, arguments):
+    words = arguments.format(name=shop.name).split()
+    asked, done = ask_both(shop.plane, *words, "--for=jsonpath={.metadata.uid}", "-n", shop.name)
+    assert (done.code == 0) == (asked.returncode == 0), asked.stderr + done.err
+    assert sorted(done.out.splitlines()) == sorted(asked.stdout.splitlines())
+    assert ("is taken as gizmos.a." in done.err) == (words[0] in ("gizmo/web", "gzm/web"))

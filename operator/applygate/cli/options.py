@@ -43,11 +43,14 @@ Full = Annotated[bool, typer.Option("--full", help="Show every row of a long tab
 
 
 def seconds(timeout: str | None) -> float | None:
-    """The value of --timeout in seconds, or None for no limit."""
+    """The value of --timeout in seconds, or None for no limit. A negative one is no limit either."""
+    if timeout is None:
+        return None
     try:
-        return None if timeout is None else 0.0 if timeout == "0" else times.seconds(timeout)
+        amount = 0.0 if timeout == "0" else times.seconds(timeout.removeprefix("-"))
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--timeout") from None
+    return None if amount and timeout.startswith("-") else amount  # as in kubectl
 
 
 class Format(StrEnum):

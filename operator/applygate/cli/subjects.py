@@ -23,6 +23,11 @@ class Named(NamedTuple):
     name: str
 
 
+def our_kind(word: str) -> str | None:
+    """ManifestSet or WaitGate, if the word is a name for one of them."""
+    return _KINDS.get(word.lower())
+
+
 def split(words: Sequence[str]) -> list[Named]:
     """Pair each name with its kind as it was typed. A word that fits neither form gets an empty name."""
     if len(words) > 1 and not any("/" in word for word in words):

@@ -1,6 +1,7 @@
 """Every kind that the server serves, with all the names that kubectl knows it by.
 
-It takes two requests however many groups there are, and none until somebody asks.
+It takes two requests however many groups there are, and none until somebody asks. A server older than 1.30
+takes one more for each group and version.
 """
 
 import asyncio
@@ -8,9 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from applygate.kube import client as http
+from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model.objects import Json, dig
+from applygate.model.objects import Json, dig, split_api_version
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
 # Discovery has followed a CRD by then, and a bundle of CRDs costs one new index instead of one for each.
@@ -22,6 +24,8 @@ class ServedKind(NamedTuple):
 
     resource: Resource
     names: frozenset[str]  # its kind, plural, singular and short names, in lower case
+    short_names: frozenset[str] = frozenset()  # those of `names` that are only short names
+    categories: frozenset[str] = frozenset()  # such as `all`
 
 
 class KindIndex:
@@ -59,26 +63,58 @@ class KindIndex:
             listener()
 
     async def _fetch(self) -> list[ServedKind]:
-        found: list[ServedKind] = []
         try:
-            for path in ("/api", "/apis"):
-                found += _kinds_of((await self._client.request("GET", path, accept=_AGGREGATED)).body)
+            return await discover(self._client)
         except ApiError:
             self._request = None  # whoever asks next tries again
             return []
-        return found
+
+
+async def discover(client: http.Client) -> list[ServedKind]:
+    """Ask the server for its kinds, in its own order of groups and versions. Raises ApiError."""
+    found: list[ServedKind] = []
+    for path in ("/api", "/apis"):
+        reply = (await client.request("GET", path, accept=_AGGREGATED)).body
+        found += _kinds_of(reply)
+        # A server without aggregated discovery answers with only the names of its versions.
+        versions = (each for group in reply.get("groups") or () for each in group["versions"])
+        unlisted = [*(reply.get("versions") or ()), *(each["groupVersion"] for each in versions)]
+        for kinds in await asyncio.gather(*(_ask_for_version(client, each) for each in unlisted)):
+            found += kinds
+    return found
 
 
 def _kinds_of(discovery: Json) -> Iterator[ServedKind]:
     for group in discovery.get("items") or ():
+        name = dig(group, "metadata", "name") or ""
         for version in group.get("versions") or ():
             for each in version.get("resources") or ():
                 if kind := dig(each, "responseKind", "kind"):
-                    plural, namespaced = each["resource"], each.get("scope") == "Namespaced"
-                    names = kind, plural, each.get("singularResource"), *(each.get("shortNames") or ())
-                    yield ServedKind(
-                        Resource(
-                            dig(group, "metadata", "name") or "", version["version"], kind, plural, namespaced
-                        ),
-                        frozenset(name.casefold() for name in names if name),
-                    )
+                    namespaced = each.get("scope") == "Namespaced"
+                    resource = Resource(name, version["version"], kind, each["resource"], namespaced)
+                    yield _served(resource, each.get("singularResource"), each)
+
+
+async def _ask_for_version(client: http.Client, api_version: str) -> list[ServedKind]:
+    group, version = split_api_version(api_version)
+    try:
+        listed = (await client.request("GET", resources.prefix(group, version))).body
+    except ApiError as error:
+        if error.code == 0:
+            raise
+        return []  # an aggregated API that is down harms only its own kinds
+    return [
+        _served(
+            Resource(group, version, each["kind"], each["name"], each["namespaced"]),
+            each.get("singularName"),
+            each,
+        )
+        for each in listed.get("resources") or ()
+        if "/" not in each["name"]
+    ]
+
+
+def _served(resource: Resource, singular: str | None, entry: Json) -> ServedKind:
+    full = frozenset(name.casefold() for name in (resource.kind, resource.plural, singular) if name)
+    short = frozenset(name.casefold() for name in entry.get("shortNames") or ()) - full
+    return ServedKind(resource, full | short, short, frozenset(entry.get("categories") or ()))

@@ -11,6 +11,7 @@ from applygate.kube.errors import ApiError
 from applygate.model import objects, selectors
 from applygate.model.objects import Json
 from applygate.probes import question
+from applygate.probes.member import Key, name_of
 
 # Most rollouts are over before anyone needs a cause, and a crash loop should not cost a list per event.
 _PAUSE = 1.0
@@ -104,9 +105,16 @@ class Causes:
 class WorstWorkload:
     """The Causes of the worst unhealthy workload among a probe's objects, while there is one."""
 
-    def __init__(self, cluster: Cluster, account: Account, wake: Callable[[], None]) -> None:
-        self._cluster, self._account, self._wake = cluster, account, wake
+    def __init__(
+        self, cluster: Cluster, account: Account, wake: Callable[[], None], key: Key = name_of
+    ) -> None:
+        self._cluster, self._account, self._wake, self._key = cluster, account, wake, key
         self._causes: Causes | None = None
+
+    @property
+    def name(self) -> str | None:
+        """The key of the object that `message` is about."""
+        return self._key(self._causes.body) if self._causes else None
 
     @property
     def message(self) -> str | None:
@@ -118,7 +126,7 @@ class WorstWorkload:
 
     def choose(self, bodies: Sequence[Json], verdicts: Mapping[str, Verdict], now: float) -> None:
         """Watch the Pods and Events of the worst unmet object among these, if it is a workload."""
-        by_name = {body["metadata"]["name"]: body for body in bodies}
+        by_name = {self._key(body): body for body in bodies}
         unmet = (name for name in by_name if name in verdicts and verdicts[name].state != "Met")
         worst = min(unmet, key=lambda name: question.rank(verdicts[name]), default=None)
         body = by_name[worst] if worst and causes.pod_selector(by_name[worst]) else None

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from applygate.checks import celtext, expression, health, words
+from applygate.checks import celtext, expression, health, overrides, words
 from applygate.checks.evaluate import Context, Verdict
 from applygate.kube.resources import Resource
 from applygate.model import times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import dead_pods, members, typos
+from applygate.probes import dead_pods, members, status_signs, typos
 from applygate.probes import question as questions
 from applygate.probes.member import Member
 from applygate.probes.runs import REMOVED, Runs
@@ -44,7 +44,7 @@ class Judging:
     async def learn_about(self, resource: Resource) -> None:
         """Find out whether objects of the kind are to get a status, if health is asked for."""
         if self.wants_health:
-            signs = await self._tools.cluster.catalog.status_signs(resource)
+            signs = await status_signs.find(self._tools.cluster.catalog, resource)
             self._context = replace(
                 self._context, declares_conditions=signs.declares_conditions, expects_status=signs.printed
             )
@@ -63,6 +63,13 @@ class Judging:
             expects_status=self._context.expects_status,
         )
 
+    def unjudged(self, bodies: Sequence[Json]) -> set[str]:
+        """Return the objects in which no rule finds a sign of health, if the check is `healthy`."""
+        if not isinstance(self._check, expression.Healthy):
+            return set()
+        without_rule = (body for body in bodies if not overrides.find(self._tools.health_rules, body))
+        return {self._question.key(body) for body in without_rule if not self.health(body).judged}
+
     def count(self, matched: Mapping[str, Member]) -> dict[str, Verdict]:
         """Return the verdicts of the objects that count, among those that the target matches."""
         if self._question.name:
@@ -77,10 +84,12 @@ class Judging:
                 return runs.recalled
             runs.recalled = None
         if not verdicts:
-            return await self.one(None)
+            verdict = await self.one(None)
+            excused = asked.may_be_empty and verdict.state == "Pending"
+            return Verdict("Met", Reason.MET, "there are none") if excused else verdict
         if asked.name:
             return verdicts[asked.name]
-        verdict = questions.combine(verdicts, self._check, asked.at_least)
+        verdict = questions.combine(verdicts, self._check, asked.at_least, self._context.masked)
         return (
             replace(verdict, observed=REMOVED)
             if verdict.state == "Met" and runs and runs.any_removed
@@ -92,7 +101,7 @@ class Judging:
     ) -> Verdict:
         """Return the total of a read, unless the kind's schema rules a check out."""
         verdict, check = await self.total(verdicts), self._check
-        if verdict.reason != Reason.INVALID_CHECK:
+        if verdict.reason != Reason.INVALID_CHECK and (bodies or not self._question.may_be_empty):
             # On an empty list, a macro can be true whatever is misspelt inside it.
             proven = verdict.state == "Met" and not (
                 isinstance(check, expression.Cel) and celtext.has_macro(check.source)

@@ -1,12 +1,15 @@
 """What a probe keeps of one object, in place of its body."""
 
 import contextlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 from applygate.checks import health, status
 from applygate.checks.evaluate import Verdict
 from applygate.model import objects, times
 from applygate.model.objects import Json, dig
+
+Key = Callable[[Json], str]  # gives the name that a probe keeps an object under
 
 
 class ControlledPod(NamedTuple):
@@ -32,6 +35,11 @@ class Member(NamedTuple):
         return cls(verdict, objects.resource_version(body), body["metadata"].get("uid", ""), pod)
 
 
+def name_of(body: Json) -> str:
+    """The Key of objects that are all in one namespace."""
+    return str(body["metadata"]["name"])
+
+
 def created_at(body: Json) -> float:
     """Return when an object was created, to the second, or 0 if it does not say."""
     return _seconds(dig(body, "metadata", "creationTimestamp"))
@@ -51,7 +59,8 @@ def _controlled_pod(pod: Json) -> ControlledPod | None:
         return None  # a step of a workflow, say: nothing tells whether it will be run again
     # Without the hash, the ReplicaSets of one Deployment have one name.
     name = str(owner.get("name")).removesuffix(f"-{objects.labels(pod).get('pod-template-hash')}")
-    return ControlledPod((owner.get("kind"), name), False, created_at(pod), outcome and _died_at(pod))
+    workload = pod["metadata"].get("namespace"), owner.get("kind"), name
+    return ControlledPod(workload, False, created_at(pod), outcome and _died_at(pod))
 
 
 def _died_at(pod: Json) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from applygate.checks.evaluate import Verdict
 from applygate.model import objects
 from applygate.model.objects import Json
-from applygate.probes.member import Member
+from applygate.probes.member import Key, Member, name_of
 from applygate.probes.runs import Runs
 
 _MOST_QUEUED = 1024
@@ -34,9 +34,9 @@ def count_all(members: Mapping[str, Member]) -> dict[str, Verdict]:
 class Members:
     """The objects that a check's target matches, each with its verdict. It keeps no bodies for long."""
 
-    def __init__(self, count: Count = count_all, runs: Runs | None = None) -> None:
+    def __init__(self, count: Count = count_all, runs: Runs | None = None, key: Key = name_of) -> None:
         """`runs` remembers Jobs and Pods that were removed as they ended, if those are to count."""
-        self._count, self._runs = count, runs
+        self._count, self._runs, self._key = count, runs, key
         self.was_unmet = False  # however briefly, or it may have been; the caller resets it
         self.seen_unmet = False  # the same, but only where an event showed it
         self.gap = False  # events were missed, and there has been no read since
@@ -82,7 +82,7 @@ class Members:
         if len(self._queued) >= _MOST_QUEUED:
             self.note_gap()
             return False
-        name, version = body["metadata"]["name"], objects.resource_version(body)
+        name, version = self._key(body), objects.resource_version(body)
         self._queued.append(_Event(name, version, body if there else None, deleted))
         return True
 
@@ -91,7 +91,7 @@ class Members:
 
         If an object changed during a gap in the watch, the check may have been unmet: that sets `was_unmet`.
         """
-        self._read = {body["metadata"]["name"]: Member.of(body, await judge(body)) for body in bodies}
+        self._read = {self._key(body): Member.of(body, await judge(body)) for body in bodies}
         self._read_version = version
         if self._runs:
             self._runs.see_read(bodies, self._read, version)

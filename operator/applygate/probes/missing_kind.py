@@ -12,6 +12,11 @@ _MOST_NAMED = 3
 
 def explain(api_version: str, kind: str, served: Sequence[ServedKind]) -> str:
     """Say that the kind is waited for, and name the served kinds that may have been meant."""
+    return words.line(f"waiting for {api_version} to serve this kind{hint(api_version, kind, served)}")
+
+
+def hint(api_version: str, kind: str, served: Sequence[ServedKind]) -> str:
+    """Name the served kinds that may have been meant, as a suffix for a message. It is empty if none."""
     group, _ = objects.split_api_version(api_version)
     name = kind.casefold()
     # The index may be a moment behind, and still have the very kind that has just gone.
@@ -30,5 +35,4 @@ def explain(api_version: str, kind: str, served: Sequence[ServedKind]) -> str:
     )
     preferred = {each.group_kind: each for each in reversed(found)}  # discovery lists that version first
     meant = [f"{each.api_version} {each.kind}" for each in reversed(preferred.values())]
-    hint = " or ".join(meant[:_MOST_NAMED])
-    return words.line(f"waiting for {api_version} to serve this kind" + (hint and f"; did you mean {hint}"))
+    return f"; did you mean {' or '.join(meant[:_MOST_NAMED])}" if meant else ""

@@ -48,18 +48,19 @@ class Probe:
         self.account, self.question, self.watched = account, question, watched
         self.health: health.Health | None = None  # of a named object, for `healthy`
         self.unbound_class: str | None = None  # the StorageClass, if that object is a claim yet to be bound
+        self.unjudged: set[str] = set()  # objects that meet `healthy` only because no rule finds a sign
         self.read_at = 0.0  # the `now` of the last refresh that read from the server
         self.reads = 0  # how many refreshes have done so
         self.version = 0  # the resourceVersion of the last read; 0 if a named object was not there
-        self._runs = Runs(tools.clock) if watched and questions.follows_runs(question) else None
+        self._runs = Runs(tools.clock, question.key) if watched and questions.follows_runs(question) else None
         self._judging = Judging(tools, question, self._runs)
-        self.members = Members(self._judging.count, self._runs)
-        self._verdict = Verdict("Pending", Reason.UNAVAILABLE, "not read yet")
+        self.members = Members(self._judging.count, self._runs, question.key)
+        self.verdict = Verdict("Pending", Reason.UNAVAILABLE, "not read yet")  # of the last read
         self._must_read = True  # the verdict may be out of date
         self._resumed = resumed
         self._restarting = False  # the gap until the watch begins is part of the operator's downtime
         self._reader = Reader(tools, account, question, self._touch_and_wake)
-        self._workload = WorstWorkload(tools.cluster, account, wake)
+        self._workload = WorstWorkload(tools.cluster, account, wake, question.key)
 
     @property
     def cause(self) -> str:
@@ -67,9 +68,14 @@ class Probe:
         return f"; {self._workload.message}" if self._workload.message else ""
 
     @property
+    def cause_is_about(self) -> str | None:
+        """Which of the `members` that is."""
+        return self._workload.name
+
+    @property
     def due(self) -> float | None:
         """When to call `refresh` even if nothing wakes the owner."""
-        return times.earliest(self._verdict.recheck_at, self._workload.due)
+        return times.earliest(self.verdict.recheck_at, self._workload.due)
 
     @property
     def subject(self) -> str:
@@ -79,6 +85,12 @@ class Probe:
         name = "" if not asked.name else f" {asked.name}" if elsewhere else f" {asked.namespace}/{asked.name}"
         chosen = "" if asked.selector is None else f" [{selectors.query(asked.selector)}]"
         return f"{asked.kind}{name}{chosen}"
+
+    @property
+    def is_unwatched(self) -> bool:
+        """Whether only a read can show a change: the kind is not served, or a watch is not allowed."""
+        watch = self._reader.subscription
+        return watch is None or watch.is_refused
 
     @property
     def was_unmet(self) -> bool:
@@ -116,29 +128,29 @@ class Probe:
     async def refresh(self, now: float) -> Verdict:
         """Return the current verdict, after a new read if anything may have changed it.
 
-        A refusal becomes a verdict. No reply, or the first few of the server's own errors, raise ApiError for
-        the caller to retry.
+        A refusal becomes a verdict. No reply, refused credentials, or the first few of the server's own
+        errors, raise ApiError for the caller to retry.
         """
         if self._judging.invalid:
             return self._judging.invalid
         self._judging.set_time(now)
         await self._judge_events()
-        if reads := self._must_read or now >= (self._verdict.recheck_at or float("inf")):
+        if reads := self._must_read or now >= (self.verdict.recheck_at or float("inf")):
             self._must_read = False
             try:
-                self._verdict = await self._read(now)
+                self.verdict = await self._read(now)
                 self._reader.failures = 0
             except ApiError as error:
                 if (verdict := self._reader.verdict_for(error, now)) is None:
                     self._must_read = True
                     raise
                 self._stop_watching()
-                self._verdict = verdict
+                self.verdict = verdict
             if not self._resumed:
                 self.read_at, self.reads = now, self.reads + 1
             self._resumed = False
-        await self._workload.refresh(now, at_once=self._verdict.state == "Failed" and reads)
-        return self._verdict
+        await self._workload.refresh(now, at_once=self.verdict.state == "Failed" and reads)
+        return self.verdict
 
     async def catch_up(self, now: float, strict: bool) -> None:
         """Wait for the watch to tell all that led up to the last read. If it does not, set `was_unmet`.
@@ -162,7 +174,8 @@ class Probe:
         """Read the objects and judge them, and start the watch once the read has shown it is allowed."""
         asked, reader, judging, members = self.question, self._reader, self._judging, self.members
         self.health = self.unbound_class = None
-        if (reader.group, asked.kind) == objects.SECRET and self.account.user is None and not judging.brief:
+        as_operator = self.account.user is None and self.account.confined is not None  # on a tenant's behalf
+        if (reader.group, asked.kind) == objects.SECRET and as_operator and not judging.brief:
             advice = "Set spec.serviceAccountName, and grant that account get on secrets"
             raise ApiError(403, f"without serviceAccountName, only create and delete may be asked. {advice}")
         if await reader.resolve():
@@ -186,6 +199,7 @@ class Probe:
         verdict = await judging.conclude(resource, bodies, verdicts)
         if judging.wants_health and asked.name and bodies:
             self.unbound_class, self.health = pod_causes.unbound_class(bodies[0]), judging.health(bodies[0])
+        self.unjudged = judging.unjudged(bodies) if verdict.state == "Met" else set()
         explain = judging.wants_health and verdict.state != "Met" and not asked.masked
         self._workload.choose(bodies if explain else [], verdicts, now)
         return verdict
@@ -201,7 +215,7 @@ class Probe:
 
     async def _judge_events(self) -> None:
         judging = self._judging
-        if await self.members.judge_events(judging.one, judging.total, met=self._verdict.state == "Met"):
+        if await self.members.judge_events(judging.one, judging.total, met=self.verdict.state == "Met"):
             self._must_read = True
 
     async def _await_endings(self, runs: Runs) -> None:

@@ -8,6 +8,7 @@ from applygate.checks.evaluate import Verdict
 from applygate.model import names, objects, text
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
+from applygate.probes.member import name_of
 
 # Worst first, as in the table of a gate's phases.
 REASONS = (
@@ -31,7 +32,7 @@ class Question:
 
     api_version: str
     kind: str
-    namespace: str
+    namespace: str  # without a name, empty stands for all namespaces
     name: str | None
     check: str = "healthy"
     fail_when: str | None = None
@@ -40,6 +41,15 @@ class Question:
     ignore_observed_generation: bool = False
     masked: bool = False  # show no value of the objects
     count_removed: bool = False  # a Job or Pod that is removed as it ends goes on counting
+    # Selectors as kubectl spells them, which the server applies to the list and the watch. Not with a name.
+    label_query: str = ""
+    field_query: str = ""
+    may_be_empty: bool = False  # the check is met if no object is selected
+
+    def key(self, body: Json) -> str:
+        """What tells an object from the others: its name, or across namespaces, `NAMESPACE/NAME`."""
+        namespace = "" if self.namespace or self.name else body["metadata"].get("namespace")
+        return f"{namespace}/{name_of(body)}" if namespace else name_of(body)
 
 
 def follows_runs(question: Question) -> bool:
@@ -69,8 +79,13 @@ def rank(verdict: Verdict) -> int:
     return REASONS.index(verdict.reason)
 
 
-def combine(members: Mapping[str, Verdict], check: expression.Check, at_least: int | None) -> Verdict:
-    """Combine the verdicts of the objects that a selector matches, of which there is at least one."""
+def combine(
+    members: Mapping[str, Verdict], check: expression.Check, at_least: int | None, masked: bool = False
+) -> Verdict:
+    """Combine the verdicts of the objects that a selector matches, of which there is at least one.
+
+    With `masked`, the message does not repeat the check, which may hold a Secret's value.
+    """
     matched = sorted(members)
     if isinstance(check, expression.Delete):
         if not any(verdict.state == "Failed" for verdict in members.values()):
@@ -83,7 +98,9 @@ def combine(members: Mapping[str, Verdict], check: expression.Check, at_least: i
     name = min(matched, key=lambda each: rank(members[each]))
     worst = members[name]
     if met >= needed and worst.reason != Reason.INVALID_CHECK:
-        return Verdict("Met", Reason.MET, f"{met} of {len(members)} meet {check.text}")
+        return Verdict(
+            "Met", Reason.MET, f"{met} of {len(members)} meet {'the check' if masked else check.text}"
+        )
     if len(members) < needed and worst.state != "Failed":
         return Verdict(
             "Pending", Reason.OBJECT_NOT_FOUND, f"waiting for {needed} objects; {len(members)} match"

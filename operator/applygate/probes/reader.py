@@ -55,9 +55,10 @@ class Reader:
 
     def subscribe(self, resource: Resource, brief: bool, listener: watches.Listener) -> watches.Subscription:
         """Listen to the target's events. The watch is not started before a read has been allowed."""
-        cluster = self._tools.cluster
+        cluster, asked = self._tools.cluster, self._question
         scope = cluster.scope(self._account, resource, self._namespace(resource), brief=brief)
-        self.subscription = cluster.watches.subscribe(scope, self._question.name, listener)
+        scope = scope._replace(selector=asked.label_query, field_selector=asked.field_query)
+        self.subscription = cluster.watches.subscribe(scope, asked.name, listener)
         return self.subscription
 
     def unsubscribe(self) -> None:
@@ -80,8 +81,8 @@ class Reader:
             version = objects.resource_version(body) if body else 0
             bodies += [body] if body and self.selects(body) else []
         else:
-            version, query = 0, {"labelSelector": selectors.query(self._question.selector or {})}
-            async for page in self._account.pages(resource, self._namespace(resource), query, brief):
+            version = 0
+            async for page in self._account.pages(resource, self._namespace(resource), self._query(), brief):
                 bodies += page["items"]
                 version = objects.resource_version(page)
         if self.subscription:
@@ -92,7 +93,7 @@ class Reader:
         """Turn a failed read into a verdict that is retried with backoff. None means it may be a hiccup."""
         self.failures += 1
         refused = error.code in (400, 403, 404, 405, 422)
-        if not refused and (error.code == 0 or self.failures < _QUIET_FAILURES):
+        if not refused and (error.code in (0, 401) or self.failures < _QUIET_FAILURES):
             return None
         again, message = now + _RETRY.pause(self.failures), error.message
         if error.code == 403:
@@ -100,6 +101,8 @@ class Reader:
                 verb = "get" if self._question.name else "list"
                 message = access.advice(self._account, error, verb, resource, self._namespace(resource))
             return Verdict("Failed", Reason.FORBIDDEN, message, recheck_at=again)
+        if error.code == 400 and (self._question.label_query or self._question.field_query):
+            message = f"the server refuses the selector: {message}"
         if refused and error.code != 404:
             return Verdict("Failed", Reason.INVALID_CHECK, message, recheck_at=again)
         unserved = error.code == 404 or self.resource is None
@@ -114,6 +117,11 @@ class Reader:
             if (known := await self._tools.snapshots.find(self._tools.cluster, key, name)) is not None:
                 return known[0] if known else None
         return await self._account.get(resource, namespace, name, brief)
+
+    def _query(self) -> dict[str, str]:
+        asked = self._question
+        labels = ",".join(filter(None, (selectors.query(asked.selector or {}), asked.label_query)))
+        return {"labelSelector": labels} | ({"fieldSelector": asked.field_query} if asked.field_query else {})
 
     def _namespace(self, resource: Resource) -> str:
         return self._question.namespace if resource.namespaced else ""

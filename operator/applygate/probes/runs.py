@@ -12,7 +12,7 @@ from applygate.checks.evaluate import Verdict
 from applygate.model import objects
 from applygate.model.objects import Json, dig
 from applygate.model.times import Clock
-from applygate.probes.member import Member, created_at
+from applygate.probes.member import Key, Member, created_at, name_of
 
 REMOVED = "(removed)"  # the `observed` of a verdict that rests on a run which is gone
 # Without a TTL, a later removal is somebody clearing the run away, and then it should stop counting.
@@ -30,8 +30,8 @@ class _Ending:
 class Runs:
     """How the runs that one probe has watched have ended."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, clock: Clock, key: Key = name_of) -> None:
+        self._clock, self._key = clock, key
         self._running: dict[str, str] = {}  # the UID of each run that has yet to end, by name
         self._endings: dict[str, _Ending] = {}  # by name
         self._awaited: set[str] = set()  # running ones that the last read found gone or going
@@ -75,7 +75,7 @@ class Runs:
         """Take in what a read found at resourceVersion `version`."""
         going = set()
         for body in bodies:
-            name = body["metadata"]["name"]
+            name = self._key(body)
             if _is_deleting(body) and self._running.get(name) == members[name].uid:
                 going.add(name)  # only the watch can tell whether it ended before its deletion began
             else:

@@ -6,7 +6,7 @@ between: its objects are unchanged, or its watch has told of every change.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import Protocol
 
 from applygate.checks.evaluate import Verdict
@@ -33,8 +33,9 @@ class GroupProbe(Protocol):
 class Group:
     """The probes of several checks, and their latest verdicts. One pass uses one `now` for all its calls."""
 
-    def __init__(self, probes: Sequence[GroupProbe]) -> None:
-        self._probes = probes
+    def __init__(self, probes: Sequence[GroupProbe], at_once: int = 1) -> None:
+        """`at_once` is how many probes may be reading at the same time."""
+        self._probes, self._at_once = probes, at_once
         self._verdicts: dict[GroupProbe, Verdict] = {}
         self._read_last: GroupProbe | None = None
         self.was_unmet = False  # a check was unmet, or may have been, since `reset_unmet`
@@ -89,18 +90,21 @@ class Group:
         return await self._refresh(probes, now)
 
     async def _refresh(self, probes: Sequence[GroupProbe], now: float) -> list[GroupProbe]:
-        for probe in probes:
-            reads = probe.reads
-            self._verdicts[probe] = await probe.refresh(now)
-            if probe.reads != reads:
-                self._read_last = probe
+        for start in range(0, len(probes), self._at_once):
+            reads = {probe: probe.reads for probe in probes[start : start + self._at_once]}
+            try:
+                await _all(self._refresh_one(probe, now) for probe in reads)
+            finally:
+                if read := [probe for probe in reads if probe.reads != reads[probe]]:
+                    # Of reads that overlap, none is known to be the last.
+                    self._read_last = read[0] if len(read) == 1 else None
         return self._take_breaks(probes)
 
+    async def _refresh_one(self, probe: GroupProbe, now: float) -> None:
+        self._verdicts[probe] = await probe.refresh(now)
+
     async def _catch_up(self, probes: Sequence[GroupProbe], now: float, strict: bool) -> list[GroupProbe]:
-        waits = (probe.catch_up(now, strict) for probe in probes)
-        for error in await asyncio.gather(*waits, return_exceptions=True):  # so that none outlives the pass
-            if error:
-                raise error
+        await _all(probe.catch_up(now, strict) for probe in probes)
         return self._take_breaks(probes)
 
     def _take_breaks(self, probes: Sequence[GroupProbe]) -> list[GroupProbe]:
@@ -110,3 +114,14 @@ class Group:
             self.was_unmet, self.seen_unmet = True, self.seen_unmet or probe.seen_unmet
             probe.reset_unmet()
         return broken
+
+
+async def _all(calls: Iterable[Awaitable[None]]) -> None:
+    """Run the calls side by side. An error is raised once all have ended, so that none outlives the pass."""
+    started = list(calls)
+    if len(started) == 1:
+        await started[0]
+        return
+    for error in await asyncio.gather(*started, return_exceptions=True):
+        if error:
+            raise error

@@ -4,8 +4,8 @@ import contextlib
 import itertools
 import sys
 import time
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TextIO
 
 from applygate.cli import subjects, terminal
 from applygate.cli.status import tables
@@ -38,6 +38,20 @@ def display(several: bool = False, full: bool = False) -> Iterator[Display]:
         terminal.show(screen.whole)
 
 
+@contextlib.contextmanager
+def row_display(full: bool, live: bool = True) -> Iterator[Callable[[list[tables.Row]], None]]:
+    """Yield a function that shows the successive rows of one table, and leaves standard output clean.
+
+    If `live`, a terminal gets a table that goes on exit. Otherwise standard error gets a log.
+    """
+    if not (live and terminal.is_live(sys.stdout)):
+        yield _Log(several=False, full=full).update_rows
+        return
+    screen = _Screen(several=False, full=full)
+    with screen.live:
+        yield lambda rows: screen.draw(tables.folded_table(rows, terminal.width(), full))
+
+
 def _subject(summary: Json) -> str:
     return f"{subjects.SHORT[summary['kind']]}/{summary['name']}"
 
@@ -66,8 +80,14 @@ class _Log:
         ):
             lines.append(tables.headline(summary))
         self._headlines[subject] = headline
+        self._print(lines, sys.stdout)
+
+    def update_rows(self, rows: list[tables.Row]) -> None:
+        self._print(self._changes("", rows), sys.stderr)
+
+    def _print(self, lines: Iterable[Line], stream: TextIO) -> None:
         clock: Part = (f"{time.monotonic() - self._began:4.0f}s  ", "dim")
-        terminal.show([clock, *line] for line in lines)
+        terminal.show(([clock, *line] for line in lines), stream)
 
     def _changes(self, subject: str, rows: list[tables.Row]) -> Iterator[Line]:
         counts = [] if self._full else tables.folded_counts(rows)
@@ -117,8 +137,6 @@ class _Screen:
         return [line for subject, page in self._pages.items() if subject not in self._ready for line in page]
 
     def update(self, summary: Json, last: bool = False) -> None:
-        from rich.text import Text
-
         subject, width = _subject(summary), terminal.width()
         if self._several and summary["ready"] and not self._full:
             self._ready[subject] = tables.headline(summary, brief=True)
@@ -127,6 +145,11 @@ class _Screen:
         else:
             page = [*tables.page(summary, width, self._full), *([[]] if self._several else [])]
         self._pages[subject] = page
-        visible = itertools.islice([*self.whole, *self._ready.values()], self.live.console.height + 1)
+        self.draw([*self.whole, *self._ready.values()])
+
+    def draw(self, page: Iterable[Line]) -> None:
+        from rich.text import Text
+
+        visible = itertools.islice(page, self.live.console.height + 1)
         text = "\n".join(terminal.paint(line, terminal.has_colour(sys.stdout)) for line in visible)
         self.live.update(Text.from_ansi(text), refresh=True)

@@ -1,4 +1,4 @@
-"""`wait`: follows several sets and gates, and what they wait for, until all are Ready or one cannot be."""
+"""`wait` on releases: follows sets, gates and what they wait for, until all are Ready or one cannot be."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,7 @@ from applygate.cli import exits, options, terminal
 from applygate.cli.status import progress, summary, tables, versions
 from applygate.cli.subjects import Named
 from applygate.cli.terminal import Line
+from applygate.cli.wait import findings
 from applygate.cli.wait.awaited import Awaited, Verdict
 from applygate.kube import cluster as clusters
 from applygate.kube.errors import ApiError
@@ -26,6 +27,7 @@ async def wait(
     seconds: float | None,
     revision: str | None = None,
     full: bool = False,
+    as_json: bool = False,
 ) -> int:
     """Show progress until each has been Ready, one has failed, or time is out. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
@@ -33,7 +35,10 @@ async def wait(
         registry: states.Registry = {}
         bodies = [await versions.first(cluster, where, *each) for each in named]
         waits = [_Wait(cluster, registry, body, revision) for body in bodies]
-        with progress.display(several=len(waits) > 1, full=full) as display, contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack:
+            if as_json:  # which leaves standard error for the progress
+                stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+            display = stack.enter_context(progress.display(several=len(waits) > 1, full=full))
             for each in waits:
                 stack.callback(each.close)
                 await each.look(display)
@@ -41,7 +46,11 @@ async def wait(
                 await _follow(waits, display, deadline)
             for each in waits:
                 display.update(each.summary, last=True)
-    terminal.show(each.success for each in waits if each.success)
+    if as_json:
+        failed, met = any(each.failure for each in waits), all(each.success for each in waits)
+        findings.emit("Failed" if failed else "Met" if met else "TimedOut", [each.finding for each in waits])
+    else:
+        terminal.show(each.success for each in waits if each.success)
     problems = [each.failure for each in waits if each.failure] or [
         [(f"timed out after {seconds:g}s: ", ""), *tables.headline(each.summary)]
         for each in waits
@@ -80,6 +89,18 @@ class _Wait:
         self.summary: Json = {}
         self.success: Line | None = None
         self.failure: Line | None = None
+
+    @property
+    def finding(self) -> findings.Finding:
+        """Where it stands, as `-o json` says it of any object."""
+        body, reason = self._body, self.summary["reason"]
+        who = body["apiVersion"], body["kind"], body["metadata"]["namespace"], body["metadata"]["name"]
+        if self.success:
+            return findings.Finding(*who, "Met", Reason.MET, "")
+        if self.failure:
+            reason = reason if self.summary["stalled"] else Reason.CHECK_FAILED
+            return findings.Finding(*who, "Failed", reason, "".join(text for text, _ in self.failure))
+        return findings.Finding(*who, "Pending", reason, self.summary["message"])
 
     def close(self) -> None:
         self._versions.close()

@@ -1,0 +1,140 @@
+"""`wait` on any objects: looks until all checks hold at one time, one has failed, or time is out."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from applygate.checks import expression, overrides
+from applygate.cli import exits, options, terminal
+from applygate.cli.status import progress, versions
+from applygate.cli.wait import findings
+from applygate.cli.wait.looking import Look, Looker, Wanted
+from applygate.kube import cluster as clusters
+from applygate.kube.errors import ApiError
+from applygate.model.reasons import Reason
+from applygate.probes import tools
+from applygate.workers import pool
+
+_RETRY_SECONDS = 1.0
+# A server that is starting refuses anything, until it has loaded its roles.
+_REFUSAL_SECONDS = 5.0
+# Between two looks, so that a busy selection does not cost a list for each event.
+_PAUSE_SECONDS = 0.05
+_FIRST_ATTEMPTS = 5
+_TROUBLE = (Reason.INVALID_CHECK, Reason.FORBIDDEN)
+
+
+def checks(wanted: Sequence[str], fail_when: Sequence[str]) -> list[str]:
+    """The checks to ask for these `--for` flags. Raises Trouble for any that is malformed."""
+    parsed = {text: _parse("--for", text) for text in wanted or ["healthy"]}
+    for text in fail_when:
+        _parse("--fail-when", text)
+    if len({isinstance(each, expression.Delete) for each in parsed.values()}) > 1:
+        raise exits.Trouble("--for=delete cannot hold at one time with another --for; wait for each in turn")
+    # Any other check implies `create`, and unlike that is also met by a Job that is removed as it ends.
+    return [text for text, each in parsed.items() if not isinstance(each, expression.Create)] or ["create"]
+
+
+def _parse(flag: str, text: str) -> expression.Check:
+    try:
+        return expression.parse(text)
+    except expression.InvalidCheck as error:
+        raise exits.Trouble(f"{flag}: {error}") from None
+
+
+async def wait(
+    where: options.Where,
+    wanted: Wanted,
+    seconds: float | None,
+    health_rules: tuple[overrides.Rule, ...] = (),
+    as_json: bool = False,
+    full: bool = False,
+) -> int:
+    """Show progress until the wait has ended, and then how. Returns the exit code."""
+    deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
+    woken, cel = asyncio.Event(), pool.Pool(1, tools.CEL_MEMORY)
+    async with contextlib.AsyncExitStack() as stack:
+        cluster = await stack.enter_async_context(clusters.connect(where.kubeconfig, where.context))
+        stack.push_async_callback(cel.close)
+        namespace = await versions.namespace_of(cluster, where)
+        looker = Looker(tools.Tools(cluster, cel, health_rules=health_rules), wanted, namespace, woken.set)
+        stack.callback(looker.close)
+        look = await _first_look(looker)
+        if seconds != 0 and not (look.is_met or look.failures):
+            with progress.row_display(full, live=not as_json) as show:
+                look = await _follow(
+                    looker, look, woken, deadline, lambda each: show(findings.rows(each.findings, namespace))
+                )
+    return _conclude(look, seconds, as_json, full)
+
+
+async def _first_look(looker: Looker) -> Look:
+    """Look once, however short the timeout. Only a server's hiccup or a race between reads is tried again."""
+    for _ in range(_FIRST_ATTEMPTS - 1):
+        try:
+            if not (look := await looker.look()).is_unconfirmed:
+                return look
+        except ApiError as error:
+            if error.code < 500:
+                raise
+        await asyncio.sleep(_PAUSE_SECONDS)
+    return await looker.look()
+
+
+async def _follow(
+    looker: Looker, look: Look, woken: asyncio.Event, deadline: float | None, show: Callable[[Look], None]
+) -> Look:
+    """Look again at each change, through any outage. Returns the look that ends the wait, or the last."""
+    again_at, in_outage, refused_at = look.again_at, False, math.inf
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            show(look)
+            while True:
+                await asyncio.sleep(_PAUSE_SECONDS)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), again_at - time.time())
+                woken.clear()
+                try:
+                    latest = await looker.look()
+                except ApiError as error:
+                    refused_at = min(refused_at, time.time()) if error.code in (401, 403) else math.inf
+                    if time.time() > refused_at + _REFUSAL_SECONDS:
+                        raise
+                    if not in_outage:
+                        terminal.complain("warning", f"{error}; trying again")
+                    again_at, in_outage = time.time() + _RETRY_SECONDS, True
+                    continue
+                look, again_at, in_outage = latest, latest.again_at, False
+                show(look)
+                refused = {each.reason for each in look.failures} == {Reason.FORBIDDEN}
+                refused_at = min(refused_at, time.time()) if refused else math.inf
+                if (
+                    look.is_met
+                    or (look.failures and not refused)
+                    or time.time() > refused_at + _REFUSAL_SECONDS
+                ):
+                    break
+    return look
+
+
+def _conclude(look: Look, seconds: float | None, as_json: bool, full: bool) -> int:
+    found = look.findings
+    if as_json:
+        findings.emit("Met" if look.is_met else "Failed" if look.failures else "TimedOut", found)
+    if look.is_met:
+        findings.complain("warning", [each for each in found if each.message], "", full)
+        if not as_json:
+            findings.show_met(found)
+        return 0
+    if look.failures:
+        findings.complain("error", look.failures, "", full)
+        return exits.TROUBLE if any(each.reason in _TROUBLE for each in look.failures) else exits.NO
+    timed_out = f"timed out after {seconds:g}s: "
+    findings.complain("error", [each for each in found if each.state != "Met"], timed_out, full)
+    if look.is_unconfirmed:
+        terminal.complain(
+            "error", f"{timed_out}each check was met, but they were not seen to hold at one time"
+        )
+    return exits.NO

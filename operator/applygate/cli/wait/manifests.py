@@ -1,0 +1,25 @@
+"""The objects that `wait -f` is about."""
+
+from collections.abc import Sequence
+
+from applygate.cli import files
+from applygate.cli.exits import Trouble
+from applygate.cli.wait.targets import Target
+from applygate.model import objects
+from applygate.render import reading
+
+
+def targets(filenames: Sequence[str], recursive: bool) -> list[Target]:
+    """A target for each object of the files, each once. Raises Trouble if there is none."""
+    sources = files.read(filenames, recursive)
+    bodies = [each.body for each in reading.read([], sources)]
+    if not bodies:
+        raise Trouble(f"there is no object in {', '.join(each.name for each in sources)}")
+    defined = {
+        objects.defined_kind(body) for body in bodies if objects.identify(body).group_kind == objects.CRD
+    }
+    found = (
+        Target(id_.kind, id_.name, id_.namespace or None, body["apiVersion"], id_.group_kind in defined)
+        for body, id_ in zip(bodies, map(objects.identify, bodies), strict=True)
+    )
+    return list(dict.fromkeys(found))
