@@ -156,7 +156,8 @@ def shop(plane):
 )
 def test_the_same_words_name_the_same_objects(shop, arguments):
     words = arguments.format(name=shop.name).split()
-    asked, done = ask_both(shop.plane, *words, "--for=jsonpath={.metadata.uid}", "-n", shop.name)
+    words += [] if "-A" in words else [f"-n={shop.name}"]  # kubectl refuses the two together
+    asked, done = ask_both(shop.plane, *words, "--for=jsonpath={.metadata.uid}")
     assert (done.code == 0) == (asked.returncode == 0), asked.stderr + done.err
     assert sorted(done.out.splitlines()) == sorted(asked.stdout.splitlines())
     assert ("is taken as gizmos.a." in done.err) == (words[0] in ("gizmo/web", "gzm/web"))

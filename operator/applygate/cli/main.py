@@ -11,6 +11,7 @@ from applygate.cli.demo.command import demo
 from applygate.cli.diff.command import diff
 from applygate.cli.health import health
 from applygate.cli.pack import pack
+from applygate.cli.parsing import Commands
 from applygate.cli.releases.command import history, rollback
 from applygate.cli.render.command import render
 from applygate.cli.run import run
@@ -23,6 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they can print local variables, and those hold Secrets
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    cls=Commands,
 )
 for command in (demo, pack, render, diff, health, status, wait, history, rollback, run):
     app.command()(exits.guarded(command))
