@@ -12,7 +12,7 @@ from tests.cli.support import APPLYGATE, ROOT, cli, environment, kubeconfig, mse
 from tests.support import manifests as m
 
 COMMANDS = ("run", "demo", "pack", "render", "diff", "status", "wait", "history", "rollback")
-HEAVY = {"aiohttp", "asyncio", "cryptography", "kopf", "kubernetes", "rattler", "rich", "yaml"}
+HEAVY = {"aiohttp", "asyncio", "cryptography", "kopf", "pydantic", "rattler", "rich", "yaml"}
 
 
 def run(*command, **options):
@@ -34,7 +34,6 @@ def test_help_imports_nothing_heavy(command):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert done.returncode == 0 and done.stdout.startswith("Usage: applygate")
     assert "typer" in imported and not imported & HEAVY
-    assert "applygate.model.base" not in done.stderr  # typer imports pydantic, but our models cost more
 
 
 def test_the_version_is_the_package_s():

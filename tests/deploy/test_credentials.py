@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from applygate.kube import credentials
+from applygate.kube import credentials, exec_plugin
 from applygate.kube.client import Client
 from applygate.kube.errors import ConfigError
 from applygate.sandbox import operator as operators
@@ -84,9 +84,10 @@ async def test_a_plugin_that_starts_to_fail_holds_nothing_up(
     try:
         before = await whoami(client)
         (tmp_path / "token").unlink()
-        monkeypatch.setattr(credentials, "_PLUGIN_SECONDS", 1)
+        monkeypatch.setattr(exec_plugin, "_SECONDS", 1)
         with monkeypatch.context() as patch:
-            patch.setattr(credentials, "_REFRESH_SECONDS", 0)
+            patch.setattr(credentials, "_AT_MOST_EVERY", 0)
+            patch.setattr(client.credentials, "_renew_at", 0)  # as shortly before the answer expires
             await client.credentials.current()
         assert words not in caplog.text, "the request waited for the plugin"
         await asyncio.to_thread(until, lambda: words in caplog.text)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from applygate.checks import overrides
-from applygate.cli import terminal
+from applygate.cli import terminal, unrendered
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
 
@@ -17,11 +17,14 @@ _PULLED = re.compile(rb"(?m)^(\xef\xbb\xbf)?Pulled: \S+\r?\nDigest: \w+:[0-9a-f]
 
 
 def read(filenames: Iterable[str], recursive: bool) -> list[Source]:
-    """Read each file, or each YAML and JSON file of a folder. `-` is standard input."""
+    """Read each file, or each YAML and JSON file of a folder. `-` is standard input.
+
+    Raises RenderError for a chart or a kustomization, with the command that renders it.
+    """
     sources = []
     for filename in filenames:
         if filename == "-":
-            found = [Source("standard input", sys.stdin.buffer.read())]
+            found = [Source("standard input", _take_standard_input())]
         else:
             found = [Source(str(file), file.read_bytes()) for file in _files(Path(filename), recursive)]
         found = [Source(each.name, _without_helm_notice(each.content)) for each in found]
@@ -30,6 +33,14 @@ def read(filenames: Iterable[str], recursive: bool) -> list[Source]:
             raise RenderError("standard input is empty" if found else f"{filename} has no YAML or JSON file")
         sources += found
     return sources
+
+
+def _take_standard_input() -> bytes:
+    """Read all of it, and close it, so that a credential plugin does not count on it for a prompt."""
+    if sys.stdin is None or sys.stdin.closed:
+        raise RenderError("standard input is closed, or is given more than once")
+    with sys.stdin:
+        return sys.stdin.buffer.read()
 
 
 def _without_helm_notice(content: bytes | str) -> bytes | str:
@@ -51,6 +62,8 @@ def health_rules(filename: str | None) -> tuple[overrides.Rule, ...]:
 
 def _files(path: Path, recursive: bool) -> Iterator[Path]:
     """Yield a file, or a folder's YAML and JSON files in name order, and warn of each folder skipped."""
+    if explanation := unrendered.explain(path):
+        raise RenderError(explanation)
     if not path.is_dir():
         yield path
         return
@@ -59,9 +72,9 @@ def _files(path: Path, recursive: bool) -> Iterator[Path]:
             continue
         if not child.is_dir():
             if child.suffix.lower() in _SUFFIXES:
-                yield child
+                yield from _files(child, recursive)
         elif recursive and not child.is_symlink():
             yield from _files(child, recursive)
         else:
             why = "it is a link" if recursive else "add -R to read subfolders"
-            terminal.complain("warning", f"skipped {child}: {why}")
+            terminal.complain("warning", f"skipped {child}: {unrendered.explain(child) or why}")

@@ -1,12 +1,14 @@
 """The entry point. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
 
 import typer
 
-from applygate.cli import exits, options
+from applygate.cli import completion, exits, options
 from applygate.cli.demo.command import demo
 from applygate.cli.diff.command import diff
 from applygate.cli.health import health
@@ -20,7 +22,7 @@ from applygate.cli.wait.command import wait
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
+    add_completion=False,  # its flags edit the shell's files; ours is a command, as in kubectl
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they can print local variables, and those hold Secrets
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -28,6 +30,7 @@ app = typer.Typer(
 )
 for command in (demo, pack, render, diff, health, status, wait, history, rollback, run):
     app.command()(exits.guarded(command))
+app.command()(exits.guarded(completion.completion))
 
 
 def _print_version(asked: bool) -> None:
@@ -58,5 +61,14 @@ def _command_first(arguments: list[str]) -> list[str]:
 
 def main() -> None:
     """Run the command line, as `applygate` or as the plugin `kubectl applygate`."""
+    # A command is mostly imports, which leave little garbage. The operator chooses its own settings.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # spares the collections that Python makes as it exits
+    completion.enable()
     as_plugin = os.path.basename(sys.argv[0]).startswith("kubectl-")
     app(_command_first(sys.argv[1:]), prog_name="kubectl applygate" if as_plugin else "applygate")
+
+
+def complete_for_kubectl() -> None:
+    """Run `kubectl_complete-applygate`, which kubectl's own completion looks for on the PATH."""
+    completion.answer_kubectl(app, sys.argv[1:])

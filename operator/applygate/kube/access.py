@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from applygate.kube import client as http
 from applygate.kube.errors import ApiError
+from applygate.kube.impersonation import REVIEWS
 from applygate.kube.resources import Resource
 from applygate.model import fields, names, objects
 from applygate.model.objects import Json
 
 _PAGE = "500"
-_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +57,8 @@ class Account:
             path = resource.path(namespace)
             page = (await self.client.request("GET", path, params, accept=accept, user=self.user)).body
             page["items"] = [resource.typed(item) for item in page.get("items") or ()]
+            # An aggregated API may give no version, or no metadata at all.
+            page["metadata"] = {"resourceVersion": ""} | (page.get("metadata") or {})
             yield page
             params["continue"] = page["metadata"].get("continue")
             if not params["continue"]:
@@ -149,7 +151,7 @@ class Account:
             return False
         attributes = {"group": resource.group, "resource": resource.plural, "namespace": namespace}
         review = {"spec": {"resourceAttributes": attributes | {"verb": verb, "name": name}}}
-        reply = await self.client.request("POST", _REVIEWS, body=review, user=self.user, fenced=False)
+        reply = await self.client.request("POST", REVIEWS, body=review, user=self.user, fenced=False)
         return bool(reply.body["status"]["allowed"])
 
     async def _send(

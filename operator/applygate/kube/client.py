@@ -1,24 +1,25 @@
 """HTTP to the API server. Every failure is an ApiError.
 
-A 429, an expired token, and a read whose connection was dropped are retried here.
+These are retried here: a 429, a 5xx with Retry-After, an expired token, and a read whose connection was
+dropped.
 """
 
 import asyncio
 import contextlib
 import functools
 import re
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-import aiohttp
 import orjson
-from yarl import URL
 
-from applygate.kube import decoding
+from applygate.kube import decoding, impersonation, transport
 from applygate.kube.credentials import Credentials, Login
 from applygate.kube.errors import ApiError
+from applygate.kube.transport import Patience, Response
 from applygate.model.objects import Json
 
 JSON = "application/json"
@@ -28,9 +29,11 @@ METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 _ATTEMPTS = 6
+_PAUSES = 10  # how often a server may ask us to come back later, as with kubectl
+_REVIEW_SECONDS = 10  # how long the right to impersonate is remembered
 _DROPPED = "Dropped"
 # The server gives up on a request, and on a webhook inside it, after 34 s.
-_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)
+_PATIENCE = Patience(total=65)
 # An apply body is parsed as YAML, which rejects these characters or turns them into others.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _WARNING = re.compile(r'^299 \S+ "(.*)"$')
@@ -51,13 +54,13 @@ def encode(body: Any) -> bytes:
     return _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", raw.decode()).encode()
 
 
-async def lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+async def lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Yield the whole lines of a reply as they arrive.
 
     aiohttp's own reader refuses a line as long as an object.
     """
     rest = b""
-    async for chunk in content.iter_any():
+    async for chunk in chunks:
         *whole, rest = (rest + chunk).split(b"\n")
         for line in whole:
             yield line
@@ -66,23 +69,20 @@ async def lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 class Client:
     """A pool of HTTP connections to one API server."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: Credentials, light: bool = False) -> None:
+        """A `light` client starts sooner, and is slower for each request."""
         self.credentials = credentials
         # How many were sent, by verb and code; 0 is no reply.
         self.requests: Counter[tuple[str, int]] = Counter()
         self.may_write: Callable[[], bool] = lambda: True  # asked before each fenced write
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
-            headers={"User-Agent": "applygate"},
-            cookie_jar=aiohttp.DummyCookieJar(),
-            # Compressing a large reply costs the server more than sending it does.
-            skip_auto_headers=["Accept-Encoding"],
-            max_field_size=1 << 20,
-            max_headers=4096,
-        )
+        self._light = transport.light() if light else None
+        self._pooled = None if light else transport.pooled()
+        # Until when the kubeconfig's `as` counts as allowed to impersonate a user, on the monotonic clock.
+        self._allowed_until: dict[tuple[impersonation.Headers, str], float] = {}
 
     async def close(self) -> None:
-        await self._session.close()
+        for each in filter(None, (self._light, self._pooled)):
+            await each.aclose()
 
     async def request(
         self,
@@ -110,7 +110,7 @@ class Client:
         while True:
             try:
                 async with self._open(
-                    method, path, params, headers, user=user, data=data, timeout=_TIMEOUT, fenced=fence
+                    method, path, params, headers, user=user, data=data, patience=_PATIENCE, fenced=fence
                 ) as response:
                     return Reply(decoding.decode(await response.read()), _warnings(response))
             except ApiError as error:
@@ -133,12 +133,12 @@ class Client:
         dead. `on_open` is called once the server has accepted the request.
         """
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
-        timeout = aiohttp.ClientTimeout(sock_read=seconds + 5, sock_connect=10)
+        patience = Patience(silence=seconds + 5)
         async with self._open(
-            "GET", path, params, {"Accept": accept}, user=user, data=None, timeout=timeout, fenced=False
+            "GET", path, params, {"Accept": accept}, user=user, data=None, patience=patience, fenced=False
         ) as response:
             on_open()
-            async for line in lines(response.content):
+            async for line in lines(response.chunks()):
                 event = decoding.decode(line)
                 if event["type"] == "ERROR":
                     raise _refusal(event["object"].get("code", 500), event["object"])
@@ -154,52 +154,74 @@ class Client:
         *,
         user: str | None,
         data: bytes | None,
-        timeout: aiohttp.ClientTimeout,
+        patience: Patience,
         fenced: bool,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Send a request and yield its successful response. A 429 is retried, and so is the first 401."""
+    ) -> AsyncIterator[Response]:
+        """Send a request and yield its successful response. It is retried if asked, and at the first 401."""
         query = _query(tuple(params.items())) if params else ""
         verb = "WATCH" if params and "watch" in params else method
-        if user:
-            headers["Impersonate-User"] = user
         refused: Login | None = None
-        for attempt in range(1, _ATTEMPTS + 1):
+        for pauses_left in range(_PAUSES, -1, -1):
             login = await self.credentials.current(refused)
+            if user and login.acting_as:
+                await self._check_impersonation(login, user)
+            sent = [*headers.items(), *([(impersonation.USER, user)] if user else login.acting_as)]
             if login.authorization:
-                headers["Authorization"] = login.authorization
+                sent.append(("Authorization", login.authorization))
             if fenced and not self.may_write():
                 raise ApiError(0, "this replica does not hold the Lease")
+            route = transport.Route(login.tls, login.server_name, login.proxy)
+            request = transport.Request(method, login.server + path + query, sent, data, patience)
             try:
-                async with self._session.request(
-                    method,
-                    # Already encoded: left to itself, the library resolves `..` into another namespace.
-                    URL(login.server + path + query, encoded=True),
-                    data=data,
-                    headers=headers,
-                    timeout=timeout,
-                    ssl=login.tls,
-                    server_hostname=login.server_name,
-                    proxy=login.proxy,
-                    allow_redirects=False,
-                ) as response:
+                async with self._transport(route).open(route, request) as response:
                     self.requests[verb, response.status] += 1
                     if response.status < 300:
                         yield response
                         return
                     code, status = response.status, _parse_status(await response.read())
-                    pause = response.headers.get("Retry-After", "")
-            except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as lost:
+                    pause = _pause(response, verb)
+            except (transport.NoReply, orjson.JSONDecodeError) as lost:
                 self.requests[verb, 0] += 1
-                reason = _DROPPED if isinstance(lost, aiohttp.ServerDisconnectedError) else ""
-                raise ApiError(
-                    0, f"no reply from the API server: {_describe_lost_reply(lost)}", reason
-                ) from None
-            if code == 401 and refused is None and attempt < _ATTEMPTS:
+                reason = _DROPPED if isinstance(lost, transport.Dropped) else ""
+                why = lost if isinstance(lost, transport.NoReply) else "what it sent is not JSON"
+                raise ApiError(0, f"no reply from the API server: {why}", reason) from None
+            if code == 401 and refused is None and pauses_left:
                 refused = login
-            elif code == 429 and attempt < _ATTEMPTS:
-                await asyncio.sleep(min(int(pause), 30) if pause.isdecimal() else 1)
+            elif pause is not None and pauses_left:
+                await asyncio.sleep(pause)
             else:
                 raise _refusal(code, status)
+
+    def _transport(self, route: transport.Route) -> transport.Transport:
+        if self._light and not route.proxy:
+            return self._light
+        self._pooled = self._pooled or transport.pooled()
+        return self._pooled
+
+    async def _check_impersonation(self, login: Login, user: str) -> None:
+        """Raise a 403 unless the kubeconfig's `as` may impersonate this user.
+
+        A request has room for one identity, and the server checks only that our credentials may take it on.
+        Without this, acting as a set's account would be a way round `as`.
+        """
+        key, acting_as = (login.acting_as, user), dict(login.acting_as)[impersonation.USER]
+        if time.monotonic() < self._allowed_until.get(key, 0):
+            return
+        review = impersonation.review(user)
+        reply = await self.request("POST", impersonation.REVIEWS, body=review, fenced=False)
+        if not reply.body["status"]["allowed"]:
+            message = f'User "{acting_as}", whom the kubeconfig acts as, cannot impersonate "{user}"'
+            raise ApiError(403, message, "Forbidden")
+        self._allowed_until[key] = time.monotonic() + _REVIEW_SECONDS
+
+
+def _pause(response: Response, verb: str) -> int | None:
+    """Return the seconds after which to send a failed request again, or None if it is not to be."""
+    asked = next((min(int(each), 30) for each in response.header("Retry-After") if each.isdecimal()), None)
+    if response.status == 429:
+        return 1 if asked is None else asked
+    # A watch has its own backoff, and after a 504 it must list instead.
+    return asked if response.status >= 500 and verb != "WATCH" else None
 
 
 @functools.lru_cache(maxsize=256)
@@ -207,17 +229,9 @@ def _query(params: tuple[tuple[str, str], ...]) -> str:
     return "?" + urlencode(params, quote_via=quote)
 
 
-def _warnings(response: aiohttp.ClientResponse) -> list[str]:
-    found = (_WARNING.match(line) for line in response.headers.getall("Warning", ()))
+def _warnings(response: Response) -> list[str]:
+    found = (_WARNING.match(line) for line in response.header("Warning"))
     return [re.sub(r"\\(.)", r"\1", each[1]) for each in found if each]
-
-
-def _describe_lost_reply(error: Exception) -> str:
-    if isinstance(error, aiohttp.ServerDisconnectedError):
-        return "it closed the connection"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return f"cannot connect to {error.host}:{error.port} ({error.os_error.strerror or error.os_error})"
-    return "timed out" if isinstance(error, TimeoutError) else type(error).__name__
 
 
 def _parse_status(raw: bytes) -> Json:

@@ -45,14 +45,16 @@ async def connect(
     context: str | None = None,
     namespaces: tuple[str, ...] = (),
     watch_seconds: int = 60,
+    light: bool = False,
 ) -> AsyncIterator[Cluster]:
     """Load credentials and yield a Cluster, whose shared watches and connections are closed on exit.
 
-    Raises ConfigError if there are no usable credentials.
+    `light` is for a command that makes few requests, and starts it sooner. Raises ConfigError if there are
+    no usable credentials.
     """
     credentials = Credentials(kubeconfig, context)
     await credentials.current()
-    client = Client(credentials)
+    client = Client(credentials, light)
     watches = Watches(client, watch_seconds)
     try:
         yield Cluster(client, Catalog(client), watches, namespaces)

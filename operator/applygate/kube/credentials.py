@@ -2,24 +2,25 @@
 
 import asyncio
 import base64
-import contextlib
+import dataclasses
 import logging
+import math
 import os
 import ssl
 import time
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, field
+from urllib.parse import quote, urlsplit
 
-import orjson
-import yaml
-
+from applygate.kube import exec_plugin, impersonation, kubeconfig, proxies, tls
 from applygate.kube.errors import ConfigError
-from applygate.model.objects import Json, dig
+from applygate.kube.exec_plugin import Issued
+from applygate.kube.kubeconfig import Context, Entry
+from applygate.model.objects import dig
 
 log = logging.getLogger(__name__)
-_PLUGIN_SECONDS = 120  # long enough for a login in a browser
 _REFRESH_SECONDS = 60.0
 _AT_MOST_EVERY = 1.0
+_EARLY_SECONDS = 30.0  # a plugin's long-lived answer is renewed this much before it expires
 
 
 @dataclass(frozen=True)
@@ -28,27 +29,33 @@ class Login:
 
     server: str
     tls: ssl.SSLContext
-    authorization: str | None  # the value of the Authorization header
+    authorization: str | None = field(repr=False)  # the value of the Authorization header
     server_name: str | None  # the name to expect in the server's certificate, if not its host
-    proxy: str | None
+    proxy: str | None = field(repr=False)  # a URL, which may hold a password
     namespace: str  # the context's or the Pod's
+    acting_as: impersonation.Headers = ()  # the headers for the kubeconfig's `as`
+    expires: float = math.inf  # in seconds since the epoch
 
 
 class Credentials:
     """Loads the Login, and keeps it fresh.
 
-    It is read again every minute and after a 401, so rotated tokens and exec plugins keep working. Only a
-    request with no usable login waits for a reading: a slow plugin must not cost us the Lease.
+    The files are read again every minute and after a 401, so rotated tokens keep working. A plugin's answer
+    is kept until it expires or is refused. Only a request with no usable login waits for a reading: a slow
+    plugin must not cost us the Lease.
     """
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
         self._context = context
         self._login: Login | None = None
-        self._loaded_at = 0.0  # when the last reading ended, on the monotonic clock
+        self._loaded_at = -math.inf  # when the last reading ended, on the monotonic clock
+        self._is_first = True  # there has been at most one reading
         self._reading: asyncio.Task[Login] | None = None  # the latest reading, which callers share
-        # The last TLS context, after what it was built from.
-        self._tls: tuple[object, ssl.SSLContext] | None = None
+        # The last TLS context and the plugin's last answer, each after what it was made from.
+        self._tls: tuple[tls.Settings, ssl.SSLContext] | None = None
+        self._answer: tuple[Entry, Issued] | None = None
+        self._renew_at = math.inf  # when to run the plugin again, in seconds since the epoch
 
     async def current(self, refused: Login | None = None) -> Login:
         """Return the login to use, and start a new reading in the background if it is old.
@@ -56,158 +63,113 @@ class Credentials:
         Pass the login that got a 401 as `refused`, to wait for a new one. Raises ConfigError if none has ever
         loaded.
         """
-        login, age = self._login, time.monotonic() - self._loaded_at
-        if login and age < (_AT_MOST_EVERY if login is refused else _REFRESH_SECONDS):
+        login, age, now = self._login, time.monotonic() - self._loaded_at, time.time()
+        is_refused = login is not None and login == refused
+        is_usable = login is not None and not is_refused and now < login.expires
+        if is_refused or now >= self._renew_at:
+            self._answer = None
+        if is_refused:
+            pause = 0 if self._is_first else _AT_MOST_EVERY
+        else:
+            pause = _REFRESH_SECONDS if is_usable and now < self._renew_at else _AT_MOST_EVERY
+        if login and age < pause:
             return login
         if self._reading is None or self._reading.done():
             self._reading = asyncio.create_task(self._refresh())
-        return login if login and login is not refused else await asyncio.shield(self._reading)
+        return login if login and is_usable else await asyncio.shield(self._reading)
 
     async def _refresh(self) -> Login:
         """Load the login again. On failure, keep the old one if there is one."""
+        self._is_first = self._login is None
         try:
             self._login = await self._load()
         except Exception as error:
-            # A YAML error quotes the line, which may hold a token.
-            words = "the kubeconfig is not valid YAML" if isinstance(error, yaml.YAMLError) else error
             if self._login is None:
-                raise ConfigError(f"cannot load cluster credentials: {words}") from None
-            log.warning("keeping the old credentials: %s", words)
+                raise ConfigError(f"cannot load cluster credentials: {error}") from None
+            log.warning("keeping the old credentials: %s", error)
         self._loaded_at = time.monotonic()
         return self._login
 
     async def _load(self) -> Login:
-        from kubernetes.aio import client, config  # half a second, so not before it is needed
-
-        settings = client.Configuration()
-        path = self._kubeconfig or os.path.expanduser("~/.kube/config")
-        if any(os.path.exists(each) for each in path.split(os.pathsep)):
-            namespace = await self._from_kubeconfig(path, settings)
-        elif not self._kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(settings, try_refresh_token=False)
-            namespace = _read(os.path.join(os.path.dirname(settings.ssl_ca_cert), "namespace")).decode()
-        else:
-            raise ConfigError(f"there is no kubeconfig at {path}")
-        return Login(
-            server=settings.host,
-            tls=self._tls_context(settings),
-            authorization=(settings.api_key.get("BearerToken") or "").strip() or None,
-            server_name=settings.tls_server_name,
-            proxy=settings.proxy,
-            namespace=namespace or "default",
-        )
-
-    async def _from_kubeconfig(self, path: str, settings: Any) -> str | None:
-        """Fill in the settings from the kubeconfig, and return the context's namespace."""
-        from kubernetes.aio.config import kube_config
-
-        files = kube_config.KubeConfigMerger(path)
+        chosen = kubeconfig.choose(self._kubeconfig, self._context)
         # Chosen once, or `kubectl config use-context` would move a running operator to another cluster.
-        # The first file that names one wins, as in kubectl; the library would take the last.
-        named = (each.get("current-context") for each in files.config_files.values())
-        self._context = self._context or next(filter(None, named), None)
-        if not self._context:
-            raise ConfigError(f"{path} has no current context")
-        loader = kube_config.KubeConfigLoader(files.config, self._context, config_base_path=None)
-        context = loader.current_context["context"]
-        cluster = files.config["clusters"].get_with_name(context["cluster"])
-        user = files.config["users"].get_with_name(context.get("user"), safe=True)
-        server = cluster["cluster"]["server"].rstrip("/")
+        self._context, cluster = chosen.name, chosen.cluster
+        server = _server(cluster)
         if self._login and server != self._login.server:
             raise ConfigError(f"the context {self._context} now names another server")
-        if user is None and server.startswith("https:"):
-            raise ConfigError(f"the context {self._context} has no user")
-        fields = (user.value.get("user") if user else None) or {}
-        # The library would go on as nobody when a plugin fails, and wait for ever when one hangs.
-        if plugin := fields.pop("exec", None):
-            fields |= await _run_plugin(plugin, user.path, cluster.value["cluster"], cluster.path)
-        await loader.load_and_set(settings)
-        return cast(str | None, context.get("namespace"))
-
-    def _tls_context(self, settings: Any) -> ssl.SSLContext:
-        """Build the TLS context for these settings.
-
-        The last one is reused while the certificates are the same, because connections are pooled by it.
-        """
-        files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
-        identity = (settings.verify_ssl, *(file and _read(file) for file in files))
-        if self._tls is None or self._tls[0] != identity:
-            tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-            # Python 3.13 turned this on, and it rejects the CAs of many clusters that kubectl accepts.
-            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            if not settings.verify_ssl:
-                tls.check_hostname = False
-                tls.verify_mode = ssl.CERT_NONE
-            if settings.cert_file:
-                tls.load_cert_chain(settings.cert_file, settings.key_file)
-            self._tls = identity, tls
-        return self._tls[1]
-
-
-async def _run_plugin(plugin: Json, source: str, cluster: Json, cluster_source: str) -> Json:
-    """Run an exec plugin, and return its credentials as fields of a kubeconfig's user.
-
-    The sources are the kubeconfig files that relative paths start from.
-    """
-    name = plugin["command"]
-    spec: Json = {"interactive": False}
-    if plugin.get("provideClusterInfo"):
-        spec["cluster"] = _cluster_info(cluster, cluster_source)
-    question = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
-    env = os.environ | {each["name"]: each["value"] for each in plugin.get("env") or ()}
-    try:
-        # Its standard error stays ours: that is where a plugin tells a person how to log in.
-        process = await asyncio.create_subprocess_exec(
-            _beside(source, name) if os.sep in name else name,
-            *plugin.get("args") or (),
-            env=env | {"KUBERNETES_EXEC_INFO": orjson.dumps(question).decode()},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
+        proxy = proxies.choose(server, cluster.text("proxy-url"))
+        acting_as = impersonation.headers(chosen.user)
+        # As in kubectl, credentials never go over plain HTTP, which is what `kubectl proxy` serves.
+        issued, settings = Issued(), tls.Settings(insecure=True)
+        if server.startswith("https:"):
+            issued = await self._prove(chosen)
+            insecure = cluster.fields.get("insecure-skip-tls-verify") is True
+            authority = cluster.content("certificate-authority")
+            settings = tls.Settings(authority, insecure, issued.certificate, issued.key)
+        if not all(each.isprintable() for each in (issued.authorization or "", *dict(acting_as).values())):
+            raise ConfigError(f"the token or the `as` of {chosen.user.name} has a control character in it")
+        # The same context serves while the certificates are the same, because connections are pooled by it.
+        if self._tls is None or self._tls[0] != settings:
+            self._tls = settings, tls.context(settings)
+        return Login(
+            server=server,
+            tls=self._tls[1],
+            authorization=issued.authorization,
+            server_name=cluster.text("tls-server-name") or None,
+            proxy=proxy,
+            namespace=chosen.namespace or "default",
+            acting_as=acting_as,
+            expires=issued.expires,
         )
-    except OSError as error:
-        hint = plugin.get("installHint") or ""
-        raise ConfigError(f"cannot run the plugin {name}: {error.strerror}. {hint}".strip()) from None
+
+    async def _prove(self, chosen: Context) -> Issued:
+        """Find the user's proof of identity. What is written in the file comes before a plugin's."""
+        user = chosen.user
+        certificate = user.content("client-certificate")
+        written = Issued(
+            _authorization(user), certificate, user.content("client-key") if certificate else b""
+        )
+        if written.authorization:
+            return written
+        if provider := user.fields.get("auth-provider"):
+            if (name := dig(provider, "name")) != "oidc":
+                raise ConfigError(f"the auth-provider {name} is gone from kubectl too; use its exec plugin")
+            from applygate.kube import oidc  # few need it, and every command would pay for it
+
+            return dataclasses.replace(await oidc.log_in(user), certificate=certificate, key=written.key)
+        if certificate or not user.fields.get("exec"):
+            return written
+        if self._answer is None or self._answer[0] != user:
+            self._answer = user, await exec_plugin.run(user, chosen.cluster)
+            expires = self._answer[1].expires
+            self._renew_at = expires - (_EARLY_SECONDS if expires - time.time() > 4 * _EARLY_SECONDS else 0)
+        return self._answer[1]
+
+
+def _server(cluster: Entry) -> str:
+    """Return the server's URL, with any path prefix, ready to have an API path added."""
+    written = cluster.text("server").strip()
     try:
-        output, _ = await asyncio.wait_for(process.communicate(), _PLUGIN_SECONDS)
-    except TimeoutError:
-        raise ConfigError(f"the plugin {name} did not answer in {_PLUGIN_SECONDS} s") from None
-    finally:
-        if process.returncode is None:
-            process.kill()
-    if process.returncode:
-        raise ConfigError(f"the plugin {name} exited with {process.returncode}")
-    status: Json = {}
-    with contextlib.suppress(orjson.JSONDecodeError):
-        status = dig(orjson.loads(output), "status") or {}
-    fields = {"token": status["token"]} if status.get("token") else {}
-    if status.get("clientCertificateData") and status.get("clientKeyData"):
-        fields["client-certificate-data"] = _base64(status["clientCertificateData"].encode())
-        fields["client-key-data"] = _base64(status["clientKeyData"].encode())
-    if not fields:
-        raise ConfigError(f"the plugin {name} gave neither a token nor a certificate")
-    return fields
+        url = urlsplit(written if "://" in written else f"http://{written}")
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError
+    except ValueError:
+        raise ConfigError(f"the server of the cluster {cluster.name} is not an http or https URL") from None
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{quote(url.path.rstrip('/'), safe='/%:@')}"
 
 
-def _cluster_info(cluster: Json, source: str) -> Json:
-    """Describe the cluster for a plugin that asks with `provideClusterInfo`."""
-    info = {key: value for key, value in cluster.items() if key != "extensions"}
-    if file := info.pop("certificate-authority", None):
-        info["certificate-authority-data"] = _base64(_read(_beside(source, file)))
-    for each in cluster.get("extensions") or ():
-        if each["name"] == "client.authentication.k8s.io/exec":
-            info["config"] = each["extension"]
-    return info
-
-
-def _beside(file: str, path: str) -> str:
-    """Resolve a path against the directory that a file is in."""
-    return os.path.join(os.path.dirname(os.path.abspath(file)), path)
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()
-
-
-def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
+def _authorization(user: Entry) -> str | None:
+    """Return the Authorization header for a user's token or password. A readable tokenFile comes first."""
+    token = user.text("token")
+    try:
+        token = kubeconfig.decode(user.content("tokenFile")).strip() or token
+    except ConfigError:
+        if not token:
+            raise
+    if user.text("tokenFile") and not token:
+        raise ConfigError(f"the tokenFile of {user.name} is empty")
+    if not user.text("username"):
+        return f"Bearer {token.strip()}" if token else None
+    if token:
+        raise ConfigError(f"the user {user.name} has both a token and a username")
+    return "Basic " + base64.b64encode(f"{user.text('username')}:{user.text('password')}".encode()).decode()

@@ -1,7 +1,8 @@
 """One watch that outlives its connections.
 
 Between two calls of `on_list`, `on_event` misses nothing. After a gap that the server cannot
-replay (a 410), `on_list` is called again.
+replay (a 410), `on_list` is called again. An aggregated API whose lists have no resourceVersion can replay
+nothing, so there each connection begins with a list.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.backoff import Backoff
-from applygate.model.objects import Json
+from applygate.model.objects import Json, dig
 
 log = logging.getLogger(__name__)
 _RECONNECT = Backoff(0.05, 5.0, jitter=0.5)
@@ -54,6 +55,7 @@ class Stream:
         self._on_list, self._on_event, self._on_error = on_list, on_event, on_error
         self._page_size = page_size
         self.position = ""  # the resourceVersion to resume from; empty until there has been a list
+        self.is_unversioned = False  # the last list had no resourceVersion
         self.opened_at: float | None = None  # when the running watch request was accepted, in loop time
         self.is_refused = False  # the account may not watch, or the kind cannot be watched
         self._task = asyncio.create_task(self._run(), name=f"watch {scope.resource.full_name}")
@@ -83,7 +85,9 @@ class Stream:
                 log.exception("watch of %s failed", self._scope.resource.full_name)
                 self.position = ""
             self.opened_at = None
-            short_lived = 0 if loop.time() - began > 1 else short_lived + 1
+            # Where each connection costs a list, one that ends early is not soon followed by the next.
+            is_lasting = loop.time() - began > (self._seconds / 2 if self.is_unversioned else 1)
+            short_lived = 0 if is_lasting else short_lived + 1
             await asyncio.sleep(_RECONNECT.pause(short_lived + 1))
 
     def _on_open(self) -> None:
@@ -99,13 +103,16 @@ class Stream:
             paged = params | {"limit": str(self._page_size)}
             pages = Account(self._client, user).pages(resource, namespace, paged, brief)
             self.position = await self._on_list(pages)
-        params["resourceVersion"] = self.position
+            self.is_unversioned = not self.position
+        if self.position:
+            params["resourceVersion"] = self.position
         accept = http.METADATA if brief else http.JSON
         events = self._client.stream(
             resource.path(namespace), params, self._seconds, accept, user, self._on_open
         )
         async with contextlib.aclosing(events):  # type: ignore[type-var]
             async for event in events:
-                self.position = event["object"]["metadata"]["resourceVersion"]
+                if not self.is_unversioned:
+                    self.position = dig(event, "object", "metadata", "resourceVersion") or ""
                 if event["type"] != "BOOKMARK":
                     self._on_event(event["type"], resource.typed(event["object"]))

@@ -36,7 +36,8 @@ class Subscription:
     @property
     def has_begun(self) -> bool:
         """Whether the watch has a position to go on from. Until it has, a SYNC is still to come."""
-        return bool(self._shared.stream and self._shared.stream.position)
+        stream = self._shared.stream
+        return bool(stream and (stream.position or stream.is_unversioned))
 
     @property
     def is_open(self) -> bool:

@@ -18,7 +18,7 @@ _STYLES: dict[str, Style] = {"Succeeded": "green", "Failed": "red", "Superseded"
 
 async def show(where: options.Where, name: str, as_json: bool) -> None:
     """Print the set's releases."""
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         body = await versions.first(cluster, where, names.SET_KIND, name)
     status = body.get("status") or {}
     if Request.of(body).is_new(status):

@@ -27,7 +27,7 @@ async def roll_back(
 ) -> int:
     """Roll the set back, show the progress, and return the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         first = await versions.first(cluster, where, names.SET_KIND, name)
         asked = await request.ask(cluster, first, to, deadline)
         node, target, body = causes.Node.of(first), releases.title(asked.target), asked.body

@@ -15,7 +15,7 @@ async def status(
     where: options.Where, kind: str, name: str, watch: bool, as_json: bool, full: bool = False
 ) -> None:
     """Print the resource's summary, and with `watch`, each change to it until it is deleted."""
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         body = await versions.first(cluster, where, kind, name)
         now = summary.summarize(body)
         if not watch:

@@ -16,7 +16,7 @@ _PAGE = "100"  # a set can be more than a megabyte
 
 async def status(where: options.Where, all_namespaces: bool, as_json: bool, full: bool) -> None:
     """Print the overview of one namespace, or of all."""
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         namespace = "" if all_namespaces else await versions.namespace_of(cluster, where)
         known, kinds = await _list(cluster, namespace)
         listed = list(known)

@@ -16,7 +16,7 @@ from applygate.model.objects import Json
 
 async def versions(where: options.Where, kind: str, name: str) -> AsyncGenerator[Json]:
     """Yield the resource as it is now, and then each later version, over a connection of its own."""
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         yield (body := await first(cluster, where, kind, name))
         with contextlib.closing(Follower(cluster, body)) as follower:
             while (later := await follower.next_version()) is not None:

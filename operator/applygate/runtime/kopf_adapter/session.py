@@ -1,13 +1,19 @@
 """The HTTP session that kopf makes its requests with: our credentials, our request count, our decoding."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, cast
 
 import aiohttp
+import orjson
 from yarl import URL
 
 from applygate.kube import client as http
-from applygate.kube import decoding
+from applygate.kube import decoding, transport_pooled
+
+log = logging.getLogger(__name__)
+_GONE = orjson.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410}})
 
 
 class _Response(aiohttp.ClientResponse):
@@ -18,7 +24,11 @@ class _Response(aiohttp.ClientResponse):
 
 
 class _ShallowEvents:
-    """A watch's content, with no event too deep to parse. kopf reads it through `iter_chunked`."""
+    """A watch's content, with no event that would end kopf, which reads it through `iter_chunked`.
+
+    None is too deep to parse, and every error is a 410: kopf lists again after that one, and exits
+    after any other.
+    """
 
     def __init__(self, content: aiohttp.StreamReader) -> None:
         self._content = content
@@ -27,8 +37,18 @@ class _ShallowEvents:
         return getattr(self._content, name)
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        async for line in http.lines(self._content):
+        async for line in http.lines(self._content.iter_any()):
+            if (error := _error_in(line)) and error.get("code") != 410:
+                log.warning("a watch has failed, and starts again: %s", error.get("message"))
+                await asyncio.sleep(1)  # the next may fail as well
+                line = _GONE
             yield decoding.shallow(line) + b"\n"
+
+
+def _error_in(line: bytes) -> dict[str, Any] | None:
+    """Return the Status of an ERROR event, or None for any other event."""
+    event = decoding.decode(line) if b'"ERROR"' in line else {}
+    return event["object"] if event.get("type") == "ERROR" else None
 
 
 def authenticated_session(
@@ -40,6 +60,7 @@ def authenticated_session(
         login = await client.credentials.current()
         if login.authorization:
             request.headers["Authorization"] = login.authorization
+        request.headers.extend(login.acting_as)
         # There is no setter, and a session's own context could not follow a rotation.
         request._ssl = login.tls
         request.server_hostname = login.server_name
@@ -59,7 +80,7 @@ def authenticated_session(
         return response
 
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=transport_pooled.Connector(limit=0),
         headers={"User-Agent": "applygate"},
         skip_auto_headers=["Accept-Encoding"],
         middlewares=[sign],

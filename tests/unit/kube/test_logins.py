@@ -1,0 +1,137 @@
+"""What a kubeconfig's user comes to, with no server."""
+
+import asyncio
+import json
+import os
+import pty
+import ssl
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from applygate.cli import files
+from applygate.kube import credentials, tls
+from applygate.kube.errors import ConfigError
+from applygate.runtime.kopf_adapter import session
+from applygate.sandbox import certificates
+
+
+@pytest.fixture
+def load(tmp_path):
+    def of(user, **cluster):
+        config = {
+            "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"} | cluster}],
+            "users": [{"name": "u", "user": user}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+            "current-context": "x",
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        return credentials.Credentials(str(tmp_path / "config"))
+
+    return of
+
+
+def plugin(tmp_path, status=(), **fields):
+    """A user whose plugin notes what it is asked in `runs`, and gives a new token each time."""
+    answer = json.dumps({"status": {"token": "%s"} | dict(status)})
+    script = f"echo \"$KUBERNETES_EXEC_INFO\" >> {tmp_path}/runs; printf '{answer}' $$"
+    return {"exec": {"command": "sh", "args": ["-c", script]} | fields}
+
+
+def runs(tmp_path):
+    return [json.loads(line)["spec"] for line in (tmp_path / "runs").read_text().splitlines()]
+
+
+async def test_a_plugin_runs_again_only_when_its_token_expires_or_is_refused(load, tmp_path, monkeypatch):
+    expiry = datetime.now(UTC) + timedelta(hours=1)
+    held = load(plugin(tmp_path, {"expirationTimestamp": expiry.isoformat()}))
+    first = await held.current()
+    second = await held.current(refused=first)
+    assert second.authorization != first.authorization
+    assert await held.current(refused=second) is second, "at most once a second"
+    monkeypatch.setattr(credentials, "_AT_MOST_EVERY", 0)
+    third = await held.current(refused=second)
+
+    monkeypatch.setattr(credentials, "_REFRESH_SECONDS", 0)
+    while (again := await held.current()) is third:  # until the files have been read again
+        await asyncio.sleep(0)
+    assert again == third and len(runs(tmp_path)) == 3
+
+    monkeypatch.setattr(credentials, "_REFRESH_SECONDS", 60)
+    monkeypatch.setattr(time, "time", lambda: expiry.timestamp() + 1)
+    assert (await held.current()).authorization != third.authorization
+
+
+async def test_a_plugin_gets_the_terminal_unless_the_manifests_came_from_it(load, tmp_path, monkeypatch):
+    keyboard, terminal = pty.openpty()
+    monkeypatch.setattr(sys, "stdin", os.fdopen(terminal))
+    for mode in ("Always", "IfAvailable", "Never"):
+        await load(plugin(tmp_path, interactiveMode=mode)).current()
+    os.write(keyboard, b"kind: Typed\n\x04")
+    files.read(["-"], recursive=False)
+    os.close(keyboard)
+    await load(plugin(tmp_path)).current()
+    assert [each["interactive"] for each in runs(tmp_path)] == [True, True, False, False]
+    with pytest.raises(ConfigError, match="Always, but standard input is taken"):
+        await load(plugin(tmp_path, interactiveMode="Always")).current()
+
+
+async def test_a_token_file_comes_before_a_token_and_both_before_a_plugin(load, tmp_path):
+    held = load({"token": "written", "tokenFile": "token"} | plugin(tmp_path))
+    assert (login := await held.current()).authorization == "Bearer written"
+    (tmp_path / "token").write_text("filed\n")
+    assert (await held.current(refused=login)).authorization == "Bearer filed"
+    assert not (tmp_path / "runs").exists() and "written" not in repr(login)
+
+
+@pytest.mark.parametrize(
+    ("user", "cluster", "words"),
+    [
+        ({"token": "hunter2", "as-groups": ["a"]}, {}, "but no `as`"),
+        ({"as": "a", "as-groups": "admins"}, {}, "must be a list"),
+        ({"token": "hunter2\nx"}, {}, "control character"),
+        ({"token": "hunter2", "username": "me"}, {}, "both a token and a username"),
+        ({"tokenFile": "absent"}, {}, "cannot read tokenFile of u"),
+        ({"client-certificate-data": "eA=="}, {}, "has no client-key"),
+        ({"client-certificate-data": "eA==", "client-key-data": "eA=="}, {}, "cannot use the client"),
+        ({"client-certificate-data": "hunter2"}, {}, "is not base64"),
+        ({"auth-provider": {"name": "gcp"}}, {}, "use its exec plugin"),
+        ({"auth-provider": {"name": "oidc", "config": {"id-token": "hunter2"}}}, {}, "not a JWT"),
+        ({}, {"certificate-authority-data": "eA=="}, "not a PEM certificate"),
+        ({}, {"certificate-authority-data": "eA==", "insecure-skip-tls-verify": True}, "cannot have both"),
+        ({}, {"server": "https://host:port"}, "not an http or https URL"),
+    ],
+)
+async def test_a_bad_entry_is_named_and_its_secret_is_not(load, user, cluster, words):
+    with pytest.raises(ConfigError, match=words) as refused:
+        await load(user, **cluster).current()
+    assert "hunter2" not in str(refused.value)
+
+
+def test_on_windows_the_key_is_in_a_file_only_under_a_password(tmp_path):
+    certificates.issue(tmp_path / "ca", tmp_path / "certificate", tmp_path / "key")
+    loaded = {}
+
+    class Spy(ssl.SSLContext):
+        def load_cert_chain(self, path, password):
+            super().load_cert_chain(path, password=password)
+            with open(path) as file:
+                loaded[path] = file.read()
+
+    pair = ((tmp_path / name).read_bytes() for name in ("certificate", "key"))
+    tls.load_from_encrypted_file(Spy(ssl.PROTOCOL_TLS_CLIENT), *pair)
+    [(path, text)] = loaded.items()
+    assert text.count("PRIVATE KEY") == text.count("ENCRYPTED PRIVATE KEY") == 2 and not os.path.exists(path)
+
+
+@pytest.mark.looptime
+async def test_kopf_is_told_to_list_again_after_any_error_event():
+    class Content:
+        async def iter_any(self):
+            yield b'{"type": "ADDED", "object": {"state": "ERROR"}}\n'
+            yield b'{"type": "ERROR", "object": {"code": 500}}\n'
+
+    added, error = [json.loads(each) async for each in session._ShallowEvents(Content()).iter_chunked(1)]
+    assert added["object"] == {"state": "ERROR"} and error["object"]["code"] == 410
