@@ -101,7 +101,10 @@ def _compile(source: str, masked: bool) -> "cel.Expression":
 
 @functools.cache
 def _environment() -> "cel.Env":
-    from cel_expr_python import cel
+    try:
+        from cel_expr_python import cel
+    except ModuleNotFoundError:
+        raise InvalidCheck("CEL needs the package cel-expr-python, which Windows on Arm lacks") from None
     from cel_expr_python.ext import (  # type: ignore[import-untyped]
         ext_bindings,
         ext_encoders,

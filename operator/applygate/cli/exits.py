@@ -16,7 +16,7 @@ from applygate.render.errors import RenderError
 NO = 1  # the command worked, and its answer is no: not Ready, or not the same
 TROUBLE = 2
 INTERRUPTED = 128 + signal.SIGINT
-PIPE_CLOSED = 128 + signal.SIGPIPE
+PIPE_CLOSED = 128 + 13  # SIGPIPE, which Windows has no name for
 
 
 class Trouble(Exception):

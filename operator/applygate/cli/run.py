@@ -1,12 +1,13 @@
 """`applygate run`."""
 
 import re
+import sys
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from applygate.cli import options
+from applygate.cli import exits, options
 
 
 class LogFormat(StrEnum):
@@ -63,6 +64,9 @@ def run(
                 f"{value!r} is not lower-case letters, digits and dashes", param_hint=flag
             )
     address = None if metrics_address is None else _parse_address(metrics_address)
+
+    if sys.platform == "win32":
+        raise exits.Trouble("the operator runs on Linux and macOS only. The other commands work here")
 
     import uvloop
 

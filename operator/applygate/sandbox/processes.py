@@ -5,7 +5,6 @@ this process holds, and then kills its own group. That needs no signal handler, 
 Linux, and cannot hit a recycled process id.
 """
 
-import fcntl
 import functools
 import os
 import random
@@ -71,6 +70,8 @@ def remove_on_exit(directory: Path) -> Process:
 
 def free_port() -> int:
     """Reserve a loopback port that no other call, in any of this user's processes, gets while we live."""
+    import fcntl  # Windows has none
+
     with _reserving:
         for port in random.SystemRandom().sample(_PORTS, 500):
             if port in _reserved:

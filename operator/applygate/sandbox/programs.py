@@ -1,7 +1,6 @@
 """Real programs from conda-forge, in a cache for each user. Once cached, nothing touches the network."""
 
 import asyncio
-import fcntl
 import hashlib
 import os
 import platform
@@ -49,6 +48,8 @@ def fetch(specs: Sequence[str], progress: bool = True) -> Path:
     # Conda packages embed their prefix, so it cannot be renamed into place: a marker says it is whole.
     marker = prefix / ".complete"
     if not marker.exists():
+        import fcntl  # Windows has none
+
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with open(f"{prefix}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -4,16 +4,20 @@ Each frame is a length and a pickle. This module imports little, so that a worke
 """
 
 import contextlib
+import faulthandler
+import mmap
 import os
 import pickle
-import resource
 import signal
 import struct
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 HEADER = struct.Struct("!Q")
 OUT_OF_MEMORY = 86  # an exit code
+_IS_POSIX = hasattr(signal, "SIGALRM")
+TIMED_OUT = -signal.SIGALRM if _IS_POSIX else 1  # how a worker ends when its call takes too long
 
 _PR_SET_PDEATHSIG = 1
 
@@ -22,7 +26,10 @@ def serve(memory: int, parent: int) -> None:
     """Answer calls until the input ends, within `memory` bytes, and no longer than process `parent` lives."""
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a function prints goes to the null device, not into a frame.
-    _confine(memory, parent)
+    if _IS_POSIX:
+        _confine(memory, parent)
+    else:  # Windows: no cap on memory, and an orphan ends with its input. Ctrl-C is for the parent.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         while header := requests.read(HEADER.size):
             reply = _answer(requests.read(HEADER.unpack(header)[0]), memory)
@@ -36,6 +43,8 @@ def serve(memory: int, parent: int) -> None:
 
 def _confine(memory: int, parent: int) -> None:
     """Tie this process to its parent's life, cap its memory, and let the call timer kill it."""
+    import resource
+
     if sys.platform == "linux":
         import ctypes
 
@@ -56,11 +65,8 @@ def _answer(request: bytes, memory: int) -> bytes:
     try:
         # Loading imports the function's module. That is part of starting, so the timer comes after.
         function, args, timeout = pickle.loads(request)
-        signal.setitimer(signal.ITIMER_REAL, max(timeout, 0.001))
-        try:
+        with _time_limit(max(timeout, 0.001)):
             result = function(*args)
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
         return pickle.dumps((result, None, _is_bloated(memory)))
     except MemoryError:
         raise
@@ -68,10 +74,26 @@ def _answer(request: bytes, memory: int) -> bytes:
         return _error_reply(error, _is_bloated(memory))
 
 
+@contextlib.contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """End the process with TIMED_OUT if the block takes longer, even in C code that holds the GIL."""
+    if _IS_POSIX:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    else:
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        yield
+    finally:
+        if _IS_POSIX:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+
+
 def _is_bloated(memory: int) -> bool:
     """Whether over half of the memory is taken. A heap seldom shrinks, and the next call must not pay."""
     with contextlib.suppress(OSError), open("/proc/self/statm") as sizes:
-        return int(sizes.read().split()[0]) * resource.getpagesize() > memory // 2
+        return int(sizes.read().split()[0]) * mmap.PAGESIZE > memory // 2
     return False
 
 

@@ -8,8 +8,8 @@ import asyncio
 import contextlib
 import os
 import pickle
-import signal
 import sys
+import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple, cast
@@ -101,6 +101,7 @@ class Pool:
     async def _exchange(self, worker: Process, request: bytes, timeout: float) -> bytes:
         """Send a call and read its reply. If the worker dies instead, raise Exceeded with the cause."""
         assert worker.stdin and worker.stdout
+        began = time.monotonic()
         try:
             async with asyncio.timeout(timeout + _START_SECONDS):
                 # uvloop raises RuntimeError for a write to a closed pipe.
@@ -110,10 +111,11 @@ class Pool:
                     return await worker.stdout.readexactly(length)
                 code = await worker.wait()
         except TimeoutError:
-            code = -signal.SIGALRM
+            code = child.TIMED_OUT
         if self._closed:
             raise RuntimeError("the pool is closed")
-        if code == -signal.SIGALRM:
+        # On Windows a crash has the same code, so the clock must agree.
+        if code == child.TIMED_OUT and (code < 0 or time.monotonic() - began >= timeout):
             raise Exceeded(f"exceeded the time limit of {timeout:g} s")
         limit = f"the memory limit of {self._memory / 2**20:g} MiB"
         if code == child.OUT_OF_MEMORY:

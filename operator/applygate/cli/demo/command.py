@@ -21,6 +21,8 @@ def demo(
     It needs no Docker and no cluster, and never reads or writes your kubeconfig. The first run fetches
     Kubernetes and etcd from conda-forge.
     """
+    if sys.platform == "win32":
+        raise exits.Trouble("the demo needs Linux or macOS, since Kubernetes has no API server for Windows")
     try:
         from applygate.cli.demo import stage, tour
         from applygate.sandbox import operator, plane, programs
