@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import applying, growing, histories, resting, waiting
+from benchmarks import applying, growing, histories, resting, starting, waiting
 from benchmarks.rig import Row
 
 SCENARIOS = {
@@ -17,6 +17,7 @@ SCENARIOS = {
     "sets": applying.many_sets,
     "fair": applying.small_beside_large,
     "gates": waiting.latency,
+    "start": starting.status,
     "rest": resting.rest_and_restart,
     "tenfold": growing.tenfold,
     "capacity": growing.capacity,
