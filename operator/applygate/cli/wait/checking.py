@@ -23,6 +23,7 @@ _REFUSAL_SECONDS = 5.0
 # Between two looks, so that a busy selection does not cost a list for each event.
 _PAUSE_SECONDS = 0.05
 _FIRST_ATTEMPTS = 5
+_FEW_TARGETS = 50  # for more, quick requests are worth a slower start
 _TROUBLE = (Reason.INVALID_CHECK, Reason.FORBIDDEN)
 
 
@@ -56,7 +57,10 @@ async def wait(
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     woken, cel = asyncio.Event(), pool.Pool(1, tools.CEL_MEMORY)
     async with contextlib.AsyncExitStack() as stack:
-        cluster = await stack.enter_async_context(clusters.connect(where.kubeconfig, where.context))
+        light = len(wanted.targets) <= _FEW_TARGETS
+        cluster = await stack.enter_async_context(
+            clusters.connect(where.kubeconfig, where.context, light=light)
+        )
         stack.push_async_callback(cel.close)
         namespace = await versions.namespace_of(cluster, where)
         looker = Looker(tools.Tools(cluster, cel, health_rules=health_rules), wanted, namespace, woken.set)

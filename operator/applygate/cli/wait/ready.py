@@ -31,7 +31,7 @@ async def wait(
 ) -> int:
     """Show progress until each has been Ready, one has failed, or time is out. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         registry: states.Registry = {}
         bodies = [await versions.first(cluster, where, *each) for each in named]
         waits = [_Wait(cluster, registry, body, revision) for body in bodies]
