@@ -46,8 +46,9 @@ class Credentials:
     """
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
+        self._kubeconfig = kubeconfig
         self._context = context
+        self._chosen: Context | None = None  # what the files said when they were last read
         self._login: Login | None = None
         self._loaded_at = -math.inf  # when the last reading ended, on the monotonic clock
         self._is_first = True  # there has been at most one reading
@@ -91,7 +92,10 @@ class Credentials:
         return self._login
 
     async def _load(self) -> Login:
-        chosen = kubeconfig.choose(self._kubeconfig, self._context)
+        # A pipe, as from `--kubeconfig <(...)`, can be read only once.
+        if self._chosen is None or os.path.isfile(self._chosen.user.file):
+            self._chosen = kubeconfig.choose(self._kubeconfig, self._context)
+        chosen = self._chosen
         # Chosen once, or `kubectl config use-context` would move a running operator to another cluster.
         self._context, cluster = chosen.name, chosen.cluster
         server = _server(cluster)
@@ -115,7 +119,7 @@ class Credentials:
             server=server,
             tls=self._tls[1],
             authorization=issued.authorization,
-            server_name=cluster.text("tls-server-name") or None,
+            server_name=_server_name(cluster),
             proxy=proxy,
             namespace=chosen.namespace or "default",
             acting_as=acting_as,
@@ -153,9 +157,17 @@ def _server(cluster: Entry) -> str:
         url = urlsplit(written if "://" in written else f"http://{written}")
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
             raise ValueError
+        url.hostname.encode("idna")
     except ValueError:
         raise ConfigError(f"the server of the cluster {cluster.name} is not an http or https URL") from None
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{quote(url.path.rstrip('/'), safe='/%:@')}"
+
+
+def _server_name(cluster: Entry) -> str | None:
+    try:
+        return cluster.text("tls-server-name").encode("idna").decode() or None
+    except ValueError:
+        raise ConfigError(f"the tls-server-name of the cluster {cluster.name} is not a host name") from None
 
 
 def _authorization(user: Entry) -> str | None:

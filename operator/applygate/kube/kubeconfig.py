@@ -12,7 +12,7 @@ import yaml
 from applygate.kube.errors import ConfigError
 from applygate.model.objects import Json, dig
 
-_POD_FILES = "/var/run/secrets/kubernetes.io/serviceaccount"
+_POD_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
 class Entry(NamedTuple):
@@ -61,12 +61,14 @@ class Context(NamedTuple):
 def choose(paths: str | None, name: str | None) -> Context:
     """Find the named context, or the current one, in a list of files that is written as $KUBECONFIG is.
 
-    Without a list it is ~/.kube/config, and where that says nothing, the service account of our Pod.
+    Without a list it is $KUBECONFIG, or else ~/.kube/config. Where that names no context, it is the service
+    account of the Pod that we run in.
     """
-    listed = paths or os.path.expanduser(os.path.join("~", ".kube", "config"))
-    files = {each: read(each) for each in listed.split(os.pathsep) if os.path.exists(each)}
+    listed = paths or os.environ.get("KUBECONFIG") or os.path.expanduser(os.path.join("~", ".kube", "config"))
+    names = [listed] if os.path.exists(listed) else listed.split(os.pathsep)
+    files = {each: read(each) for each in dict.fromkeys(names) if os.path.exists(each)}
     name = name or next(filter(None, (each.get("current-context") for each in files.values())), None)
-    if not name and not paths and "KUBERNETES_SERVICE_HOST" in os.environ:
+    if not name and not paths and "KUBERNETES_SERVICE_HOST" in os.environ and os.path.exists(_POD_TOKEN):
         return _of_pod()
     if not files:
         raise ConfigError(f"there is no kubeconfig at {listed}")
@@ -127,5 +129,5 @@ def _of_pod() -> Context:
         "tokenFile": "token",
         "namespace": "namespace",
     }
-    pod = Entry("the Pod's service account", fields, f"{_POD_FILES}/token")
-    return Context("", pod, pod, pod.content("namespace").decode().strip())
+    pod = Entry("the Pod's service account", fields, _POD_TOKEN)
+    return Context("", pod, pod, os.environ.get("POD_NAMESPACE") or pod.content("namespace").decode().strip())

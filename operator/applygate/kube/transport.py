@@ -11,6 +11,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
 CONNECT_SECONDS = 10
+IDLE_SECONDS = 30  # a connection that is unused for longer may have been forgotten on the way
 USER_AGENT = "applygate"
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from urllib.parse import SplitResult, urlsplit
 
@@ -21,6 +22,7 @@ class _Connection:
         self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=1 << 20)
         self._silence: float | None = None  # how long the running request waits for more bytes
         self._deadline: float | None = None  # when it gives up, in loop time
+        self.idle_since = time.monotonic()
 
     @property
     def is_reusable(self) -> bool:
@@ -87,7 +89,8 @@ class Light:
     @contextlib.asynccontextmanager
     async def open(self, route: Route, request: Request) -> AsyncIterator[Response]:
         url, idle = urlsplit(request.url), self._idle.setdefault(route, [])
-        while idle and not idle[-1].is_reusable:
+        oldest = time.monotonic() - transport.IDLE_SECONDS
+        while idle and (not idle[-1].is_reusable or idle[-1].idle_since < oldest):
             idle.pop().close()
         connection = idle.pop() if idle else await _connect(route, url)
         try:
@@ -98,6 +101,7 @@ class Light:
             raise NoReply("timed out" if isinstance(error, TimeoutError) else type(error).__name__) from None
         finally:
             if connection.is_reusable:
+                connection.idle_since = time.monotonic()
                 idle.append(connection)
             else:
                 connection.close()

@@ -56,7 +56,7 @@ class Pooled:
 
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
-            connector=Connector(limit=0, keepalive_timeout=30),
+            connector=Connector(limit=0, keepalive_timeout=transport.IDLE_SECONDS),
             headers={"User-Agent": transport.USER_AGENT},
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compressing a large reply costs the server more than sending it does.

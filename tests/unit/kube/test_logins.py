@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from applygate.cli import files
-from applygate.kube import credentials, tls
+from applygate.kube import credentials, kubeconfig, tls
 from applygate.kube.errors import ConfigError
 from applygate.runtime.kopf_adapter import session
 from applygate.sandbox import certificates
@@ -86,6 +86,31 @@ async def test_a_token_file_comes_before_a_token_and_both_before_a_plugin(load, 
     assert not (tmp_path / "runs").exists() and "written" not in repr(login)
 
 
+async def test_a_kubeconfig_from_a_pipe_still_renews_its_token(load, tmp_path):
+    load(plugin(tmp_path))
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w") as pipe:
+        pipe.write((tmp_path / "config").read_text())
+        pipe.close()
+        held = credentials.Credentials(f"/dev/fd/{reader}")
+        first = await held.current()
+        assert (await held.current(refused=first)).authorization != first.authorization
+
+
+def test_the_pod_s_account_stands_in_for_an_empty_variable_but_not_for_the_flag(tmp_path, monkeypatch):
+    for name, text in {"token": "t", "namespace": "shop\n", "empty": ""}.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(kubeconfig, "_POD_TOKEN", str(tmp_path / "token"))
+    monkeypatch.delenv("POD_NAMESPACE", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "empty"))
+    chosen = kubeconfig.choose(None, None)
+    assert (chosen.cluster.text("server"), chosen.namespace) == ("https://[::1]:1", "shop")
+    with pytest.raises(ConfigError, match="has no current context"):
+        kubeconfig.choose(str(tmp_path / "empty"), None)
+
+
 @pytest.mark.parametrize(
     ("user", "cluster", "words"),
     [
@@ -101,6 +126,8 @@ async def test_a_token_file_comes_before_a_token_and_both_before_a_plugin(load, 
         ({"auth-provider": {"name": "oidc", "config": {"id-token": "hunter2"}}}, {}, "not a JWT"),
         ({}, {"certificate-authority-data": "eA=="}, "not a PEM certificate"),
         ({}, {"certificate-authority-data": "eA==", "insecure-skip-tls-verify": True}, "cannot have both"),
+        ({}, {"tls-server-name": "a..b"}, "not a host name"),
+        ({}, {"server": "https://a..b"}, "not an http or https URL"),
         ({}, {"server": "https://host:port"}, "not an http or https URL"),
     ],
 )

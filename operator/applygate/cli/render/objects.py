@@ -52,7 +52,9 @@ async def bodies(manifests: Sequence[Manifest], where: options.Where, offline: b
         default = "default"
         try:
             if not offline:
-                cluster = await stack.enter_async_context(clusters.connect(where.kubeconfig, where.context))
+                cluster = await stack.enter_async_context(
+                    clusters.connect(where.kubeconfig, where.context, light=True)
+                )
                 default = (await cluster.client.credentials.current()).namespace
                 await cluster.catalog.kinds("", "v1")
                 catalog, fetch = cluster.catalog, functools.partial(sources.get, cluster.own)
