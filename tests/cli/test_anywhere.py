@@ -15,7 +15,7 @@ for name in "fcntl grp pty pwd readline resource syslog termios tty uvloop".spli
     sys.modules[name] = None
 for name in "SIGALRM SIGHUP SIGPIPE SIGQUIT SIGUSR1 SIGWINCH ITIMER_REAL alarm pause pthread_sigmask".split():
     delattr(signal, name)
-del signal.setitimer, os.chown, os.fork, os.getuid, os.killpg, os.memfd_create, os.setsid
+del signal.setitimer, os.chown, os.fork, os.getuid, os.killpg, os.setsid
 """
 IMPORT_ALL = """
 import importlib, pkgutil, applygate.cli
