@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import applying, growing, histories, resting, starting, waiting
+from benchmarks import applying, commands, growing, histories, resting, starting, waiting
 from benchmarks.rig import Row
 
 SCENARIOS = {
@@ -16,6 +16,7 @@ SCENARIOS = {
     "change": applying.one_change,
     "sets": applying.many_sets,
     "fair": applying.small_beside_large,
+    "apply": commands.apply_at_a_distance,
     "gates": waiting.latency,
     "start": starting.status,
     "rest": resting.rest_and_restart,

@@ -144,7 +144,7 @@ class _Writer:
         return Waiting(message, seconds=min(seconds, 2), held=held)  # no watch of ours will see it change
 
     def _is_ours(self, live: Json) -> bool:
-        return ownership.owner(live) == self._actor.owner
+        return ownership.is_owned_by(live, self._actor.owner)
 
     async def _get(self) -> Json | None:
         live = await self._actor.account.get(self._resource, *self._step.id[2:])

@@ -108,10 +108,13 @@ def for_apply(
         return Decision(Action.CREATE)
     if "deletionTimestamp" in live["metadata"]:
         return Decision(Action.AWAIT_DELETION)
-    if step.if_absent and not (attempt.redo and ownership.owner(live) == owner):
+    if step.if_absent and not (attempt.redo and ownership.is_owned_by(live, owner)):
         return Decision(Action.NOTHING)
     if refused := owned_by_other(live, adopt, holder):
         return Decision(Action.REFUSE, refused=refused)
+    if not owner and ownership.owner(live):
+        message = f"a set has marked it. Apply it with --set, or remove its label {names.OWNER}"
+        return Decision(Action.REFUSE, refused=Refused(Reason.OWNED_BY_OTHER, message))
     suspension = ownership.suspension(live)
     if suspension is not None and suspension != ownership.suspension(step.body):
         return Decision(Action.HOLD, f"{names.SUSPEND}: {suspension}")
@@ -121,9 +124,10 @@ def for_apply(
 def owned_by_other(live: Json, adopt: bool, holder: names.Key | None) -> Refused | None:
     """Why this object is not ours to write, if it is not."""
     if holder:
-        message = f"it belongs to ManifestSet {holder}. Remove it from one of the two"
+        message = f"it belongs to {holder.title}. Remove it from one of the two"
     elif not adopt and (rivals := ownership.rivals(live)):
-        message = f"it belongs to {rivals[0].tool}. Remove it there without pruning it, then set spec.adopt"
+        way_out = "Remove it there without pruning it, then set spec.adopt (or pass --adopt)"
+        message = f"it belongs to {rivals[0].tool}. {way_out}"
     else:
         return None
     return Refused(Reason.OWNED_BY_OTHER, message)
@@ -146,8 +150,9 @@ def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: st
     """RECREATE or REFUSE, for an update that the server has refused."""
     if not may_recreate(step, refused):
         return Decision(Action.REFUSE, refused=refused)
-    if ownership.owner(live) != owner:
-        advice = "It is not recreated, as this set has never applied it: adopt it unchanged first"
+    if not ownership.is_owned_by(live, owner):
+        applier = "this set" if owner else "`applygate apply`"
+        advice = f"It is not recreated, as {applier} has never applied it: adopt it unchanged first"
         refused = replace(refused, message=f"{refused.message}. {advice}", recreatable=False)
         return Decision(Action.REFUSE, refused=refused)
     return Decision(Action.RECREATE, refused=refused)
@@ -178,4 +183,4 @@ def for_removal(removal: Removal, live: Json | None, *, owner: str, taker: names
         return Decision(Action.HOLD, f"{names.SUSPEND}: {suspension}")
     if removal.mode == Mode.ORPHAN or is_kept(removal.entry, live) or (taker and removal.final):
         return Decision(Action.ORPHAN)
-    return Decision(Action.MOVE, f"moving to ManifestSet {taker}") if taker else Decision(Action.PRUNE)
+    return Decision(Action.MOVE, f"moving to {taker.title}") if taker else Decision(Action.PRUNE)

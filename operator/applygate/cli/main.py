@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from applygate.cli import completion, exits, options
+from applygate.cli.apply.command import apply, delete
 from applygate.cli.demo.command import demo
 from applygate.cli.diff.command import diff
 from applygate.cli.health import health
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     cls=Commands,
 )
-for command in (demo, pack, render, diff, health, status, wait, history, rollback, run):
+for command in (demo, apply, delete, pack, render, diff, health, status, wait, history, rollback, run):
     app.command()(exits.guarded(command))
 app.command()(exits.guarded(completion.completion))
 

@@ -1,11 +1,12 @@
 """The flags that several commands share, most of them kubectl's."""
 
+import re
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 import typer
 
-from applygate.model import times
+from applygate.model import names, times
 
 KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 
@@ -40,6 +41,35 @@ Timeout = Annotated[
     str | None, typer.Option(metavar="DURATION", help="Such as 90s or 10m; 0 looks once. Default: no limit.")
 ]
 Full = Annotated[bool, typer.Option("--full", help="Show every row of a long table.")]
+
+
+def check_set_name(name: str | None) -> str | None:
+    """Return the value of --set, or raise BadParameter unless a ManifestSet could have that name."""
+    most = names.LONGEST_COMMAND_SET
+    if name is not None and not (len(name) <= most and re.fullmatch(names.SUBDOMAIN, name)):
+        raise typer.BadParameter(f"{name!r} is not a name of up to {most} lowercase letters, digits, - and .")
+    return name
+
+
+SetName = Annotated[
+    str | None,
+    typer.Option(
+        "--set", metavar="NAME", callback=check_set_name, help="The set whose inventory lists the objects."
+    ),
+]
+SetRevision = Annotated[
+    str | None,
+    typer.Option("--revision", metavar="TEXT", help="With --set: free text that names the release."),
+]
+Prune = Annotated[bool, typer.Option(help="With --set: delete what has left the files, or else release it.")]
+Adopt = Annotated[bool, typer.Option("--adopt", help="Also take over what Flux or Argo CD has marked.")]
+
+
+def check_needs_set(set_name: str | None, revision: str | None) -> None:
+    """Raise BadParameter for a --revision that cannot be stored."""
+    if revision is not None and (set_name is None or not 0 < len(revision) <= 253):
+        why = "it needs --set" if set_name is None else "it must have 1 to 253 characters"
+        raise typer.BadParameter(why, param_hint="--revision")
 
 
 def seconds(timeout: str | None) -> float | None:

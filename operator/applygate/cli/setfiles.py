@@ -44,12 +44,17 @@ def read(filenames: Sequence[str]) -> list[Manifest]:
         for name in filenames
     ]
     manifests = reading.read([], sources)
-    if not any(objects.identify(each.body).group_kind == _SET for each in manifests):
+    if not has_set(manifests):
         where = ", ".join(source.name for source in sources)
         raise RenderError(
             f"there is no ManifestSet in {where}. `applygate pack` makes one of plain manifests"
         )
     return manifests
+
+
+def has_set(manifests: Sequence[Manifest]) -> bool:
+    """Whether any of these objects is a ManifestSet."""
+    return any(objects.identify(each.body).group_kind == _SET for each in manifests)
 
 
 def sort(manifests: Sequence[Manifest], asked: str | None, default: str) -> Contents:

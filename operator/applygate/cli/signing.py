@@ -1,4 +1,4 @@
-"""Predicts the versions that the operator would give Secrets in Pod templates, without its key."""
+"""The versions of Secrets in Pod templates, for the command line, which lacks the operator's key."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,11 +9,9 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json
 from applygate.plan import rendering, restarts, steps
 
-_NEW = "(new)"
 
-
-def predictor(cluster: Cluster, entries: Iterable[Entry]) -> restarts.Sign:
-    """Gives a Secret the version that its users have, unless its data is about to change."""
+def predictor(cluster: Cluster, entries: Iterable[Entry], new: str = "(new)") -> restarts.Sign:
+    """Gives a Secret the version that its users have, or `new` if its data is about to change."""
     listed = {entry.id: entry for entry in entries}
 
     async def get(step: steps.Step) -> Json:
@@ -33,7 +31,7 @@ def predictor(cluster: Cluster, entries: Iterable[Entry]) -> restarts.Sign:
                 settled = user.id not in listed or listed[user.id].state == "Applied"
                 if settled and (version := restarts.version_in(await get(user), secret.id)):
                     return version
-        return _NEW
+        return new
 
     return sign
 

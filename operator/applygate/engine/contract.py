@@ -10,6 +10,7 @@ from applygate.engine.tasks import Task
 from applygate.model import inventory, text
 from applygate.model.inventory import Entry, Wave
 from applygate.model.objects import ObjectId
+from applygate.model.reasons import Reason
 from applygate.model.results import Event, Obstacle
 
 
@@ -49,6 +50,7 @@ class Policy:
     succeeded: bool = False  # the plan has been applied and healthy once
     follows_success: bool = False  # it, or an earlier plan of the same owner, has
     repair_only: bool = False  # nothing is removed
+    may_search: bool = True  # the label is this owner's alone, so a lost inventory can be made up from it
 
     @property
     def removes_additions(self) -> bool:
@@ -64,6 +66,7 @@ class StuckRemoval(NamedTuple):
 
     message: str
     stalls: bool  # it has lasted long enough to need a person
+    lasting: bool = True  # it is a verdict, not an outage
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ class Facts:
     timed_out: str | None = None  # the caller's timeout, once that has passed
     # The failures of the spec's release, while an earlier release's plan stands in for it.
     unfixed: Mapping[ObjectId, Failure] = field(default_factory=dict)
+    by_command: bool = False  # the owner has flags in place of a spec
 
     def with_unfixed(self) -> "Facts":
         """These facts, with each of the unfixed objects as Failed, whatever has been applied over it."""
@@ -129,3 +133,5 @@ class Progress:
     idle: bool  # no task is running
     wrote: bool = False  # this plan has changed an object, other than by a repair
     running: Sequence[ObjectId] = ()  # the Jobs and one-off Pods that have not ended
+    # What has been deleted (Pruned) or left to itself (Released, Orphaned) since the last step.
+    removed: Sequence[tuple[Entry, Reason]] = ()

@@ -4,7 +4,7 @@ A step writes nothing. It returns the tasks that are due, and its caller starts 
 stored. So the inventory always lists an object before it exists, and a kill leaks nothing.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from applygate.actions import decide
 from applygate.actions.actor import Claims
@@ -84,7 +84,7 @@ class Engine:
         self._book(now)
         if plan is not self._given or policy.fresh:
             self._begin_attempt(plan, policy, now)
-        if self._inventory_lost:
+        if self._inventory_lost and policy.may_search:
             for entry in await performer.recover():
                 ledger.recover(entry, idle=self._plan.is_idle(entry))
             ledger.keep(self._plan.left_out)
@@ -119,6 +119,15 @@ class Engine:
     def hurry(self, id_: ObjectId) -> None:
         """Try an object again at once, as when another owner is ready to let go of it."""
         self.on_kinds([id_])
+
+    def inherit(self, entries: Iterable[Entry]) -> None:
+        """List the objects of an earlier inventory of the same owner. Call it before the first step."""
+        for entry in entries:
+            self._ledger.recover(entry)
+
+    async def finish(self) -> None:
+        """Drop the tasks that have not begun, and wait for the others to end."""
+        await self._tasks.finish()
 
     def close(self) -> None:
         """Cancel all tasks and stop watching. No object is touched."""
@@ -283,6 +292,7 @@ class Engine:
             suspended=policy.suspended,
             deleting=policy.deleting,
             unfixed=ledger.unfixed,
+            by_command=isinstance(self._owner, names.CommandKey),
         )
         events, self._events = self._events, []
         return Progress(
@@ -296,5 +306,6 @@ class Engine:
             again_at=times.earliest(self._timetable.again_at, observer.due),
             idle=not self._tasks.busy,
             wrote=self._applies.wrote,
+            removed=self._removals.take_removed(),
             running=runs.unfinished(self._plan.steps, self.entries, observer.objects.get),
         )

@@ -35,6 +35,7 @@ class Removals:
         self.refused: dict[ObjectId, tuple[outcomes.Stuck, float]] = {}  # with when each was first refused
         self._looked_at: set[ObjectId] = set()
         self._silent: frozenset[str] = frozenset()  # the webhooks that have blocked a write by not answering
+        self._removed: list[tuple[Entry, Reason]] = []
 
     def begin_attempt(self) -> None:
         """Forget the refusals and looks that came before a new plan."""
@@ -49,9 +50,14 @@ class Removals:
             if isinstance(outcome, outcomes.Refused | outcomes.Stuck) and outcome.silent_webhook:
                 self._note_silence(outcome.silent_webhook)
             entry = self._ledger.entries.get(task.id)
-            still_leaving = task.step is None and entry is not None and entry.leaving
-            if still_leaving and (notice := self._book(task.id, outcome, now)):
+            if (
+                task.step is None
+                and entry
+                and entry.leaving
+                and (notice := self._book(task.id, outcome, now))
+            ):
                 reason, message = notice
+                self._removed.append((entry, reason))
                 messages.setdefault(reason, []).append(message)
         if any(task.step is None and isinstance(outcome, outcomes.Gone) for task, outcome in finished):
             self._retry_refused()
@@ -59,6 +65,11 @@ class Removals:
             Event(reason, text.some(each, 10), warning=reason == Reason.ORPHANED)
             for reason, each in messages.items()
         ]
+
+    def take_removed(self) -> list[tuple[Entry, Reason]]:
+        """The objects that were deleted or orphaned since the last call, and which of the two."""
+        removed, self._removed = self._removed, []
+        return removed
 
     def _note_silence(self, webhook: str) -> None:
         if webhook not in self._silent:
@@ -123,7 +134,7 @@ class Removals:
         for id_, (stuck, since) in self.refused.items():
             stalls_at = since + FORBIDDEN_SECONDS
             self._timetable.wake_at(stalls_at if stuck.lasting else None, now)
-            found[id_] = StuckRemoval(stuck.message, stalls=stuck.lasting and now >= stalls_at)
+            found[id_] = StuckRemoval(stuck.message, stuck.lasting and now >= stalls_at, stuck.lasting)
         return found
 
     def _is_worth_a_look(self, id_: ObjectId, owner: str) -> bool:

@@ -57,6 +57,12 @@ class Tasks:
         """Drop the tasks that have not begun. The others end, so that their outcomes are known."""
         self._epoch += 1
 
+    async def finish(self) -> None:
+        """Abandon what has not begun, and wait until nothing runs."""
+        self.abandon()
+        while self._running:
+            await asyncio.wait(self._running)
+
     def take(self) -> list[tuple[Task, outcomes.Outcome]]:
         """Empty the inbox. Each of its objects is free for another task from now on."""
         inbox, self._inbox = self._inbox, []

@@ -5,14 +5,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from applygate.model import times
+from applygate.model import names, times
 
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 # The CRD turns malformed checks away by their first word; the operator's parser has the last word.
 _CHECK = r"(?is)^\s*((create|delete|healthy)\s*|(condition|jsonpath|cel)=.*\S.*)$"
 
-Namespace = Annotated[str, Field(pattern=f"^{_LABEL}$", max_length=63)]
-Name = Annotated[str, Field(pattern=rf"^{_LABEL}(\.{_LABEL})*$", max_length=253)]
+Namespace = Annotated[str, Field(pattern=f"^{names.DNS_LABEL}$", max_length=63)]
+Name = Annotated[str, Field(pattern=f"^{names.SUBDOMAIN}$", max_length=253)]
 Duration = Annotated[str, Field(pattern=times.DURATION, max_length=64)]
 Revision = Annotated[str, Field(max_length=253)]
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]

@@ -90,6 +90,11 @@ class Entry:
         return f"{self.id.group}/{self.version}" if self.id.group else self.version
 
 
+def is_claim(entry: Entry | None) -> bool:
+    """Whether an entry keeps other owners from taking or pruning its object."""
+    return entry is not None and not entry.leaving and not entry.foreign
+
+
 class Decoded(NamedTuple):
     """All that one line holds."""
 

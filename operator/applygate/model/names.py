@@ -19,6 +19,9 @@ OWNER_NAME = f"{GROUP}/set"  # annotation: the label is a hash, and this says of
 RELEASE = f"{GROUP}/release"  # annotation on a Job or Pod that reruns, and the type of an archive's Secrets
 RELEASE_OF = f"{GROUP}/release-of"  # label on those Secrets: the set's owner value
 ARCHIVE = f"{GROUP}/archive"  # label on them: the start of the archive's hash
+INVENTORY = f"{GROUP}/inventory"  # the type of the Secret of `apply --set`, and a label on it
+LOCKED_BY = f"{GROUP}/locked-by"  # annotation on that Secret: the run that may write
+RENEWED = f"{GROUP}/renewed"  # annotation on it, which that run keeps changing
 
 CONFIG = f"{GROUP}/config"  # annotation on a Pod template: the versions of the configs that it restarts on
 
@@ -37,6 +40,11 @@ CHANGE_CAUSE = "kubernetes.io/change-cause"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 MANAGER_PREFIX = "applygate-"
+INVENTORY_PREFIX = "applygate-set-"  # of the name of the Secret of `apply --set`
+LONGEST_COMMAND_SET = 253 - len(INVENTORY_PREFIX)
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+SUBDOMAIN = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 
 
 class Key(NamedTuple):
@@ -51,15 +59,33 @@ class Key(NamedTuple):
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def title(self) -> str:
+        """The owner of objects with this key, as messages name it."""
+        return f"{SET_KIND} {self}"
+
+
+class CommandKey(Key):
+    """The owner that `applygate apply` acts for. Without `--set` it has no name, and marks nothing."""
+
+    __slots__ = ()
+
+    @property
+    def title(self) -> str:
+        return f"the set {self} of `applygate apply --set`"
+
 
 def owner_value(key: Key) -> str:
-    """Return the value of the OWNER label on a set's objects: a hash of its key, which fits a label."""
-    return hashlib.sha256(str(key).encode()).hexdigest()[:32]
+    """Return the value of the OWNER label on a set's objects: a hash of its key, which fits a label.
+
+    It is empty for an owner with no name, as it is on an object with no such label.
+    """
+    return hashlib.sha256(str(key).encode()).hexdigest()[:32] if key.name else ""
 
 
 def field_manager(owner: str) -> str:
     """Return the field manager that a set applies as, given its `owner_value`."""
-    return MANAGER_PREFIX + owner
+    return MANAGER_PREFIX + (owner or "apply")
 
 
 def short_hash(content: bytes) -> str:

@@ -28,6 +28,11 @@ def owner(live: Json) -> str:
     return objects.labels(live).get(names.OWNER, "")
 
 
+def is_owned_by(live: Json, value: str) -> bool:
+    """Whether an object has this owner label. An owner that marks nothing must have applied it instead."""
+    return owner(live) == value and bool(value or fields.applied_entry(live, names.field_manager(value)))
+
+
 def suspension(live: Json) -> str | None:
     """Why someone has suspended the object, or None if nobody has."""
     return objects.annotations(live).get(names.SUSPEND)

@@ -156,8 +156,11 @@ class KindCache:
         """Take in an object from a reply, unless the watch is past it and so knows better."""
         position = self.stream.position
         overtaken = position.isdecimal() and 0 < objects.resource_version(body) <= int(position)
-        if ownership.owner(body) and not overtaken:
+        if (ownership.owner(body) or not self.scope.selector) and not overtaken:
             self._on_event("MODIFIED", body)
+
+    def close(self) -> None:
+        self.stream.close()
 
     def add_user(self, user: Callable[[], None]) -> None:
         self.users.add(user)
@@ -189,10 +192,13 @@ class KindCache:
         for id_ in self.items.keys() - listed:
             if not 0 < version < self.items[id_].version:
                 self._store(id_, self.items[id_], gone=True)
+        self._mark_synced()
+        return str(page["metadata"]["resourceVersion"])
+
+    def _mark_synced(self) -> None:
         recovered = bool(self.error)
         self.synced, self.error = True, ""
         self._answer(wake=recovered)
-        return str(page["metadata"]["resourceVersion"])
 
     def _on_error(self, error: ApiError) -> None:
         # While the server is merely away, what we have stays the best that is known.
@@ -229,11 +235,11 @@ class Cache:
         self, account: Account, resource: Resource, namespace: str, user: Callable[[], None]
     ) -> KindCache:
         """The cache of one kind, whose watch starts with its first user."""
-        brief = resource.group_kind in health.STATUSLESS
-        scope = self._cluster.scope(account, resource, namespace if self._cluster.namespaces else "", brief)
-        scope = scope._replace(selector=names.OWNER)
+        scope = self._scope(account, resource, namespace)._replace(
+            brief=resource.group_kind in health.STATUSLESS
+        )
         if scope not in self.kinds:
-            self.kinds[scope] = KindCache(self._cluster, scope, self.listeners)
+            self.kinds[scope] = self._open(scope)
         self.kinds[scope].add_user(user)
         return self.kinds[scope]
 
@@ -242,4 +248,11 @@ class Cache:
         kind.remove_user(user)
         if not kind.users and self.kinds.get(kind.scope) is kind:
             del self.kinds[kind.scope]
-            kind.stream.close()
+            kind.close()
+
+    def _scope(self, account: Account, resource: Resource, namespace: str) -> Scope:
+        scope = self._cluster.scope(account, resource, namespace if self._cluster.namespaces else "")
+        return scope._replace(selector=names.OWNER)
+
+    def _open(self, scope: Scope) -> KindCache:
+        return KindCache(self._cluster, scope, self.listeners)

@@ -8,7 +8,7 @@ from applygate.model.objects import JOB, POD, ObjectId
 from applygate.observe.cache import Summary
 from applygate.plan import steps
 
-_AGAIN = f"To run it again, set the annotation {names.REQUESTED_AT} on the set"
+_AGAIN = f"To run it again, set the annotation {names.REQUESTED_AT} on the set, or repeat `applygate apply`"
 _HEALTH = {
     "Succeeded": Health("Current", "it succeeded, and has been removed since"),
     "Failed": Health("Failed", f"it failed, and has been removed since. {_AGAIN}"),

@@ -63,6 +63,7 @@ def make(
     orders, needs = ordering.arrange(bodies, asked, plurals)
     depended_on = {need for rules in asked.values() for need in rules.depends_on}
     owner = names.owner_value(stamp.key)
+    from_files = isinstance(stamp.key, names.CommandKey)
     account = (spec.service_account_name or "").encode()
     scaled = autoscalers.scaled(bodies.values())
 
@@ -77,15 +78,15 @@ def make(
         # What the set itself asks to wait for is waited for, hook or not.
         as_in_helm = rules.hook and check not in spec.health_checks
         unawaited = as_in_helm and id_.group_kind not in _AWAITED_HOOKS and id_ not in depended_on
-        notes = {names.OWNER_NAME: str(stamp.key)}
+        notes = {}
         if rules.rerun:
             notes[names.RELEASE] = stamp.release
         if id_.group_kind == _GATE:
             notes[names.REQUESTED_AT] = " ".join(filter(None, (stamp.release, stamp.requested_at)))
             warnings += _lend_account(body, manifest, id_, spec, stamp.key)
-        body["metadata"]["labels"] = objects.labels(body) | {names.OWNER: owner}
-        body["metadata"]["annotations"] = objects.annotations(body) | notes
-        if id_.group_kind == objects.SECRET and not manifest.secret:
+        _mark(body, "labels", names.OWNER, owner, {})
+        _mark(body, "annotations", names.OWNER_NAME, owner and str(stamp.key), notes)
+        if id_.group_kind == objects.SECRET and not (manifest.secret or from_files):
             warnings.append(
                 f"{id_} is inline: whoever may read its source reads it. Keep it in a Secret source"
             )
@@ -122,6 +123,15 @@ def make(
     needed = frozenset(need for wanted in needs.values() for need in wanted)
     homes = _homes([*planned, *not_due], plurals)
     return steps.Plan(planned, needed, tuple(warnings), homes, left_out, functools.partial(_stays, not_due))
+
+
+def _mark(body: Json, section: str, key: str, owner: str, more: dict[str, str]) -> None:
+    """Set the owner's label or annotation, and `more`. With no owner, one that was exported is dropped."""
+    marks = (body["metadata"].pop(section, None) or {}) | {key: owner} | more
+    if not owner:
+        del marks[key]
+    if marks:
+        body["metadata"][section] = marks
 
 
 def _stays(not_due: Collection[ObjectId], entry: Entry) -> bool:

@@ -1,5 +1,6 @@
 """A spec and its sources to placed objects, asking the cluster for scopes and merge keys."""
 
+import asyncio
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -124,7 +125,10 @@ async def _in_worker(workers: pool.Pool, function: Callable[..., T], *arguments:
 
 
 async def _resolve(catalog: Catalog, manifests: Sequence[Manifest]) -> dict[tuple[str, str], Resource | None]:
-    return {kind: await try_resolve(catalog, *kind) for kind in _kinds(manifests)}
+    kinds = _kinds(manifests)
+    return dict(
+        zip(kinds, await asyncio.gather(*(try_resolve(catalog, *kind) for kind in kinds)), strict=True)
+    )
 
 
 def _kinds(manifests: Sequence[Manifest]) -> set[tuple[str, str]]:

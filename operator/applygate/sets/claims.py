@@ -1,4 +1,7 @@
-"""Which set holds an object, and which one is waiting to take it, by the sets' inventories."""
+"""Which set holds an object, and which one is waiting to take it, by the sets' inventories.
+
+A set is a ManifestSet, or else what `applygate apply --set` has applied under that name.
+"""
 
 import asyncio
 import contextlib
@@ -11,8 +14,9 @@ from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import inventory, names, objects, ownership
-from applygate.model.inventory import Entry
+from applygate.model.inventory import Entry, is_claim
 from applygate.model.objects import Json, ObjectId, dig
+from applygate.sets import command_claims
 
 _FRESH_SECONDS = 0.5
 
@@ -53,6 +57,7 @@ class SetClaims:
         self._remote: dict[ObjectId, list[Claimant]] = {}
         self._remote_read_at = 0.0
         self._lock = asyncio.Lock()
+        self._of_commands = command_claims.Waiting(cluster.own)
 
     def add(self, peer: Peer, ids: Iterable[ObjectId]) -> None:
         """Take in a set and all that it may claim, in place of any earlier set of that name."""
@@ -84,29 +89,36 @@ class SetClaims:
     async def holder(self, live: Json, account: access.Account) -> names.Key | None:
         """The set whose label the object has, while that set exists and lists it, or may not be read."""
         owner, id_ = ownership.owner(live), objects.identify(live)
-        if peer := self.local.get(owner):
-            return peer.key if _is_claim(peer.entries.get(id_)) else None
+        if (peer := self.local.get(owner)) and (peer.entries or peer.is_planned):
+            return peer.key if is_claim(peer.entries.get(id_)) else None
         key = names.Key(*objects.annotations(live).get(names.OWNER_NAME, "").partition("/")[::2])
         if names.owner_value(key) != owner:
             return None
+        reader = self._cluster.observer(account, key.namespace)
         try:
-            body = await self._cluster.observer(account, key.namespace).get(resources.SETS, *key)
+            body = await get_set(self._cluster, reader, key)
         except ApiError as error:
             if error.code != 403:
                 raise
             return key
-        return key if body and _lists(body, id_) else None
+        if body and "inventory" in (body.get("status") or ()):
+            return key if _lists(body, id_) else None
+        key = names.CommandKey(*key)
+        return key if await command_claims.holds(reader, key, id_) else None
 
     async def taker(self, id_: ObjectId, resource: Resource, asker: names.Key) -> names.Key | None:
         """Another set that lists the object and may write it: listing alone must not hold up a prune."""
         peers = filter(None, map(self.local.get, self._listers.get(id_, ())))
-        claimants = [Claimant(peer.key, peer.account) for peer in peers if _is_claim(peer.entries.get(id_))]
+        claimants = [Claimant(peer.key, peer.account) for peer in peers if is_claim(peer.entries.get(id_))]
         for key, account in claimants + await self._remote_claimants(id_):
             if key != asker and await account.may("patch", resource, *id_[2:]):
                 if peer := self.local.get(names.owner_value(key)):
                     peer.retry(id_)
                 return key
-        return None
+        waiting = await self._of_commands.waiting_for(id_, asker.namespace)
+        return next(
+            (key for key in waiting if key != asker and names.owner_value(key) not in self.local), None
+        )
 
     def _unlist(self, owner: str) -> None:
         for id_ in self._listed.pop(owner, ()):
@@ -138,18 +150,24 @@ def unapplied_claims(body: Json) -> Iterator[Entry]:
     for line in dig(body, "status", "inventory") or ():
         # One set that a newer version wrote must not stop every prune here.
         with contextlib.suppress(inventory.Unreadable):
-            if " Applied " not in line and _is_claim(entry := inventory.decode(line)[0]):
+            if " Applied " not in line and is_claim(entry := inventory.decode(line)[0]):
                 yield entry
 
 
-def _is_claim(entry: Entry | None) -> bool:
-    return entry is not None and not entry.leaving and not entry.foreign
+async def get_set(cluster: Cluster, reader: access.Account, key: names.Key) -> Json | None:
+    """Read a ManifestSet. Without our CRDs there is none, whatever the reader's rights."""
+    try:
+        return await reader.get(resources.SETS, *key)
+    except ApiError as error:
+        if error.code == 403 and not await cluster.catalog.resolve(names.API_VERSION, names.SET_KIND):
+            return None
+        raise
 
 
 def _lists(body: Json, id_: ObjectId) -> bool:
     """Whether a stored set claims the object. An inventory that cannot be read counts as a claim."""
     lines = (line for line in dig(body, "status", "inventory") or () if f" {id_.kind} " in line)
     try:
-        return any(entry.id == id_ and _is_claim(entry) for entry, _ in map(inventory.decode, lines))
+        return any(entry.id == id_ and is_claim(entry) for entry, _ in map(inventory.decode, lines))
     except inventory.Unreadable:
         return True

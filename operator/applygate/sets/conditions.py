@@ -135,15 +135,15 @@ def _overall(
 def _removal(facts: Facts, reason: Reason) -> _Overall | None:
     """How pruning or deletion holds up the set, if it does."""
     leaving = [entry.id for entry in facts.entries.values() if entry.leaving]
-    if stuck := [(id_, *facts.stuck[id_]) for id_ in leaving if id_ in facts.stuck]:
-        way_out = ". To leave it behind, set " + (
-            "spec.deletionPolicy: Orphan" if facts.deleting else "spec.prune: false"
-        )
-        message = text.some([f"cannot remove {id_}: {words}" for id_, words, _ in stuck]) + way_out
+    if stuck := {id_: facts.stuck[id_] for id_ in leaving if id_ in facts.stuck}:
+        field = "set spec.deletionPolicy: Orphan" if facts.deleting else "set spec.prune: false"
+        flag = "pass --orphan" if facts.deleting else "pass --no-prune"
+        way_out = f". To leave it behind, {flag if facts.by_command else field}"
+        message = text.some([f"cannot remove {id_}: {each.message}" for id_, each in stuck.items()]) + way_out
         return _Overall(
             Reason.PRUNE_FAILED,
             message,
-            stalled=bool(facts.timed_out) or any(stalls for _, _, stalls in stuck),
+            stalled=bool(facts.timed_out) or any(each.stalls for each in stuck.values()),
         )
     waits = {id_: wait for id_ in leaving if (wait := facts.waits.get(id_)) and wait.message}
     if not leaving or (not facts.deleting and all(id_ in waits and waits[id_].settled for id_ in leaving)):

@@ -12,7 +12,7 @@ from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle, Request, Result, is_restored
 from applygate.plan import releases, steps
-from applygate.sets import cascade, inputs, status
+from applygate.sets import cascade, inputs, status, takeover
 from applygate.sets.deletion import Deletion
 from applygate.sets.dependencies import Dependencies
 from applygate.sets.forbidden import ForbiddenRetries
@@ -55,6 +55,7 @@ class SetController:
         self._navigator = Navigator(store, self._keeper, self.key, shared.tools.health_rules, wake)
         if stored.lost:  # its archives may not have come back with it
             self._keeper.doubt()
+        self._takeover = takeover.Takeover(self._cluster, self.key, self._status)
         self._claimed: steps.Plan | None = None  # the plan that the other sets know of
         if not self._unreadable:
             shared.claims.add(self, self.entries)
@@ -105,6 +106,9 @@ class SetController:
             return Result(self._status, again_at=self._clock())
         if request.deleting and spec.deletion_policy == "Delete":
             await self._orphaning.look_back(self._cluster.own, self.key, request.uid)
+        if not request.deleting and not await self._has_taken_over():
+            self._status = status.not_begun(self._takeover.waits_for, request, last, self._clock())
+            return Result(self._status, again_at=self._clock() + takeover.POLL_SECONDS)
 
         situation = await self._situation(spec, request)
         course = await self._navigator.choose(situation)
@@ -126,6 +130,16 @@ class SetController:
             events,
             functools.partial(self._start, situation, progress),
         )
+
+    async def _has_taken_over(self) -> bool:
+        """Take over from `applygate apply --set`, if that came before this set. False while it is at work."""
+        if self._takeover.is_due:
+            if (entries := await self._takeover.entries(self._clock())) is None:
+                return False
+            self._engine.inherit(entries)
+            self._shared.claims.update(self, self.entries)
+        await self._takeover.tidy(self.account)
+        return True
 
     async def _situation(self, spec: manifestset.Spec, request: Request) -> Situation:
         """What the spec asks for now, with that release at the head of the history."""
@@ -207,6 +221,7 @@ class SetController:
             self._keeper.offer(head["number"], content)
 
     def _start(self, at: Situation, progress: Progress) -> None:
+        self._takeover.note_stored()
         self._old_parts.work(at.spec, at.request, self.account, self._status)
         if not at.request.deleting:
             self._keeper.work(self._status["history"], at.spec.keep_releases)

@@ -40,12 +40,16 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
     untouched = not facts.obstacle and all(rank(entry) == _UNTOUCHED for entry in facts.entries.values())
     described, size = [], 2
     for entry in heapq.nsmallest(0 if untouched else _MOST_OBJECTS, facts.entries.values(), key=rank):
-        detail = _detail(facts, entry)
+        detail = detail_of(facts, entry)
         size += _stored_size(detail) + 1
         if size > _MOST_BYTES:
             break
         described.append(detail)
+    return counts(facts) | {"omitted": len(facts.entries) - len(described)}, described
 
+
+def counts(facts: Facts) -> Json:
+    """How many objects are in each state."""
     states = collections.Counter(
         "Leaving" if entry.leaving else "Idle" if entry.idle else entry.state
         for entry in facts.entries.values()
@@ -56,12 +60,11 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
         "failed": states["Failed"],
         "skipped": states["Skipped"],
         "healthy": sum(health.state == "Current" for health in facts.health.values()),
-        "omitted": len(facts.entries) - len(described),
         "drifted": len(facts.drifts) or None,
         "pruning": states["Leaving"] or None,
         "unjudged": facts.unjudged or None,
     }
-    return present(summary), described
+    return present(summary)
 
 
 def _is_notably_idle(entry: Entry) -> bool:
@@ -75,7 +78,15 @@ def _stored_size(detail: Json) -> int:
     return len(raw) + 5 * sum(map(raw.count, (b"<", b">", b"&")))
 
 
-def _detail(facts: Facts, entry: Entry) -> Json:
+def identity(entry: Entry) -> Json:
+    """The fields by which an entry of `status.objects` names its object."""
+    _, kind, namespace, name = entry.id
+    return present(
+        {"apiVersion": entry.api_version, "kind": kind, "namespace": namespace or None, "name": name}
+    )
+
+
+def detail_of(facts: Facts, entry: Entry) -> Json:
     """One entry of `status.objects`."""
     id_, wait = entry.id, facts.waits.get(entry.id)
     apply: Json = {"state": entry.state, "reason": entry.reason or None}
@@ -84,7 +95,7 @@ def _detail(facts: Facts, entry: Entry) -> Json:
         apply["state"] = "Applied" if entry.fields_hash else "Pending"
         prune = (wait and wait.message) or "waiting for its turn"
         if id_ in facts.stuck:
-            prune, _ = facts.stuck[id_]
+            prune = facts.stuck[id_].message
     elif _is_notably_idle(entry):
         apply["message"] = "left as it is: the release that runs neither writes it nor waits for it"
     elif entry.state == "Failed":
@@ -101,12 +112,8 @@ def _detail(facts: Facts, entry: Entry) -> Json:
         apply["message"] = f"suspended: {facts.suspensions[id_]}"
     health = facts.health.get(id_)
     said = health and (health.message or ("" if health.judged else text.NOT_JUDGED))
-    return present(
+    return identity(entry) | present(
         {
-            "apiVersion": entry.api_version,
-            "kind": id_.kind,
-            "namespace": id_.namespace or None,
-            "name": id_.name,
             "apply": present(apply),
             "health": health
             and present({"state": health.state, "message": text.shorten(said or "", _HEALTH_BYTES) or None}),

@@ -97,10 +97,15 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
 def restored(request: Request, last: Json, now: float) -> Json:
     """A Ready status from a backup, with its verdicts taken back. It keeps its UID until objects are seen."""
     message = "restored from a backup; the live objects have not been compared yet"
+    return not_begun(message, request, last, now)
+
+
+def not_begun(message: str, request: Request, last: Json, now: float) -> Json:
+    """The status of a set that has yet to take its first step, and so has no verdicts."""
     ready = conditions.Condition("Ready", False, Reason.PROGRESSING, message)
     wanted = conditions.readiness(ready, reconciling=True)
     wanted += (ready._replace(type=type_, status=None) for type_ in ("Applied", "Healthy"))
-    rendered = conditions.render(wanted, last["conditions"], request.generation, now)
+    rendered = conditions.render(wanted, last.get("conditions") or (), request.generation, now)
     return last | {"observedGeneration": request.generation, "conditions": rendered}
 
 

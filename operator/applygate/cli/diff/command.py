@@ -9,30 +9,50 @@ from applygate.model.reasons import Reason
 
 
 def diff(
-    filenames: options.SetFiles,
+    filenames: options.Paths,
     fail_on_refusal: Annotated[
         bool, typer.Option("--fail-on-refusal", help="Exit with 2, not 1, if anything would be refused.")
     ] = False,
     namespace: options.Namespace = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
+    more: options.MorePaths = None,
+    recursive: options.Recursive = False,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="Name each object and each refusal, without the lines.")
+    ] = False,
+    set_name: options.SetName = None,
+    revision: options.SetRevision = None,
+    prune: options.Prune = True,
+    adopt: options.Adopt = False,
 ) -> None:
-    """Show what a set would change, and what would be refused.
+    """Show what would change, and what would be refused.
 
-    It makes only dry runs, and masks Secrets. Exit code: 0 same, 1 differs, 2 trouble.
+    Files with a ManifestSet are compared as the operator would apply them, and others as `applygate apply`
+    would. It makes only dry runs, and masks Secrets. Exit code: 0 same, 1 differs, 2 trouble.
     """
+    options.check_needs_set(set_name, revision)
+
     import asyncio
 
-    from applygate.cli import setfiles
-    from applygate.cli.diff import compare, report
+    from applygate.cli import files, setfiles
+    from applygate.cli.apply import planning
+    from applygate.cli.diff import compare, plain, report
+    from applygate.render import reading
 
     where = options.Where(kubeconfig, context, namespace)
-    compared = asyncio.run(compare.compare(setfiles.read(filenames), where))
+    sources = files.read([*filenames, *(more or ())], recursive)
+    if set_name is None and setfiles.has_set(manifests := reading.read([], sources)):
+        compared = asyncio.run(compare.compare(manifests, where))
+    else:
+        compared = asyncio.run(
+            plain.compare(where, set_name, planning.Wanted(sources, revision, adopt, prune))
+        )
     for key, found in compared.items():
         for finding in found:
             for warning in finding.preview.warnings:
                 terminal.complain("warning", f"{finding.id}: {warning}")
-        terminal.show(report.report(key, found, terminal.width()))
+        terminal.show(report.report(key, found, terminal.width(), summary))
 
     findings = [finding for found in compared.values() for finding in found]
     reasons = {each.preview.refused.reason for each in findings if each.is_refused and each.preview.refused}

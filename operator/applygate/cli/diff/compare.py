@@ -8,8 +8,8 @@ from typing import NamedTuple
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
 from applygate.actions.preview import Preview
-from applygate.cli import building, options, setfiles, signing, terminal
-from applygate.cli.diff import account, claims, masking
+from applygate.cli import building, claims, options, setfiles, signing, terminal
+from applygate.cli.diff import account, masking
 from applygate.cli.exits import Trouble
 from applygate.engine import prediction
 from applygate.engine.contract import Stored
@@ -123,9 +123,13 @@ async def _predict(
 
     actor = Actor(cluster, known, written.key, planned.account, spec.adopt)
     policy = inputs.policy(spec, request, status, history)
-    previews = await prediction.predict(actor, planned.stored, plan, policy, promised)
-    findings = (Finding(id_, preview, plan.steps.get(id_)) for id_, preview in previews.items())
-    return [each for each in findings if each.step or each.differs]
+    return findings(plan, await prediction.predict(actor, planned.stored, plan, policy, promised))
+
+
+def findings(plan: steps.Plan, previews: Mapping[ObjectId, Preview]) -> list[Finding]:
+    """A finding for each object of the plan, and for each other one that something would happen to."""
+    found = (Finding(id_, preview, plan.steps.get(id_)) for id_, preview in previews.items())
+    return [each for each in found if each.step or each.differs]
 
 
 async def _with_old_secrets(cluster: clusters.Cluster, planned: _Planned) -> steps.Plan:

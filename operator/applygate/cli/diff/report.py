@@ -8,6 +8,7 @@ from typing import Any
 from applygate.actions import outcomes, undo_changes
 from applygate.actions.decide import Action
 from applygate.cli import terminal
+from applygate.cli.apply import planning
 from applygate.cli.diff import masking
 from applygate.cli.diff.compare import Finding
 from applygate.cli.terminal import Line, Style
@@ -32,17 +33,23 @@ _OUR_NOTES = (names.OWNER_NAME, names.RELEASE, names.LAST_APPLIED)
 _SIGNS: dict[str, tuple[Style, str]] = {"+": ("green", " (after)"), "-": ("red", " (before)")}
 
 
-def report(key: names.Key, findings: Sequence[Finding], width: int | None) -> Iterator[Line]:
-    """One set's part of the output. `width` is the terminal's, if lines are to be wrapped."""
+def report(
+    key: names.Key, findings: Sequence[Finding], width: int | None, brief: bool = False
+) -> Iterator[Line]:
+    """One set's part of the output. `width` is the terminal's, if lines are to be wrapped.
+
+    If `brief`, it has no unified diffs.
+    """
     owner = names.owner_value(key)
     for finding in sorted(findings, key=lambda each: each.is_refused):
         if finding.preview.action != Action.NOTHING:
-            yield from _finding(finding, owner, width)
+            yield from _finding(finding, owner, width, brief)
     counts = collections.Counter(map(_action, findings))
     parts = [f"{counts[action]} {words}" for action, (_, words, _) in _ACTIONS.items() if counts[action]]
     unchecked = sum(each.preview.action == Action.UNCHECKED for each in findings)
     caveat = f" ({unchecked} not checked)" if unchecked else ""
-    yield [(f"ManifestSet {key}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
+    title = planning.title(key) if isinstance(key, names.CommandKey) else key.title
+    yield [(f"{title}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
 
 
 def _action(finding: Finding) -> Action:
@@ -52,11 +59,11 @@ def _action(finding: Finding) -> Action:
     return Action.UPDATE if finding.preview.live else Action.CREATE
 
 
-def _finding(finding: Finding, owner: str, width: int | None) -> Iterator[Line]:
+def _finding(finding: Finding, owner: str, width: int | None, brief: bool) -> Iterator[Line]:
     found = finding.preview
     word, _, style = _ACTIONS[_action(finding)]
     yield [(f"{word} ", style), (str(finding.id), "bold")]
-    changes = list(_changes(finding, owner))
+    changes = [] if brief and found.live is None else list(_changes(finding, owner))
     notes = [found.note]
     if found.refused and finding.is_refused:
         notes.append(f"{found.refused.reason}: {found.refused.message}")
@@ -73,8 +80,8 @@ def _finding(finding: Finding, owner: str, width: int | None) -> Iterator[Line]:
         yield from terminal.lines(
             terminal.wrap(note, width and width - 2), "red" if finding.is_refused else "cyan", 2
         )
-    yield from changes
-    yield []
+    if not brief:
+        yield from (*changes, [])
 
 
 def _changes(finding: Finding, owner: str) -> Iterator[Line]:

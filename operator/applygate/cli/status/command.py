@@ -21,12 +21,15 @@ def status(
         bool, typer.Option("--all-namespaces", "-A", help="With no name, show every namespace.")
     ] = False,
     full: options.Full = False,
+    set_name: options.SetName = None,
 ) -> None:
     """Show a set's objects or a gate's checks, or all sets and gates.
 
     KIND/NAME is like mset/shop or gate/database; failures come first. With no name, root causes come first,
-    with what waits for each beneath it.
+    with what waits for each beneath it. With --set, it shows what `apply --set` has applied.
     """
+    if set_name and (subject or all_namespaces or watch):
+        raise typer.BadParameter("it cannot be used with a name, -A or --watch", param_hint="--set")
     named = subjects.one(subject) if subject else None
     if named and all_namespaces:
         raise typer.BadParameter("it cannot be used with a name", param_hint="--all-namespaces")
@@ -35,10 +38,16 @@ def status(
 
     import asyncio
 
-    from applygate.cli.status import follow, listing
-
     where, as_json = options.Where(kubeconfig, context, namespace), output == Format.json
-    if named:
+    if set_name:
+        from applygate.cli.apply import inspecting
+
+        asyncio.run(inspecting.status(where, set_name, as_json, full))
+    elif named:
+        from applygate.cli.status import follow
+
         asyncio.run(follow.status(where, *named, watch=watch, as_json=as_json, full=full))
     else:
+        from applygate.cli.status import listing
+
         asyncio.run(listing.status(where, all_namespaces, as_json=as_json, full=full))

@@ -53,7 +53,7 @@ def row_display(full: bool, live: bool = True) -> Iterator[Callable[[list[tables
 
 
 def _subject(summary: Json) -> str:
-    return f"{subjects.SHORT[summary['kind']]}/{summary['name']}"
+    return summary.get("title") or f"{subjects.SHORT[summary['kind']]}/{summary['name']}"
 
 
 class _Log:

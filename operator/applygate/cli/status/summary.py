@@ -97,7 +97,12 @@ def _objects(status: Json) -> list[Json]:
         | {"wave": inventory.wave_name(entry.order[:2])}
         for entry in sorted(entries, key=lambda each: each.order)
     ]
-    return sorted(found, key=_rank)
+    return worst_first(found)
+
+
+def worst_first(details: list[Json]) -> list[Json]:
+    """Sort entries of `status.objects` for a table."""
+    return sorted(details, key=_rank)
 
 
 def _detail_from_inventory(entry: inventory.Entry, all_healthy: bool) -> Json:

@@ -13,7 +13,7 @@ from applygate.model.reasons import Reason
 from applygate.model.text import with_retry_error
 
 _STYLES: dict[str, Style] = {
-    **dict.fromkeys(("Applied", "Current", "Met"), "green"),
+    **dict.fromkeys(("Applied", "Current", "Met", "Pruned", "Released"), "green"),
     **dict.fromkeys(("Failed", "NotFound"), "red"),
     "-": "dim",
 }
@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 def headline(summary: Json, brief: bool = False) -> Line:
     """Say in one line whether the resource is Ready, and why. `brief` leaves the message out."""
-    subject = f"{summary['kind']} {summary['namespace']}/{summary['name']} is "
+    subject = (summary.get("title") or f"{summary['kind']} {summary['namespace']}/{summary['name']}") + " is "
     reason = "" if summary["reason"] in (Reason.SUCCEEDED, Reason.OPEN) else f" ({summary['reason']})"
     state: Part = ("Stalled", "red") if summary["stalled"] else ("not Ready", "yellow")
     message = "" if brief else f": {terminal.one_line(summary['message'])}"

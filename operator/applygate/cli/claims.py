@@ -62,7 +62,7 @@ async def _live_sets(cluster: Cluster, namespaces: set[str]) -> list[Json]:
         try:
             found += await cluster.own.list(resources.SETS, namespace, {"limit": "50"})
         except ApiError as error:
-            if error.code != 403:
+            if error.code not in (403, 404):  # our CRDs may not be installed
                 raise
         else:
             if not namespace:

@@ -1,0 +1,114 @@
+"""From plain manifests to a plan and a policy, by the operator's own builder. `apply` and `diff` share it."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from applygate.checks import overrides
+from applygate.cli import signing, terminal
+from applygate.cli.apply.site import Site
+from applygate.cli.exits import Trouble
+from applygate.engine.contract import Policy
+from applygate.model import manifestset, names, objects, ownership
+from applygate.model.objects import Json
+from applygate.model.results import Obstacle
+from applygate.plan import builder, installs, releases, rendering, steps
+from applygate.render.manifests import Source
+from applygate.sets.inventory_secret import Record
+from applygate.workers.pool import Pool
+
+_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the flags ask to be applied, and how."""
+
+    sources: Sequence[Source]
+    revision: str | None = None
+    adopt: bool = False
+    prune: bool = True
+    health_rules: Sequence[overrides.Rule] = ()
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A release that is ready to run."""
+
+    plan: steps.Plan
+    policy: Policy  # for the first step
+    history: list[Json]  # with this release at its head
+
+
+async def plan(site: Site, wanted: Wanted, record: Record) -> Planned:
+    """Plan a release that follows the stored ones, and print its warnings. Raises Trouble.
+
+    To apply it, take the lock first: a ManifestSet of the same name that comes later then waits for the run.
+    """
+    has_label_alone = bool(site.key.name) and await site.refuse_if_taken_over()
+    cluster, entries, before = site.cluster, record.stored.entries, record.status.get("history") or []
+    # With no history to go by, each run is a release of its own, and so runs the hooks again.
+    revision = wanted.revision if site.key.name else secrets.token_hex(8)
+    inputs = builder.Inputs(
+        site.key,
+        manifestset.Spec.model_validate({"revision": revision, "allowEmpty": True}),
+        wanted.sources,
+        history=before,
+        entries={entry.id: entry for entry in entries},
+        health_rules=wanted.health_rules,
+        installed=record.status.get("installed"),
+        find=installs.finder(cluster, cluster.own, site.key.namespace),
+        sign=signing.predictor(cluster, entries, new=secrets.token_hex(8)),
+    )
+    workers, rendered = Pool(1, rendering.MEMORY), list[rendering.Rendered]()
+    try:
+        built = await builder.build(inputs, cluster.catalog, workers, rendered.append)
+    finally:
+        await workers.close()
+    if isinstance(built.plan, Obstacle):
+        raise Trouble(built.plan.message)
+    for warning in dict.fromkeys(built.plan.warnings):
+        terminal.complain("warning", warning)
+    if not rendered[0].manifests:  # as from a generator that failed; with --set, it would prune everything
+        raise Trouble(f"there is no object to apply in {', '.join(each.name for each in wanted.sources)}")
+    if site.key.name and not has_label_alone:
+        await _refuse_unlisted(
+            site, inputs.find, [each for id_, each in built.plan.steps.items() if id_ not in inputs.entries]
+        )
+    history = releases.with_event(releases.begin(before, revision, built.digest, time.time()), built.event)
+    # Running the command is a request, as `requested-at` is on a ManifestSet.
+    policy = Policy(
+        prune=wanted.prune,
+        adopt=wanted.adopt,
+        fresh=True,
+        restore=True,
+        rerun_failed=True,
+        succeeded=releases.has_succeeded(history),
+        follows_success=releases.last_good(history) is not None,
+        may_search=has_label_alone,
+    )
+    return Planned(built.plan, policy, history)
+
+
+async def _refuse_unlisted(site: Site, find: installs.Find, new: Sequence[steps.Step]) -> None:
+    """Raise Trouble if an object that the inventory lacks has the set's label: it may be a ManifestSet's."""
+    for at in range(0, len(new), _AT_ONCE):
+        for live in await asyncio.gather(*(find(step.body) for step in new[at : at + _AT_ONCE])):
+            if live and ownership.owner(live) == names.owner_value(site.key):
+                raise Trouble(
+                    f"{objects.identify(live)} is not in the inventory of {site.key}, and has its label. "
+                    "A ManifestSet of that name may hold it, and you may not get ManifestSets to find out"
+                )
+
+
+def removal(record: Record, orphan: bool) -> Planned:
+    """The plan of `delete`: no objects, so that all of the inventory leaves."""
+    policy = Policy(prune=not orphan, drift="Ignore", deleting=True, fresh=True, succeeded=True)
+    return Planned(steps.EMPTY, policy, record.status.get("history") or [])
+
+
+def title(key: names.Key) -> str:
+    """What output calls the objects of a command as a whole."""
+    return f"Set {key}" if key.name else "The release"

@@ -1,0 +1,82 @@
+"""Where a command works on plain manifests: a cluster, an owner, and the caller's own rights."""
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+
+from applygate.cli import options
+from applygate.cli.exits import Trouble
+from applygate.engine.target import Target
+from applygate.kube import cluster as clusters
+from applygate.kube.errors import ApiError
+from applygate.model import inventory, names
+from applygate.model.objects import Json, ObjectId
+from applygate.observe.command_cache import CommandCache
+from applygate.probes import tools
+from applygate.sets import claims, inventory_secret
+from applygate.workers.pool import Pool
+from applygate.workers.slots import Slots
+
+_TASKS_AT_ONCE = 48
+
+
+@dataclass(frozen=True)
+class Site:
+    """A connection, and the owner that the command acts for."""
+
+    cluster: clusters.Cluster
+    key: names.CommandKey  # it has no name without --set
+
+    async def refuse_if_taken_over(self) -> bool:
+        """Raise Trouble if a ManifestSet has this set's name. Returns False if the caller may not know."""
+        try:
+            found = await claims.get_set(self.cluster, self.cluster.own, self.key)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return False
+        if found:
+            raise Trouble(
+                f"{self.key} is a ManifestSet, so its objects are the operator's. "
+                f"Change that resource instead, and see it with `applygate status mset/{self.key.name}`"
+            )
+        return True
+
+    async def read_secret(self) -> Json | None:
+        """The set's inventory Secret, unless a ManifestSet has taken over."""
+        await self.refuse_if_taken_over()
+        return await inventory_secret.get(self.cluster.own, self.key)
+
+    def no_such_set(self) -> Trouble:
+        """The error for a --set that has no inventory."""
+        return Trouble(f"there is no set {self.key.name} in the namespace {self.key.namespace}")
+
+    @contextlib.asynccontextmanager
+    async def target(self, ids: Iterable[ObjectId]) -> AsyncIterator[Target]:
+        """The engine's way to these objects."""
+        cache = CommandCache(self.cluster, names.owner_value(self.key), ids)
+        shared = tools.Tools(self.cluster, Pool(1, tools.CEL_MEMORY))
+        try:
+            yield Target(shared, cache, Slots(_TASKS_AT_ONCE), self.cluster.own)
+        finally:
+            cache.close()
+            await shared.cel.close()
+
+
+@contextlib.asynccontextmanager
+async def connect(where: options.Where, set_name: str | None) -> AsyncIterator[Site]:
+    """Connect, and yield the Site of a set or of none."""
+    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+        namespace = where.namespace or (await cluster.client.credentials.current()).namespace
+        # The caller may have no rights beyond it.
+        narrowed = dataclasses.replace(cluster, namespaces=(namespace,))
+        yield Site(narrowed, names.CommandKey(namespace, set_name or ""))
+
+
+def record_in(secret: Json | None) -> inventory_secret.Record:
+    """What an inventory Secret holds. Raises Trouble if that cannot be read."""
+    try:
+        return inventory_secret.decode(secret)
+    except inventory.Unreadable as error:
+        raise Trouble(f"{error}. It is left as it is") from None
