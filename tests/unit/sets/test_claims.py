@@ -32,7 +32,10 @@ class Peer:
 
 
 def claims_of(*peers):
-    claims = SetClaims(None)
+    async def no_secrets(*_):
+        return []
+
+    claims = SetClaims(SimpleNamespace(own=SimpleNamespace(list=no_secrets)))
     for peer in peers:
         claims.add(peer, peer.listed)
     return claims
