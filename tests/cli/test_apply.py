@@ -77,6 +77,9 @@ def test_no_wait_does_not_say_ready(space):
     assert done.out.endswith("The release: 1 object applied; health was not waited for\n")
     summary = as_json(applied(space, web, flags=["--no-wait", *JSON]))
     assert (summary["succeeded"], summary["ready"]) == (True, False)
+    assert "health" not in summary["objects"]["web"]
+    applied(space, web, flags=["--no-wait", "--set", "app"])
+    assert "is not Ready" in cli("status", "--set", "app", *at(space)).out
 
 
 def test_hooks_run_each_time_and_install_hooks_only_at_first(space):

@@ -22,6 +22,7 @@ from applygate.observe.cache import Summary
 from applygate.observe.objects import CachedObjects
 from applygate.observe.volumes import FirstUse
 from applygate.plan import steps
+from applygate.probes import status_signs
 from applygate.probes.probe import Probe
 from applygate.probes.question import Question
 from applygate.probes.tools import Tools
@@ -182,7 +183,7 @@ class HealthTracker:
         resource = kind.scope.resource
         if not summary.no_status or summary.health.judged:  # its kind is known to have none
             return True
-        return not any(await self._tools.cluster.catalog.status_signs(resource))
+        return not any(await status_signs.find(self._tools.cluster.catalog, resource))
 
     def _probe(
         self, account: Account, entry: Entry, step: steps.Step | None, summary: Summary | None

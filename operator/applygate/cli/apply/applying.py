@@ -116,10 +116,10 @@ async def _run(
 ) -> Result:
     shown = contextlib.nullcontext() if output.as_json else progress.display(full=output.full)
     async with at.target([*planned.plan.steps, *(entry.id for entry in record.stored.entries)]) as target:
-        run = Run(at, target, planned, record, held)
+        run = Run(at, target, planned, record, held, limits)
         try:
             with shown as display:
-                result = await run.until_over(limits, display.update if display else lambda summary: None)
+                result = await run.until_over(display.update if display else lambda summary: None)
                 if display:
                     display.update(result.summary, last=True)
             return result

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from applygate.cli import terminal
-from applygate.cli.apply import records, report
+from applygate.cli.apply import records, report, unawaited
 from applygate.cli.apply.claims import LiveClaims
 from applygate.cli.apply.ending import Ending
 from applygate.cli.apply.lock import Held
@@ -49,19 +49,23 @@ class Run:
     """Drives one engine to its end. `held` is the set's Secret, if the objects are to be marked."""
 
     def __init__(
-        self, site: Site, target: Target, planned: Planned, record: Record, held: Held | None
+        self, site: Site, target: Target, planned: Planned, record: Record, held: Held | None, limits: Limits
     ) -> None:
         self._key, self._plan, self._held = site.key, planned.plan, held
         self._woken = asyncio.Event()
         claims = LiveClaims(site.cluster, lambda: self._engine.entries)
         self._engine: Engine = Engine(target, site.key, claims, time.time, record.stored, self._woken.set)
         self._policy, self._history, self._stored = planned.policy, planned.history, record.status
+        self._unawaited = frozenset() if limits.wait else unawaited.find(planned.plan, record.stored.entries)
+        self._limits, self._given = limits, unawaited.skipped_in(planned.plan, self._unawaited)
+        self._policy = replace(self._policy, repair_only=bool(self._unawaited))
         self._removed: dict[ObjectId, tuple[Entry, Reason]] = {}
         self._warned = set(planned.plan.warnings)  # those were printed when the plan was made
         self._retried_at = time.time()
 
-    async def until_over(self, limits: Limits, show: Callable[[Json], None]) -> Result:
+    async def until_over(self, show: Callable[[Json], None]) -> Result:
         """Run, and show each summary but the last."""
+        limits = self._limits
         ending, deadline = Ending(limits.wait, time.time()), time.time() + limits.seconds
         while True:
             progress, now = await self._step(), time.time()
@@ -98,7 +102,7 @@ class Run:
                 raise self._held.lost
             self._woken.clear()
             try:
-                progress = await self._engine.step(self._plan, self._policy)
+                progress = await self._engine.step(self._given, self._policy)
                 break
             except ApiError as error:
                 is_outage = error.code in (0, 429) or error.code >= 500
@@ -111,7 +115,7 @@ class Run:
             if event.warning and event.reason != Reason.ORPHANED and event.message not in self._warned:
                 self._warned.add(event.message)
                 terminal.complain("warning", event.message)
-        return progress
+        return unawaited.hidden_in(progress, self._unawaited)
 
     async def _conclude(self, progress: Progress, facts: Facts, succeeded: bool) -> Result:
         summary = self._summarize(facts)
