@@ -7,7 +7,7 @@ import signal
 import threading
 
 from tests.cli.applying import OWNER, applied, apply, as_account, as_json, inventory_secret, started, uid
-from tests.cli.support import at, cli
+from tests.cli.support import ROOT, at, cli, shell_in
 from tests.support import manifests as m
 from tests.support.proxy import Proxy
 from tests.support.space import detail
@@ -67,6 +67,15 @@ def test_a_set_is_pruned_shown_and_deleted(space):
             2,
             f"error: there is no set app in the namespace {space.name}\n",
         )
+
+
+def test_the_manuals_commands_run_on_a_folder_as_windows_saves_it(space, tmp_path):
+    (tmp_path / "manifests").mkdir()
+    for encoding, body in (("utf-16", m.config_map("a", {"k": "é"})), ("utf-8-sig", m.service("b"))):
+        (tmp_path / f"manifests/{encoding}.yaml").write_text(m.text(body), encoding, newline="\r\n")
+    script = (ROOT / "docs/apply.md").read_text().split("```")[1].removeprefix("sh")
+    out = shell_in(space, tmp_path)(script.replace("applygate ", f"applygate -n {space.name} "))
+    assert out.count("is Ready: 2 objects") == 2 and "2 to create" in out and out.endswith("is deleted\n")
 
 
 def test_a_failure_is_stored_and_holds_back_pruning(space):
