@@ -71,6 +71,12 @@ def test_it_ends_on_a_failed_job_a_misspelt_kind_and_a_timeout(space):
     assert slow.code == 1 and "(TimedOut): after 1s: Deployment" in slow.out
 
 
+def test_a_timeout_of_zero_still_applies_and_a_negative_one_is_no_limit(space):
+    web = m.deployment("web", "app:running")
+    assert apply(space, web, flags=["--timeout=0"]).code == 1 and space.get(web)
+    applied(space, m.deployment("web"), flags=["--timeout=-1s"])
+
+
 def test_no_wait_does_not_say_ready(space):
     web = m.deployment("web", "app:running")
     done = applied(space, web, flags=["--no-wait"])

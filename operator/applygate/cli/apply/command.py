@@ -1,5 +1,6 @@
 """`applygate apply` and `applygate delete`."""
 
+import math
 from typing import Annotated
 
 import typer
@@ -34,7 +35,7 @@ def apply(
 
     Exit code: 0 Ready; 1 an object failed, or time is out; 2 trouble.
     """
-    seconds = options.seconds(timeout) or 0.0
+    seconds = _seconds(timeout)
     options.check_needs_set(set_name, revision)
 
     from applygate.cli import files
@@ -63,10 +64,15 @@ def delete(
 
     Exit code: 0 all is gone or kept; 1 an object cannot be removed, or time is out; 2 trouble.
     """
-    seconds = options.seconds(timeout) or 0.0
+    seconds = _seconds(timeout)
 
     from applygate.cli.apply import applying, run
 
     where, limits = options.Where(kubeconfig, context, namespace), run.Limits(timeout, seconds)
     shown = applying.Output(output == Format.json, full)
     raise typer.Exit(applying.to_the_end(applying.delete(where, set_name, orphan, limits, shown)))
+
+
+def _seconds(timeout: str) -> float:
+    seconds = options.seconds(timeout)
+    return math.inf if seconds is None else seconds
