@@ -106,7 +106,10 @@ def not_begun(message: str, request: Request, last: Json, now: float) -> Json:
     wanted = conditions.readiness(ready, reconciling=True)
     wanted += (ready._replace(type=type_, status=None) for type_ in ("Applied", "Healthy"))
     rendered = conditions.render(wanted, last.get("conditions") or (), request.generation, now)
-    nothing = {"summary": dict.fromkeys(("total", "applied", "failed", "skipped", "healthy", "omitted"), 0), "objects": []}
+    nothing = {
+        "summary": dict.fromkeys(("total", "applied", "failed", "skipped", "healthy", "omitted"), 0),
+        "objects": [],
+    }
     return nothing | last | {"observedGeneration": request.generation, "conditions": rendered}
 
 
