@@ -53,7 +53,7 @@ def check(body, previous=None, was_applied=None):
         assert status["phase"] != "Open" or all(each["state"] == "Met" for each in status["checks"])
     else:
         _check_set(body)
-        if previous and status["inventory"]:
+        if previous and status.get("inventory"):
             _check_failures_stay(body, previous, was_applied)
 
 

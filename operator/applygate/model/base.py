@@ -50,7 +50,9 @@ def problems(error: ValidationError, root: str) -> list[str]:
 class Model(BaseModel):
     """The base of every part of a resource: immutable, and camelCase in JSON."""
 
-    model_config = ConfigDict(alias_generator=to_camel, frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        defer_build=True, alias_generator=to_camel, frozen=True, use_attribute_docstrings=True
+    )
 
 
 class Condition(Model):
