@@ -99,6 +99,21 @@ tests:
         description: The leader's log names the resource and the error, after the words 'will retry'.
         runbook: docs/alerts.md#applygatereconcileerrors
 
+- name: a loop that lags a little, and then most of the time
+  interval: 1m
+  input_series:
+  - {series: 'applygate_event_loop_lag_seconds_sum{pod="a"}', values: 0+10x30 355+55x30}
+  alert_rule_test:
+  - {eval_time: 45m, alertname: ApplygateSlow}
+  - eval_time: 55m
+    alertname: ApplygateSlow
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The operator is too busy to answer in time, so every set and gate waits
+        description: Give it a whole core, or add shards. Its log names each stall, after the words 'the event loop'.
+        runbook: docs/alerts.md#applygateslow
+
 - name: a shard with only a standby, and then no operator at all
   interval: 1m
   input_series:

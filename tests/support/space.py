@@ -8,6 +8,7 @@ import uuid
 import orjson
 import yaml
 
+from applygate.runtime import lag
 from applygate.sandbox import api
 from tests.support import manifests, promises
 from tests.support.promises import condition, is_true
@@ -211,7 +212,7 @@ def check_promises(space):
 
 @contextlib.contextmanager
 def watched_space(plane, running, labels=None, name=None):
-    """A namespace in which every status must keep the promises, and nothing may raise in the operator."""
+    """A namespace whose statuses must keep the promises, while the operator neither raises nor stalls."""
     logged = running.log.stat().st_size
     space = Space(plane, labels, name)
     paths = [
@@ -225,3 +226,4 @@ def watched_space(plane, running, labels=None, name=None):
     print(log[-8000:])
     check_promises(space)
     assert "Traceback" not in log, log[log.find("Traceback") :][:4000]
+    assert lag.STALLED not in log, log[log.find(lag.STALLED) :][:200]

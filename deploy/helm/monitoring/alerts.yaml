@@ -70,6 +70,15 @@ groups:
       description: "The leader's log names the resource and the error, after the words 'will retry'."
       runbook: docs/alerts.md#applygatereconcileerrors
 
+  - alert: ApplygateSlow
+    expr: max(rate(applygate_event_loop_lag_seconds_sum[5m])) > 0.8
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "The operator is too busy to answer in time, so every set and gate waits"
+      description: "Give it a whole core, or add shards. Its log names each stall, after the words 'the event loop'."
+      runbook: docs/alerts.md#applygateslow
+
   - alert: ApplygateOperatorAbsent
     expr: max by (shard) (applygate_leader) == 0 or absent(applygate_leader)
     for: 5m

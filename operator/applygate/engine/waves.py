@@ -30,15 +30,22 @@ def turns(
     done: set[ObjectId] = set()
     causes: dict[ObjectId, ObjectId] = {}
     unfinished: Wave | None = None
+    # Steps with the same needs share one tuple, and all of those come before the first such step.
+    looked_at: dict[int, tuple[bool, ObjectId | None]] = {}
     for wave, members in itertools.groupby(planned.values(), key=lambda step: step.order[:2]):
         wave_is_open, earlier_cause = unfinished is None, next(iter(causes.values()), None)
         for step in members:
             id_, applied = step.id, entries[step.id].state == "Applied"
             state = health[id_].state if applied and id_ in health else None
-            is_open = wave_is_open and all(need in done for need in step.needs)
-            if is_open:
+            is_met, cause = True, None
+            if needs := step.needs:
+                if id(needs) not in looked_at:
+                    cause = next((causes[need] for need in needs if need in causes), None)
+                    looked_at[id(needs)] = done.issuperset(needs), cause
+                is_met, cause = looked_at[id(needs)]
+            if is_open := wave_is_open and is_met:
                 open_.append(step)
-            elif cause := next((causes[need] for need in step.needs if need in causes), earlier_cause):
+            elif cause := cause or earlier_cause:
                 causes[id_] = skipped[id_] = cause
             if entries[id_].state == "Failed" or state == "Failed":
                 causes.setdefault(id_, id_)
@@ -64,9 +71,11 @@ def repairable(
         state = health[id_].state if id_ in health else "NotFound"
         return state == "Current" or (state not in ("NotFound", "Terminating") and id_.group_kind != CRD)
 
+    distinct = {id(step.needs): step.needs for step in planned.values()}
+    unblocked = {key for key, needs in distinct.items() if all(map(is_there, needs))}
     states = ("Applied", "Failed") if with_failed else ("Applied",)
     return {
         id_: step
         for id_, step in planned.items()
-        if entries[id_].state in states and all(map(is_there, step.needs))
+        if entries[id_].state in states and id(step.needs) in unblocked
     }

@@ -62,8 +62,7 @@ class Gate:
 
     def update(self, body: Json) -> None:
         """Take in a newer version of the resource. Its status is ignored."""
-        self._request = Request.of(body)
-        self._spec = waitgate.Spec.model_validate(body["spec"])
+        self._request, self._spec = Request.of(body), waitgate.Spec.model_validate(body["spec"])
 
     def close(self) -> None:
         """Close the probes. A later pass makes new ones if it needs them."""

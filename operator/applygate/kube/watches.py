@@ -4,6 +4,7 @@ One watch serves every subscriber to a kind in a namespace, and closes with the 
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 
 from applygate.kube import client as http
@@ -11,6 +12,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.stream import Scope, Stream
 from applygate.model.objects import Json
 
+log = logging.getLogger(__name__)
 # Called with the event's type and object, or with ("SYNC", {}) when events may have been missed.
 Listener = Callable[[str, Json], None]
 SYNC = "SYNC"
@@ -88,7 +90,7 @@ class _SharedWatch:
     def on_event(self, type_: str, body: Json) -> None:
         for name in (body["metadata"]["name"], None):
             for subscription in tuple(self.subscribers.get(name, ())):
-                subscription.listener(type_, body)
+                self._tell(subscription, type_, body)
 
     def on_error(self, error: ApiError) -> None:
         if error.code in (403, 404, 405):  # no event will come: looking is all that is left
@@ -96,7 +98,16 @@ class _SharedWatch:
 
     def _send_sync(self) -> None:
         for subscription in [each for group in self.subscribers.values() for each in group]:
-            subscription.listener(SYNC, {})
+            self._tell(subscription, SYNC, {})
+
+    def _tell(self, subscription: Subscription, type_: str, body: Json) -> None:
+        """Call one listener. If it fails, it alone has missed the event, and is told to look again."""
+        try:
+            subscription.listener(type_, body)
+        except Exception:
+            log.exception("an event of %s could not be handled", self.scope.resource.full_name)
+            if type_ != SYNC:
+                self._tell(subscription, SYNC, {})
 
 
 class Watches:

@@ -179,7 +179,10 @@ class KindCache:
         if not gone:
             self.items[id_] = summary
         for owner in {summary.owner, (old or summary).owner} & self._listeners.keys():
-            self._listeners[owner](id_, summary, gone or old is None or summary.differs_from(old))
+            try:
+                self._listeners[owner](id_, summary, gone or old is None or summary.differs_from(old))
+            except Exception:  # one set's fault must not end everyone's watch
+                log.exception("a change of %s could not be handled", id_)
 
     async def _on_list(self, pages: AsyncIterator[Json]) -> str:
         listed: set[ObjectId] = set()

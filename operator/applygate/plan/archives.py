@@ -2,19 +2,39 @@
 
 import gzip
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar, TypeVarTuple
 
 import orjson
 
 from applygate.checks import overrides
 from applygate.model import manifestset
 from applygate.model.objects import Json, ObjectId
+from applygate.model.parcel import Parcel
 from applygate.plan import preparing, rendering, steps
 from applygate.plan.delete_hooks import DeleteHooks
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 _FORMAT = 1
+_HEAVY_BYTES = 1 << 20  # unzipping and parsing cannot be interrupted, so more than this goes to a worker
+
+
+async def pack(
+    rendered: rendering.Rendered, spec: manifestset.Spec, signed: Mapping[ObjectId, str] | None = None
+) -> bytes:
+    """Make a release's `content`, in a worker if it is large."""
+    parts = rendered.manifests, rendered.delete_hooks
+    is_heavy = any(isinstance(each, Parcel) and each.is_heavy for each in parts)
+    return await rendering.stage(content, rendered, spec, signed, is_heavy=is_heavy)
+
+
+async def unpack(function: Callable[[bytes, *Args], T], archive: bytes, *args: *Args) -> T:
+    """Call `plan_of` or `delete_hooks_of`, in a worker if the archive is large."""
+    unzipped = int.from_bytes(archive[-4:], "little")  # gzip ends with that length
+    return await rendering.stage(function, archive, *args, is_heavy=unzipped > _HEAVY_BYTES)
 
 
 def content(
@@ -70,7 +90,7 @@ def plan_of(
 def delete_hooks_of(archive: bytes) -> DeleteHooks:
     """The delete hooks of a stored release. Raises RenderError if it cannot be read."""
     stored = _opened(archive)
-    return DeleteHooks([Manifest(**each) for each in stored.get("deleteHooks", ())], _plurals(stored))
+    return DeleteHooks(Parcel(Manifest(**each) for each in stored.get("deleteHooks", ())), _plurals(stored))
 
 
 def _opened(archive: bytes) -> Json:

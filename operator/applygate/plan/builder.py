@@ -67,7 +67,7 @@ async def build(
 ) -> Built:
     """Render, check and order a release. `on_rendered` is shown its objects before they get our marks.
 
-    Raises what `inputs.find` and `inputs.sign` raise.
+    Raises what `inputs.find` and `inputs.sign` raise, and `pool.Interrupted`.
     """
     spec, digest, event = inputs.spec, None, None
     cluster_scoped = {id_.group_kind for id_ in inputs.entries if not id_.namespace}
@@ -83,20 +83,20 @@ async def build(
         )
         stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at, event)
         known = rendered.plurals, rendered.left_out, inputs.health_rules
-        make = functools.partial(preparing.make, rendered.manifests, spec, stamp, *known)
-        plan = make()
+        make = functools.partial(rendering.stage, preparing.make, rendered.manifests, spec, stamp, *known)
+        plan = await make()
         if signed := await restarts.sign_all(plan, inputs.sign):
-            plan = make(signed)
+            plan = await make(signed)
         delete_hooks = DeleteHooks(rendered.delete_hooks, rendered.plurals)
         for each in hooks.DELETE_EVENTS if rendered.delete_hooks else ():  # refuse a mistake in good time
-            delete_hooks.plan(each, spec, inputs.owner, uid="")
+            await delete_hooks.plan(each, spec, inputs.owner, uid="")
         validating.check_room(plan, spec, inputs.entries)
         await validating.check_cel(spec, workers)
+        to_store = inputs.storing and spec.keep_releases and "sha256" not in history[0]
+        content = await archives.pack(rendered, spec, signed) if to_store else None
     except RenderError as error:
         return Built(obstacle_for(error), digest, event=event)
     warnings = (*rendered.warnings, *plan.warnings)
-    to_store = inputs.storing and spec.keep_releases and "sha256" not in history[0]
-    content = archives.content(rendered, spec, signed) if to_store else None
     plan = dataclasses.replace(plan, warnings=warnings)
     return Built(plan, digest, rendered.unresolved, content, event, delete_hooks)
 

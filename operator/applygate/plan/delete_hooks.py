@@ -1,4 +1,4 @@
-"""The plans that a set with delete hooks goes through on its way out. Pure."""
+"""The plans that a set with delete hooks goes through on its way out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from applygate.model import inventory, manifestset, names
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
-from applygate.plan import hooks, preparing, steps
+from applygate.plan import hooks, preparing, rendering, steps
 from applygate.render.manifests import Manifest
 
 
@@ -17,11 +17,11 @@ class DeleteHooks(NamedTuple):
     manifests: Sequence[Manifest]
     plurals: Mapping[tuple[str, str], str]
 
-    def plan(self, event: hooks.Event, spec: manifestset.Spec, key: names.Key, uid: str) -> steps.Plan:
+    async def plan(self, event: hooks.Event, spec: manifestset.Spec, key: names.Key, uid: str) -> steps.Plan:
         """The plan that runs the hooks of one event, and leaves all else alone. Raises RenderError."""
         # The mark tells this run from that of another event, and from that of an earlier set of this name.
         stamp = preparing.Stamp(key, f"{event}.{uid}", None, event)
-        made = preparing.make(self.manifests, spec, stamp, self.plurals)
+        made = await rendering.stage(preparing.make, self.manifests, spec, stamp, self.plurals)
         return replace(made, is_idle=lambda entry: True)
 
 
@@ -29,13 +29,13 @@ def sparing_kept(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> steps.P
     """The plan without the hooks that would replace an object which is to outlive the set."""
     spared = {id_ for id_ in plan.steps if id_ in entries and _outlives(entries[id_])}
     rest: dict[ObjectId, steps.Step] = {}
-
-    def needs(step: steps.Step) -> list[ObjectId]:
-        return [each for id_ in step.needs for each in (needs(plan.steps[id_]) if id_ in spared else [id_])]
-
-    for id_, step in plan.steps.items():
-        if id_ not in spared:
-            rest[id_] = replace(step, needs=tuple(needs(step)))
+    passed_on: dict[ObjectId, tuple[ObjectId, ...]] = {}  # what each spared hook would have waited for
+    for id_, step in plan.steps.items():  # what a step needs comes before it
+        needs = tuple(dict.fromkeys(each for need in step.needs for each in passed_on.get(need, (need,))))
+        if id_ in spared:
+            passed_on[id_] = needs
+        else:
+            rest[id_] = replace(step, needs=needs)
     return replace(plan, steps=rest)
 
 

@@ -58,8 +58,9 @@ def _only(
 ) -> steps.Plan:
     """The plan with only some of its steps, which wait for no others and are never recreated."""
     wanted = {id_: step for id_, step in plan.steps.items() if is_wanted(step)}
+    distinct = {id(step.needs): step.needs for step in wanted.values()}  # many steps share theirs
+    needs = {key: tuple(filter(wanted.__contains__, each)) for key, each in distinct.items()}
     cut = {
-        id_: replace(step, on_immutable="Fail", needs=tuple(need for need in step.needs if need in wanted))
-        for id_, step in wanted.items()
+        id_: replace(step, on_immutable="Fail", needs=needs[id(step.needs)]) for id_, step in wanted.items()
     }
     return replace(plan, steps=cut, warnings=(), is_idle=is_idle, stands_in=True)

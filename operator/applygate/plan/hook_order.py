@@ -22,8 +22,10 @@ def edges(
     hooks: Collection[ObjectId], waves: Mapping[ObjectId, Wave], needs: Mapping[ObjectId, Sequence[ObjectId]]
 ) -> Iterator[tuple[ObjectId, ObjectId]]:
     """Each hook with the one before it in its wave. What a hook needs goes first, whatever its name."""
-    for wave in {waves[id_] for id_ in hooks}:
-        members = {id_ for id_ in needs if waves[id_] == wave}
+    by_wave: dict[Wave, set[ObjectId]] = {waves[id_]: set() for id_ in hooks}
+    for id_ in needs if hooks else ():
+        by_wave.get(waves[id_], set()).add(id_)
+    for members in by_wave.values():
         graph = {id_: members.intersection(needs[id_]) for id_ in members}
         in_turn = [id_ for id_ in _by_name(graph, hooks) if id_ in hooks]
         yield from ((later, earlier) for earlier, later in itertools.pairwise(in_turn))

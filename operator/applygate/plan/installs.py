@@ -57,27 +57,40 @@ async def event_of(
     """
     if (entry := releases.find(history, number)) and "digest" in entry:
         return entry.get("event")
+    if (witnesses := await rendering.stage(_witnesses, manifests)) is None:
+        return None
+    installed = is_installed(history, recorded)
+    if installed is None:
+        installed = await _was_there(witnesses, history, find)
+    return "Upgrade" if installed else "Install"
+
+
+def _witnesses(manifests: Sequence[Manifest]) -> list[Json] | None:
+    """The names of the objects that would show an earlier install. None if the event changes nothing."""
     if not any(
         hooks.named(each.body) or objects.annotations(each.body).get(names.RESTART_ON) is not None
         for each in manifests
     ):
         return None
-    installed = is_installed(history, recorded)
-    if installed is None:
-        installed = await _was_there(manifests, history, find)
-    return "Upgrade" if installed else "Install"
+    return [
+        {
+            "apiVersion": each.body["apiVersion"],
+            "kind": id_.kind,
+            "metadata": {"namespace": id_.namespace, "name": id_.name},
+        }
+        for each in manifests
+        if (id_ := objects.identify(each.body)).namespace and not hooks.named(each.body)
+    ]
 
 
-async def _was_there(manifests: Sequence[Manifest], history: Sequence[Json], find: Find) -> bool:
-    """Whether a namespaced object that is no hook exists, and none of these releases has created it."""
+async def _was_there(bodies: Sequence[Json], history: Sequence[Json], find: Find) -> bool:
+    """Whether one of these objects exists, and none of these releases has created it."""
     began = times.earliest(*(times.parse(each["time"]) for each in history if "digest" in each))
 
     def counts(live: Json | None) -> bool:
         created = times.parse(objects.dig(live, "metadata", "creationTimestamp"))
         return live is not None and (began is None or created is None or created < began)
 
-    bodies = [each.body for each in manifests if objects.identify(each.body).namespace]
-    bodies = [body for body in bodies if not hooks.named(body)]
     for at in range(0, len(bodies), _AT_ONCE):
         if any(map(counts, await asyncio.gather(*map(find, bodies[at : at + _AT_ONCE])))):
             return True

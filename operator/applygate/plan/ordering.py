@@ -1,7 +1,8 @@
 """Which object waits for which: waves, `depends-on`, Namespaces, CRDs, tokens, webhooks and hooks."""
 
 import graphlib
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 
 from applygate.model import objects
 from applygate.model.inventory import Order, wave_name
@@ -35,13 +36,7 @@ def arrange(
     if account_of := tokens.accounts(bodies):
         waves = tokens.aligned(waves, account_of, needs, asked)
         needs = _with_accounts(needs, {t: a for t, a in account_of.items() if waves[a] <= waves[t]}, asked)
-    for webhook in (id_ for id_ in bodies if id_.group_kind in steps.WEBHOOK_KINDS):
-        wave = {id_: body for id_, body in bodies.items() if waves[id_] == waves[webhook]}
-        trial = {id_: list(wanted) for id_, wanted in needs.items()}
-        for id_, need in webhooks.edges(webhook, wave, plurals):
-            trial[id_].append(need)
-        if _is_acyclic(trial):  # what the user wrote beats what we infer
-            needs = trial
+    needs = _with_acyclic(needs, webhooks.all_edges(bodies, waves, plurals))
     for id_, earlier in list(hook_order.edges({id_ for id_ in bodies if asked[id_].hook}, waves, needs)):
         needs[id_].append(earlier)
 
@@ -75,6 +70,22 @@ def _with_accounts(
     every = {token: [*needs[token], account] for token, account in account_of.items()}
     plain = {token: wanted for token, wanted in every.items() if not asked[account_of[token]].depends_on}
     return next(filter(_is_acyclic, (needs | every, needs | plain)), needs)
+
+
+def _with_acyclic(needs: Needs, groups: Sequence[webhooks.Edges]) -> Needs:
+    """The needs, with each group of edges that makes no cycle with them and the groups before it.
+
+    What the user wrote beats what we infer. Mostly all groups fit, and one sort shows that.
+    """
+    if not groups:
+        return needs
+    trial = {id_: list(wanted) for id_, wanted in needs.items()}
+    for id_, need in itertools.chain.from_iterable(groups):
+        trial[id_].append(need)
+    if _is_acyclic(trial):
+        return trial
+    half = len(groups) // 2
+    return _with_acyclic(_with_acyclic(needs, groups[:half]), groups[half:]) if half else needs
 
 
 def _sorted(needs: Needs) -> list[ObjectId]:

@@ -49,7 +49,7 @@ def make(
     validating.check_expressions(spec)
     checks = [(_matcher(each.target), each) for each in spec.health_checks]
     checks += [(rule.matches, rule.written) for rule in health_rules]
-    ignores = [(_matcher(each.target), each.paths) for each in spec.drift.ignore]
+    ignores = [_matcher(each.target) for each in spec.drift.ignore]
     enabled = spec.helm_hooks or ()
     due = {objects.identify(each.manifest.body): each for each in hooks.due(manifests, stamp.event, enabled)}
     bodies = {id_: each.manifest.body for id_, each in due.items()}
@@ -66,13 +66,20 @@ def make(
     from_files = isinstance(stamp.key, names.CommandKey)
     account = (spec.service_account_name or "").encode()
     scaled = autoscalers.scaled(bodies.values())
+    versions = restarts.Versions(bodies, signed or {})
+    # Many steps have the same needs and paths. One copy of each saves memory, and lets a pass look only once.
+    shared: dict[tuple[ObjectId, ...], tuple[ObjectId, ...]] = {}
+
+    @functools.cache
+    def ignored_by(rules: tuple[int, ...]) -> tuple[str, ...]:
+        return tuple(path for rule in rules for path in spec.drift.ignore[rule].paths)
 
     planned: dict[ObjectId, steps.Step] = {}
     for id_ in sorted(due, key=lambda each: (orders[each], steps.tier(each))):
         manifest, rules = due[id_].manifest, asked[id_]
         body = _normalised(manifest.body, id_)
         if configs := restarts.configs(id_, bodies) if rules.restart_on_config else ():
-            body = restarts.marked(body, configs, bodies, signed or {})
+            body = restarts.marked(body, configs, versions)
         warnings += hooks.repeat_warning(id_, manifest.body, stamp.event, enabled)
         check = next((check for matches, check in checks if matches(manifest.body)), None)
         # What the set itself asks to wait for is waited for, hook or not.
@@ -102,7 +109,7 @@ def make(
             # Another account must prove its own right to each object, but must not make a Job run again.
             content_hash=names.short_hash(whole if id_.group_kind in steps.RUN_KINDS else whole + account),
             order=orders[id_],
-            needs=tuple(needs[id_]),
+            needs=shared.setdefault(wanted := tuple(needs[id_]), wanted),
             secret=manifest.secret,
             keep=rules.keep,
             rerun=rules.rerun,
@@ -112,7 +119,7 @@ def make(
             expires=id_.group_kind == objects.JOB
             and objects.dig(body, "spec", "ttlSecondsAfterFinished") is not None,
             check=check,
-            ignore=tuple(path for matches, some in ignores if matches(manifest.body) for path in some),
+            ignore=ignored_by(tuple(at for at, matches in enumerate(ignores) if matches(manifest.body))),
             string_keys=tuple(_string_data(manifest.body, id_)),
             autoscaled=id_ in scaled,
             must_succeed=as_in_helm and rules.rerun and not rules.skip_health,
@@ -120,7 +127,7 @@ def make(
         )
         if id_ in scaled:
             warnings += autoscalers.warnings(planned[id_], scaled[id_])
-    needed = frozenset(need for wanted in needs.values() for need in wanted)
+    needed = frozenset(need for each in shared for need in each)
     homes = _homes([*planned, *not_due], plurals)
     return steps.Plan(planned, needed, tuple(warnings), homes, left_out, functools.partial(_stays, not_due))
 

@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar, TypeVarTuple
 
 import orjson
 
@@ -13,15 +13,18 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import manifestset, objects
 from applygate.model.objects import ObjectId, dig
+from applygate.model.parcel import Parcel
 from applygate.plan import hooks, other_tools, releases
-from applygate.render import patching, placing, reading
+from applygate.render import placing, stages
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
-from applygate.workers import pool
+from applygate.workers import offload, pool
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 MEMORY = 1536 << 20  # of a worker that renders
 _SECONDS = 120.0
+_SECONDS_HERE = 0.35  # of CPU, for one stage on the event loop: enough for a thousand plain objects
 # Plain text below this size takes less time to read than a worker takes to start.
 _SMALL_BYTES = 256 << 10
 _MAY_EXPAND = re.compile(rb"^\x1f\x8b|^\xff\xfe|^\xfe\xff|(?<![&\w])&[\w-]")  # gzip, UTF-16, an anchor
@@ -31,7 +34,7 @@ _MAY_EXPAND = re.compile(rb"^\x1f\x8b|^\xff\xfe|^\xfe\xff|(?<![&\w])&[\w-]")  # 
 class Rendered:
     """A release's objects after patches and with their namespaces, but without our marks."""
 
-    manifests: list[Manifest]
+    manifests: Sequence[Manifest]
     digest: str  # of the revision and the objects: it names the release
     plurals: dict[tuple[str, str], str]  # the resource name of each group and kind that is known
     unresolved: frozenset[tuple[str, str]]  # apiVersion and kind, where the scope is a guess
@@ -60,31 +63,62 @@ async def render(
             f"the inline manifests take {inline >> 10} KiB, over {limit} KiB. Use `applygate pack`"
         )
     sources += fetched
-    contents = [each.content.encode() if isinstance(each.content, str) else each.content for each in sources]
-    light = sum(map(len, contents)) < _SMALL_BYTES and not any(map(_MAY_EXPAND.search, contents))
-    if light:
-        manifests = reading.read(spec.manifests, sources)
+    if _is_light(sources):
+        staged = await stage(stages.read, spec.manifests, sources)
     else:
-        manifests = await _in_worker(workers, reading.read, spec.manifests, sources)
+        staged = await _within_limits(workers.run(stages.read, spec.manifests, sources, timeout=_SECONDS))
 
-    warnings: list[str] = []
+    served = await _resolve(catalog, staged.kinds)
     if spec.patches:
-        served = await _resolve(catalog, manifests)
-        documents = {
-            version: await catalog.document(version) for (version, _), known in served.items() if known
-        }
+        versions = {version for (version, _), known in served.items() if known}
+        documents = {version: await catalog.document(version) for version in versions}
         patches = [patch.model_dump(by_alias=True, exclude_none=True) for patch in spec.patches]
-        manifests, warnings = await _in_worker(workers, patching.patch, manifests, patches, documents)
+        staged = await _within_limits(
+            workers.run(stages.patch, staged.manifests, patches, documents, timeout=_SECONDS)
+        )
+        served = await _resolve(catalog, staged.kinds)
+    return await stage(_placed, staged.manifests, staged.warnings, spec, namespace, served, cluster_scoped)
 
+
+async def stage(function: Callable[[*Args], T], *args: *Args, is_heavy: bool = False) -> T:
+    """Run one pure stage of planning: in a worker if it `is_heavy` or proves so. May raise TooLarge."""
+    here = 0 if is_heavy else _SECONDS_HERE
+    return await _within_limits(offload.run(function, *args, here=here, timeout=_SECONDS))
+
+
+async def _within_limits(call: Awaitable[T]) -> T:
+    try:
+        return await call
+    except pool.Exceeded as error:
+        raise TooLarge(f"rendering was stopped: {error}") from None
+
+
+def _is_light(sources: Sequence[Source]) -> bool:
+    """Whether the sources are small, and cannot grow when they are read."""
+    if sum(len(each.content) for each in sources) >= _SMALL_BYTES:
+        return False
+    contents = (each.content.encode() if isinstance(each.content, str) else each.content for each in sources)
+    return not any(map(_MAY_EXPAND.search, contents))
+
+
+def _placed(
+    manifests: Sequence[Manifest],
+    earlier_warnings: Sequence[str],
+    spec: manifestset.Spec,
+    namespace: str,
+    served: Mapping[tuple[str, str], Resource | None],
+    cluster_scoped: Collection[tuple[str, str]],
+) -> Rendered:
+    """Name the release, leave out what is not to be applied, and give each object its namespace."""
     enabled = spec.helm_hooks or ()
     manifests, unused = hooks.without_unused(manifests, enabled)
-    warnings += unused + other_tools.warnings(manifests)
+    warnings = [*earlier_warnings, *unused, *other_tools.warnings(manifests)]
     # Before placing and before more is left out, so that neither learning a kind's scope nor upgrading the
     # operator makes a new release.
     digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in manifests))
 
-    served = await _resolve(catalog, manifests)
-    known = _defined(manifests) | {each.group_kind: each for each in served.values() if each}
+    resources = filter(None, map(served.get, stages.kinds(manifests)))
+    known = _defined(manifests) | {each.group_kind: each for each in resources}
 
     def namespaced(api_version: str, kind: str) -> bool:
         group_kind = objects.split_api_version(api_version)[0], kind
@@ -103,36 +137,24 @@ async def render(
         if other_tools.why_left_out(each.body)
     }
     return Rendered(
-        manifests=of_releases,
+        manifests=Parcel(of_releases),
         digest=digest,
         plurals={group_kind: resource.plural for group_kind, resource in known.items()},
         unresolved=frozenset(
             (version, kind)
-            for version, kind in _kinds(placed)
+            for version, kind in stages.kinds(placed)
             if (objects.split_api_version(version)[0], kind) not in known
         ),
         warnings=warnings,
         left_out=frozenset(left_out.difference(objects.identify(each.body) for each in of_releases)),
-        delete_hooks=hooks.of_deletion(placed, enabled),
+        delete_hooks=Parcel(hooks.of_deletion(placed, enabled)),
     )
 
 
-async def _in_worker(workers: pool.Pool, function: Callable[..., T], *arguments: Any) -> T:
-    try:
-        return await workers.run(function, *arguments, timeout=_SECONDS)
-    except pool.Exceeded as error:
-        raise TooLarge(f"rendering was stopped: {error}") from None
-
-
-async def _resolve(catalog: Catalog, manifests: Sequence[Manifest]) -> dict[tuple[str, str], Resource | None]:
-    kinds = _kinds(manifests)
+async def _resolve(catalog: Catalog, kinds: set[tuple[str, str]]) -> dict[tuple[str, str], Resource | None]:
     return dict(
         zip(kinds, await asyncio.gather(*(try_resolve(catalog, *kind) for kind in kinds)), strict=True)
     )
-
-
-def _kinds(manifests: Sequence[Manifest]) -> set[tuple[str, str]]:
-    return {(each.body["apiVersion"], each.body["kind"]) for each in manifests}
 
 
 async def try_resolve(catalog: Catalog, api_version: str, kind: str) -> Resource | None:

@@ -70,18 +70,24 @@ def content(config: Json) -> bytes:
     return objects.packed({field: config.get(field) or {} for field in ("data", "binaryData")})
 
 
-def marked(
-    body: Json, used: Sequence[ObjectId], bodies: Mapping[ObjectId, Json], signed: Mapping[ObjectId, str]
-) -> Json:
-    """A copy of a workload whose template names its configs' versions. `signed` has those of Secrets."""
+class Versions(dict[ObjectId, str]):
+    """The version of each config. That of a ConfigMap is worked out once, when it is first asked for."""
 
-    def version(id_: ObjectId) -> str:
+    def __init__(self, bodies: Mapping[ObjectId, Json], signed: Mapping[ObjectId, str]) -> None:
+        """`signed` has the versions of Secrets."""
+        super().__init__(signed)
+        self._bodies = bodies
+
+    def __missing__(self, id_: ObjectId) -> str:
         if id_.group_kind == objects.SECRET:
-            return signed.get(id_, "")
-        return hashlib.sha256(content(bodies[id_])).hexdigest()[:16]
+            return ""
+        return self.setdefault(id_, hashlib.sha256(content(self._bodies[id_])).hexdigest()[:16])
 
+
+def marked(body: Json, used: Sequence[ObjectId], versions: Mapping[ObjectId, str]) -> Json:
+    """A copy of a workload whose template names its configs' versions."""
     path = (*(template_path(body) or ()), "metadata")
-    value = ",".join(f"{id_.kind}/{id_.name}={version(id_)}" for id_ in used)
+    value = ",".join(f"{id_.kind}/{id_.name}={versions[id_]}" for id_ in used)
     metadata = dig(body, *path) or {}
     notes = (metadata.get("annotations") or {}) | {names.CONFIG: value}
     return fields.edited(body, [(path, metadata | {"annotations": notes})])

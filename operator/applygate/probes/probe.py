@@ -215,8 +215,12 @@ class Probe:
 
     async def _judge_events(self) -> None:
         judging = self._judging
-        if await self.members.judge_events(judging.one, judging.total, met=self.verdict.state == "Met"):
-            self._must_read = True
+        try:
+            met = self.verdict.state == "Met"
+            if await self.members.judge_events(judging.one, judging.total, met=met):
+                self._must_read = True
+        except ApiError:  # the events that were still to be judged are lost
+            self.members.gap = self._must_read = True
 
     async def _await_endings(self, runs: Runs) -> None:
         """If a read has found a run gone, wait for the watch to tell how it ended."""

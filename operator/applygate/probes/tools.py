@@ -7,14 +7,16 @@ from applygate.checks import evaluate, expression, overrides
 from applygate.checks.evaluate import Context, Verdict
 from applygate.checks.expression import Check
 from applygate.kube.cluster import Cluster
+from applygate.kube.errors import ApiError
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 from applygate.model.times import Clock
 from applygate.probes.snapshots import Snapshots
-from applygate.workers import pool
+from applygate.workers import offload, pool
 
 CEL_MEMORY = 256 << 20
 _CEL_SECONDS = 2.0
+_SECONDS_HERE, _SECONDS_IN_WORKER = 0.03, 10.0  # for any other check
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Tools:
     """What every probe and controller of one process shares."""
 
     cluster: Cluster
-    cel: pool.Pool  # the worker processes that run CEL
+    cel: pool.Pool  # the worker processes that run CEL, and any other check that proves slow
     snapshots: Snapshots = field(default_factory=Snapshots)
     clock: Clock = time.time
     health_rules: tuple[overrides.Rule, ...] = ()  # what `healthy` means for the objects that they match
@@ -30,9 +32,10 @@ class Tools:
     async def judge(
         self, check: Check, fail_when: Check | None, body: Json | None, context: Context
     ) -> Verdict:
-        """Evaluate a check on one object: in a worker process if it has CEL, and otherwise right here.
+        """Evaluate a check on one object: in a worker process if it has CEL or is slow, and else right here.
 
-        An expression that exceeds the worker's time or memory gives InvalidCheck.
+        An expression that exceeds the worker's time or memory gives InvalidCheck. Workers that are
+        lost otherwise raise ApiError, to be retried as an outage of the server is.
         """
         rule = (
             overrides.find(self.health_rules, body)
@@ -49,11 +52,15 @@ class Tools:
     async def _evaluate(
         self, check: Check, fail_when: Check | None, body: Json | None, context: Context
     ) -> Verdict:
-        if not evaluate.is_heavy(check, fail_when):
-            return evaluate.evaluate(check, fail_when, body, context)
+        has_cel, args = evaluate.is_heavy(check, fail_when), (check, fail_when, body, context)
         try:
-            return await self.cel.run(
-                evaluate.evaluate, check, fail_when, body, context, timeout=_CEL_SECONDS
+            if has_cel:
+                return await self.cel.run(evaluate.evaluate, *args, timeout=_CEL_SECONDS)
+            return await offload.run(
+                evaluate.evaluate, *args, here=_SECONDS_HERE, timeout=_SECONDS_IN_WORKER, pool=self.cel
             )
         except pool.Exceeded as error:
-            return Verdict("Failed", Reason.INVALID_CHECK, f"the CEL expression is too costly: {error}")
+            what = "the CEL expression" if has_cel else "the check"
+            return Verdict("Failed", Reason.INVALID_CHECK, f"{what} is too costly: {error}")
+        except pool.Interrupted as error:
+            raise ApiError(503, f"the check will be tried again: {error}") from None

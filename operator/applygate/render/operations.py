@@ -4,6 +4,7 @@ A negative index counts from the end, `replace` adds an absent key, and `metadat
 there to add to. The jsonpatch library allows none of those, takes true for 1, and quotes values in errors.
 """
 
+import functools
 import re
 from typing import Any
 
@@ -39,15 +40,16 @@ def check(operations: list[Any]) -> None:
 
 
 def apply(body: Json, operations: list[Json]) -> Any:
-    """Return a copy of the body with the operations applied. Neither argument is mutated.
+    """Return the body with the operations applied. Neither argument is mutated, and both share parts with it.
 
     Problems are ValueErrors that name a path, never a value. A result past the limits raises TooLarge.
     """
-    holder = {"": values.copy(body)}  # gives the whole object a parent, like any other value
-    metadata = holder[""]["metadata"]
-    lent: Json = {}
-    if metadata.get("annotations") is None:
-        metadata["annotations"] = lent
+    holder = _Holder(body)
+    lent: Json | None = None
+    if body["metadata"].get("annotations") is None and any(map(_may_reach_annotations, operations)):
+        metadata, _ = holder.locate("/metadata/annotations", may_be_absent=True)
+        metadata["annotations"] = {}
+        lent = holder.own(metadata, "annotations")
     copied = 0
     for number, operation in enumerate(operations, 1):
         try:
@@ -58,28 +60,33 @@ def apply(body: Json, operations: list[Json]) -> Any:
             raise TooLarge(f"operation {number}: {limits.TOO_DEEP}") from None
         if copied > _MAX_COPIED:
             raise TooLarge(f"operation {number}: copies come to more than {_MAX_COPIED >> 20} MiB")
-    if metadata.get("annotations") is lent and not lent:
+    if lent == {} and metadata.get("annotations") is lent:
         del metadata["annotations"]
         if "annotations" in body["metadata"]:
             metadata["annotations"] = None
-    return holder.get("")
+    return holder.root.get("")
 
 
-def _apply(holder: Json, operation: Json) -> int:
+def _may_reach_annotations(operation: Json) -> bool:
+    pointers = operation["path"], operation["from"] if operation["op"] in ("move", "copy") else "/"
+    return any(each == "" or each.startswith("/metadata") for each in pointers)
+
+
+def _apply(holder: "_Holder", operation: Json) -> int:
     """Carry out one operation in place, and return how many bytes it copied."""
     op, path, copied = operation["op"], operation["path"], 0
-    value = values.copy(operation.get("value"))
+    value = operation.get("value")
     if op in ("move", "copy"):
         if op == "move" and path.startswith(operation["from"] + "/"):
             raise ValueError("a value cannot move into itself")
-        parent, key = _locate(holder, operation["from"])
+        parent, key = holder.locate(operation["from"])
         if op == "move":
             value = parent.pop(key)
         else:
             encoded = orjson.dumps(parent[key])
             value, copied = orjson.loads(encoded), len(encoded)
     inserting = op in ("add", "move", "copy")
-    parent, key = _locate(holder, path, may_be_absent=op != "remove", inserting=inserting)
+    parent, key = holder.locate(path, may_be_absent=op != "remove", inserting=inserting)
     if op == "remove":
         del parent[key]
     elif op == "test":
@@ -92,25 +99,45 @@ def _apply(holder: Json, operation: Json) -> int:
     return copied
 
 
-def _locate(
-    holder: Json, pointer: str, may_be_absent: bool = False, inserting: bool = False
-) -> tuple[Any, Any]:
-    """Return the container that a pointer ends in, and the key or index within it."""
-    parts = pointer.split("/")
-    parent: Any = {None: holder}
-    key: Any = None
-    for depth, part in enumerate(parts, 1):
-        parent, last = parent[key], depth == len(parts)
-        if isinstance(parent, dict):
-            key = part.replace("~1", "/").replace("~0", "~")
-            found = key in parent or (last and may_be_absent)
-        elif isinstance(parent, list):
-            size = len(parent) + (last and inserting)
-            key = len(parent) if part == "-" else int(part) if _INDEX.fullmatch(part) else size
-            found = -size <= key < size
-            key += size if key < 0 else 0
-        else:
-            found = False
-        if not found:
-            raise ValueError(f"the object has no {'/'.join(parts[:depth])}")
-    return parent, key
+class _Holder:
+    """An object that is being patched. A map or list of it is copied when it is first entered."""
+
+    def __init__(self, body: Json) -> None:
+        self.root = {"": body}  # gives the whole object a parent, like any other value
+        self._copies: dict[int, Any] = {}  # by their ids
+
+    def own(self, parent: Any, key: Any) -> Any:
+        """Return a child of a container that is already a copy, so that it may be changed too."""
+        child = parent[key]
+        if type(child) in (dict, list) and id(child) not in self._copies:
+            child = parent[key] = child.copy()
+            self._copies[id(child)] = child
+        return child
+
+    def locate(self, pointer: str, may_be_absent: bool = False, inserting: bool = False) -> tuple[Any, Any]:
+        """Return the container that a pointer ends in, and the key or index within it."""
+        parts = _parts(pointer)
+        if not self.root and (parts or not may_be_absent):
+            raise ValueError("the object has been removed")
+        parent: Any = self.root
+        key: Any = ""
+        for depth, part in enumerate(parts, 1):
+            parent, last = self.own(parent, key), depth == len(parts)
+            if isinstance(parent, dict):
+                key = part
+                found = key in parent or (last and may_be_absent)
+            elif isinstance(parent, list):
+                size = len(parent) + (last and inserting)
+                key = len(parent) if part == "-" else int(part) if _INDEX.fullmatch(part) else size
+                found = -size <= key < size
+                key += size if key < 0 else 0
+            else:
+                found = False
+            if not found:
+                raise ValueError(f"the object has no {'/'.join(pointer.split('/')[: depth + 1])}")
+        return parent, key
+
+
+@functools.lru_cache(maxsize=256)
+def _parts(pointer: str) -> tuple[str, ...]:
+    return tuple(part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])

@@ -1,14 +1,24 @@
 """A set's `patches`, in order. The input is not changed, and every result is validated like a source."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
 from applygate.model import objects
 from applygate.model.objects import Json
-from applygate.render import limits, operations, parsing, references, strategic, targets, validating
+from applygate.render import (
+    effects,
+    limits,
+    operations,
+    parsing,
+    references,
+    strategic,
+    targets,
+    validating,
+    values,
+)
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest
 from applygate.schema import merging
@@ -45,8 +55,9 @@ def patch(manifests: Sequence[Manifest], patches: Sequence[Json], documents: Map
     bundle = _Bundle(manifests, documents)
     for index, entry in enumerate(patches):
         bundle.apply(f"patches[{index}]", entry.get("patch") or "", entry.get("target"))
-    patched = [entry.manifest for entry in bundle.entries]
-    stale = references.left_behind([entry.original for entry in bundle.entries], patched)
+    # Copies, so that no two objects share a part of a patch.
+    patched = [dataclasses.replace(entry.manifest, body=values.copy(entry.body)) for entry in bundle.entries]
+    stale = references.left_behind([entry.manifest.body for entry in bundle.entries], patched)
     return Patched(patched, list(dict.fromkeys(bundle.warnings + stale)))
 
 
@@ -54,9 +65,10 @@ def patch(manifests: Sequence[Manifest], patches: Sequence[Json], documents: Map
 class _Entry:
     """One object while it is being patched."""
 
-    manifest: Manifest  # as the patches so far have left it
-    original: Json  # its body before any patch
-    # What it now takes of the budget.
+    manifest: Manifest  # before any patch
+    body: Json  # as the patches so far have left it
+    is_renamed: bool = False  # its name or namespace is not the original one
+    # What it has been charged: no less than what it now takes of the budget.
     cost: limits.Budget = dataclasses.field(default_factory=lambda: limits.Budget(0, 0, 0))
 
     def under_each_name(self) -> Iterator[Json]:
@@ -64,10 +76,10 @@ class _Entry:
 
         Later patches know the object by both.
         """
-        body = self.manifest.body
+        body = self.body
         yield body
-        was, now = self.original["metadata"], body["metadata"]
-        if (was["name"], was.get("namespace")) != (now["name"], now.get("namespace")):
+        if self.is_renamed:
+            was, now = self.manifest.body["metadata"], body["metadata"]
             for name in (was["name"], now["name"]):
                 for namespace in (was.get("namespace"), now.get("namespace")):
                     yield body | {"metadata": now | {"name": name, "namespace": namespace}}
@@ -76,20 +88,23 @@ class _Entry:
         origin = self.manifest.origin
         if self.manifest.secret:
             return f"the object at {origin}"
-        return f"{objects.identify(self.manifest.body)} ({origin})"
+        return f"{objects.identify(self.body)} ({origin})"
 
 
 class _Bundle:
     """All the objects while they are being patched, within one budget."""
 
     def __init__(self, manifests: Sequence[Manifest], documents: Mapping[str, Json]) -> None:
-        self.entries = [_Entry(manifest, manifest.body) for manifest in manifests]
+        self.entries = dict.fromkeys(_Entry(manifest, manifest.body) for manifest in manifests)  # in order
+        self._by_name: dict[str, dict[_Entry, None]] = {}  # under every name that each has had
+        self._overcharged: set[_Entry] = set()  # those whose cost is an estimate
         self.warnings: list[str] = []
         self._documents = documents
         self._schemas: dict[tuple[str, str], Schema | None] = {}
         self._budget = limits.Budget()
         for entry in self.entries:
-            self._store(entry, entry.manifest.body, entry.manifest.origin)
+            self._charge(entry, entry.body, entry.manifest.origin)
+            self._note_name(entry)
 
     def apply(self, name: str, text: str, target: Json | None) -> None:
         """Apply one entry of `patches`, which errors call `name`."""
@@ -103,7 +118,7 @@ class _Bundle:
                 self._patch_entries([self._named_by(document, origin)], document, origin)
             return
         try:
-            selected = self._select(targets.matcher(target))
+            selected = _select(self.entries, targets.matcher(target))
         except RenderError as error:
             raise RenderError(f"{name}: {error}") from None
         if len(parsed) > 1:
@@ -113,9 +128,6 @@ class _Bundle:
         for document, origin in parsed:
             self._patch_entries(selected, document, origin)
 
-    def _select(self, matches: Callable[[Json], bool]) -> list[_Entry]:
-        return [entry for entry in self.entries if any(map(matches, entry.under_each_name()))]
-
     def _named_by(self, document: Any, origin: str) -> _Entry:
         """Find the one object that a merge patch without a target names."""
         if isinstance(document, list):
@@ -123,7 +135,8 @@ class _Bundle:
         identity = _with_identity({}, document)
         validating.check(identity, f"{origin}: a patch with no target must name its object", secret=False)
         kind, name = document["kind"], document["metadata"]["name"]
-        alike = self._select(lambda body: body["metadata"]["name"] == name and body["kind"] == kind)
+        known = (entry for entry in self._by_name.get(name, ()) if entry in self.entries)
+        alike = _select(known, lambda body: body["metadata"]["name"] == name and body["kind"] == kind)
         found = [entry for entry in alike if _address(identity) in map(_address, entry.under_each_name())]
         if len(found) > 1:
             raise RenderError(f"{origin}: names two objects, {found[0]} and {found[1]}")
@@ -133,30 +146,45 @@ class _Bundle:
         return found[0]
 
     def _patch_entries(self, selected: list[_Entry], document: Any, origin: str) -> None:
-        where, deleted = origin, set()
         try:
             if isinstance(document, list):
                 operations.check(document)
-            for entry in selected:
-                where = f"{origin}, on {entry}"
-                if isinstance(document, list):
-                    body = _apply_operations(entry.manifest.body, document, where)
-                elif (body := self._merge(entry, document, origin)) is None:
-                    deleted.add(entry)
-                    continue
-                validating.check(body, where, entry.manifest.secret)
-                self._store(entry, body, where)
         except ValueError as error:
-            raise RenderError(f"{where}: {error}") from None
-        if deleted:
-            self.entries = [entry for entry in self.entries if entry not in deleted]
+            raise RenderError(f"{origin}: {error}") from None
+        effect = effects.of(document)
+        for entry in selected:
+            try:
+                self._patch_entry(entry, document, effect, origin)
+            except (ValueError, RenderError) as error:
+                failure = TooLarge if isinstance(error, TooLarge) else RenderError
+                raise failure(f"{origin}, on {entry}: {str(error).removeprefix(': ')}") from None
+
+    def _patch_entry(self, entry: _Entry, document: Any, effect: effects.Effect, origin: str) -> None:
+        """Patch one object. Its errors name no place, which is worded only if there is one."""
+        if isinstance(document, list):
+            body = operations.apply(entry.body, document)
+        elif (body := self._merge(entry, document, origin)) is None:
+            del self.entries[entry]
+            return
+        if effect.may_invalidate:
+            validating.check(body, "", entry.manifest.secret)
+        if not (effect.growth and self._charge_estimate(entry, effect.growth)):
+            self._charge_exactly(entry, body)
+        entry.body = body
+        if effect.may_invalidate:
+            self._note_name(entry)
+
+    def _note_name(self, entry: _Entry) -> None:
+        was, now = entry.manifest.body["metadata"], entry.body["metadata"]
+        entry.is_renamed = (was["name"], was.get("namespace")) != (now["name"], now.get("namespace"))
+        self._by_name.setdefault(now["name"], {})[entry] = None
 
     def _merge(self, entry: _Entry, document: Json, origin: str) -> Json | None:
         """Return an object's body after a strategic merge patch, or None if the patch deletes it."""
-        body = entry.manifest.body
+        body = entry.body
         kind = body["apiVersion"], body["kind"]
         if kind not in self._schemas:
-            bodies = (other.manifest.body for other in self.entries)
+            bodies = (other.body for other in self.entries)
             crds = (other for other in bodies if objects.identify(other).group_kind == objects.CRD)
             self._schemas[kind] = merging.find(*kind, self._documents, crds)
         if self._schemas[kind] is None and strategic.replaces_items(body, document):
@@ -165,8 +193,26 @@ class _Bundle:
         merged = strategic.merge(body, document, self._schemas[kind])
         return None if merged is None else _with_identity(merged, body)
 
-    def _store(self, entry: _Entry, body: Json, where: str) -> None:
-        """Charge for the new body in place of the old, and keep a copy that shares nothing with a patch."""
+    def _charge_estimate(self, entry: _Entry, growth: limits.Budget) -> bool:
+        """Charge for the most that an object has grown, if the budget has that much left."""
+        budget, cost = self._budget, entry.cost
+        if growth.size > budget.size or growth.values > budget.values:
+            return False
+        budget.size, budget.values = budget.size - growth.size, budget.values - growth.values
+        cost.size, cost.values = cost.size + growth.size, cost.values + growth.values
+        self._overcharged.add(entry)
+        return True
+
+    def _charge_exactly(self, entry: _Entry, body: Json) -> None:
+        """Charge for a new body. Estimates are settled first, as none may be the cause of a refusal."""
+        self._overcharged.discard(entry)
+        while self._overcharged:
+            other = self._overcharged.pop()
+            self._charge(other, other.body, "")
+        self._charge(entry, body, "")
+
+    def _charge(self, entry: _Entry, body: Json, where: str) -> None:
+        """Measure a body, and charge for it in place of the entry's last."""
         budget, cost = self._budget, entry.cost
         budget.objects += cost.objects
         budget.size += cost.size
@@ -174,15 +220,14 @@ class _Bundle:
         values_before = budget.values
         encoded = budget.charge(body, where)
         entry.cost = limits.Budget(objects=1, size=len(encoded), values=values_before - budget.values)
-        entry.manifest = dataclasses.replace(entry.manifest, body=orjson.loads(encoded))
 
 
-def _apply_operations(body: Json, document: list[Json], where: str) -> Any:
-    """Apply a JSON patch, and say `where` if it passes a limit."""
-    try:
-        return operations.apply(body, document)
-    except TooLarge as error:
-        raise TooLarge(f"{where}: {error}") from None
+def _select(entries: Iterable[_Entry], matches: Callable[[Json], bool]) -> list[_Entry]:
+    return [
+        entry
+        for entry in entries
+        if (any(map(matches, entry.under_each_name())) if entry.is_renamed else matches(entry.body))
+    ]
 
 
 def _with_identity(body: Json, owner: Json) -> Json:

@@ -1,5 +1,6 @@
 """Label selectors as text, such as `tier in (front,back),env!=test,!canary`."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 
@@ -23,14 +24,24 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 def parse(text: str) -> Selector:
     """Turn a selector into a test of labels, or raise ValueError. An empty one matches everything."""
-    requirements, offset, text = [], 0, text.strip()
+    offset, text = 0, text.strip()
+    by_key: dict[str, dict[str, Selector]] = {}  # each distinct requirement
     while offset < len(text):
         match = _REQUIREMENT.match(text, offset)
         if not match:
             raise ValueError(f"cannot read {text[offset : offset + 60]!r}")
-        requirements.append(_requirement(match))
+        by_key.setdefault(match["absent"] or match["key"], {})[match[0]] = _requirement(match)
         offset = match.end()
-    return lambda labels: all(met(labels) for met in requirements)
+    needed = {key for key, tests in by_key.items() if not all(met({}) for met in tests.values())}
+
+    @functools.lru_cache(maxsize=1024)
+    def allows(key: str, value: str | None) -> bool:
+        return all(met({key: value}) for met in by_key[key].values())
+
+    # By the object's labels, so that a long selector is paid for once and not for each object.
+    return lambda labels: (
+        needed <= labels.keys() and all(allows(key, value) for key, value in labels.items() if key in by_key)
+    )
 
 
 def _requirement(match: re.Match[str]) -> Selector:

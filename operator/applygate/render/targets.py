@@ -62,8 +62,24 @@ def matcher(target: Json) -> Matcher:
 
     Every field that is given must match. An empty target matches every object.
     """
-    tests = [_field_matcher(field, value) for field, value in target.items() if value not in (None, "")]
-    return lambda body: all(test(body) for test in tests)
+    return _Target(target)
+
+
+class _Target:
+    """A compiled target. It can be sent to a worker, which compiles it again."""
+
+    def __init__(self, target: Json) -> None:
+        self._target = target
+        self._tests = [_field_matcher(key, value) for key, value in target.items() if value not in (None, "")]
+
+    def __call__(self, body: Json) -> bool:
+        for test in self._tests:  # noqa: SIM110 - it runs for each patch and object, and `all` takes twice as long
+            if not test(body):
+                return False
+        return True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Target, (self._target,)
 
 
 def _field_matcher(field: str, value: Any) -> Matcher:

@@ -64,6 +64,12 @@ class Metrics(Collector):
             buckets=_BUCKETS,
             registry=registry,
         )
+        self.loop_lag = prometheus_client.Histogram(
+            "applygate_event_loop_lag_seconds",
+            "How late the event loop runs a timer, and so everything else.",
+            buckets=_BUCKETS,
+            registry=registry,
+        )
         self.reconcile_errors = prometheus_client.Counter(
             "applygate_reconcile_errors",
             "Passes that failed and will be retried.",
@@ -90,7 +96,7 @@ class Metrics(Collector):
 
     def forget(self, kind: str, key: names.Key) -> None:
         """Remove a resource's series."""
-        del self.samples[kind, key]
+        self.samples.pop((kind, key), None)
 
     def collect(self) -> Iterable[Metric]:
         requests = CounterMetricFamily(

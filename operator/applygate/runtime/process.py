@@ -21,7 +21,7 @@ from applygate.model import names
 from applygate.observe.cache import Cache
 from applygate.plan import rendering
 from applygate.probes import tools as probe_tools
-from applygate.runtime import events, memory, metrics, serving
+from applygate.runtime import events, lag, memory, metrics, serving
 from applygate.runtime.kopf_adapter.watching import KopfWatcher
 from applygate.runtime.reconciler import Reconciler
 from applygate.sets.claims import SetClaims
@@ -30,11 +30,13 @@ from applygate.sets.dependants import Dependants
 from applygate.sets.rights import Rights
 from applygate.sets.rollback.store import ReleaseStore
 from applygate.sets.shared import Shared
+from applygate.workers import offload
 from applygate.workers.pool import Pool
 from applygate.workers.slots import Slots
 
 log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 48
+_WORKERS = 3  # of each sort: two for any one namespace, and one that it must leave to the others
 
 
 @dataclass(frozen=True)
@@ -141,9 +143,10 @@ class _Process:
             else (f"!{names.SHARD}", names.SHARD)
         )
         tools = probe_tools.Tools(
-            cluster, Pool(2, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
+            cluster, Pool(_WORKERS, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
         )
-        renders, cache = Pool(2, rendering.MEMORY), Cache(cluster)
+        renders, cache = Pool(_WORKERS, rendering.MEMORY), Cache(cluster)
+        offload.default_pool.set(renders)
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
         store = ReleaseStore(cluster, await self._own_namespace())
@@ -174,6 +177,7 @@ class _Process:
         self._catch_signals()  # kopf has taken them over
         self._leader.set(1)
         log.info("working on %s", ", ".join(cluster.namespaces) or "all namespaces")
+        stack.callback(asyncio.create_task(lag.watch(meters.loop_lag.observe)).cancel)
         return [watching, poster.run(), dependants.run(), store.run(lambda: watcher.is_watching)]
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:

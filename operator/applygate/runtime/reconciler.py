@@ -6,14 +6,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import pydantic
+
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import conditions, names, objects, times
+from applygate.model import base, conditions, names, objects, text, times
 from applygate.model.objects import Json
-from applygate.model.results import Controller, Request, Result, is_restored
+from applygate.model.reasons import Reason
+from applygate.model.results import Controller, Event, Request, Result, is_restored
 from applygate.runtime import events, metrics, writer
 from applygate.runtime.queue import Queue
+from applygate.workers import pool, turns
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 16
@@ -55,7 +59,30 @@ class Reconciler:
         meters.queue_depth.labels(resource.kind).set_function(self._queue.__len__)
 
     def on_event(self, type_: str | None, body: Json) -> None:
-        """Take in a watch event. Those of one UID come in order, but those of one name need not."""
+        """Take in a watch event. Those of one UID come in order, but those of one name need not.
+
+        An event that cannot be read never raises. Its resource goes on as it was, until the next one.
+        """
+        try:
+            self._take_in(type_, body)
+        except Exception as error:
+            self._refuse(body, error)
+
+    def _refuse(self, body: Json, error: Exception) -> None:
+        """Tell of an event that could not be read. The error's own words may quote a Secret."""
+        kind, metadata = self.resource.kind, body.get("metadata") or {}
+        key = names.Key(metadata.get("namespace", ""), metadata.get("name", ""))
+        why = (
+            text.some(base.problems(error, "spec"))
+            if isinstance(error, pydantic.ValidationError)
+            else type(error).__name__
+        )
+        self._meters.reconcile_errors.labels(kind).inc()
+        log.warning("%s %s cannot be read: %s", kind, key, why)
+        event = Event(Reason.INVALID, f"generation {metadata.get('generation')} cannot be read: {why}")
+        self._poster.post(kind, key, metadata.get("uid", ""), event)
+
+    def _take_in(self, type_: str | None, body: Json) -> None:
         key, request, uid = names.Key(*objects.identify(body)[2:]), Request.of(body), body["metadata"]["uid"]
         record = self._records.get(key)
         if type_ == "DELETED":
@@ -83,14 +110,14 @@ class Reconciler:
                 events.outcome(status),
                 conditions.holds(status, "Drifted"),
             )
+            self._queue.add(key)
             # From the stored status, so that an alert does not resolve over a restart.
             self._meters.report(self.resource.kind, key, status, suspended)
-            self._queue.add(key)
             return
         overwritten = record.writer.on_event(body)
         if request != record.request:
-            record.request, record.suspended = request, suspended
             record.controller.update(body)
+            record.request, record.suspended = request, suspended
         elif not overwritten:
             return
         self._queue.add(key)
@@ -128,6 +155,7 @@ class Reconciler:
         record, kind = self._records.get(key), self.resource.kind
         if record is None:
             return None
+        turns.tenant.set(key.namespace)
         self._running[key], began = record, time.monotonic()
         try:
             if kind == names.SET_KIND and not record.request.deleting:
@@ -142,7 +170,8 @@ class Reconciler:
             return None
         except Exception as error:
             self._meters.reconcile_errors.labels(kind).inc()
-            log.warning("%s %s: will retry: %s", kind, key, error, exc_info=not isinstance(error, ApiError))
+            is_bug = not isinstance(error, ApiError | pool.Interrupted)
+            log.warning("%s %s: will retry: %s", kind, key, error, exc_info=is_bug)
             raise
         finally:
             del self._running[key]

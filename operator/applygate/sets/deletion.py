@@ -121,7 +121,7 @@ class Deletion:
         if (found := found or await self._stored(history)) is None:
             return self._skip("the sources are missing or do not render, and no release is stored", now)
         try:
-            pre, post = (found.plan(event, spec, self._key, self._uid) for event in hooks.DELETE_EVENTS)
+            pre, post = [await found.plan(event, spec, self._key, self._uid) for event in hooks.DELETE_EVENTS]
         except RenderError as error:
             return self._skip(str(error), now)
         if pre.steps:
@@ -139,7 +139,7 @@ class Deletion:
         if not (sha256 := (releases.last_good(history) or {}).get("sha256")):
             return None
         try:
-            return archives.delete_hooks_of(await self._store.get(self._key, sha256))
+            return await archives.unpack(archives.delete_hooks_of, await self._store.get(self._key, sha256))
         except (ApiError, Damaged, RenderError) as error:
             if isinstance(error, ApiError) and error.code != 403:
                 raise

@@ -10,9 +10,11 @@ from applygate.kube import watches
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.model import manifestset, names
+from applygate.model.backoff import Backoff
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
-from applygate.model.results import Request
+from applygate.model.reasons import Reason
+from applygate.model.results import Obstacle, Request
 from applygate.plan import builder, installs, rendering, sources
 from applygate.plan.delete_hooks import DeleteHooks
 from applygate.render.errors import RenderError
@@ -21,6 +23,7 @@ from applygate.sets import signing
 from applygate.workers import pool
 
 _RETRY_SECONDS = 5.0
+_AFTER_LOST_WORKERS = Backoff(2.0, 60.0, jitter=0.2)
 
 
 class Planner:
@@ -43,6 +46,8 @@ class Planner:
         self._built: builder.Built | None = None
         self._built_from: object = None
         self._source_changed = False
+        self._interruptions = 0  # builds in a row that have lost their workers
+        self._interrupted: Request | None = None  # what the last of them was for
         self._subscriptions: dict[tuple[str, str], watches.Subscription] = {}
 
     def close(self) -> None:
@@ -75,10 +80,11 @@ class Planner:
         for kind in self._built.unresolved if self._built else ():
             if await rendering.try_resolve(self._cluster.catalog, *kind):
                 self._source_changed, self._built_from = True, None
-        settled = request == self.planned_for and not self._source_changed
+        settled = request in (self.planned_for, self._interrupted) and not self._source_changed
         if self._built and settled and now < (self.again_at or math.inf):
             return self._built
         self._source_changed, self.again_at, self.planned_for = False, None, None
+        self._interrupted = None
         try:
             fetched = await self._fetch(spec, account)
             built_from = request.generation, request.requested_at, _fingerprint(fetched)
@@ -103,7 +109,13 @@ class Planner:
             self._built, self._built_from = builder.Built(builder.obstacle_for(error)), None
             if isinstance(error, sources.NotReady) and not error.watchable:
                 self.again_at = now + _RETRY_SECONDS
-        self.planned_for = request
+        except pool.Interrupted as error:  # it stays unplanned, so that no other set takes it for broken
+            self._interruptions, self._interrupted = self._interruptions + 1, request
+            self.again_at = now + _AFTER_LOST_WORKERS.pause(self._interruptions)
+            obstacle = Obstacle(Reason.PROGRESSING, f"rendering will be tried again: {error}")
+            self._built, self._built_from = builder.Built(obstacle), None
+            return self._built
+        self.planned_for, self._interruptions = request, 0
         return self._built
 
     async def delete_hooks(
@@ -112,6 +124,9 @@ class Planner:
         """The spec's delete hooks. If its sources have gone with the set, those of its last plan."""
         await self.refresh(spec, request, account, {}, (), 0.0, installed=True)
         self.close()
+        if self._interrupted:  # going on would skip the hooks
+            self._interrupted = None
+            raise pool.Interrupted("the delete hooks could not be rendered, as worker processes were lost")
         return self._delete_hooks
 
     async def _fetch(self, spec: manifestset.Spec, account: Account) -> list[Source]:

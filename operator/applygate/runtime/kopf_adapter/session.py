@@ -11,6 +11,7 @@ from yarl import URL
 
 from applygate.kube import client as http
 from applygate.kube import decoding, transport_pooled
+from applygate.model.objects import dig
 
 log = logging.getLogger(__name__)
 _GONE = orjson.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410}})
@@ -45,10 +46,29 @@ class _ShallowEvents:
             yield decoding.shallow(line) + b"\n"
 
 
+class _Gone(_ShallowEvents):
+    """The content of a watch that was refused, as one event that has kopf list again."""
+
+    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+        yield _GONE + b"\n"
+
+
+def _is_dead_end(code: int, is_watch: bool) -> bool:
+    """Whether kopf would exit after this answer, or for ever repeat a watch that is ahead of the server."""
+    return (400 <= code < 500 and code not in (403, 429)) or (is_watch and code == 504)
+
+
 def _error_in(line: bytes) -> dict[str, Any] | None:
-    """Return the Status of an ERROR event, or None for any other event."""
-    event = decoding.decode(line) if b'"ERROR"' in line else {}
-    return event["object"] if event.get("type") == "ERROR" else None
+    """Return the Status of an ERROR event, a stand-in for a line that is no event, or else None."""
+    try:
+        event = decoding.decode(line)
+    except ValueError:
+        event = None
+    if dig(event, "type") == "ERROR" and isinstance(event.get("object"), dict):
+        return cast(dict[str, Any], event["object"])
+    if isinstance(dig(event, "type"), str) and isinstance(dig(event, "object", "metadata"), dict):
+        return None
+    return {"message": "the server sent something that is no event"}
 
 
 def authenticated_session(
@@ -73,7 +93,14 @@ def authenticated_session(
             response.close()
             await client.credentials.current(refused=login)
             raise aiohttp.ClientConnectionError(f"HTTP {response.status}")
-        if response.status < 300:
+        if _is_dead_end(response.status, is_watch) and request.url.query:
+            log.warning("a list or a watch has failed, and starts again: HTTP %s", response.status)
+            await asyncio.sleep(1)  # the next may fail as well
+            if not is_watch:
+                response.close()
+                raise aiohttp.ClientPayloadError(f"HTTP {response.status}")  # kopf lists from the start
+            response.status, response.content = 200, cast(aiohttp.StreamReader, _Gone(response.content))
+        elif response.status < 300:
             on_success(request.url.path, request.url.query)
             if is_watch:
                 response.content = cast(aiohttp.StreamReader, _ShallowEvents(response.content))

@@ -193,7 +193,7 @@ class Navigator:
         )
         try:
             archive = await self._store.get(self._key, entry["sha256"])
-            return archives.plan_of(archive, at.spec, stamp, self._health_rules)
+            return await archives.unpack(archives.plan_of, archive, at.spec, stamp, self._health_rules)
         except (ApiError, Damaged, RenderError) as error:
             if isinstance(error, ApiError) and error.code != 403:
                 raise

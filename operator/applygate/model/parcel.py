@@ -1,0 +1,46 @@
+"""A list that can pass from one worker process to the next without being unpacked in between."""
+
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar, overload
+
+T = TypeVar("T")
+_HEAVY_BYTES = 1 << 20
+
+
+class Parcel(Sequence[T]):
+    """A sequence that comes out of a pickle as bytes, and is opened when an item is first asked for."""
+
+    def __init__(self, items: Iterable[T] = (), packed: bytes = b"", length: int = 0) -> None:
+        """Wrap the items. The other arguments are for unpickling."""
+        self._items, self._packed = list(items), packed
+        self._length = length or len(self._items)
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether opening it takes more time than an event loop can spare."""
+        return len(self._packed) > _HEAVY_BYTES
+
+    def _open(self) -> list[T]:
+        if self._packed:
+            self._items, self._packed = pickle.loads(self._packed), b""
+        return self._items
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._open())
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        return self._open()[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._open() == list(other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parcel, ((), self._packed or pickle.dumps(self._items), self._length)
