@@ -605,6 +605,9 @@ spec:
                   type: string
                 type: array
                 description: Every object, one line each. `applygate status` prints it as a table.
+              unsearched:
+                type: string
+                description: Why the search for the objects of a lost inventory is not whole yet. It is tried again.
               history:
                 items:
                   description: 'One version of the set: a revision, and the objects that were rendered for it.'

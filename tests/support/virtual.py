@@ -9,7 +9,7 @@ import hashlib
 import itertools
 from types import SimpleNamespace
 
-from applygate.actions import decide, outcomes
+from applygate.actions import decide, outcomes, recover
 from applygate.checks.health import Health
 from applygate.model import names
 from applygate.observe.cache import Summary
@@ -37,6 +37,7 @@ class World:
         self.health = {}  # name -> state; Current by default
         self.outcomes = {}  # (verb, name) -> how such a task ends, in place of success
         self.tasks = []  # (time, verb, name)
+        self.searches = []  # what the next searches by label find
         self.observers, self.sets = [], []
 
         async def nothing(*_, **__):
@@ -215,7 +216,7 @@ class _Performer:
         return outcomes.Gone()
 
     async def recover(self):
-        return []
+        return self._world.searches.pop(0) if self._world.searches else recover.Found([])
 
 
 class Set:

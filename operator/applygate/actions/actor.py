@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -14,18 +14,26 @@ from applygate.model.objects import Json, ObjectId
 from applygate.plan import steps
 
 
+class Interest(NamedTuple):
+    """Another owner that may want an object."""
+
+    key: names.Key
+    is_certain: bool  # its plan has the object; or else it has a change that it has not planned yet
+
+
 class Claims(Protocol):
     """What the other owners list in their inventories."""
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether every owner has planned its latest change, so that no claim is still to come."""
 
     async def holder(self, live: Json, account: Account) -> names.Key | None:
         """The owner whose label the object has, while that owner exists and lists it."""
 
     async def taker(self, id_: ObjectId, resource: Resource, asker: names.Key) -> names.Key | None:
         """Another owner that lists the object and may write it."""
+
+    async def interest(
+        self, id_: ObjectId, resource: Resource, asker: names.Key, not_before: float
+    ) -> Interest | None:
+        """Another owner that wants the object or may come to, by what was read no earlier than that."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +60,12 @@ class Actor:
     async def resolve(self, step: steps.Step) -> Resource:
         """The served kind of a step's object. Raises a 404 if there is none."""
         resource = await self.cluster.catalog.resolve(step.api_version, step.id.kind)
-        if resource is None or resource.namespaced != bool(step.id.namespace):
-            raise ApiError(404, f"the server does not serve the kind {step.id.kind} in {step.api_version}")
+        kind = f"the kind {step.id.kind} in {step.api_version}"
+        if resource is None:
+            raise ApiError(404, f"the server does not serve {kind}")
+        if resource.namespaced != bool(step.id.namespace):
+            scope = "a namespaced" if step.id.namespace else "a cluster-wide"
+            raise ApiError(404, f"the server does not serve {kind} as {scope} one, which it was taken for")
         return resource
 
     async def other_holder(self, live: Json) -> names.Key | None:

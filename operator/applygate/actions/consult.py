@@ -1,6 +1,6 @@
 """Asks the cluster what a decision needs to know, by reads and dry runs alone, and makes that decision."""
 
-from applygate.actions import decide, diagnose, ignored_fields, merging, messages, refusals, update
+from applygate.actions import contents, decide, diagnose, ignored_fields, merging, messages, refusals, update
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
@@ -144,5 +144,15 @@ async def before_removal(actor: Actor, resource: Resource, removal: Removal, liv
     decision = decide.for_removal(removal, live, owner=actor.owner, taker=None)
     if decision.action not in (Action.PRUNE, Action.ORPHAN):
         return decision
-    taker = await actor.claims.taker(objects.identify(live), resource, actor.key)
-    return decide.for_removal(removal, live, owner=actor.owner, taker=taker)
+    id_ = objects.identify(live)
+    deletes = decision.action == Action.PRUNE
+    interest = await actor.claims.interest(id_, resource, actor.key, removal.due_since) if deletes else None
+    taker = await actor.claims.taker(id_, resource, actor.key)  # which also has that set try again
+    decision = decide.for_removal(removal, live, owner=actor.owner, taker=taker)
+    if decision.action != Action.PRUNE:
+        return decision
+    return (
+        decide.for_interest(interest)
+        if interest
+        else await contents.instead_of_prune(actor, removal) or decision
+    )

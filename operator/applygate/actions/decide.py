@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from applygate.actions.actor import Interest
 from applygate.actions.outcomes import Refused
 from applygate.kube.errors import ApiError
 from applygate.model import names, objects, ownership
 from applygate.model.inventory import Entry
-from applygate.model.objects import Json
+from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.observe.cache import Summary
 from applygate.plan import annotations, releases, steps
@@ -30,6 +31,8 @@ class Action(StrEnum):
     PRUNE = "prune"
     ORPHAN = "release"  # take our marks off, and leave it; users know this as releasing it
     MOVE = "move"  # leave it until another set has taken it
+    POSTPONE = "postpone"  # leave it until another set has planned its latest change
+    WAIT_FOR_CONTENTS = "contents"  # leave a Namespace or CRD until the set's objects in it have gone
     UNCHECKED = "unchecked"  # for a preview alone: what it needs for a dry run is not there yet
 
 
@@ -46,7 +49,7 @@ class Decision:
     """An action, and what there is to say about it."""
 
     action: Action
-    why: str = ""  # for HOLD and MOVE
+    why: str = ""  # for what waits, and for an ORPHAN that the object's own marks do not explain
     refused: Refused | None = None  # for REFUSE and RECREATE
     error: ApiError | None = None  # the dry run's, where one led to REFUSE
 
@@ -72,6 +75,8 @@ class Removal:
     final: bool  # the owner itself is being deleted
     # For a webhook configuration ahead of its turn: it goes only if it has a webhook of one of these names.
     only_with: frozenset[str] = frozenset()
+    in_turn: bool = False  # all else that has left the plan is gone or held, as it is not for a preview
+    due_since: float = 0.0  # what other owners want is read no earlier than this
 
 
 def run_id(uid: str) -> str:
@@ -160,8 +165,12 @@ def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: st
 
 def is_kept(entry: Entry, live: Json) -> bool:
     """Whether an object must outlive its place in the plan, by its last manifest or by its live marks."""
-    marked = annotations.is_kept(entry.id, _keep_marks(live))
-    return entry.keep or marked or bool(ownership.rivals(live))
+    return entry.keep or is_marked_to_keep(entry.id, live)
+
+
+def is_marked_to_keep(id_: ObjectId, live: Json) -> bool:
+    """Whether the marks on a live object, or else the kind of `id_`, forbid its deletion."""
+    return annotations.is_kept(id_, _keep_marks(live)) or bool(ownership.rivals(live))
 
 
 def _keep_marks(live: Json) -> dict[str, str]:
@@ -169,6 +178,15 @@ def _keep_marks(live: Json) -> dict[str, str]:
     return {
         key: value for key, value in objects.labels(live).items() if key != names.PRUNE
     } | objects.annotations(live)
+
+
+def for_interest(interest: Interest) -> Decision:
+    """What to do in place of a prune, with an object that another set relies on, or may come to want."""
+    if interest.is_certain:
+        return Decision(Action.ORPHAN, f"{interest.key.title} relies on it")
+    return Decision(
+        Action.POSTPONE, f"it may be moving to {interest.key.title}, whose spec is not planned yet"
+    )
 
 
 def for_removal(removal: Removal, live: Json | None, *, owner: str, taker: names.Key | None) -> Decision:

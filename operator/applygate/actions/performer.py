@@ -48,6 +48,6 @@ class Performer:
         """Prune or orphan one object."""
         return await prune.remove(self.actor, removal)
 
-    async def recover(self) -> list[Entry]:
+    async def recover(self) -> recover.Found:
         """Find the owner's objects by their label."""
-        return await recover.search(self.actor)
+        return await recover.find(self.actor)

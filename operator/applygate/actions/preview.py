@@ -124,7 +124,10 @@ async def preview_removal(actor: Actor, removal: Removal) -> Preview:
         if error.code not in (404, 409):  # it has just changed, and the operator would only try again
             return _refused_removal(actor, resource, removal, live, error)
     kept = "it is kept, and no longer belongs to this set"
-    return Preview(decision.action, live, note=kept if decision.action == Action.ORPHAN else decision.why)
+    if decision.action == Action.ORPHAN:
+        return Preview(Action.ORPHAN, live, note=": ".join(filter(None, (kept, decision.why))))
+    waits = decision.action in (Action.POSTPONE, Action.WAIT_FOR_CONTENTS)
+    return Preview(Action.HOLD if waits else decision.action, live, note=decision.why)
 
 
 def _refused_removal(

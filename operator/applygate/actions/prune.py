@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 
 from applygate.actions import conflicts, consult, messages, refusals, writes
 from applygate.actions.actor import Actor
@@ -13,6 +14,8 @@ from applygate.kube.resources import Resource
 from applygate.model import objects
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
+
+_PATIENCE_SECONDS = 30.0  # for another set to plan; after that, Ready no longer waits for the prune
 
 
 async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
@@ -66,9 +69,16 @@ async def _carry_out(
             return Waiting(message, version, seconds=math.inf, held=True, settled=True)
         case Action.MOVE:
             return Waiting(decision.why, version, seconds=10, held=True, settled=True)
+        case Action.WAIT_FOR_CONTENTS:
+            return Waiting(decision.why, version, seconds=15, held=True, settled=True)
+        case Action.POSTPONE:
+            waited = time.time() - removal.due_since
+            is_long = waited > _PATIENCE_SECONDS
+            return Waiting(decision.why, seconds=min(max(0.2, waited / 4), 10), held=is_long, settled=is_long)
         case Action.ORPHAN:
             await writes.orphan(actor, resource, live, dry=False)
-            return Gone(Notice(Reason.RELEASED, f"{id_} is kept, and no longer belongs to this set"))
+            why = f": {decision.why}" if decision.why else ""
+            return Gone(Notice(Reason.RELEASED, f"{id_} is kept, and no longer belongs to this set{why}"))
         case Action.PRUNE:
             if await writes.prune(actor, resource, live, dry=False):
                 return Gone(Notice(Reason.PRUNED, f"{id_} is deleted"))

@@ -1,49 +1,58 @@
 """Finding a set's objects by their label, when its inventory is lost."""
 
-import asyncio
+from typing import NamedTuple
 
+from applygate.actions import listing
 from applygate.actions.actor import Actor
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import fields, names, objects
+from applygate.model import fields, names, objects, text
 from applygate.model.inventory import Entry, Order
 from applygate.model.objects import Json
 
-_AT_ONCE = 8
+
+class Found(NamedTuple):
+    """What a search has found, and why there may be more."""
+
+    entries: list[Entry]
+    problem: str | None = None
 
 
-async def search(actor: Actor) -> list[Entry]:
+async def find(actor: Actor) -> Found:
     """An entry, marked as leaving, for each object of any kind that has this actor's label.
 
-    Controllers copy labels to what they create, so our field manager must have written the object too.
+    Controllers copy labels to what they create, so our field manager must have written the object too. Anyone
+    can put both on an object of their own, so the actor's account must also be one that could have.
     """
-    cluster, limit = actor.cluster, asyncio.Semaphore(_AT_ONCE)
+    cluster, errors = actor.cluster, list[ApiError]()
     namespaces = (actor.account.confined,) if actor.account.confined else cluster.namespaces or ("",)
-    query = {"labelSelector": f"{names.OWNER}={actor.owner}"}
-
-    async def look(resource: Resource, namespace: str) -> list[Entry]:
-        try:
-            async with limit:
-                found = await cluster.own.list(resource, namespace, query, brief=True)
-        except ApiError as error:
-            if error.code == 0:
-                raise
-            return []  # a kind that cannot be listed, or an API that is down
-        return [
-            Entry(
-                objects.identify(body), resource.version, fields_hash=held, order=_order(body), leaving=True
-            )
-            for body in found
-            if (held := fields.fingerprint(body, actor.manager))
-        ]
-
-    kinds = [each for each in await cluster.catalog.everything() if each.namespaced or namespaces == ("",)]
-    # events.k8s.io serves the core group's Events under a second identity.
-    kinds = [each for each in kinds if each.group != "events.k8s.io"]
-    lists = await asyncio.gather(
-        *(look(resource, namespace) for resource in kinds for namespace in namespaces)
+    served = await cluster.catalog.everything(on_failure=errors.append)
+    places = [
+        (each, namespace) for each in served for namespace in namespaces if each.namespaced or not namespace
+    ]
+    found, failed = await listing.of_kinds(
+        cluster.own,
+        places,
+        f"{names.OWNER}={actor.owner}",
+        lambda body: bool(fields.fingerprint(body, actor.manager)),
     )
-    return [entry for found in lists for entry in found]
+    allowed: dict[tuple[Resource, str, str], bool] = {}
+
+    async def may_write(resource: Resource, namespace: str, name: str) -> bool:
+        place = resource, namespace, name
+        if place not in allowed:
+            allowed[place] = await actor.account.may("patch", *place)
+        return allowed[place]
+
+    entries = []
+    for resource, body in found:
+        id_ = objects.identify(body)
+        if await may_write(resource, id_.namespace, "") or await may_write(resource, id_.namespace, id_.name):
+            held = fields.fingerprint(body, actor.manager)
+            entries.append(Entry(id_, resource.version, fields_hash=held, order=_order(body), leaving=True))
+    # What we may not list we could never have watched, and asking again would not help.
+    problem = next((each.message for each in (*errors, *failed) if each.code != 403), None)
+    return Found(entries, problem and text.shorten(problem, 300))
 
 
 def _order(body: Json) -> Order:

@@ -1,6 +1,7 @@
 """Which set would claim what once the files are applied, so that a move is not taken for a prune."""
 
 import collections
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from applygate.model import names, objects
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.plan import steps
-from applygate.sets import claims, inputs
+from applygate.sets import claims, survey
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class FileSet:
     key: names.Key
     account: access.Account
     entries: Mapping[ObjectId, Entry]
+    unplanned: survey.Unplanned | None = None
     is_planned = True
 
     @classmethod
@@ -34,12 +36,20 @@ class FileSet:
         ledger.align(plan.steps)
         return cls(key, account, ledger.entries)
 
+    def has_seen(self, uid: str, generation: int) -> bool:
+        return True
+
     def retry(self, id_: ObjectId) -> None:
         """Nothing is applied here, so there is nothing to retry."""
 
 
-async def gather(cluster: Cluster, in_files: Sequence[FileSet]) -> claims.SetClaims:
-    """The claims of the files' sets, and of the live sets that wait for an object which one of them drops."""
+async def gather(
+    cluster: Cluster, in_files: Sequence[FileSet], with_unplanned: bool = False
+) -> claims.SetClaims:
+    """The claims of the files' sets, and of the live sets that want an object which one of them drops.
+
+    `with_unplanned` adds the live sets that may come to want one.
+    """
     known = claims.SetClaims(cluster)
     for each in in_files:
         known.add(each, each.entries)
@@ -48,10 +58,12 @@ async def gather(cluster: Cluster, in_files: Sequence[FileSet]) -> claims.SetCla
     keys = {each.key for each in in_files}
     for body in await _live_sets(cluster, {key.namespace for key in keys}) if leaving else ():
         key = names.Key(*objects.identify(body)[2:])
-        if key not in keys and any(entry.id in leaving for entry in claims.unapplied_claims(body)):
+        is_unplanned = with_unplanned and survey.is_unplanned(body, time.time())
+        if key not in keys and (is_unplanned or any(entry.id in leaving for entry in survey.wanted_by(body))):
             theirs, _ = await account.nearest(cluster, key, body["spec"].get("serviceAccountName"))
-            entries = {entry.id: entry for entry in inputs.stored(body).entries}
-            known.add(FileSet(key, theirs, entries), entries)
+            entries = {entry.id: entry for entry in survey.wanted_by(body)}
+            spec = survey.Unplanned.of(cluster.client, key, body["spec"])._replace(account=theirs)
+            known.add(FileSet(key, theirs, entries, spec if is_unplanned else None), entries)
     return known
 
 

@@ -1,6 +1,6 @@
 """Released functions and classes on one object, whose shape has changed, in terms of today's."""
 
-from applygate.actions import actor, adoption, decide, outcomes, preview
+from applygate.actions import actor, adoption, decide, outcomes, preview, recover
 from applygate.engine import removals
 from applygate.model import managers, ownership
 from applygate.model.inventory import Entry
@@ -27,6 +27,11 @@ def takeover(live: Json, manager: str) -> Json:
         ours = folded[0] | {"manager": manager, "operation": "Apply", "fieldsV1": held}
         patch["managedFields"] = [ours, *(each for each in entries if each not in folded)]
     return patch
+
+
+async def search(actor: actor.Actor) -> list[Entry]:
+    """Was `sets.recovering.search`."""
+    return (await recover.find(actor)).entries
 
 
 async def removal(actor: actor.Actor, entry: Entry, prune: bool, plan: steps.Plan) -> preview.Preview:

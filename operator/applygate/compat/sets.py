@@ -10,6 +10,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.results import Obstacle, Request
 from applygate.plan import builder, releases, steps
+from applygate.sets import survey
 from applygate.sets.claims import SetClaims
 from applygate.sets.planner import Planner
 from applygate.workers import pool
@@ -21,6 +22,7 @@ class Peers(SetClaims):
     async def taker(self, id_: ObjectId, resource: Resource, asker: names.Key) -> names.Key | None:
         for peer in list(self.local.values()):
             self.add(peer, peer.entries)
+        self._findings = await survey.take(self._cluster, None, self._elsewhere, self._is_known)
         return await super().taker(id_, resource, asker)
 
 

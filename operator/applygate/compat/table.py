@@ -73,7 +73,7 @@ MOVED: dict[str, dict[str, str]] = {
     "sets.peers": {"*": "sets.claims", "Peers": "compat.sets:Peers"},
     "sets.planning": {"*": "plan.preparing"},
     "sets.preview": {"*": "actions.preview", "removal": "compat.actions:removal"},
-    "sets.recovering": {"*": "actions.recover"},
+    "sets.recovering": {"*": "actions.recover", "search": "compat.actions:search"},
     "sets.refusals": {"*": "actions.refusals"},
     "sets.removing": {
         "*": "actions.prune",

@@ -92,6 +92,7 @@ class Facts:
     timed_out: str | None = None  # the caller's timeout, once that has passed
     # The failures of the spec's release, while an earlier release's plan stands in for it.
     unfixed: Mapping[ObjectId, Failure] = field(default_factory=dict)
+    unsearched: str | None = None  # why the search for the objects of a lost inventory is not whole yet
     by_command: bool = False  # the owner has flags in place of a spec
 
     def with_unfixed(self) -> "Facts":

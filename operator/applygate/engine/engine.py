@@ -15,6 +15,7 @@ from applygate.engine.applies import Applies
 from applygate.engine.contract import Facts, Permit, Policy, Progress, Stored
 from applygate.engine.counted_health import CountedHealth
 from applygate.engine.ledger import Ledger
+from applygate.engine.recovery import Recovery
 from applygate.engine.target import Target
 from applygate.engine.tasks import Task, Tasks
 from applygate.engine.timetable import Timetable
@@ -28,8 +29,6 @@ from applygate.plan import steps
 
 # An object that moves between two sets leaves the first a moment before it enters the second.
 _MOVE_SECONDS = 1.0
-_LONGEST_MOVE_SECONDS = 30.0
-_MOVE_POLL_SECONDS = 0.1
 
 
 async def _always(has_writes: bool) -> None:
@@ -63,8 +62,7 @@ class Engine:
         self._health = CountedHealth(
             self._ledger, self._observer, self._applies, self._timetable, self._label
         )
-        self._attempt_began = 0.0
-        self._inventory_lost = stored.lost
+        self._recovery = Recovery(stored.lost, wake)
         self._from_backup = stored.restored  # until the live objects have been checked against a plan
         self._events: list[Event] = []  # since the last step that returned
 
@@ -84,11 +82,10 @@ class Engine:
         self._book(now)
         if plan is not self._given or policy.fresh:
             self._begin_attempt(plan, policy, now)
-        if self._inventory_lost and policy.may_search:
-            for entry in await performer.recover():
+        if policy.may_search and (found := await self._recovery.found(performer, now)):
+            for entry in found:
                 ledger.recover(entry, idle=self._plan.is_idle(entry))
             ledger.keep(self._plan.left_out)
-            self._inventory_lost = False
         await observer.refresh(self._target.account, ledger.entries, ledger.uids, self._plan.steps, now)
         self._applies.trust_unhashed()
         self._restore(policy, has_plan=isinstance(plan, steps.Plan))
@@ -132,6 +129,7 @@ class Engine:
     def close(self) -> None:
         """Cancel all tasks and stop watching. No object is touched."""
         self._tasks.close()
+        self._recovery.close()
         self._observer.close()
 
     # The observer's listener, together with `wake`
@@ -157,7 +155,8 @@ class Engine:
 
     def _book(self, now: float) -> None:
         finished = self._tasks.take()
-        self._inventory_lost |= any(self._ledger.has_lost(task.id, outcome) for task, outcome in finished)
+        if any(self._ledger.has_lost(task.id, outcome) for task, outcome in finished):
+            self._recovery.begin()
         self._events += self._applies.book(finished, self._plan.steps, now)
         self._events += self._removals.book(finished, now)
 
@@ -165,7 +164,7 @@ class Engine:
         self._tasks.abandon()
         self._timetable.retries.clear()
         self._applies.begin_attempt(policy)
-        self._removals.begin_attempt()
+        self._removals.begin_attempt(now if policy.deleting else now + _MOVE_SECONDS)
         if policy.fresh:
             self._ledger.begin_attempt(now)
         if isinstance(plan, steps.Plan) and plan is not self._given:
@@ -174,7 +173,7 @@ class Engine:
             self._applies.wrote = False
             if policy.fresh:
                 self._events += (Event(Reason.MANIFEST_WARNING, warning) for warning in plan.warnings)
-        self._given, self._attempt_began = plan, now
+        self._given = plan
 
     def _restore(self, policy: Policy, has_plan: bool) -> None:
         """Make pending again what has drifted and the runs that have failed, where the policy asks."""
@@ -245,8 +244,8 @@ class Engine:
         if not any(entry.leaving for entry in self.entries.values()):
             return []
         mode, may_delete = Mode.DELETE if policy.prune else Mode.ORPHAN, policy.prune
-        if policy.prune and (until := self._may_be_moving_until(policy, now)):
-            self._timetable.wake_at(until, now)
+        if policy.prune and now < self._removals.due_since:
+            self._timetable.wake_at(self._removals.due_since, now)
             mode, may_delete = Mode.LOOK, False
         early = self._removals.silent_webhooks(performer, policy.deleting, now) if may_delete else []
         mode, started = mode if all_healthy else Mode.LOOK, {task.id for task in early}
@@ -254,15 +253,6 @@ class Engine:
             performer, self._label, mode, policy.deleting, self._plan.lives_in, now
         )
         return early + [task for task in in_turn if task.id not in started]
-
-    def _may_be_moving_until(self, policy: Policy, now: float) -> float | None:
-        """When to ask again, while another owner may yet claim what has left the plan."""
-        began = self._attempt_began
-        if not policy.deleting and now < began + _MOVE_SECONDS:
-            return began + _MOVE_SECONDS
-        if now < began + _LONGEST_MOVE_SECONDS and not self._claims.is_complete:
-            return now + _MOVE_POLL_SECONDS
-        return None
 
     def _progress(
         self,
@@ -292,6 +282,7 @@ class Engine:
             suspended=policy.suspended,
             deleting=policy.deleting,
             unfixed=ledger.unfixed,
+            unsearched=self._recovery.problem,
             by_command=isinstance(self._owner, names.CommandKey),
         )
         events, self._events = self._events, []
@@ -303,7 +294,7 @@ class Engine:
             wave=wave,
             tasks=tasks,
             events=events,
-            again_at=times.earliest(self._timetable.again_at, observer.due),
+            again_at=times.earliest(self._timetable.again_at, observer.due, self._recovery.again_at),
             idle=not self._tasks.busy,
             wrote=self._applies.wrote,
             removed=self._removals.take_removed(),

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 from applygate.actions import outcomes
 from applygate.actions.decide import Mode, Removal
@@ -33,12 +34,14 @@ class Removals:
     def __init__(self, ledger: Ledger, timetable: Timetable, objects: Lookup) -> None:
         self._ledger, self._timetable, self._objects = ledger, timetable, objects
         self.refused: dict[ObjectId, tuple[outcomes.Stuck, float]] = {}  # with when each was first refused
+        self.due_since = 0.0
         self._looked_at: set[ObjectId] = set()
         self._silent: frozenset[str] = frozenset()  # the webhooks that have blocked a write by not answering
         self._removed: list[tuple[Entry, Reason]] = []
 
-    def begin_attempt(self) -> None:
-        """Forget the refusals and looks that came before a new plan."""
+    def begin_attempt(self, due_since: float = 0.0) -> None:
+        """Forget the refusals and looks of the last plan. Nothing is deleted before `due_since`."""
+        self.due_since = due_since
         self.refused.clear()
         self._looked_at.clear()
         self._silent = frozenset()
@@ -111,10 +114,11 @@ class Removals:
         due = [each for each in leaving if self._timetable.is_due(each.id, 0.0, now)]
         if mode == Mode.LOOK:
             self._looked_at.update(each.id for each in due)
-        return [
-            Task(each.id, None, functools.partial(performer.remove, removal_of(each, mode, final, in_use)))
+        removals = (
+            replace(removal_of(each, mode, final, in_use), in_turn=True, due_since=self.due_since)
             for each in due
-        ]
+        )
+        return [Task(each.entry.id, None, functools.partial(performer.remove, each)) for each in removals]
 
     def silent_webhooks(self, performer: Performer, final: bool, now: float) -> list[Task]:
         """Removals ahead of their turn, of leaving configurations that may hold a webhook in our way."""
@@ -124,7 +128,7 @@ class Removals:
             is_candidate = entry.leaving and id_.group_kind in steps.WEBHOOK_KINDS and untried
             if is_candidate and self._timetable.is_due(id_, 0.0, now):
                 self._looked_at.add(id_)
-                removal = Removal(entry, Mode.DELETE, final, only_with=self._silent)
+                removal = Removal(entry, Mode.DELETE, final, only_with=self._silent, due_since=self.due_since)
                 tasks.append(Task(id_, None, functools.partial(performer.remove, removal), urgent=True))
         return tasks
 

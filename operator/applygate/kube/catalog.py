@@ -55,6 +55,12 @@ class Catalog:
         for resource in (resources.CRDS, resources.API_SERVICES):
             shared.subscribe(Scope(resource, brief=True), None, self._on_event).start()
 
+    def forget(self) -> None:
+        """Drop every answer, and tell all listeners."""
+        self.index.note_change()
+        for group in {key[0] for key in self._cache} | self._listeners.keys():
+            self._invalidate(group)
+
     def listen(self, group: str, listener: Callable[[], None]) -> None:
         """Call `listener` whenever what the group serves may have changed."""
         self._listeners.setdefault(group, set()).add(listener)
@@ -105,17 +111,24 @@ class Catalog:
 
         return await self._cached((group, "kinds", version), fetch, max_age)
 
-    async def everything(self) -> list[Resource]:
-        """List each served kind once, in its preferred version, without the groups that do not answer."""
+    async def everything(
+        self, on_failure: Callable[[ApiError], None] = lambda error: None, only: str | None = None
+    ) -> list[Resource]:
+        """List each served kind once, in its preferred version: of all groups, or `only` of one.
+
+        A group that does not answer is left out, and `on_failure` is told why.
+        """
         found: dict[tuple[str, str], Resource] = {}
         groups = (await self._get("/apis")).get("groups") or ()
         for api_version in ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]:
+            group, version = split_api_version(api_version)
             try:
-                for resource in (await self.kinds(*split_api_version(api_version))).values():
+                for resource in (await self.kinds(group, version)).values() if only in (None, group) else ():
                     found.setdefault(resource.group_kind, resource)
             except ApiError as error:
                 if error.code == 0:
                     raise
+                on_failure(ApiError(error.code, f"{api_version}: {error.message}"))
         return list(found.values())
 
     async def document(self, api_version: str, max_age: float | None = None) -> Json:
@@ -184,8 +197,7 @@ class Catalog:
     def _on_event(self, type_: str, body: Json) -> None:
         self.index.note_change()
         if type_ == watches.SYNC:
-            for group in {key[0] for key in self._cache} | self._listeners.keys():
-                self._invalidate(group)
+            self.forget()
             return
         group = body["metadata"]["name"].partition(".")[2]
         self._changed_at[group] = moment = time.monotonic()

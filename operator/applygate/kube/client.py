@@ -19,6 +19,7 @@ import orjson
 from applygate.kube import decoding, impersonation, transport
 from applygate.kube.credentials import Credentials, Login
 from applygate.kube.errors import ApiError
+from applygate.kube.restores import Restores
 from applygate.kube.transport import Patience, Response
 from applygate.model.objects import Json
 
@@ -75,6 +76,7 @@ class Client:
         # How many were sent, by verb and code; 0 is no reply.
         self.requests: Counter[tuple[str, int]] = Counter()
         self.may_write: Callable[[], bool] = lambda: True  # asked before each fenced write
+        self.restores = Restores()
         self._light = transport.light() if light else None
         self._pooled = None if light else transport.pooled()
         # Until when the kubeconfig's `as` counts as allowed to impersonate a user, on the monotonic clock.

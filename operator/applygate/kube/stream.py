@@ -16,7 +16,7 @@ from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.backoff import Backoff
-from applygate.model.objects import Json, dig
+from applygate.model.objects import Json, dig, resource_version
 
 log = logging.getLogger(__name__)
 _RECONNECT = Backoff(0.05, 5.0, jitter=0.5)
@@ -31,6 +31,14 @@ class Scope(NamedTuple):
     brief: bool = False  # metadata alone
     user: str | None = None  # whom to impersonate
     field_selector: str = ""
+
+
+async def is_ahead(account: Account, resource: Resource, namespace: str, position: str) -> bool:
+    """Whether a watch's position is past a restored server's. It would get no error, and no event."""
+    if not position.isdecimal():
+        return False
+    page = await anext(account.pages(resource, namespace, {"limit": "1"}, brief=True))
+    return account.client.restores.note(resource.full_name, int(position), resource_version(page))
 
 
 class Stream:
@@ -58,6 +66,7 @@ class Stream:
         self.is_unversioned = False  # the last list had no resourceVersion
         self.opened_at: float | None = None  # when the running watch request was accepted, in loop time
         self.is_refused = False  # the account may not watch, or the kind cannot be watched
+        self._was_away = False  # the server has failed us since the position was last known to be good
         self._task = asyncio.create_task(self._run(), name=f"watch {scope.resource.full_name}")
 
     def list_again(self) -> None:
@@ -75,6 +84,9 @@ class Stream:
                 await self._list_and_watch()
             except ApiError as error:
                 self.is_refused = self.is_refused or error.code in (403, 405)
+                if error.code == 0 or error.code >= 500:
+                    self._was_away = True
+                    self._client.restores.outages += error.code == 0
                 # 504 is "too large resource version": etcd was restored, or this server lags.
                 if error.code not in (0, 429, 500, 502, 503):
                     self.position = ""
@@ -99,6 +111,9 @@ class Stream:
         resource, namespace, brief, user = scope.resource, scope.namespace, scope.brief, scope.user
         selectors = {"labelSelector": scope.selector, "fieldSelector": scope.field_selector}
         params = {name: value for name, value in selectors.items() if value}
+        if self._was_away and await is_ahead(Account(self._client, user), resource, namespace, self.position):
+            self.position = ""
+        self._was_away = False
         if not self.position:
             paged = params | {"limit": str(self._page_size)}
             pages = Account(self._client, user).pages(resource, namespace, paged, brief)

@@ -95,6 +95,11 @@ def is_claim(entry: Entry | None) -> bool:
     return entry is not None and not entry.leaving and not entry.foreign
 
 
+def is_wanted(entry: Entry) -> bool:
+    """Whether an entry is of an object that its owner has in its plan, and may not hold."""
+    return not entry.leaving and (entry.foreign or entry.state != "Applied")
+
+
 class Decoded(NamedTuple):
     """All that one line holds."""
 

@@ -313,6 +313,8 @@ class Status(base.Status):
     """Detail for people: failures first, then the unhealthy. At most 100 objects and 128 KiB."""
     inventory: list[str] | None = None
     """Every object, one line each. `applygate status` prints it as a table."""
+    unsearched: str | None = None
+    """Why the search for the objects of a lost inventory is not whole yet. It is tried again."""
     history: list[Release] | None = None
     """The last releases, newest first: five, or as many as keepReleases, and the last good one."""
     rolled_back_to: int | None = None

@@ -138,7 +138,7 @@ class KindCache:
         self.synced = False  # `items` is complete: what is not in it does not exist
         self.error = ""  # why the kind cannot be watched
         self._answered = asyncio.Event()
-        self._pages = 0
+        self._pages, self._restores = 0, cluster.client.restores
         hooks = self._on_list, self._on_event, self._on_error
         page_size = _BRIEF_PAGE if scope.brief else _PAGE
         self.stream = Stream(cluster.client, scope, cluster.watches.seconds, *hooks, page_size=page_size)
@@ -185,16 +185,20 @@ class KindCache:
                 log.exception("a change of %s could not be handled", id_)
 
     async def _on_list(self, pages: AsyncIterator[Json]) -> str:
-        listed: set[ObjectId] = set()
+        """Take in a list. It overrules what was known before it began, and yields to replies since."""
+        unlisted = dict(self.items)
         async for page in pages:
             self._pages += 1
             for body in page["items"]:
-                listed.add(objects.identify(body))
-                self._on_event("MODIFIED", body)
-        version = objects.resource_version(page)
-        for id_ in self.items.keys() - listed:
-            if not 0 < version < self.items[id_].version:
-                self._store(id_, self.items[id_], gone=True)
+                id_, version = objects.identify(body), objects.resource_version(body)
+                old = unlisted.pop(id_, None)
+                if old and self._restores.note(str(id_), old.version, version) and self.items.get(id_) is old:
+                    self._store(id_, _summarise_safely(body))
+                else:
+                    self._on_event("MODIFIED", body)
+        for id_, old in unlisted.items():
+            if self.items.get(id_) is old:
+                self._store(id_, old, gone=True)
         self._mark_synced()
         return str(page["metadata"]["resourceVersion"])
 

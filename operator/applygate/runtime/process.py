@@ -37,6 +37,8 @@ from applygate.workers.slots import Slots
 log = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 48
 _WORKERS = 3  # of each sort: two for any one namespace, and one that it must leave to the others
+# An aggregated API that keeps its objects in memory may look restored again and again.
+_BETWEEN_RESTORES = 10.0
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class _Process:
                 stack.push_async_callback(lease.release)
                 watched.append(asyncio.create_task(lease.keep()))
             if not self._stop.is_set():
-                watched += await self._start(stack)
+                watched.append(self._work())
             await self._until_stopped(*watched)
             if self._stop.is_set():
                 log.info("stopping")
@@ -134,6 +136,29 @@ class _Process:
         self._standing_by = False
         return lease
 
+    async def _work(self) -> None:
+        """Work until a watch ends. After a restore of etcd, begin again from what is stored."""
+        restores = self._cluster.client.restores
+        self._cluster.catalog.follow(self._cluster.watches)
+        memory.tune()
+
+        async def restored(not_before: float) -> None:
+            await restores.wait()
+            await asyncio.sleep(not_before - time.monotonic())
+            log.warning("etcd has been restored, so everything is read again: %s", restores.sign)
+
+        not_before = 0.0
+        while True:
+            async with contextlib.AsyncExitStack() as stack:
+                noticed = asyncio.create_task(restored(not_before))
+                stack.callback(noticed.cancel)
+                await self._until_one_ends(noticed, *await self._start(stack))
+            if noticed.cancelled() or not noticed.done():
+                return
+            restores.clear()
+            self._cluster.catalog.forget()
+            not_before = time.monotonic() + _BETWEEN_RESTORES
+
     async def _start(self, stack: contextlib.AsyncExitStack) -> list[Awaitable[None]]:
         """Build the parts and begin to watch. Gives the work whose end would end the operator."""
         cluster, meters, shard = self._cluster, self._meters, self._options.shard
@@ -155,7 +180,7 @@ class _Process:
         shared = Shared(
             tools=tools,
             cache=cache,
-            claims=SetClaims(cluster, elsewhere),
+            claims=SetClaims(cluster, elsewhere, mine),
             renders=renders,
             slots=Slots(_REQUESTS_AT_ONCE),
             on_apply=meters.apply_seconds.observe,
@@ -170,8 +195,6 @@ class _Process:
         for reconciler in reconcilers:
             stack.push_async_callback(reconciler.close)
         meters.watches.set_function(lambda: len(cluster.watches) + len(cache.kinds))
-        cluster.catalog.follow(cluster.watches)
-        memory.tune()
         self._watcher = watcher = KopfWatcher(cluster, reconcilers, mine)
         watching = await self._watcher.start()
         self._catch_signals()  # kopf has taken them over
@@ -182,11 +205,16 @@ class _Process:
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:
         """Wait until a signal comes or any of the work ends. The rest is cancelled."""
-        tasks = [asyncio.ensure_future(each) for each in (*work, self._stop.wait())]
-        done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in pending:
-            task.cancel()
-        await asyncio.gather(*pending, return_exceptions=True)
+        await self._until_one_ends(*work, self._stop.wait())
+
+    async def _until_one_ends(self, *work: Awaitable[object]) -> None:
+        tasks = [asyncio.ensure_future(each) for each in work]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
         for task in done:
             task.result()
 

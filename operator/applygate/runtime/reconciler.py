@@ -126,10 +126,14 @@ class Reconciler:
         """Drop what was deleted while the watch was down: kopf lists again, but does not say what is gone."""
         known = {key: record for key, record in self._records.items() if namespace in ("", key.namespace)}
         if known:
+            versions = {record.writer.uid: record.writer.version for record in known.values()}
             listed = await self._cluster.own.list(
                 self.resource, namespace, {"labelSelector": selector}, brief=True
             )
             alive = {body["metadata"]["uid"] for body in listed}
+            for body in listed:
+                before, found = versions.get(body["metadata"]["uid"], 0), objects.resource_version(body)
+                self._cluster.client.restores.note(str(objects.identify(body)), before, found)
             for key, record in known.items():
                 if record.writer.uid not in alive and self._records.get(key) is record:
                     self._drop(key)

@@ -124,6 +124,7 @@ class Writer:
                 "uid": self.uid,
                 "resourceVersion": str(self._version),
             }
+            known = self._version
             body = await self._account.get(self._resource, namespace, name, brief=True)
             if (
                 body is None
@@ -131,7 +132,10 @@ class Writer:
                 or objects.labels(body).get(names.SHARD) != self._shard
             ):
                 raise Gone
-            self._version = 0  # a restored etcd may count from further back
+            if self._account.client.restores.note(str(self._key), known, objects.resource_version(body)):
+                raise ApiError(
+                    409, "etcd has been restored, and this status is of what came after its snapshot"
+                )
             self._note(body)
         raise ApiError(409, "the resource changes faster than its status can be written")
 

@@ -5,6 +5,8 @@ import contextlib
 import http.client
 import os
 import secrets
+import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -136,6 +138,27 @@ class ControlPlane:
         self._wait_for("etcd", self._etcd_revision)
         self._wait_for("kube-apiserver", lambda: self.api.request("GET", "/api/v1/namespaces/default"))
         self._wait_for("kube-apiserver", self._is_serving)
+
+    def snapshot(self) -> Callable[[], None]:
+        """Copy etcd's data. The result puts that copy back, and restarts both servers on it."""
+        data, copy = self.directory / "etcd", self.directory / f"etcd-{secrets.token_hex(4)}"
+        etcd = self._running["etcd"]
+        etcd.send_signal(signal.SIGSTOP)
+        try:
+            shutil.copytree(data, copy)
+        finally:
+            etcd.send_signal(signal.SIGCONT)
+
+        def restore() -> None:
+            for name in ("kube-apiserver", "etcd"):
+                processes.stop(self._running[name], grace=0)
+            shutil.rmtree(data)
+            copy.rename(data)
+            self._spawn("etcd")
+            self._wait_for("etcd", self._etcd_revision)
+            self.restart_apiserver()
+
+        return restore
 
     def compact(self) -> None:
         """Drop etcd's history. The API server's watch cache keeps its own until it restarts."""

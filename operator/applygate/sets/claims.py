@@ -4,11 +4,10 @@ A set is a ManifestSet, or else what `applygate apply --set` has applied under t
 """
 
 import asyncio
-import contextlib
-import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from applygate.actions.actor import Interest
 from applygate.kube import access, resources
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -16,9 +15,7 @@ from applygate.kube.resources import Resource
 from applygate.model import inventory, names, objects, ownership
 from applygate.model.inventory import Entry, is_claim
 from applygate.model.objects import Json, ObjectId, dig
-from applygate.sets import command_claims
-
-_FRESH_SECONDS = 0.5
+from applygate.sets import command_claims, survey
 
 
 class Peer(Protocol):
@@ -34,28 +31,30 @@ class Peer(Protocol):
     def is_planned(self) -> bool:
         """Whether `entries` are those of its latest spec."""
 
+    @property
+    def unplanned(self) -> survey.Unplanned | None:
+        """What is known of that spec, while `entries` may yet come to follow it."""
+
+    def has_seen(self, uid: str, generation: int) -> bool:
+        """Whether it is the set with this UID, at this generation or a later one."""
+
     def retry(self, id_: ObjectId) -> None:
         """Try this object again at once: its holder is ready to let go."""
-
-
-class Claimant(NamedTuple):
-    """A set that lists an object, and whose rights decide whether it could take it."""
-
-    key: names.Key
-    account: access.Account
 
 
 class SetClaims:
     """The engine's `Claims` for ManifestSets. An index finds the sets that list an object."""
 
-    def __init__(self, cluster: Cluster, elsewhere: str | None = None) -> None:
-        """`elsewhere` is the label selector of the sets that other shards run."""
-        self._cluster, self._elsewhere = cluster, elsewhere
+    def __init__(self, cluster: Cluster, elsewhere: str | None = None, mine: str | None = None) -> None:
+        """`elsewhere` is the label selector of the sets that other shards run, and `mine` that of ours."""
+        self._cluster, self._elsewhere, self._mine = cluster, elsewhere, mine
         self.local: dict[str, Peer] = {}  # by the value of the owner label
         self._listed: dict[str, tuple[ObjectId, ...]] = {}  # what each of them may claim
         self._listers: dict[ObjectId, tuple[str, ...]] = {}  # the same, the other way round
-        self._remote: dict[ObjectId, list[Claimant]] = {}
-        self._remote_read_at = 0.0
+        # These three are of the last survey, which serves all the objects of a prune.
+        self._findings = survey.Findings(began=0.0)
+        self._behind: list[Peer] = []  # the local sets that were not planned
+        self._rights: dict[tuple[access.Account, Resource, str, str], bool] = {}
         self._lock = asyncio.Lock()
         self._of_commands = command_claims.Waiting(cluster.own)
 
@@ -82,10 +81,6 @@ class SetClaims:
             del self.local[owner]
             self._unlist(owner)
 
-    @property
-    def is_complete(self) -> bool:
-        return all(peer.is_planned for peer in self.local.values())
-
     async def holder(self, live: Json, account: access.Account) -> names.Key | None:
         """The set whose label the object has, while that set exists and lists it, or may not be read."""
         owner, id_ = ownership.owner(live), objects.identify(live)
@@ -108,50 +103,80 @@ class SetClaims:
 
     async def taker(self, id_: ObjectId, resource: Resource, asker: names.Key) -> names.Key | None:
         """Another set that lists the object and may write it: listing alone must not hold up a prune."""
+        key = await self._lister(id_, resource, asker, only_takers=True)
+        if key and (peer := self.local.get(names.owner_value(key))):
+            peer.retry(id_)
+        return key
+
+    async def interest(
+        self, id_: ObjectId, resource: Resource, asker: names.Key, not_before: float
+    ) -> Interest | None:
+        """Another set that may write the object, and that lists it or could once its spec is planned."""
+        async with self._lock:
+            if not self._findings.is_fresh(not_before):
+                self._findings = await survey.take(self._cluster, self._mine, self._elsewhere, self._is_known)
+                self._behind = [peer for peer in self.local.values() if peer.unplanned]
+                self._rights = {}
+        # First, so that a set which is planned in between is found by one of the two.
+        for each in self._unplanned():
+            if each.key != asker and each.could_list(id_) and await self._could_write(each, resource, id_):
+                return Interest(each.key, is_certain=False)
+        key = await self._lister(id_, resource, asker, only_takers=False)
+        return Interest(key, is_certain=True) if key else None
+
+    def _is_known(self, body: Json) -> bool:
+        """Whether this process has heard of that generation of a set, and so knows better than its status."""
+        metadata = body["metadata"]
+        peer = self.local.get(names.owner_value(names.Key(metadata["namespace"], metadata["name"])))
+        return peer is not None and peer.has_seen(metadata["uid"], metadata["generation"])
+
+    def _unplanned(self) -> Iterator[survey.Unplanned]:
+        yield from filter(None, (peer.unplanned for peer in self._behind))
+        for body, as_read in self._findings.unplanned:
+            now = self.local[names.owner_value(as_read.key)].unplanned if self._is_known(body) else as_read
+            yield from [now] if now else ()
+
+    async def _could_write(self, other: survey.Unplanned, resource: Resource, id_: ObjectId) -> bool:
+        """One review serves all the objects of a kind, unless the set is at home among them."""
+        name = id_.name if other.key.namespace == id_.namespace else ""
+        key = other.account, resource, id_.namespace, name
+        if (allowed := self._rights.get(key)) is None:
+            allowed = self._rights[key] = await _may_write(other.account, resource, id_._replace(name=name))
+        return allowed
+
+    async def _lister(
+        self, id_: ObjectId, resource: Resource, asker: names.Key, only_takers: bool
+    ) -> names.Key | None:
         peers = filter(None, map(self.local.get, self._listers.get(id_, ())))
-        claimants = [Claimant(peer.key, peer.account) for peer in peers if is_claim(peer.entries.get(id_))]
-        for key, account in claimants + await self._remote_claimants(id_):
-            if key != asker and await account.may("patch", resource, *id_[2:]):
-                if peer := self.local.get(names.owner_value(key)):
-                    peer.retry(id_)
+        entries = ((peer, peer.entries.get(id_)) for peer in peers)
+        listers = [
+            survey.Lister(peer.key, peer.account, takes=not entry.foreign)
+            for peer, entry in entries
+            if entry and not entry.leaving
+        ]
+        for key, account, takes in listers + self._findings.listers.get(id_, []):
+            if key != asker and (takes or not only_takers) and await _may_write(account, resource, id_):
                 return key
-        waiting = await self._of_commands.waiting_for(id_, asker.namespace)
-        return next(
-            (key for key in waiting if key != asker and names.owner_value(key) not in self.local), None
-        )
+        for key, entry in await self._of_commands.wanting(id_, asker.namespace):
+            is_current = key != asker and names.owner_value(key) not in self.local
+            if is_current and not (only_takers and entry.foreign):
+                return key
+        return None
 
     def _unlist(self, owner: str) -> None:
         for id_ in self._listed.pop(owner, ()):
             if others := tuple(each for each in self._listers.pop(id_) if each != owner):
                 self._listers[id_] = others
 
-    async def _remote_claimants(self, id_: ObjectId) -> list[Claimant]:
-        """Those among the other shards' sets. One list serves all the objects of a prune."""
-        async with self._lock:
-            if self._elsewhere and time.monotonic() - self._remote_read_at > _FRESH_SECONDS:
-                remote: dict[ObjectId, list[Claimant]] = {}
-                for namespace in self._cluster.namespaces or ("",):
-                    query = {"labelSelector": self._elsewhere, "limit": "50"}
-                    async for page in self._cluster.own.pages(resources.SETS, namespace, query):
-                        for body in page["items"]:
-                            for entry in unapplied_claims(body):
-                                remote.setdefault(entry.id, []).append(self._claimant(body))
-                self._remote, self._remote_read_at = remote, time.monotonic()
-            return self._remote.get(id_, [])
 
-    def _claimant(self, body: Json) -> Claimant:
-        key = names.Key(*objects.identify(body)[2:])
-        account_name = body["spec"].get("serviceAccountName")
-        return Claimant(key, access.for_set(self._cluster.client, key.namespace, account_name))
-
-
-def unapplied_claims(body: Json) -> Iterator[Entry]:
-    """What a stored set lists and has not applied yet: the objects that it may be waiting to take."""
-    for line in dig(body, "status", "inventory") or ():
-        # One set that a newer version wrote must not stop every prune here.
-        with contextlib.suppress(inventory.Unreadable):
-            if " Applied " not in line and is_claim(entry := inventory.decode(line)[0]):
-                yield entry
+async def _may_write(account: access.Account, resource: Resource, id_: ObjectId) -> bool:
+    """Whether a set's account may patch an object. One that we cannot act as can take nothing."""
+    try:
+        return await account.may("patch", resource, *id_[2:])
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return False
 
 
 async def get_set(cluster: Cluster, reader: access.Account, key: names.Key) -> Json | None:

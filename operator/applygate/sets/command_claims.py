@@ -11,7 +11,8 @@ from applygate.model.objects import ObjectId
 from applygate.sets import inventory_secret
 
 _FRESH_SECONDS = 0.5
-_Claims = dict[ObjectId, list[names.CommandKey]]
+_Wanting = list[tuple[names.Key, inventory.Entry]]
+_Claims = dict[ObjectId, _Wanting]
 
 
 async def holds(reader: Account, key: names.Key, id_: ObjectId) -> bool:
@@ -28,13 +29,13 @@ async def holds(reader: Account, key: names.Key, id_: ObjectId) -> bool:
 
 
 class Waiting:
-    """Finds the sets that list an object and have not been able to apply it yet."""
+    """Finds the sets that list an object and do not hold it."""
 
     def __init__(self, reader: Account) -> None:
         self._reader = reader
         self._lists: dict[str, tuple[float, asyncio.Task[_Claims]]] = {}  # by namespace, with their times
 
-    async def waiting_for(self, id_: ObjectId, home: str) -> list[names.CommandKey]:
+    async def wanting(self, id_: ObjectId, home: str) -> _Wanting:
         """Those in the object's namespace, or in `home`, where its holder is.
 
         Nothing tells the rights of whoever ran the command, so a set elsewhere must not hold up a prune.
@@ -47,7 +48,7 @@ class Waiting:
             if namespace not in self._lists:
                 self._lists[namespace] = now, asyncio.create_task(self._list(namespace))
         found = await asyncio.gather(*(asyncio.shield(self._lists[each][1]) for each in namespaces))
-        return [key for claims in found for key in claims.get(id_, ())]
+        return [each for claims in found for each in claims.get(id_, ())]
 
     async def _list(self, namespace: str) -> _Claims:
         try:
@@ -60,6 +61,6 @@ class Waiting:
         for secret in secrets:
             with contextlib.suppress(inventory.Unreadable):
                 for entry in inventory_secret.decode(secret).stored.entries:
-                    if entry.state != "Applied" and inventory.is_claim(entry):
-                        claims.setdefault(entry.id, []).append(inventory_secret.key_of(secret))
+                    if inventory.is_wanted(entry):
+                        claims.setdefault(entry.id, []).append((inventory_secret.key_of(secret), entry))
         return claims

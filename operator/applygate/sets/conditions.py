@@ -128,7 +128,10 @@ def _overall(
     if removal := _removal(facts, Reason.PROGRESSING):
         return removal
     suspended = [f"{id_} is suspended: {why}" for id_, why in facts.suspensions.items()]
-    message = "; ".join(filter(None, (_describe_success(facts, total), text.some(suspended))))
+    unsearched = (
+        facts.unsearched and f"objects of a lost inventory are still being looked for: {facts.unsearched}"
+    )
+    message = "; ".join(filter(None, (_describe_success(facts, total), text.some(suspended), unsearched)))
     return _Overall(Reason.SUCCEEDED, message, ready=True)
 
 

@@ -1,6 +1,7 @@
 """One ManifestSet. A pass refreshes its plan, has the engine take a step, and reports what that found."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 
 from applygate.engine.contract import Policy, Progress, Stored
@@ -12,7 +13,7 @@ from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle, Request, Result, is_restored
 from applygate.plan import releases, steps
-from applygate.sets import cascade, inputs, status, takeover
+from applygate.sets import cascade, inputs, status, survey, takeover
 from applygate.sets.deletion import Deletion
 from applygate.sets.dependencies import Dependencies
 from applygate.sets.forbidden import ForbiddenRetries
@@ -57,6 +58,9 @@ class SetController:
             self._keeper.doubt()
         self._takeover = takeover.Takeover(self._cluster, self.key, self._status)
         self._claimed: steps.Plan | None = None  # the plan that the other sets know of
+        self._is_taking_in = False  # the planner may have a plan that the engine has not
+        self._awaits_sources_until = math.inf  # other sets wait that long for what its sources may list
+        self._unplanned: survey.Unplanned | None = None  # kept, as making it copies the spec
         if not self._unreadable:
             shared.claims.add(self, self.entries)
 
@@ -70,7 +74,20 @@ class SetController:
 
     @property
     def is_planned(self) -> bool:
-        return self._request.deleting or self._planner.planned_for == self._request
+        is_current = self._planner.planned_for == self._request and not self._planner.is_outdated
+        return self._request.deleting or (is_current and not self._is_taking_in)
+
+    @property
+    def unplanned(self) -> survey.Unplanned | None:
+        if self._request.deleting or (self.is_planned and self._clock() >= self._awaits_sources_until):
+            self._unplanned = None
+        elif self._unplanned is None:
+            spec = self._spec.model_dump(by_alias=True, exclude_none=True)
+            self._unplanned = survey.Unplanned.of(self._cluster.client, self.key, spec)
+        return self._unplanned
+
+    def has_seen(self, uid: str, generation: int) -> bool:
+        return uid == self._request.uid and generation <= self._request.generation
 
     def retry(self, id_: ObjectId) -> None:
         self._engine.hurry(id_)
@@ -78,6 +95,7 @@ class SetController:
     def update(self, body: Json) -> None:
         self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
         self._orphaning.update(body)
+        self._unplanned, self._awaits_sources_until = None, math.inf
         self._engine.retarget(self._shared.target(self.account))
         if self._shared.dependants:
             self._shared.dependants.note(body)
@@ -150,7 +168,7 @@ class SetController:
             orphaning = self._orphaning.found
             plan = await self._deletion.plan(spec, self._status, self.entries, orphaning, of_spec, now)
             return Situation(spec, request, self._status, history, plan, self.entries, now)
-        installed = self._status.get("installed")
+        installed, self._is_taking_in = self._status.get("installed"), True
         built = await self._planner.refresh(
             spec, request, self.account, self.entries, history, now, installed
         )
@@ -167,6 +185,10 @@ class SetController:
         if isinstance(course.plan, steps.Plan) and course.plan is not self._claimed and not request.deleting:
             self._claimed = course.plan
             self._shared.claims.update(self, course.plan.steps)
+        self._is_taking_in = False
+        lacks_sources = isinstance(at.plan, Obstacle) and at.plan.reason == Reason.SOURCE_NOT_READY
+        patience = self._clock() + survey.SOURCE_SECONDS if lacks_sources else 0.0
+        self._awaits_sources_until = min(self._awaits_sources_until, patience)
         has_plan, orphaning = isinstance(at.plan, steps.Plan), self._orphaning.found
         policy = course.policy(inputs.policy(spec, request, last, course.history, has_plan, orphaning))
         # A release that has been Ready does not fall with what it depended on; only what is pending waits.

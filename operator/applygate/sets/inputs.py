@@ -21,7 +21,7 @@ def stored(body: Json) -> Stored:
         endings={entry.id: outcome for entry, outcome in lines if outcome},
         failures=failures(status.get("objects") or ()),
         # A backup may have no status, or one that lacks the objects of later releases.
-        lost=restored or (finalized and "inventory" not in status),
+        lost=restored or (finalized and "inventory" not in status) or "unsearched" in status,
         restored=restored,
     )
 

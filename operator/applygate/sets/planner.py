@@ -15,7 +15,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle, Request
-from applygate.plan import builder, installs, rendering, sources
+from applygate.plan import builder, installs, rendering, sources, steps
 from applygate.plan.delete_hooks import DeleteHooks
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
@@ -45,10 +45,16 @@ class Planner:
         self.again_at: float | None = None  # when to read a source that no watch will tell of
         self._built: builder.Built | None = None
         self._built_from: object = None
+        self._scopes: dict[tuple[str, str], bool] = {}  # whether each custom kind of the plan is namespaced
         self._source_changed = False
         self._interruptions = 0  # builds in a row that have lost their workers
         self._interrupted: Request | None = None  # what the last of them was for
         self._subscriptions: dict[tuple[str, str], watches.Subscription] = {}
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a source has changed since the last refresh."""
+        return self._source_changed
 
     def close(self) -> None:
         """Stop watching the sources."""
@@ -80,6 +86,8 @@ class Planner:
         for kind in self._built.unresolved if self._built else ():
             if await rendering.try_resolve(self._cluster.catalog, *kind):
                 self._source_changed, self._built_from = True, None
+        if await self._has_other_scopes():
+            self._source_changed, self._built_from = True, None
         settled = request in (self.planned_for, self._interrupted) and not self._source_changed
         if self._built and settled and now < (self.again_at or math.inf):
             return self._built
@@ -104,9 +112,16 @@ class Planner:
                 )
                 self._built = await builder.build(inputs, self._cluster.catalog, self._workers)
                 self._built_from = built_from
+                planned = self._built.plan.steps.values() if isinstance(self._built.plan, steps.Plan) else ()
+                self._scopes = {
+                    (each.api_version, each.id.kind): bool(each.id.namespace)
+                    for each in planned
+                    if "." in each.id.group
+                }
                 self._delete_hooks = self._built.delete_hooks or self._delete_hooks
         except (sources.NotReady, RenderError) as error:
             self._built, self._built_from = builder.Built(builder.obstacle_for(error)), None
+            self._scopes = {}
             if isinstance(error, sources.NotReady) and not error.watchable:
                 self.again_at = now + _RETRY_SECONDS
         except pool.Interrupted as error:  # it stays unplanned, so that no other set takes it for broken
@@ -128,6 +143,14 @@ class Planner:
             self._interrupted = None
             raise pool.Interrupted("the delete hooks could not be rendered, as worker processes were lost")
         return self._delete_hooks
+
+    async def _has_other_scopes(self) -> bool:
+        """Whether a custom kind of the plan is no longer namespaced, or has come to be, with a new CRD."""
+        for (api_version, kind), namespaced in self._scopes.items():
+            served = await rendering.try_resolve(self._cluster.catalog, api_version, kind)
+            if served and served.namespaced != namespaced:
+                return True
+        return False
 
     async def _fetch(self, spec: manifestset.Spec, account: Account) -> list[Source]:
         """Read the sources, and watch each from then on."""

@@ -81,6 +81,7 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
             "summary": summary,
             "objects": objects,
             "inventory": pass_.inventory,
+            "unsearched": facts.unsearched,
             "rollbackError": pass_.rollback_error,
         }
         | of_rollback

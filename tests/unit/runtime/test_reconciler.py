@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from applygate.kube import resources
+from applygate.kube.restores import Restores
 from applygate.model.results import Result
 from applygate.runtime import metrics
 from applygate.runtime.reconciler import Reconciler
@@ -46,7 +47,9 @@ class Rig:
         async def list_(*_, **__):
             return self.listed
 
-        cluster = SimpleNamespace(own=SimpleNamespace(list=list_))
+        cluster = SimpleNamespace(
+            own=SimpleNamespace(list=list_), client=SimpleNamespace(restores=Restores())
+        )
         self.reconciler = Reconciler(cluster, resources.GATES, Controller, None, self.meters, clock)
 
 

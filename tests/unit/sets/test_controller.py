@@ -2,12 +2,14 @@
 
 import itertools
 from asyncio import sleep
-from types import SimpleNamespace
 
 import pytest
 
 from applygate.actions.outcomes import Refused, Stuck, Waiting
+from applygate.actions.recover import Found
 from applygate.model import names
+from applygate.model.inventory import Entry
+from applygate.model.objects import ObjectId
 from tests.support import manifests as m
 from tests.support import promises
 
@@ -157,14 +159,23 @@ async def test_pruning_waits_for_health_and_goes_in_reverse_order(world):
     assert app.state == "Succeeded" and len(app.status["inventory"]) == 1
 
 
-@pytest.mark.parametrize(("planned", "seconds"), [(True, 1), (False, 30)])
-async def test_pruning_gives_other_sets_time_to_claim_the_object(world, planned, seconds):
-    world.claims.add(SimpleNamespace(key=names.Key("shop", "other"), is_planned=planned), ())
+async def test_pruning_gives_other_sets_time_to_claim_the_object(world):
     app = world.set(A, B)
     await sleep(10)
     app.edit(A)
     await sleep(60)
-    assert world.times("delete") == [pytest.approx(10 + seconds, abs=0.11)]
+    assert world.times("delete") == [pytest.approx(11, abs=0.11)]
+
+
+async def test_a_search_that_was_not_whole_is_made_again_beside_the_work(world):
+    lost = Entry(ObjectId("", "ConfigMap", "shop", "b"), "v1", fields_hash="applied", leaving=True)
+    world.write("b", names.owner_value(names.Key("shop", "app")))
+    world.searches = [Found([], "429"), Found([], "429"), Found([lost])]
+    app = world.set(A, status={"observedGeneration": 1, "unsearched": "429"})
+    await sleep(3)
+    assert app.state == "Succeeded" and app.status["unsearched"] == "429"
+    await sleep(10)
+    assert world.times("delete", "b") == [pytest.approx(6, abs=0.2)] and "unsearched" not in app.status
 
 
 async def test_a_refused_prune_stalls_after_ten_seconds(world):

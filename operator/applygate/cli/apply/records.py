@@ -25,7 +25,7 @@ def status(progress: Progress, plan: steps.Plan, history: list[Json], installed:
         if id_ in plan.steps and (found := _rules(plan.steps[id_]))
     }
     fields = {"inventory": progress.inventory, "objects": failures, "history": history, "rules": rules}
-    return present(fields | {"installed": installed})
+    return present(fields | {"installed": installed, "unsearched": progress.facts.unsearched})
 
 
 def _rules(step: steps.Step) -> Json:

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import kopf
 
+from applygate.kube import stream
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import names
@@ -45,6 +46,7 @@ class KopfWatcher:
         self._started = time.monotonic()
         self._watched: dict[str, float] = {}  # when each path's watch was last opened
         self._sweeps: dict[str, asyncio.Task[None]] = {}
+        self._outages: dict[str, int] = {}  # their count at each path's last sweep
         self._stop = asyncio.Event()
 
     @property
@@ -130,16 +132,24 @@ class KopfWatcher:
     def _on_request(self, path: str, query: Mapping[str, str]) -> None:
         """Learn from kopf's requests what it does not tell: that a watch is open, or that it lists again."""
         path = next((each for each in self._reconcilers if path.endswith(each)), "")
+        outages = self._cluster.client.restores.outages
         if path and "watch" in query:
             self._watched[path] = time.monotonic()
+            if self._outages.setdefault(path, outages) != outages:
+                self._begin_sweep(path, query.get("resourceVersion", ""))
         elif path and "continue" not in query:
-            if path in self._sweeps:
-                self._sweeps[path].cancel()
-            self._sweeps[path] = asyncio.create_task(self._sweep(*self._reconcilers[path]))
+            self._begin_sweep(path, "")
 
-    async def _sweep(self, reconciler: Reconciler, namespace: str) -> None:
+    def _begin_sweep(self, path: str, position: str) -> None:
+        if path in self._sweeps:
+            self._sweeps[path].cancel()
+        self._outages[path] = self._cluster.client.restores.outages
+        self._sweeps[path] = asyncio.create_task(self._sweep(*self._reconcilers[path], position))
+
+    async def _sweep(self, reconciler: Reconciler, namespace: str, position: str) -> None:
         while True:
             try:
+                await stream.is_ahead(self._cluster.own, reconciler.resource, namespace, position)
                 return await reconciler.sweep(namespace, self._selector)
             except ApiError as error:
                 log.warning("cannot list %s: %s", reconciler.resource.plural, error)

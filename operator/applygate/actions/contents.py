@@ -1,0 +1,94 @@
+"""A Namespace or a CRD takes all that it holds along, so it is not deleted over what is to be kept."""
+
+from collections.abc import Callable
+
+from applygate.actions import decide, listing
+from applygate.actions.actor import Actor
+from applygate.actions.decide import Action, Decision, Removal
+from applygate.kube.errors import ApiError
+from applygate.kube.resources import Resource
+from applygate.model import fields, managers, names, objects, ownership, text
+from applygate.model.objects import Json, ObjectId
+from applygate.plan import steps
+
+
+async def instead_of_prune(actor: Actor, removal: Removal) -> Decision | None:
+    """HOLD or ORPHAN if the object holds something that must stay. Raises ApiError if there is no telling."""
+    id_ = removal.entry.id
+    if id_.group_kind not in (objects.NAMESPACE, objects.CRD):
+        return None
+    reader = actor.cluster.observer(actor.account, id_.name if id_.group_kind == objects.NAMESPACE else "")
+    errors: list[ApiError] = []
+    places = await _places(actor, id_, errors.append)
+    found, failed = await listing.of_kinds(reader, places, "", lambda body: _must_stay(actor, removal, body))
+    errors += failed
+    lasting = [body for _, body in found if not _is_on_its_way_out(actor, body)]
+    if lasting or (found and removal.final):
+        return Decision(Action.ORPHAN, f"it holds {_named(actor, lasting or [body for _, body in found])}")
+    if errors:
+        raise ApiError(errors[0].code, f"what it holds cannot be listed: {errors[0].message}")
+    return (
+        Decision(Action.WAIT_FOR_CONTENTS, f"it holds {_named(actor, [body for _, body in found])}")
+        if found
+        else None
+    )
+
+
+async def _places(
+    actor: Actor, id_: ObjectId, on_failure: Callable[[ApiError], None]
+) -> list[tuple[Resource, str]]:
+    catalog = actor.cluster.catalog
+    if id_.group_kind == objects.NAMESPACE:
+        kinds = await catalog.everything(on_failure)
+        return [(each, id_.name) for each in kinds if each.namespaced and each.kind != "Event"]
+    plural, _, group = id_.name.partition(".")
+    served = [each for each in await catalog.everything(on_failure, only=group) if each.plural == plural]
+    if not served:
+        on_failure(ApiError(422, "none of its versions is served"))
+    return [(each, "") for each in served]
+
+
+def _must_stay(actor: Actor, removal: Removal, body: Json) -> bool:
+    """Whether a set or a person has asked for this object to stay, or it is another set's, or a set."""
+    id_, metadata = objects.identify(body), body["metadata"]
+    is_copy = steps.is_built_in(id_.group) and metadata.get(
+        "ownerReferences"
+    )  # as a ReplicaSet has its owner's marks
+    if "deletionTimestamp" in metadata or is_copy:
+        return False
+    if id_.group_kind == (names.GROUP, names.SET_KIND) and ownership.owner(body) != actor.owner:
+        return True
+    if names.INVENTORY in objects.labels(body):
+        return not (
+            removal.final and id_[2:] == (actor.key.namespace, names.INVENTORY_PREFIX + actor.key.name)
+        )
+    if _is_applied(body) and ownership.owner(body) != actor.owner:
+        return True
+    # Of a kind that holds data only what a set has applied: `prune: Always` on its home covers the rest.
+    was_ours = _is_applied(body) or any(
+        each.get("manager") == managers.RELEASED for each in managers.entries(body)
+    )
+    if was_ours and not _is_applied(body):
+        return True
+    is_kept = decide.is_marked_to_keep(id_ if was_ours else id_._replace(kind=""), body)
+    return is_kept or ownership.suspension(body) is not None or (was_ours and removal.in_turn)
+
+
+def _is_applied(body: Json) -> bool:
+    """Whether a set has applied it. The label alone may be a copy, as on a Service's Endpoints."""
+    owner = ownership.owner(body)
+    return bool(owner and fields.applied_entry(body, names.field_manager(owner)))
+
+
+def _is_on_its_way_out(actor: Actor, body: Json) -> bool:
+    """Whether it is ours, and only its suspension or a move keeps it for now."""
+    return ownership.owner(body) == actor.owner and not decide.is_marked_to_keep(objects.identify(body), body)
+
+
+def _named(actor: Actor, bodies: list[Json]) -> str:
+    """Name what is the set's own or in its namespace. The rest is not its tenant's to know."""
+    ids = [(objects.identify(body), ownership.owner(body)) for body in bodies]
+    known = sorted(
+        str(id_) for id_, owner in ids if owner == actor.owner or id_.namespace == actor.key.namespace
+    )
+    return f"{text.some(known, 3, ', ') or 'objects'}, which must stay"

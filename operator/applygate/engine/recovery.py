@@ -1,0 +1,51 @@
+"""The search for the objects of a lost inventory. It goes on until every list has answered."""
+
+import asyncio
+from collections.abc import Callable
+
+from applygate.actions.performer import Performer
+from applygate.actions.recover import Found
+from applygate.model.backoff import Backoff
+from applygate.model.inventory import Entry
+
+_RETRY = Backoff(2.0, 300.0)
+
+
+class Recovery:
+    """The first search holds up its step. Later ones run beside the steps, as an API may be down for long."""
+
+    def __init__(self, is_due: bool, wake: Callable[[], None]) -> None:
+        self._is_due, self._wake = is_due, wake
+        self._failures = 0  # searches in a row that were not whole
+        self._retry: asyncio.Task[Found] | None = None
+        self.again_at: float | None = None
+        self.problem: str | None = None  # why the last search was not whole
+
+    def begin(self) -> None:
+        """Have the next step search."""
+        self._is_due = True
+
+    async def found(self, performer: Performer, now: float) -> list[Entry]:
+        """The entries of a search that has just ended. It starts one that is due."""
+        if self._is_due:
+            self.close()
+            found, self._is_due = await performer.recover(), False
+        elif self._retry and self._retry.done():
+            retry, self._retry, self.again_at = self._retry, None, now
+            found = retry.result()
+        else:
+            if self.again_at is not None and now >= self.again_at:
+                self._retry, self.again_at = asyncio.create_task(performer.recover()), None
+                self._retry.add_done_callback(lambda task: task.cancelled() or self._wake())
+            return []
+        self._failures = self._failures + 1 if found.problem else 0
+        self.problem, self.again_at = (
+            found.problem,
+            now + _RETRY.pause(self._failures) if found.problem else None,
+        )
+        return found.entries
+
+    def close(self) -> None:
+        if self._retry:
+            self._retry.cancel()
+        self._retry = None
