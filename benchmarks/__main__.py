@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import applying, commands, growing, histories, resting, starting, waiting
+from benchmarks import applying, commands, extremes, growing, histories, resting, starting, waiting
 from benchmarks.rig import Row
 
 SCENARIOS = {
@@ -21,6 +21,8 @@ SCENARIOS = {
     "start": starting.status,
     "rest": resting.rest_and_restart,
     "tenfold": growing.tenfold,
+    "extremes": extremes.tenfold,
+    "limits": extremes.refusals,
     "capacity": growing.capacity,
     "strangers": growing.strangers,
     "soak": growing.soak,

@@ -13,6 +13,7 @@ from applygate.actions import (
     replicas,
 )
 from applygate.actions.actor import Actor
+from applygate.actions.computing import compute
 from applygate.actions.outcomes import Inspected, Waiting
 from applygate.actions.trials import Trials
 from applygate.checks import health
@@ -93,22 +94,27 @@ async def _our_fields(
     )
     if entry and same_fields and entry.values_hash in ("", hashes.values):
         return _Comparison(is_settled=True)
-    body = ignored_fields.body_for(step, live, actor.manager)
+    body = await compute(ignored_fields.body_for, step, live, actor.manager)
     merged = await merging.merge(Trials(actor, resource, live), body, actor.manager)
     if isinstance(merged, merging.Unmergeable):
         raise merged.error
+    if drifted := await compute(_drift, step, body, live, merged.result, actor.manager):
+        return drifted
+    settled = same_fields or hashes.fields == fields.fingerprint(merged.result, actor.manager)
+    return _Comparison(is_settled=settled)
+
+
+def _drift(step: steps.Step, body: Json, live: Json, result: Json, manager: str) -> _Comparison | None:
+    """Word the edits that set the live object apart from the dry run's result, if there are any."""
     changed, telling = [], []
-    for change in fields.changes(fields.authored(live), fields.authored(merged.result)):
-        if _is_drift(step, body, change, merged.result, actor.manager):
-            by = sorted(set(fields.owners(live, change.old_path)) - {actor.manager})
+    for change in fields.changes(fields.authored(live), fields.authored(result)):
+        if _is_drift(step, body, change, result, manager):
+            by = sorted(set(fields.owners(live, change.old_path)) - {manager})
             verb = "removed" if change.old is fields.ABSENT else "changed"
             changed.append(f"{fields.spell(change.path)} was {verb}" + (f" by {', '.join(by)}" if by else ""))
             if not _is_upkeep(step, change, by):
                 telling.append(changed[-1])
-    if changed:
-        return _Comparison(text.some(changed, 4, ", "), text.some(telling, 4, ", ") or None)
-    settled = same_fields or hashes.fields == fields.fingerprint(merged.result, actor.manager)
-    return _Comparison(is_settled=settled)
+    return _Comparison(text.some(changed, 4, ", "), text.some(telling, 4, ", ") or None) if changed else None
 
 
 def _is_upkeep(step: steps.Step, change: fields.Change, by: list[str]) -> bool:
@@ -132,9 +138,19 @@ def _is_drift(step: steps.Step, body: Json, change: fields.Change, result: Json,
 
 async def _added(actor: Actor, resource: Resource, step: steps.Step, live: Json) -> tuple[str | None, bool]:
     """What people have added with kubectl, and whether it can be taken out again."""
-    found = extras.changeable(step, live, extras.find(live, step.body, actor.manager))
-    added = extras.with_their_defaults(found, lambda extra: extras.is_addition(step, extra))
-    after = await Trials(actor, resource, live).rewrite(extras.without(live, added)) if added else live
+    if not (added := await compute(_additions, step, live, actor.manager)):
+        return None, False
+    after = await Trials(actor, resource, live).rewrite(await compute(extras.without, live, added))
+    return await compute(_name_additions, added, live, after)
+
+
+def _additions(step: steps.Step, live: Json, manager: str) -> list[extras.Extra]:
+    found = extras.changeable(step, live, extras.find(live, step.body, manager))
+    return extras.with_their_defaults(found, lambda extra: extras.is_addition(step, extra))
+
+
+def _name_additions(added: list[extras.Extra], live: Json, after: Json | ApiError) -> tuple[str | None, bool]:
+    """Word the additions, and tell whether they can go. `after` is the dry run without them."""
     if not isinstance(after, ApiError):  # what the server puts back is a default
         added = [
             each for each in added if leftovers.value_at(each.path, live, after) != dig(live, *each.path)

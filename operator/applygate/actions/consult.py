@@ -2,6 +2,7 @@
 
 from applygate.actions import contents, decide, diagnose, ignored_fields, merging, messages, refusals, update
 from applygate.actions.actor import Actor
+from applygate.actions.computing import compute
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
 from applygate.actions.trials import Trials
@@ -99,7 +100,7 @@ async def examine(
         merged = await merging.merge(trials, body, actor.manager)
         return merged.error if isinstance(merged, merging.Unmergeable) else None
 
-    desired = blocked.body if blocked else ignored_fields.body_for(step, live, actor.manager)
+    desired = blocked.body if blocked else await compute(ignored_fields.body_for, step, live, actor.manager)
     # What may lead to a deletion is tried under the object's own name.
     valid_as_new = blocked is not None and blocked.valid_as_new and not _asks_to_recreate(step)
     diagnosis = diagnose.Diagnosis(actor.account, resource, actor.manager, desired, live, try_update)

@@ -4,17 +4,18 @@ Most refusals never say "immutable", and their `causes` blame a whole spec. So n
 and no kind is known here: a field is in the way if the update passes without it and not with it.
 """
 
-import copy
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from applygate.actions import refusals, search, trials, undo_changes
+from applygate.actions.computing import compute
 from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.fields import Change
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
+from applygate.render import values
 
 MOST_DRY_RUNS = 48
 _SPENT_BEFORE = 8  # of those, what is left for finding that no form of the update passes
@@ -54,7 +55,7 @@ class Diagnosis:
         inconclusive = as_new is not None and not refusals.is_about_content(as_new)
         if as_new and not inconclusive:
             return Finding(as_new)
-        changes = undo_changes.changes(self._live, self._desired, self._manager)
+        changes = await compute(undo_changes.changes, self._live, self._desired, self._manager)
         if not changes or await self._update(changes):
             return Finding(refusal)  # it refuses any update, so no field is to blame
         needed = await search.fewest(changes, self._passes, lambda: self._left > 0)
@@ -71,12 +72,12 @@ class Diagnosis:
             return False
         if refusals.causes(error) & refusals.causes(refusal):
             return True
-        return await self._create(undo_changes.undo(self._desired, self._live, others)) is None
+        return await self._create(await compute(undo_changes.undo, self._desired, self._live, others)) is None
 
     async def _update(self, undone: list[Change]) -> ApiError | None:
         """Dry-run the update with these changes undone, and give the refusal if there is one."""
         self._left -= 1
-        return await self._try_update(undo_changes.undo(self._desired, self._live, undone))
+        return await self._try_update(await compute(undo_changes.undo, self._desired, self._live, undone))
 
     async def _passes(self, undone: list[Change]) -> bool:
         return await self._update(undone) is None
@@ -99,7 +100,7 @@ async def try_create(
     account: Account, resource: Resource, manager: str, body: Json, live: Json
 ) -> ApiError | None:
     """Why the object would be refused once `live` is gone. The name is checked last, so a clash is a pass."""
-    body = copy.deepcopy(body)
+    body = values.copy(body)
     trials.without_allocated(body, live)
     try:
         await account.create(resource, body, manager, dry=True)

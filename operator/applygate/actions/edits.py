@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from applygate.actions import adoption, extras, leftovers, search
+from applygate.actions.computing import compute
 from applygate.actions.extras import Extra
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
@@ -47,8 +48,43 @@ async def find(
 
     `tools` are the earlier managers, whose fields go unless the manifest has them.
     """
+    live = trials.live
+    edits, dropped, unheld, unmet = await compute(
+        _differences, step, live, result, body, tools, manager, remove_additions
+    )
+    if not unheld and not unmet and all(each.path[0] == "metadata" for each in dropped):
+        return Found(edits + [Edit(each) for each in dropped])
+
+    fresh = await trials.fresh(body)
+    if isinstance(fresh, ApiError):
+        return Found(edits + [Edit(each) for each in dropped], uncompared=fresh)
+    edits += await compute(_inherited, dropped, result, fresh)
+    earlier = [each for each in managers.entries(live) if adoption.is_earlier(each, tools, manager)]
+    for each in await leftovers.find(trials, result, fresh, unheld, earlier, manager):
+        edits.append(Edit(each.extra, fresh=each.fresh, required=each.was_ours))
+    return Found(edits + await compute(_to_meet, unmet, body, fresh))
+
+
+class _Differences(NamedTuple):
+    """How a merged object differs from its manifest."""
+
+    edits: list[Edit]  # those that are certain: they take off the marks of other tools
+    dropped: list[Extra]  # what an earlier tool or a person has set, and is to go
+    unheld: list[Extra]  # what nobody holds
+    unmet: list[fields.Change]  # what the manifest sets in vain
+
+
+def _differences(
+    step: steps.Step,
+    live: Json,
+    result: Json,
+    body: Json,
+    tools: set[str],
+    manager: str,
+    remove_additions: bool,
+) -> _Differences:
     every = extras.find(result, body, manager)
-    rival_marks = {("metadata", each.section, each.key) for each in ownership.rivals(trials.live)}
+    rival_marks = {("metadata", each.section, each.key) for each in ownership.rivals(live)}
     edits = [Edit(each) for each in every if each.path in rival_marks]
     others = extras.changeable(step, result, (each for each in every if each.path not in rival_marks))
 
@@ -62,26 +98,29 @@ async def find(
     unheld = [each for each in unheld if each.path[0] != "metadata"]
     # A list that is merged item by item may hold others' items beside ours.
     unmet = [each for each in leftovers.unmet(result, body) if not _is_shared(result, each, tools)]
-    if not unheld and not unmet and all(each.path[0] == "metadata" for each in dropped):
-        return Found(edits + [Edit(each) for each in dropped])
+    return _Differences(edits, dropped, unheld, unmet)
 
-    fresh = await trials.fresh(body)
-    if isinstance(fresh, ApiError):
-        return Found(edits + [Edit(each) for each in dropped], uncompared=fresh)
+
+def _inherited(dropped: Sequence[Extra], result: Json, fresh: Json) -> list[Edit]:
+    """The edits of those dropped fields that a fresh create does not have too."""
+    edits = []
     for extra in dropped:
         value, wanted = (leftovers.value_at(extra.path, result, each) for each in (result, fresh))
         if value != wanted:
             edits.append(Edit(extra._replace(value=value), fresh=wanted, inherited=True))
-    earlier = [each for each in managers.entries(trials.live) if adoption.is_earlier(each, tools, manager)]
-    for each in await leftovers.find(trials, result, fresh, unheld, earlier, manager):
-        edits.append(Edit(each.extra, fresh=each.fresh, required=each.was_ours))
+    return edits
+
+
+def _to_meet(unmet: Sequence[fields.Change], body: Json, fresh: Json) -> list[Edit]:
+    """The edits that set a field as the manifest has it, where a fresh create does."""
+    edits = []
     for change in unmet:
         wanted = leftovers.value_at(change.new_path, body, fresh)
         # Any other difference is the server's own spelling.
         if wanted == change.new or (change.old is ABSENT and wanted is not ABSENT):
             place = Extra(change.old_path, change.old, len(change.old_path))
             edits.append(Edit(place, to=change.new, required=wanted == change.new))
-    return Found(edits)
+    return edits
 
 
 def _is_shared(result: Json, change: fields.Change, tools: set[str]) -> bool:
@@ -92,16 +131,25 @@ def _is_shared(result: Json, change: fields.Change, tools: set[str]) -> bool:
 async def make(trials: Trials, merged: Json, edits: Sequence[Edit]) -> Json:
     """The merged object with all the edits that the server lets through."""
     result = await _with_most(trials, merged, list(edits))
-
-    def is_to_be_set(edit: Edit) -> bool:
-        """Some fields keep their value when they are left out of an update, and follow when they are set."""
-        stayed = edit.value_in(result, merged) == edit.extra.value
-        return stayed and edit.fresh is not ABSENT and trials.may_copy(edit.extra.path, edit.fresh)
-
-    if not any(map(is_to_be_set, edits)):
+    stayed = await compute(_stayed, edits, result, merged) if edits else set()
+    if not (to_set := {at for at in stayed if trials.may_copy(edits[at].extra.path, edits[at].fresh)}):
         return result
-    outright = [each._replace(to=each.fresh) if is_to_be_set(each) else each for each in edits]
+    outright = [each._replace(to=each.fresh) if at in to_set else each for at, each in enumerate(edits)]
     return await _with_most(trials, merged, outright)
+
+
+def _stayed(edits: Sequence[Edit], result: Json, merged: Json) -> set[int]:
+    """The positions of the edits whose fields kept their value when left out. They may follow when set."""
+    return {
+        at
+        for at, edit in enumerate(edits)
+        if edit.fresh is not ABSENT and edit.value_in(result, merged) == edit.extra.value
+    }
+
+
+def _edited(merged: Json, made: Sequence[Edit]) -> Json:
+    values = [(each.extra.path, each.to) for each in made if each.to is not ABSENT]
+    return extras.without(fields.edited(merged, values), [each.extra for each in made if each.to is ABSENT])
 
 
 async def _with_most(trials: Trials, merged: Json, edits: list[Edit]) -> Json:
@@ -112,9 +160,7 @@ async def _with_most(trials: Trials, merged: Json, edits: list[Edit]) -> Json:
         paths = frozenset(each.extra.path for each in held_back)
         if paths not in results:
             made = [each for each in edits if each.extra.path not in paths]
-            values = [(each.extra.path, each.to) for each in made if each.to is not ABSENT]
-            removed = [each.extra for each in made if each.to is ABSENT]
-            found = await trials.rewrite(extras.without(fields.edited(merged, values), removed))
+            found = await trials.rewrite(await compute(_edited, merged, made))
             if isinstance(found, ApiError):
                 return False
             results[paths] = found

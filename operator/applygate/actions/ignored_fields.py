@@ -26,13 +26,7 @@ def body_for(step: steps.Step, live: Json, manager: str) -> Json:
     in_body, in_live = places(step, body), places(step, written)
     # List items are recognised by what is not ignored.
     plain_body, plain_live = _blanked(body, in_body), _blanked(written, in_live)
-    pairs: dict[tuple[int, int], dict[int, int]] = {}
-
-    def match(old: list[Any], new: list[Any]) -> dict[int, int]:
-        if (id(old), id(new)) not in pairs:
-            pairs[id(old), id(new)] = same_items.pair(old, new)
-        return pairs[id(old), id(new)]
-
+    match = same_items.pair
     edits: dict[Path, Any] = {}
     for path in in_body:
         there = fields.translate(path, plain_body, plain_live, match)
@@ -58,13 +52,20 @@ def body_for(step: steps.Step, live: Json, manager: str) -> Json:
 
 def places(step: steps.Step, body: Json) -> set[Path]:
     """Where the step's ignored paths lead in an object."""
-    return {path for text in step.ignore for path in _locate(text, body)}
+    try:
+        return paths.locate_all(step.ignore, body)
+    except InvalidCheck as error:  # too costly on this object: a refusal, like the server's
+        raise ApiError(422, f"drift.ignore: {error}") from None
 
 
 def _goes_by_position(path: Path, live: Json, body: Json) -> bool:
     """Whether a path is a whole item of a list that has no names and has kept its length."""
     old, new = dig(live, *path[:-1]), dig(body, *path[:-1])
-    return isinstance(path[-1], int) and len(old) == len(new) and not any(fields.merge_keys(old, new))
+    return isinstance(path[-1], int) and len(old) == len(new) and not fields.index(_has_names, old, new)
+
+
+def _has_names(old: list[Any], new: list[Any]) -> bool:
+    return any(fields.merge_keys(old, new))
 
 
 def _blanked(body: Json, paths: set[Path]) -> Json:
@@ -80,10 +81,3 @@ def _our_marks(step: steps.Step, body: Json) -> list[tuple[Path, Any]]:
     notes += [names.REQUESTED_AT] if step.id.group_kind == _GATE else []
     marks: list[tuple[Path, Any]] = [(("metadata", "labels", names.OWNER), objects.labels(body)[names.OWNER])]
     return marks + [(("metadata", "annotations", key), objects.annotations(body)[key]) for key in notes]
-
-
-def _locate(text: str, body: Json) -> list[Path]:
-    try:
-        return paths.locate(text, body)
-    except InvalidCheck as error:  # too costly on this object: a refusal, like the server's
-        raise ApiError(422, f"drift.ignore: {error}") from None

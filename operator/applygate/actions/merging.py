@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from applygate.actions import leftovers, nulls, refusals, search, undo_changes
+from applygate.actions.computing import compute
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.model import fields, managers
@@ -57,7 +58,7 @@ async def merge(
     if isinstance(fresh, ApiError):
         if fresh.code == 400:  # an unknown field or a wrong type, which the apply has said better
             return Unmergeable(applied)
-    elif (cleaned := nulls.as_created(body, fresh)) != body:
+    elif (cleaned := await compute(nulls.as_created, body, fresh)) != body:
         return await merge(trials, cleaned, manager, is_known, retired)
     if mechanical and not refusals.is_unappliable(applied):
         trials.relabel_managers()
@@ -69,18 +70,7 @@ async def _merge_here(
 ) -> Merged | Unmergeable:
     """Lay the manifest over the live object, and drop the fewest other fields that stand in its way."""
     live = trials.live
-    changes = list(fields.changes(fields.authored(live), fields.authored(body)))
-    lacking = [each for each in changes if each.new is ABSENT]
-    carried = [each for each in lacking if _is_carried(live, body, each, manager)]
-    # What a create would fill in just so may not come back by itself, as with a Job's completions.
-    given_up = [
-        each
-        for each in lacking
-        if each not in carried and leftovers.value_at(each.old_path, live, fresh) == each.old
-    ]
-    # A create may turn the manifest's value into the live one, as it completes a Service's ipFamilies.
-    altered = (each for each in changes if ABSENT not in (each.old, each.new))
-    carried += given_up + [e for e in altered if leftovers.value_at(e.old_path, live, fresh) == e.old]
+    carried, given_up, made = await compute(_sort_changes, live, body, fresh, manager)
     errors: list[ApiError] = []
     results: dict[frozenset[Path], Json] = {}
 
@@ -88,10 +78,10 @@ async def _merge_here(
         paths = frozenset(each.old_path for each in dropped)
         if paths not in results:
             kept = [each for each in carried if each.old_path not in paths]
-            found = await trials.rewrite(undo_changes.undo(body, live, kept))
-            if isinstance(found, ApiError) and (outright := _as_in(fresh, dropped, trials)):
+            found = await trials.rewrite(await compute(undo_changes.undo, body, live, kept))
+            if isinstance(found, ApiError) and (outright := await _as_in(fresh, dropped, trials)):
                 # Some fields keep their value when they are left out, and follow only when they are set.
-                found = await trials.rewrite(undo_changes.undo(body, live, kept + outright))
+                found = await trials.rewrite(await compute(undo_changes.undo, body, live, kept + outright))
             if isinstance(found, ApiError):
                 errors.append(found)
                 return False
@@ -100,13 +90,12 @@ async def _merge_here(
 
     if given_up and await passes(given_up):
         result = results[frozenset(each.old_path for each in given_up)]
-        if all(leftovers.value_at(each.old_path, live, result) == each.old for each in given_up):
+        values = await compute(leftovers.values_at, [each.old_path for each in given_up], live, result)
+        if values == [each.old for each in given_up]:
             return Merged(body, result, refusal)  # they do come back, with the defaults that go with them
     errors.clear()
 
-    kept_paths = {each.old_path for each in carried}
-    made = [each for each in changes if each.old_path not in kept_paths or each.new is not ABSENT]
-    for dropped in _ever_wider(live, carried, made, manager, refusal):
+    for dropped in await compute(_ever_wider, live, carried, made, manager, refusal):
         if await passes(dropped):
             needed = await search.fewest(dropped, passes, trials.can_ask) if dropped else []
             if trials.can_ask() and await passes(needed):
@@ -119,12 +108,32 @@ async def _merge_here(
     return next((Unmergeable(each, by_patch=True) for each in narrower), Unmergeable(refusal))
 
 
-def _as_in(fresh: Json, dropped: list[Change], trials: Trials) -> list[Change]:
+def _sort_changes(
+    live: Json, body: Json, fresh: Json, manager: str
+) -> tuple[list[Change], list[Change], list[Change]]:
+    """The changes to undo, those among them that are our defaults, and those that the manifest makes."""
+    changes = list(fields.changes(fields.authored(live), fields.authored(body)))
+    carried, given_up = [], []
+    for each in (each for each in changes if each.new is ABSENT):
+        if _is_carried(live, body, each, manager):
+            carried.append(each)
+        # What a create would fill in just so may not come back by itself, as with a Job's completions.
+        elif leftovers.value_at(each.old_path, live, fresh) == each.old:
+            given_up.append(each)
+    # A create may turn the manifest's value into the live one, as it completes a Service's ipFamilies.
+    altered = (each for each in changes if ABSENT not in (each.old, each.new))
+    carried += given_up + [e for e in altered if leftovers.value_at(e.old_path, live, fresh) == e.old]
+    kept_paths = {each.old_path for each in carried}
+    made = [each for each in changes if each.old_path not in kept_paths or each.new is not ABSENT]
+    return carried, given_up, made
+
+
+async def _as_in(fresh: Json, dropped: list[Change], trials: Trials) -> list[Change]:
     """Those of the dropped fields that a fresh create has another value for, with that value as their own."""
-    values = ((each, leftovers.value_at(each.old_path, trials.live, fresh)) for each in dropped)
+    values = await compute(leftovers.values_at, [each.old_path for each in dropped], trials.live, fresh)
     return [
         each._replace(old=value)
-        for each, value in values
+        for each, value in zip(dropped, values, strict=True)
         if value not in (ABSENT, each.old)
         and isinstance(each.old_path[-1], str)
         and trials.may_copy(each.old_path, value)

@@ -4,6 +4,7 @@ import dataclasses
 
 from applygate.actions import ignored_fields
 from applygate.actions.actor import Actor
+from applygate.actions.computing import compute
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.model.objects import Json, dig
@@ -14,7 +15,9 @@ PATH = ("spec", "replicas")
 
 async def leave_to_autoscaler(actor: Actor, step: steps.Step, live: Json) -> tuple[steps.Step, list[str]]:
     """The step, with its replicas ignored if it sets none and an autoscaler targets it, and any warning."""
-    if dig(live, *PATH) is None or not step.id.namespace or PATH in ignored_fields.places(step, live):
+    if dig(live, *PATH) is None or not step.id.namespace:
+        return step, []
+    if step.ignore and PATH in await compute(ignored_fields.places, step, live):
         return step, []
     sets_them = dig(step.body, *PATH) is not None
     ignoring = dataclasses.replace(step, ignore=(*step.ignore, ".spec.replicas"))

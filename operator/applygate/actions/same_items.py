@@ -37,14 +37,18 @@ def pair(old: list[Any], new: list[Any]) -> dict[int, int]:
 
     common = frozenset.intersection(*old_facts) if len(old) > 1 else frozenset()
     scores = {(o, n): _likeness(old_facts[o], new_facts[n], common) for o in rest_old for n in rest_new}
-    for (o, n), score in scores.items():
-        if score <= 0:
-            continue
-        rivals = [scores[other, n] for other in rest_old if other != o]
-        rivals += [scores[o, other] for other in rest_new if other != n]
-        if score > max(rivals, default=0):
+    best_old = {n: _best({o: scores[o, n] for o in rest_old}) for n in rest_new}
+    for o in rest_old:
+        if (n := _best({n: scores[o, n] for n in rest_new})) is not None and best_old[n] == o:
             paired[n] = o
     return paired
+
+
+def _best(scores: dict[int, int]) -> int | None:
+    """The item whose score is above zero and above all others, if there is one."""
+    top = max(scores.values())
+    best = [position for position, score in scores.items() if score == top]
+    return best[0] if top > 0 and len(best) == 1 else None
 
 
 def _facts(item: Any) -> frozenset[_Fact]:

@@ -1,6 +1,5 @@
 """The dry runs by which an update of one live object is worked out."""
 
-import copy
 import hashlib
 from collections.abc import Awaitable
 from typing import Any
@@ -15,6 +14,7 @@ from applygate.kube.resources import Resource
 from applygate.model import managers, objects
 from applygate.model.objects import Json, Path, dig
 from applygate.model.reasons import Reason
+from applygate.render import values
 
 _MOST_REWRITES = 40
 _API_SERVICE = ("apiregistration.k8s.io", "APIService")
@@ -88,7 +88,7 @@ class Trials:
 
     async def create(self, body: Json) -> Json | ApiError:
         """A create, under another name and without the addresses and ports that the live object holds."""
-        body = copy.deepcopy(body)
+        body = values.copy(body)
         without_allocated(body, self.live)
         self._rename(body)
         try:

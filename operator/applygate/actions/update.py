@@ -18,6 +18,7 @@ from applygate.actions import (
     replicas,
 )
 from applygate.actions.actor import Actor
+from applygate.actions.computing import compute
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -69,31 +70,36 @@ async def work_out(
     """Plan one update. `is_known` recognises a refusal that has been looked into before."""
     manager, trials = actor.manager, Trials(actor, resource, live)
     step, advice = await replicas.leave_to_autoscaler(actor, step, live)
-    body = ignored_fields.body_for(step, live, manager)
+    body = await compute(ignored_fields.body_for, step, live, manager)
     last_version = (fields.applied_entry(live, manager) or {}).get("apiVersion", step.api_version)
     last_resource = await actor.cluster.catalog.resolve(last_version, resource.kind)
     merged = await merging.merge(trials, body, manager, is_known, retired=last_resource is None)
     if isinstance(merged, merging.Unmergeable):
         return Blocked(body, merged.error, merged.by_patch, trials.is_valid_as_new)
 
-    tools = adoption.earlier_tools(live, merged.body, manager)
+    tools = await compute(adoption.earlier_tools, live, merged.body, manager)
     base = merged.result
     if last_resource and last_resource != resource:
         base = await leftovers.without_old_version(actor, trials, last_resource, base, merged.body)
     wanted, uncompared = await edits.find(trials, step, base, merged.body, tools, manager, remove_additions)
     result = await edits.make(trials, base, wanted)
-    unmoved = [each for each in wanted if each.value_in(result, base) == each.value_in(live, base)]
+    unmoved = await compute(_unmoved, wanted, base, live, result) if wanted else []
     unappliable = merged.refusal if merged.refusal and refusals.is_unappliable(merged.refusal) else None
     return Update(
         body=merged.body,
         result=result,
-        patch=_patch(trials, merged, result, tools, manager),
+        patch=await compute(_patch, live, trials.managed, merged, result, tools, manager),
         held=await _held(trials, merged.body, result, tools) if merged.refusal else None,
         appliable=unappliable is None,
         stuck=await _stuck(actor, resource, unmoved),
         advice=advice + ([refusals.describe_unappliable(unappliable)] if unappliable else []),
         caveats=list(_caveats(uncompared, unmoved)),
     )
+
+
+def _unmoved(wanted: Sequence[edits.Edit], base: Json, live: Json, result: Json) -> list[edits.Edit]:
+    """The edits whose fields are in the result as they are in the live object."""
+    return [each for each in wanted if each.value_in(result, base) == each.value_in(live, base)]
 
 
 async def _stuck(actor: Actor, resource: Resource, unmoved: Sequence[edits.Edit]) -> list[Change]:
@@ -121,10 +127,9 @@ async def _held(trials: Trials, body: Json, result: Json, tools: set[str]) -> Js
 
 
 def _patch(
-    trials: Trials, merged: merging.Merged, result: Json, tools: set[str], manager: str
+    live: Json, managed: list[Json], merged: merging.Merged, result: Json, tools: set[str], manager: str
 ) -> Patch | None:
     """The patch to make, which also takes earlier tools out of managedFields. None if an apply will do."""
-    live = trials.live
     apply_suffices = merged.refusal is None and fields.authored(result) == fields.authored(merged.result)
     # The apply after a patch has nothing left to remove, so it need not pass through an older version.
     version = {} if apply_suffices else {"apiVersion": live["apiVersion"]}
@@ -132,7 +137,7 @@ def _patch(
         managers.without(each, live, merged.given_up) | version
         if fields.is_our_apply(each, manager)
         else each
-        for each in trials.managed
+        for each in managed
         if not adoption.is_earlier(each, tools, manager)
     ]
     if not entries and managers.entries(live) + managers.entries(merged.result):

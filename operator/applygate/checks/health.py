@@ -2,13 +2,14 @@
 
 import datetime
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from applygate.checks import kinds, status, words
 from applygate.checks.rules import custom, findings
 from applygate.model.objects import JOB, POD, Json, dig
 
 NO_STATUS_GRACE = 30
+_MOST_VALUES = 2_000
 
 _STATUSLESS = {
     "": "ConfigMap Endpoints LimitRange PodTemplate Secret ServiceAccount",
@@ -93,6 +94,17 @@ def assess(
     return Health(finding.state, words.line(finding.message), rule=reading.rule)
 
 
+def is_costly(body: Json) -> bool:
+    """Whether the status has so many values that judging it could hold an event loop. This is quick."""
+    left = _MOST_VALUES
+    level: list[Any] = [body.get("status")]
+    while level := [each for each in level if type(each) in (dict, list)]:
+        if (left := left - sum(map(len, level))) < 0:
+            return True
+        level = [child for each in level for child in (each.values() if type(each) is dict else each)]
+    return False
+
+
 def staleness(body: Json, ignore_observed_generation: bool = False) -> str | None:
     """Say why the status is too old to judge health by, or return None if it is current.
 
@@ -123,7 +135,7 @@ def may_lag_unseen(body: Json) -> bool:
 
     if names_one(body["status"]):
         return False
-    found = None if kind == POD else custom.read(body).finding
+    found = None if kind == POD or is_costly(body) else custom.read(body).finding
     return not (found and any(map(names_one, found.sources)))
 
 

@@ -1,7 +1,8 @@
 """Follows a path in kubectl's JSONPath dialect through an object, with bounded work."""
 
+import functools
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jsonpath_ng
@@ -10,7 +11,7 @@ from applygate.checks import dialect
 from applygate.checks.errors import InvalidCheck
 from applygate.model.objects import Json, Path
 
-# Paths run on the event loop, which one of them must not hold for long.
+# For one path on one object. Unions and `..` would otherwise multiply without end.
 MAX_VISITS = 50_000
 
 _COMPARE = {
@@ -40,6 +41,39 @@ def locate(path: str, body: Json) -> list[Path]:
     return list(follow(dialect.read(path), body).matches)
 
 
+def locate_all(paths: tuple[str, ...], body: Json) -> set[Path]:
+    """The places that any of these paths match. What several begin with is followed once for them all."""
+    found: set[Path] = set()
+    pending = [(_merged(paths), [jsonpath_ng.DatumInContext(body)], MAX_VISITS)]
+    while pending:
+        fork, here, visits_left = pending.pop()
+        if fork.is_an_end:
+            found.update(map(_Walk(visits_left).place, here))
+        for step, rest in fork.onward.values():
+            if there := (walk := _Walk(visits_left)).step(step, here):
+                pending.append((rest, there, walk.visits_left))
+    return found
+
+
+@dataclass
+class _Fork:
+    """Where paths that have begun alike end, or go on."""
+
+    onward: dict[str, tuple[dialect.Step, "_Fork"]] = field(default_factory=dict)  # by the step's text
+    is_an_end: bool = False
+
+
+@functools.lru_cache(maxsize=64)
+def _merged(paths: tuple[str, ...]) -> _Fork:
+    root = _Fork()
+    for path in paths:
+        fork = root
+        for step in dialect.read(path):
+            fork = fork.onward.setdefault(step.text, (step, _Fork()))[1]
+        fork.is_an_end = True
+    return root
+
+
 def follow(steps: dialect.Steps, body: Any) -> Trail:
     """Follow a parsed path through an object. Raises InvalidCheck after MAX_VISITS values."""
     walk = _Walk()
@@ -55,9 +89,9 @@ def follow(steps: dialect.Steps, body: Any) -> Trail:
 def compared(test: dialect.Filter, lists: list[Any]) -> list[Any]:
     """List the values that a filter tested in the entries of these lists, to explain why none passed."""
     walk = _Walk()
-    field = test.left if isinstance(test.left, tuple) else test.right
+    side = test.left if isinstance(test.left, tuple) else test.right
     entries = (entry for value in lists if isinstance(value, list) for entry in value)
-    return [value for entry in entries for value in walk.operand(field, entry)]
+    return [value for entry in entries for value in walk.operand(side, entry)]
 
 
 def tested(steps: dialect.Steps, body: Any, trail: Trail) -> list[Path]:
@@ -79,8 +113,8 @@ class _Walk:
     It takes one step at a time, so that the budget is checked before results can multiply.
     """
 
-    def __init__(self) -> None:
-        self.visits_left = MAX_VISITS
+    def __init__(self, visits_left: int = MAX_VISITS) -> None:
+        self.visits_left = visits_left
 
     def spend(self, visits: int) -> None:
         self.visits_left -= visits

@@ -13,6 +13,9 @@ class ApiError(Exception):
         self.reason = reason
         self.details = details or {}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return ApiError, (self.code, self.message, self.reason, self.details)  # to go to a worker and back
+
     @property
     def causes(self) -> list[Json]:
         """The refusal's `details.causes`, each of which may name a field."""

@@ -1,16 +1,31 @@
 """Paths into objects: how two objects differ, and which manager owns a path."""
 
 import collections
+import contextlib
+import contextvars
 import copy
+import enum
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar, cast
 
 import orjson
 
-from applygate.model import names
+from applygate.model import field_trees, names
 from applygate.model.objects import Json, Path, dig
 
-ABSENT: Final = object()
+
+class _Absent(enum.Enum):
+    """Stands for a value that is not there. As a member of an enum, it is the same object in a worker."""
+
+    ABSENT = enum.auto()
+
+
+ABSENT: Final[object] = _Absent.ABSENT
+T = TypeVar("T")
+# Each index by the ids of what it is of, with those objects, so that no other gets their ids.
+_indexes = contextvars.ContextVar[dict[tuple[object, ...], tuple[object, object]] | None](
+    "indexes", default=None
+)
 # Kubernetes' usual merge keys. One counts only where it tells all the items of both lists apart.
 _ITEM_KEYS = ("name", "mountPath", "containerPort", "port", "ip", "key", "type")
 _SERVER_METADATA = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp", "selfLink")
@@ -31,6 +46,28 @@ class Change(NamedTuple):
     def path(self) -> Path:
         """The path to show: the new one, or the old one of a value that was removed."""
         return self.old_path if self.new is ABSENT else self.new_path
+
+
+@contextlib.contextmanager
+def indexing() -> Iterator[None]:
+    """Within the block, look at each list and each set of managers once, however many paths lead through it.
+
+    An object must not change in the block once a path has been translated or its holders were asked for.
+    """
+    token = _indexes.set({})
+    try:
+        yield
+    finally:
+        _indexes.reset(token)
+
+
+def index(make: Callable[..., T], *of: Any) -> T:
+    """Return `make(*of)`, which while `indexing` is made once for these very objects."""
+    if (known := _indexes.get()) is None:
+        return make(*of)
+    if (key := (make, *map(id, of))) not in known:
+        known[key] = make(*of), of
+    return cast(T, known[key][0])
 
 
 def spell(path: Path) -> str:
@@ -128,7 +165,7 @@ def translate(path: Path, source: Any, target: Any, match: Pairing = pair) -> Pa
     for part in path:
         other: str | int | None = part
         if isinstance(part, int):
-            other = match(target, source).get(part) if isinstance(target, list) else None
+            other = index(match, target, source).get(part) if isinstance(target, list) else None
         if other is None:
             return None
         result.append(other)
@@ -180,26 +217,18 @@ def fingerprint(body: Json, manager: str) -> str:
 def owners(body: Json, path: Path, exact: bool = False) -> list[str]:
     """List the managers that hold a path, or, unless `exact`, an atomic value that contains it."""
     entries = body["metadata"].get("managedFields") or ()
-    return [each.get("manager", "") for each in entries if holds(each.get("fieldsV1"), body, path, exact)]
+    return [entries[number].get("manager", "") for number in index(_coverage, body).of(path, exact)]
+
+
+def _coverage(body: Json) -> field_trees.Coverage:
+    trees = (each.get("fieldsV1") for each in body["metadata"].get("managedFields") or ())
+    return field_trees.Coverage({number: tree for number, tree in enumerate(trees) if tree is not None}, body)
 
 
 def holds(node: Json | None, value: Any, path: Path, exact: bool) -> bool:
     """Whether the `fieldsV1` tree `node` covers a path into `value`."""
-    for depth, part in enumerate(path):
-        if node is None:
-            return False
-        if not node:
-            return depth > 0 and not exact
-        value = dig(value, part)
-        if isinstance(part, str):
-            node = node.get(f"f:{part}")
-        else:
-            node = next((child for key, child in node.items() if names_item(key, value)), None)
-    return node is not None
+    return node is not None and bool(index(_coverage_by, node, value).of(path, exact))
 
 
-def names_item(key: str, item: Any) -> bool:
-    """Whether a `k:` or `v:` key of a `fieldsV1` tree stands for this list item."""
-    if key.startswith("k:") and isinstance(item, dict):
-        return all(value in (None, item.get(name)) for name, value in orjson.loads(key[2:]).items())
-    return key.startswith("v:") and bool(orjson.loads(key[2:]) == item)
+def _coverage_by(tree: Json, value: Any) -> field_trees.Coverage:
+    return field_trees.Coverage({0: tree}, value)

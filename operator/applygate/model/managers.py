@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from applygate.model import fields, names, objects
+from applygate.model import field_trees, fields, names, objects
 from applygate.model.objects import Json, Path
 
 # The manager of an orphaned object's last entry, and the field under which that keeps what we held.
@@ -42,16 +42,20 @@ def fields_of(entry: Json, body: Json) -> Json:
 
 def holders(body: Json, path: Path) -> list[Json]:
     """The entries that hold a path, something below it, or an atomic value that contains it."""
-    return [each for each in entries(body) if fields.holds(fields_of(each, body), body, path, exact=False)]
+    return [entries(body)[number] for number in fields.index(_coverage, body).of(path, exact=False)]
+
+
+def _coverage(body: Json) -> field_trees.Coverage:
+    return field_trees.Coverage(dict(enumerate(fields_of(each, body) for each in entries(body))), body)
 
 
 def union(trees: Iterable[Json]) -> Json:
     """One tree of all the fields of these."""
-    merged: Json = {}
+    children: dict[str, list[Json]] = {}
     for tree in trees:
         for key, child in tree.items():
-            merged[key] = union([merged.get(key, {}), child])
-    return merged
+            children.setdefault(key, []).append(child)
+    return {key: union(each) for key, each in children.items()}
 
 
 def without(entry: Json, body: Json, paths: Iterable[Path]) -> Json:
@@ -64,13 +68,22 @@ def without(entry: Json, body: Json, paths: Iterable[Path]) -> Json:
 
 def _remove(tree: Json, value: Any, path: Path) -> None:
     part, item = path[0], objects.dig(value, path[0])
-    keys = [f"f:{part}"] if isinstance(part, str) else [key for key in tree if fields.names_item(key, item)]
+    keys = [f"f:{part}"]
+    if isinstance(part, int):  # keys only go, so an index of them stays good enough
+        keys = [key for _, found in fields.index(_item_keys, tree).find(item) for key in found]
     for key in (key for key in keys if key in tree):
         was_leaf = not tree[key]
         if len(path) > 1:
             _remove(tree[key], item, path[1:])
         if len(path) == 1 or not (was_leaf or tree[key]):
             del tree[key]
+
+
+def _item_keys(tree: Json) -> field_trees.Items[str]:
+    keys: field_trees.Items[str] = field_trees.Items()
+    for key in tree:
+        keys.add(key, key)
+    return keys
 
 
 def extract(tree: Json, value: Any) -> Any:
@@ -81,22 +94,12 @@ def extract(tree: Json, value: Any) -> Any:
         return {key: extract(tree[f"f:{key}"], item) for key, item in value.items() if f"f:{key}" in tree}
     if not isinstance(value, list):
         return value
-    # Items are looked up by their keys, so that a long list takes linear time.
-    by_keys: dict[tuple[str, ...] | None, dict[bytes, Json]] = {}
-    for name, child in tree.items():
-        if name.startswith(("k:", "v:")):
-            identity = orjson.loads(name[2:])
-            if name[0] == "k":  # a key that was applied as null has its default in the object
-                identity = {key: part for key, part in identity.items() if part is not None}
-            keys = tuple(sorted(identity)) if name[0] == "k" else None
-            by_keys.setdefault(keys, {})[orjson.dumps(identity, option=_SORTED)] = child
-    found = []
+    keys, found = _item_keys(tree), []
     for item in value:
-        for keys, children in by_keys.items():
-            identity = item if keys is None else {key: objects.dig(item, key) for key in keys}
-            if (child := children.get(orjson.dumps(identity, option=_SORTED))) is not None:
-                found.append(extract(child, item) if keys is None else extract(child, item) | identity)
-                break
+        for identity, named in keys.find(item):
+            part = extract(tree[named[-1]], item)
+            found.append(part if identity is None else part | identity)
+            break
     return found
 
 

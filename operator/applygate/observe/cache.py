@@ -16,9 +16,11 @@ from applygate.kube.resources import Resource
 from applygate.kube.stream import Scope, Stream
 from applygate.model import fields, inventory, managers, names, objects, ownership
 from applygate.model.objects import Json, ObjectId
+from applygate.workers import offload
 
 log = logging.getLogger(__name__)
 _SYNC_SECONDS = 20.0
+_LEFT_TO_A_PROBE = health.Health("Unknown", "its status is large")  # a probe can judge it in a worker
 _PAGE, _BRIEF_PAGE = 250, 2000
 
 
@@ -103,7 +105,7 @@ def summarise(body: Json) -> Summary:
         uid=body["metadata"].get("uid", ""),
         owner=owner,
         fields_hash=fields_hash,
-        health=health.assess(body, time.time()),
+        health=_LEFT_TO_A_PROBE if health.is_costly(body) else health.assess(body, time.time()),
         no_status=health.has_no_status(body),
         suspension=suspension,
         writable=only_applied and suspension is None and not deleting and not ownership.rivals(body),
@@ -190,6 +192,7 @@ class KindCache:
         async for page in pages:
             self._pages += 1
             for body in page["items"]:
+<<<<<<< HEAD
                 id_, version = objects.identify(body), objects.resource_version(body)
                 old = unlisted.pop(id_, None)
                 if old and self._restores.note(str(id_), old.version, version) and self.items.get(id_) is old:
@@ -199,6 +202,15 @@ class KindCache:
         for id_, old in unlisted.items():
             if self.items.get(id_) is old:
                 self._store(id_, old, gone=True)
+=======
+                listed.add(objects.identify(body))
+                async with offload.in_a_slice():
+                    self._on_event("MODIFIED", body)
+        version = objects.resource_version(page)
+        for id_ in self.items.keys() - listed:
+            if not 0 < version < self.items[id_].version:
+                self._store(id_, self.items[id_], gone=True)
+>>>>>>> 6f579fa (Compare large objects in linear time, or in a worker)
         self._mark_synced()
         return str(page["metadata"]["resourceVersion"])
 

@@ -36,7 +36,7 @@ def scaled(bodies: Iterable[Json]) -> dict[ObjectId, ObjectId]:
 def warnings(step: steps.Step, autoscaler: ObjectId) -> list[str]:
     """A warning if applying the step would undo what its autoscaler has done."""
     body = step.body
-    if step.if_absent or dig(body, *_REPLICAS) is None or any(_covers(each, body) for each in step.ignore):
+    if step.if_absent or dig(body, *_REPLICAS) is None or _covers(step.ignore, body):
         return []
     return [
         f"{step.id} sets spec.replicas, and {autoscaler} scales it: each will undo the other. "
@@ -44,8 +44,8 @@ def warnings(step: steps.Step, autoscaler: ObjectId) -> list[str]:
     ]
 
 
-def _covers(ignored: str, body: Json) -> bool:
+def _covers(ignored: tuple[str, ...], body: Json) -> bool:
     try:
-        return any(path == _REPLICAS[: len(path)] for path in paths.locate(ignored, body))
+        return any(path == _REPLICAS[: len(path)] for path in paths.locate_all(ignored, body))
     except InvalidCheck:  # too costly on this object, which its apply reports
         return False

@@ -14,6 +14,7 @@ from applygate.probes import question as questions
 from applygate.probes.member import Member
 from applygate.probes.runs import REMOVED, Runs
 from applygate.probes.tools import Tools
+from applygate.workers import pool
 
 _PRESENCE = expression.Create | expression.Delete
 
@@ -53,22 +54,21 @@ class Judging:
         """Judge one object, or with None, the absence of any."""
         return await self._tools.judge(self._check, self._fail_when, body, self._context)
 
-    def health(self, body: Json) -> health.Health:
+    async def health(self, body: Json) -> health.Health:
         """Return an object's built-in health."""
-        return health.assess(
-            body,
-            self._context.now,
-            declares_conditions=self._context.declares_conditions,
-            ignore_observed_generation=self._context.ignore_observed_generation,
-            expects_status=self._context.expects_status,
-        )
+        at = self._context
+        facts = at.declares_conditions, at.ignore_observed_generation, at.expects_status
+        try:
+            return await self._tools.compute(health.assess, body, at.now, *facts)
+        except pool.Exceeded as error:
+            return health.Health("Unknown", f"its status is too costly to judge: {error}")
 
-    def unjudged(self, bodies: Sequence[Json]) -> set[str]:
+    async def unjudged(self, bodies: Sequence[Json]) -> set[str]:
         """Return the objects in which no rule finds a sign of health, if the check is `healthy`."""
         if not isinstance(self._check, expression.Healthy):
             return set()
         without_rule = (body for body in bodies if not overrides.find(self._tools.health_rules, body))
-        return {self._question.key(body) for body in without_rule if not self.health(body).judged}
+        return {self._question.key(body) for body in without_rule if not (await self.health(body)).judged}
 
     def count(self, matched: Mapping[str, Member]) -> dict[str, Verdict]:
         """Return the verdicts of the objects that count, among those that the target matches."""

@@ -198,8 +198,9 @@ class Probe:
         verdicts = members.verdicts
         verdict = await judging.conclude(resource, bodies, verdicts)
         if judging.wants_health and asked.name and bodies:
-            self.unbound_class, self.health = pod_causes.unbound_class(bodies[0]), judging.health(bodies[0])
-        self.unjudged = judging.unjudged(bodies) if verdict.state == "Met" else set()
+            self.health = await judging.health(bodies[0])
+            self.unbound_class = pod_causes.unbound_class(bodies[0])
+        self.unjudged = await judging.unjudged(bodies) if verdict.state == "Met" else set()
         explain = judging.wants_health and verdict.state != "Met" and not asked.masked
         self._workload.choose(bodies if explain else [], verdicts, now)
         return verdict

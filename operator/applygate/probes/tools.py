@@ -1,7 +1,9 @@
 """What all probes share, and the one way that a check is evaluated."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import TypeVar, TypeVarTuple
 
 from applygate.checks import evaluate, expression, overrides
 from applygate.checks.evaluate import Context, Verdict
@@ -14,6 +16,8 @@ from applygate.model.times import Clock
 from applygate.probes.snapshots import Snapshots
 from applygate.workers import offload, pool
 
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 CEL_MEMORY = 256 << 20
 _CEL_SECONDS = 2.0
 _SECONDS_HERE, _SECONDS_IN_WORKER = 0.03, 10.0  # for any other check
@@ -55,12 +59,21 @@ class Tools:
         has_cel, args = evaluate.is_heavy(check, fail_when), (check, fail_when, body, context)
         try:
             if has_cel:
-                return await self.cel.run(evaluate.evaluate, *args, timeout=_CEL_SECONDS)
-            return await offload.run(
-                evaluate.evaluate, *args, here=_SECONDS_HERE, timeout=_SECONDS_IN_WORKER, pool=self.cel
-            )
+                return await _unless_lost(self.cel.run(evaluate.evaluate, *args, timeout=_CEL_SECONDS))
+            return await self.compute(evaluate.evaluate, *args)
         except pool.Exceeded as error:
             what = "the CEL expression" if has_cel else "the check"
             return Verdict("Failed", Reason.INVALID_CHECK, f"{what} is too costly: {error}")
-        except pool.Interrupted as error:
-            raise ApiError(503, f"the check will be tried again: {error}") from None
+
+    async def compute(self, function: Callable[[*Args], T], *args: *Args) -> T:
+        """Call a pure function here, or in a worker if it proves slow. Raises Exceeded at a limit."""
+        return await _unless_lost(
+            offload.run(function, *args, here=_SECONDS_HERE, timeout=_SECONDS_IN_WORKER, pool=self.cel)
+        )
+
+
+async def _unless_lost(call: Awaitable[T]) -> T:
+    try:
+        return await call
+    except pool.Interrupted as error:
+        raise ApiError(503, f"the check will be tried again: {error}") from None

@@ -9,6 +9,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.objects import Json
 from applygate.probes.tools import Tools
+from applygate.workers import pool
 
 _FRESH_SECONDS = 1.0
 
@@ -19,15 +20,17 @@ async def find(
     """Say why the kind can never meet the check. In any doubt, return None."""
     if not isinstance(check, expression.Condition | expression.JsonPath | expression.Cel):
         return None
-    catalog, mistake = tools.cluster.catalog, None
+    catalog, message = tools.cluster.catalog, None
     for max_age in (None, _FRESH_SECONDS):  # only a fresh schema may fail a gate
         try:
             schema = await catalog.schema(resource, max_age)
-        except ApiError:
+            mistake = await tools.compute(typos.find, check, schema, context.masked) if schema else None
+            if mistake is None or catalog.is_settling(resource.group):
+                return None
+            for body in bodies:
+                if await tools.compute(typos.disproves, body, mistake):
+                    return None
+        except (ApiError, pool.Exceeded):
             return None
-        mistake = typos.find(check, schema, context.masked) if schema else None
-        if mistake is None or catalog.is_settling(resource.group):
-            return None
-        if any(typos.disproves(body, mistake) for body in bodies):
-            return None
-    return words.line(mistake.message) if mistake else None
+        message = words.line(mistake.message)
+    return message

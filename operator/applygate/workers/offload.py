@@ -42,15 +42,18 @@ async def run(
         return function(*args)
     # Opening a parcel is one call into C, which no timer interrupts.
     if here and not any(isinstance(each, Parcel) and each.is_heavy for each in args):
-        async with _in_a_slice():
+        async with in_a_slice():
             with contextlib.suppress(_TooSlow), _cpu_limit(here):
                 return function(*args)
     return await (pool or default).run(function, *args, timeout=timeout)
 
 
 @contextlib.asynccontextmanager
-async def _in_a_slice() -> AsyncIterator[None]:
-    """Let the loop turn first if it is overdue, since many quick calls in a row hold it as one slow does."""
+async def in_a_slice() -> AsyncIterator[None]:
+    """Run a block that awaits nothing, after letting the loop turn if that is overdue.
+
+    Many quick blocks in a row would otherwise hold the loop as one slow block does.
+    """
     loop = asyncio.get_running_loop()
     while _spent.get(loop, 0) > _SLICE:
         await asyncio.sleep(0)
@@ -84,8 +87,11 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     in_function = False
     while frame and frame.f_code is not run.__code__:
         name = frame.f_globals.get("__name__", "")
-        if name.startswith(("importlib", "pydantic._internal")) or frame.f_code.co_name == "__del__":
+        if (
+            name.startswith(("importlib", "contextlib", "pydantic._internal"))
+            or frame.f_code.co_name == "__del__"
+        ):
             return
-        in_function, frame = name not in (__name__, contextlib.__name__), frame.f_back
+        in_function, frame = name != __name__, frame.f_back
     if frame and in_function:
         raise _TooSlow

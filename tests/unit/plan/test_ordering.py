@@ -88,3 +88,17 @@ def test_nothing_has_its_turn_before_all_that_it_waits_for_is_applied_and_health
     assert turns.skipped.keys() == {id_ for id_ in steps if before(id_) & failed}
     assert all(cause in failed & before(id_) for id_, cause in turns.skipped.items())
     assert (turns.wave is None) == (done == steps.keys())
+
+
+def test_of_many_webhooks_only_the_one_that_would_make_a_cycle_orders_nothing():
+    def webhook(number):
+        rule = {"apiGroups": [""], "resources": ["configmaps"]}
+        name, notes = f"w{number}", needs("a") if number == 5 else None
+        kind = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
+        return m.obj(*kind, name, notes=notes, webhooks=[{"rules": [rule]}])
+
+    plurals = {("", "ConfigMap"): "configmaps"}
+    steps = plan(*map(webhook, range(9)), m.config_map("a"), m.config_map("b"), plurals=plurals)
+    first, second = (step.needs for id_, step in steps.items() if id_.kind == "ConfigMap")
+    assert [each.name for each in first] == [f"w{number}" for number in range(9) if number != 5]
+    assert first is second

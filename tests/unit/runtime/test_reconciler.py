@@ -8,6 +8,7 @@ import pytest
 
 from applygate.kube import resources
 from applygate.kube.restores import Restores
+from applygate.model import waitgate
 from applygate.model.results import Result
 from applygate.runtime import metrics
 from applygate.runtime.reconciler import Reconciler
@@ -24,17 +25,19 @@ class Rig:
     """Its controllers ask for a pass every minute, and report no status."""
 
     def __init__(self):
-        self.open, self.passes, self.listed = [], [], []
+        self.open, self.passes, self.listed, self.posted = [], [], [], []
         self.meters, clock = metrics.Metrics({}), asyncio.get_running_loop().time
         rig = self
 
         class Controller:
             def __init__(self, body, wake):
+                self.update(body)
                 self.uid = body["metadata"]["uid"]
                 rig.open.append(self.uid)
 
             def update(self, body):
-                pass
+                if body["spec"]:
+                    waitgate.Spec.model_validate(body["spec"])
 
             async def reconcile(self):
                 rig.passes.append(self.uid)
@@ -50,7 +53,8 @@ class Rig:
         cluster = SimpleNamespace(
             own=SimpleNamespace(list=list_), client=SimpleNamespace(restores=Restores())
         )
-        self.reconciler = Reconciler(cluster, resources.GATES, Controller, None, self.meters, clock)
+        poster = SimpleNamespace(post=lambda *args: self.posted.append(args[-1].message))
+        self.reconciler = Reconciler(cluster, resources.GATES, Controller, poster, self.meters, clock)
 
 
 @pytest.fixture
@@ -92,3 +96,15 @@ async def test_an_earlier_gate_that_a_restore_brings_back_takes_over(rig):
     await rig.reconciler.sweep("", "")
     await asyncio.sleep(10)
     assert rig.open == ["old"]
+
+
+async def test_an_event_that_cannot_be_read_is_reported_and_the_next_one_counts(rig):
+    wrong = {"spec": {"checks": "hunter2"}}
+    rig.reconciler.on_event("ADDED", gate("only", 1) | wrong)
+    rig.reconciler.on_event("MODIFIED", gate("only", 2, generation=2))
+    rig.reconciler.on_event("MODIFIED", gate("only", 3, generation=3) | wrong)
+    await asyncio.sleep(10)
+    assert rig.passes == ["only"] and "hunter2" not in str(rig.posted)
+    assert [each.split(": ")[:2] for each in rig.posted] == [
+        [f"generation {number} cannot be read", "spec.checks"] for number in (1, 3)
+    ]

@@ -1,5 +1,6 @@
 """Functions for a worker to run."""
 
+import contextlib
 import os
 import signal
 
@@ -24,3 +25,20 @@ def count_documents(text):
     import yaml
 
     return sum(1 for _ in yaml.load_all(text, yaml.CSafeLoader))
+
+
+def die_at_first(file, number, times):
+    """Have a signal end this process in the first calls, as if it came from outside."""
+    with file.open("a") as calls:
+        calls.write("x")
+    if len(file.read_text()) <= times:
+        os.kill(os.getpid(), number)
+    return len(file.read_text())
+
+
+def spin_in(pid):
+    """Never end in that process, whatever is raised as an Exception. Elsewhere, return at once."""
+    while os.getpid() == pid:
+        with contextlib.suppress(Exception):
+            sum(range(1000))
+    return os.getpid()

@@ -139,3 +139,13 @@ async def test_hungry_and_slow_cel_are_stopped(workers):
 
 async def test_yaml_loads_under_the_cap(workers):
     assert await workers.run(jobs.count_documents, "---\na: [1, 2]\n" * 2000, timeout=30) == 2000
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGALRM, signal.SIGSEGV])
+async def test_a_call_whose_worker_is_killed_is_made_again(workers, tmp_path, number):
+    assert await workers.run(jobs.die_at_first, tmp_path / "calls", number, 1, timeout=60) == 2
+
+
+async def test_a_call_is_not_blamed_however_many_workers_are_killed(workers, tmp_path):
+    with pytest.raises(pool.Interrupted, match="signal 9"):
+        await workers.run(jobs.die_at_first, tmp_path / "calls", signal.SIGKILL, 99, timeout=60)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from applygate.checks import words
 from applygate.model.objects import Json, dig
 
-# Judging runs on the event loop, so the general rules read at most this many fields, parts or conditions.
+# The general rules read at most this many fields, parts or conditions.
 MOST_READ = 500
 
 _TIMES = ("lastUpdateTime", "lastTransitionTime")

@@ -1,0 +1,85 @@
+"""Which `fieldsV1` trees cover a path. Each map and list on the way is indexed once, on first use."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import orjson
+
+from applygate.model.objects import Json, Path, dig
+
+T = TypeVar("T")
+# The items of a real list are named by one set of keys, or a few where some were left blank.
+_MOST_SHAPES = 16
+
+
+class Items(Generic[T]):
+    """Finds what was filed under the `k:` and `v:` keys that stand for a list's item."""
+
+    def __init__(self) -> None:
+        self._by_shape: dict[tuple[str, ...] | None, dict[bytes, list[T]]] = {}  # None is for `v:`
+
+    def add(self, key: str, filed: T) -> None:
+        """File something under a key of a tree. A key that names no item is passed over."""
+        if not key.startswith(("k:", "v:")):
+            return
+        identity, shape = orjson.loads(key[2:]), None
+        if key[0] == "k":  # a key that was applied as null has its default in the object
+            identity = {name: part for name, part in identity.items() if part is not None}
+            shape = tuple(sorted(identity))
+        if shape in self._by_shape or len(self._by_shape) < _MOST_SHAPES:
+            self._by_shape.setdefault(shape, {}).setdefault(_spelled(identity), []).append(filed)
+
+    def find(self, item: Any) -> Iterator[tuple[Json | None, list[T]]]:
+        """Yield what is filed for an item, after the fields that name it, or None if its whole value does."""
+        for shape, filed in self._by_shape.items():
+            identity = None if shape is None else {name: dig(item, name) for name in shape}
+            if found := filed.get(_spelled(item if identity is None else identity)):
+                yield identity, found
+
+
+def _spelled(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+class Coverage:
+    """What several trees say of one place in an object. Neither they nor the object may change."""
+
+    def __init__(self, nodes: dict[int, Json], value: Any, around: Sequence[int] | None = None) -> None:
+        """`nodes` has each tree that reaches this place, by its number. `around` is None at the top."""
+        self._nodes, self._value = nodes, value
+        self._around = around or ()  # the trees that hold an atomic value which contains this place
+        self._around_children = () if around is None else [*around, *(n for n in nodes if not nodes[n])]
+        self._children: dict[str | int, Coverage] = {}
+        self._fields: dict[str, dict[int, Json]] | None = None
+        self._items: Items[tuple[int, int, Json]] | None = None
+
+    def of(self, path: Path, exact: bool) -> list[int]:
+        """The numbers of the trees that hold a path, or, unless `exact`, an atomic value around it."""
+        place = self
+        for part in path:
+            if part not in place._children:
+                nodes = place._field(part) if isinstance(part, str) else place._item(part)
+                place._children[part] = Coverage(nodes, dig(place._value, part), place._around_children)
+            place = place._children[part]
+        return sorted(place._nodes if exact else [*place._nodes, *place._around])
+
+    def _field(self, name: str) -> dict[int, Json]:
+        key = f"f:{name}"
+        if len(self._nodes) < 8:  # to ask each of a few is quicker than to index them
+            return {number: node[key] for number, node in self._nodes.items() if node.get(key) is not None}
+        if self._fields is None:
+            self._fields = {}
+            for number, node in self._nodes.items():
+                for each, child in node.items():
+                    self._fields.setdefault(each, {})[number] = child
+        return self._fields.get(key, {})
+
+    def _item(self, index: int) -> dict[int, Json]:
+        if self._items is None:
+            self._items = Items()
+            for number, node in self._nodes.items():
+                for position, (key, child) in enumerate(node.items()):
+                    self._items.add(key, (position, number, child))
+        found = [each for _, filed in self._items.find(dig(self._value, index)) for each in filed]
+        # Of two keys of one tree that fit, the first counts.
+        return {number: child for _, number, child in sorted(found, key=lambda each: -each[0])}

@@ -1,0 +1,101 @@
+"""Input that is costly or odd. The fixtures fail a test in which the operator raises, or its loop stalls."""
+
+import contextlib
+import os
+
+import psutil
+import pytest
+
+from tests.support import manifests as m
+from tests.support.hostile import Hostile
+from tests.support.space import message
+from tests.support.waiting import until
+
+SEEDS = [int(each) for each in os.environ.get("APPLYGATE_SEEDS", "1 2").split()]
+
+
+def widgets(space):
+    """Serve Widgets, and return their apiVersion and an account that may write anything in the namespace."""
+    space.apply(m.crd(space.group))
+    space.list(f"{space.group}/v1", "Widget")
+    return f"{space.group}/v1", space.account(everywhere=False)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_hostile_set_and_gate_gets_an_answer(space, operator, seed):
+    logged = operator.log.stat().st_size
+    version, account = widgets(space)
+    hostile, names = Hostile(seed, version), [f"s{number}" for number in range(12)]
+    for _ in ("created", "updated"):
+        made = [space.set(name, serviceAccountName=account, **hostile.set_spec(name)) for name in names]
+        for name in names[:6]:
+            spec = hostile.gate_spec()
+            made.append(space.gate(name, *spec.pop("checks"), **spec))
+        for each in made:
+            space.wait(each, message)
+        for each in space.list(version, "Widget"):
+            space.patch(each, {"spec": hostile.value(), "status": hostile.value()}, manager="kubectl-edit")
+    space.ready(space.set("plain", m.config_map("plain")))
+    assert b"cannot be read" not in operator.log.read_bytes()[logged:]
+
+
+def test_a_set_that_is_slow_to_plan_is_planned(space):
+    """Each of these annotations is compared with all that we know, for a suggestion."""
+    notes = {f"applygate.dev/on-immutable-{number}": "" for number in range(3500)}
+    space.ready(space.set("app", m.config_map("a", notes=notes)))
+
+
+def test_a_large_status_is_judged_by_all_of_it(space):
+    version, account = widgets(space)
+    widget, conditions = m.obj(version, "Widget", "w"), [{"type": f"T{number}"} for number in range(20_000)]
+    created = space.ready(space.set("app", widget, serviceAccountName=account))
+    stuck = {"type": "Ready", "status": "False", "reason": "Needle"}
+    space.patch(widget, {"status": {"conditions": [*conditions, stuck, *conditions]}})
+    space.reason(created, "Progressing", "Needle")
+    space.patch(widget, {"status": {"conditions": [*conditions, stuck | {"status": "True"}]}})
+    space.ready(created)
+
+
+def test_a_long_list_is_updated_around_its_ignored_fields(space):
+    version, account = widgets(space)
+
+    def widget(value):
+        items = [{"name": f"n{number}", "kept": value, "value": value} for number in range(4000)]
+        return m.obj(version, "Widget", "w", spec={"items": items})
+
+    drift = {"ignore": [{"paths": [".spec.items[*].kept"]}]}
+    for value in ("old", "new"):
+        space.ready(space.set("app", widget(value), serviceAccountName=account, drift=drift))
+    assert {(each["kept"], each["value"]) for each in space.get(widget(""))["spec"]["items"]} == {
+        ("old", "new")
+    }
+
+
+def test_a_set_whose_workers_are_killed_says_so_and_recovers(alone):
+    def kill_workers():
+        for worker in psutil.Process(alone.operator.process.pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                worker.kill()
+        return "was killed (signal 9)" in str(alone.get(created)["status"])
+
+    # So much work that no worker can finish between two looks.
+    patches = [{"target": {"kind": "ConfigMap"}, "patch": "data: {mode: patched}"}] * 512
+    created = alone.set("app", *(m.config_map(f"c{number}") for number in range(2000)), patches=patches)
+    until(kill_workers)
+    alone.ready(alone.set("app", m.config_map("a"), patches=patches[:1]))
+    assert "Stalled" not in str([each["status"] for each in alone.sets.versions()])
+
+
+def test_a_watch_or_list_that_is_refused_begins_again(proxied):
+    refusals = [(True, 400), (False, 410)]
+
+    def fault(request):
+        is_next = (
+            refusals and request.path.endswith("/waitgates") and refusals[0][0] == ("watch" in request.query)
+        )
+        return refusals.pop(0)[1] if is_next else None
+
+    proxied.proxy.fault = fault
+    proxied.proxy.cut_watches()
+    until(lambda: not refusals)
+    proxied.ready(proxied.gate("g", m.check(m.config_map("absent"), "delete")))
