@@ -23,6 +23,8 @@ crds:
 defaultUser:
   # What a set without serviceAccountName may do in its own namespace. Empty: nothing.
   clusterRole: edit
+  # Where it has that role. They must exist. Empty: wherever the operator works.
+  namespaces: []
 
 # Adds both kinds to the role `edit`, and gates to `view`.
 aggregatedRoles:

@@ -51,6 +51,8 @@ def test_a_copy_that_lost_its_link_to_the_crds_says_so(tmp_path):
     [
         ({"replicaCount": 3}, "replicaCount"),
         ({"namespaces": ["Shop"]}, "/namespaces/0"),
+        ({"defaultUser": {"namespaces": ["Shop"]}}, "/defaultUser/namespaces/0"),
+        ({"namespaces": ["shop"], "defaultUser": {"namespaces": ["blog"]}}, "has blog, which is not among"),
         ({"shards": [{"name": "a"}, {"name": "a"}]}, "a is listed twice"),
         ({"prometheusRule": {"enabled": True, "alerts": {"Drift": {}}}}, "there is no alert Drift"),
     ],
@@ -58,6 +60,24 @@ def test_a_copy_that_lost_its_link_to_the_crds_says_so(tmp_path):
 def test_wrong_values_are_refused(values, words):
     done = chart.template(check=False, **values)
     assert done.returncode and words in done.stderr
+
+
+@pytest.mark.external
+@pytest.mark.parametrize(
+    ("values", "bound_in"),
+    [
+        ({}, [None]),
+        ({"namespaces": ["shop", "blog"]}, ["shop", "blog"]),
+        ({"defaultUser": {"namespaces": ["shop", "123"]}}, ["shop", "123"]),
+        ({"namespaces": ["shop", "blog"], "defaultUser": {"namespaces": ["blog"]}}, ["blog"]),
+        ({"defaultUser": {"namespaces": ["shop"], "clusterRole": ""}}, []),
+    ],
+)
+def test_the_default_user_is_bound_only_where_the_values_say(values, bound_in):
+    bindings = [each for each in chart.render(**values) if "applygate:default" in str(each.get("subjects"))]
+    assert [(each["kind"], each["metadata"].get("namespace")) for each in bindings] == [
+        ("RoleBinding" if namespace else "ClusterRoleBinding", namespace) for namespace in bound_in
+    ]
 
 
 def test_a_shard_has_its_own_size():

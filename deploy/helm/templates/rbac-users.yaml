@@ -1,6 +1,11 @@
 {{- $name := include "applygate.name" . }}
+{{- range .Values.defaultUser.namespaces }}
+{{- if and $.Values.namespaces (not (has . $.Values.namespaces)) }}
+{{- fail (printf "defaultUser.namespaces has %s, which is not among the operator's namespaces" .) }}
+{{- end }}
+{{- end }}
 {{- with $role := .Values.defaultUser.clusterRole }}
-{{- range $.Values.namespaces | default (list "") }}
+{{- range $.Values.defaultUser.namespaces | default $.Values.namespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ if not . }}Cluster{{ end }}RoleBinding

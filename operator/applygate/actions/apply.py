@@ -24,14 +24,15 @@ _AWAITING_DELETION = "waiting for the old object to be deleted"
 
 async def apply(actor: Actor, attempt: Attempt) -> Applied | Refused | Waiting:
     """Make one try at bringing an object in line with its step. A refusal is an outcome, and not raised."""
-    step, resource = attempt.step, None
+    step, resource, writer = attempt.step, None, None
     try:
         resource = await actor.resolve(step)
-        return await _Writer(actor, resource, attempt).run()
+        writer = _Writer(actor, resource, attempt)
+        return await writer.run()
     except ApiError as error:
         if refusals.is_conflict(error):
             return Waiting("it changes faster than it can be read and written", seconds=1)
-        return messages.refused(actor.account, resource, step, error)
+        return messages.refused(actor.account, resource, step, error, writer.live if writer else None)
 
 
 class _Writer:
@@ -40,6 +41,7 @@ class _Writer:
     def __init__(self, actor: Actor, resource: Resource, attempt: Attempt) -> None:
         self._actor, self._resource, self._attempt, self._step = actor, resource, attempt, attempt.step
         self._refused_create: ApiError | None = None
+        self.live: Json | None = None  # as it was last read; a refusal may quote it
 
     async def run(self) -> Applied | Refused | Waiting:
         """Write at once where the cache allows. Else, and after each conflict, read and decide."""
@@ -48,7 +50,8 @@ class _Writer:
             match decide.without_reading(self._attempt, actor.owner):
                 case Action.CREATE:
                     return self._applied(await writes.create(actor, resource, self._step, dry=False))
-                case Action.UPDATE if cached:
+                # A warning may quote the old values, which only a read can have masked.
+                case Action.UPDATE if cached and not self._step.secret:
                     condition = {"uid": cached.uid, "resourceVersion": str(cached.version)}
                     written = await writes.apply(actor, resource, self._step.body, condition)
                     return self._applied(written, was_ours=True)
@@ -56,7 +59,20 @@ class _Writer:
             if not refusals.is_conflict(error) and not refusals.may_pass_otherwise(error):
                 raise
             self._refused_create = None if cached or refusals.is_conflict(error) else error
-        return await conflicts.retrying(self._get, self._act)
+        try:
+            return await conflicts.retrying(self._get, self._act)
+        except ApiError as error:
+            if cached and cached.owner != actor.owner and not self.live and refusals.is_about_rights(error):
+                return await self._run_uncached()
+            raise
+
+    async def _run_uncached(self) -> Applied | Refused | Waiting:
+        """Begin again as if the cache lacked the object.
+
+        The cache is filled with the operator's rights. An account that may not read another's object must
+        get the refusal that it would get if there were none.
+        """
+        return await _Writer(self._actor, self._resource, replace(self._attempt, cached=None)).run()
 
     async def _act(self, live: Json | None) -> Applied | Refused | Waiting:
         if live is None:
@@ -149,6 +165,7 @@ class _Writer:
     async def _get(self) -> Json | None:
         live = await self._actor.account.get(self._resource, *self._step.id[2:])
         if live:
+            self.live = live
             self._actor.on_reply(live)
         return live
 
@@ -168,6 +185,6 @@ class _Writer:
             by_hand=managers.by_hand_hash(written.body),
             old_status=cache.status_hash(written.body) if new_spec else "",
             was_ours=was_ours,
-            warnings=tuple(messages.masked(each, self._step, before) for each in written.warnings),
-            advice=tuple(messages.masked(each, self._step, before) for each in written.advice),
+            warnings=messages.all_masked(written.warnings, self._step, before),
+            advice=messages.all_masked(written.advice, self._step, before),
         )

@@ -106,12 +106,12 @@ async def _our_fields(
 
 def _drift(step: steps.Step, body: Json, live: Json, result: Json, manager: str) -> _Comparison | None:
     """Word the edits that set the live object apart from the dry run's result, if there are any."""
-    changed, telling = [], []
+    changed, telling, hidden = [], [], messages.secrets(step, live)
     for change in fields.changes(fields.authored(live), fields.authored(result)):
         if _is_drift(step, body, change, result, manager):
             by = sorted(set(fields.owners(live, change.old_path)) - {manager})
             verb = "removed" if change.old is fields.ABSENT else "changed"
-            changed.append(f"{fields.spell(change.path)} was {verb}" + (f" by {', '.join(by)}" if by else ""))
+            changed.append(f"{hidden.spell(change.path)} was {verb}" + (f" by {', '.join(by)}" if by else ""))
             if not _is_upkeep(step, change, by):
                 telling.append(changed[-1])
     return _Comparison(text.some(changed, 4, ", "), text.some(telling, 4, ", ") or None) if changed else None
@@ -155,8 +155,9 @@ def _name_additions(added: list[extras.Extra], live: Json, after: Json | ApiErro
         added = [
             each for each in added if leftovers.value_at(each.path, live, after) != dig(live, *each.path)
         ]
+    hidden = messages.secrets(step, live)
     named = [
-        f"{fields.spell(each.path)} was added by {', '.join(sorted({by['manager'] for by in each.holders}))}"
+        f"{hidden.spell(each.path)} was added by {', '.join(sorted({by['manager'] for by in each.holders}))}"
         for each in added
     ]
     return text.some(named, 4, ", ") or None, bool(added) and not isinstance(after, ApiError)

@@ -39,7 +39,7 @@ async def if_replaceable(
                 return decision
             error = refusal
     return Decision(
-        Action.REFUSE, refused=messages.refused(actor.account, resource, step, error), error=error
+        Action.REFUSE, refused=messages.refused(actor.account, resource, step, error, live), error=error
     )
 
 

@@ -1,5 +1,6 @@
 """A refusal in words: the server's own, the fields in the way, and the way out. Secrets are masked here."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -8,7 +9,7 @@ from applygate.actions import diagnose, outcomes, refusals, undo_changes
 from applygate.kube import access
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import fields, names, objects, text
+from applygate.model import fields, masking, names, objects, text
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
@@ -24,14 +25,19 @@ _CLAIMS_STAY = (
 )
 
 
+def secrets(step: steps.Step, live: Json | None = None) -> masking.Secrets:
+    """What no message about a step's object may show: the secrets of its manifest, and of the live one."""
+    return masking.Secrets.of(step.body, live, whole=step.secret)
+
+
 def masked(words: str, step: steps.Step, live: Json | None = None) -> str:
     """The words without the secret values of a step's object, or of the live one."""
-    if not step.secret and step.id.group_kind != objects.SECRET:
-        return words
-    values = text.secret_values(step.body, step.secret)
-    if live:
-        values |= text.secret_values(fields.authored(live), step.secret)
-    return text.mask(words, values - {step.id.name, step.id.namespace})
+    return secrets(step, live).mask(words)
+
+
+def all_masked(several: Sequence[str], step: steps.Step, live: Json | None = None) -> tuple[str, ...]:
+    """As `masked`, for each of several texts."""
+    return tuple(map(secrets(step, live).mask, several)) if several else ()
 
 
 def refused(
@@ -42,32 +48,44 @@ def refused(
     live: Json | None = None,
 ) -> outcomes.Refused:
     """A refusal in the server's words, with what to grant if a right is missing."""
-    words = error.message
-    if resource and refusals.is_about_rights(error):
-        words = access.advice(account, error, "get, create, patch and delete", resource, step.id.namespace)
-    else:
-        words = masked(words, step, live)
+    lead = refusals.about_rights(error)
+    words = lead + masked(error.message[len(lead) :], step, live)
+    if resource and lead:
+        verbs = "get, create, patch and delete"
+        words = access.advice(account, ApiError(403, words), verbs, resource, step.id.namespace)
     words = text.shorten(words, _WORDS_BYTES)
     return outcomes.Refused(refusals.reason(error), words, silent_webhook=refusals.silent_webhook(error))
 
 
 def refused_removal(account: access.Account, resource: Resource | None, entry: Entry, error: ApiError) -> str:
     """Why an object could not be removed. Its manifest is gone, so a Secret's values cannot be masked."""
-    words = error.message
-    if (entry.secret or entry.id.group_kind == objects.SECRET) and not refusals.is_about_rights(error):
-        words = f"{refusals.reason(error)} (the server's words are withheld, as they may quote the Secret)"
-    elif resource and error.code == 403:
-        words = access.advice(account, error, "patch and delete", resource, entry.id.namespace)
+    words, lead = error.message, refusals.about_rights(error)
+    if entry.secret or entry.id.group_kind in (objects.SECRET, (names.GROUP, names.SET_KIND)):
+        words = lead or _withheld(error)
+    if resource and lead:
+        words = access.advice(account, ApiError(403, words), "patch and delete", resource, entry.id.namespace)
     return text.shorten(words, 1000)
+
+
+def unquoted(error: ApiError) -> str:
+    """The words of a refusal to write a Secret or a set that is not at hand, unless they may quote it."""
+    return _withheld(error) if refusals.reason(error) == Reason.ADMISSION_DENIED else error.message
+
+
+def _withheld(error: ApiError) -> str:
+    judge = refusals.denier(error)
+    by = f" by {judge}" if judge else ""
+    return f"{refusals.reason(error)}{by} (the server's words are withheld, as they may quote a Secret)"
 
 
 def diagnosed(finding: diagnose.Finding, step: steps.Step, live: Json, case: object) -> outcomes.Refused:
     """A diagnosed refusal: with each immutable field, its two values and the way out, if there are any."""
-    words = masked(finding.error.message, step, live)
+    hidden = secrets(step, live)
+    words = hidden.mask(finding.error.message)
     if not finding.fields:
         words = text.shorten(words, _WORDS_BYTES)
         return outcomes.Refused(refusals.reason(finding.error), words, case=case)
-    found = sorted((_field(change, step) for change in finding.fields), key=lambda each: each["path"])
+    found = sorted((_field(change, step, hidden) for change in finding.fields), key=lambda each: each["path"])
     spelled = [
         f"{f['path']} (live {f.get('live', 'absent')}, desired {f.get('desired', 'absent')})" for f in found
     ]
@@ -113,7 +131,7 @@ def _way_out(finding: diagnose.Finding, step: steps.Step) -> str:
     return f"Undo that, or annotate it with {recreate} to have it deleted and created again"
 
 
-def _field(change: fields.Change, step: steps.Step) -> Json:
+def _field(change: fields.Change, step: steps.Step, hidden: masking.Secrets) -> Json:
     """A change as an entry of `status.objects[].apply.fields`."""
     path = change.path
     secret = step.secret or (step.id.group_kind == objects.SECRET and path[0] not in ("type", "immutable"))
@@ -125,11 +143,12 @@ def _field(change: fields.Change, step: steps.Step) -> Json:
             return None
         if isinstance(change, undo_changes.Reorder):
             value = [item.get("name") or objects.dig(item, "metadata", "name") or item for item in value]
-        return text.shorten(orjson.dumps(text.MASK if secret else value).decode(), _VALUE_BYTES)
+        spelled = f'"{masking.MASK}"' if secret else hidden.mask(orjson.dumps(value).decode())
+        return text.shorten(spelled, _VALUE_BYTES)
 
     return present(
         {
-            "path": text.shorten(fields.spell(path), 512),
+            "path": text.shorten(hidden.spell(path), 512),
             "live": spell(change.old),
             "desired": spell(change.new),
         }

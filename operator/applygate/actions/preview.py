@@ -60,9 +60,7 @@ async def preview(
             planned = await consult.plan_update(actor, resource, attempt, judged)
             if isinstance(planned, Update) and not planned.stuck:
                 same = fields.authored(planned.result) == fields.authored(judged)
-                warnings = tuple(
-                    messages.masked(each, step, live) for each in (*planned.advice, *planned.caveats)
-                )
+                warnings = messages.all_masked((*planned.advice, *planned.caveats), step, live)
                 return Preview(
                     Action.NOTHING if same else Action.UPDATE, live, planned.result, warnings=warnings
                 )
@@ -98,7 +96,7 @@ async def _create(actor: Actor, resource: Resource, step: steps.Step) -> Preview
         written = await writes.create(actor, resource, step, dry=True)
     except ApiError as error:
         written = await writes.create_otherwise(actor, resource, step, error, dry=True)
-    warnings = tuple(messages.masked(each, step) for each in written.advice)
+    warnings = messages.all_masked(written.advice, step)
     return Preview(Action.CREATE, None, written.body, warnings=warnings)
 
 

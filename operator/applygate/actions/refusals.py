@@ -8,6 +8,11 @@ from applygate.model.reasons import Reason
 ALREADY_ALLOCATED, EXCEEDED_QUOTA = "already allocated", "exceeded quota"
 _UNTYPED = "failed to create typed patch object"
 _DENIALS = ("denied the request", "denied request", "violates PodSecurity")
+# The authorizer's own sentence. A webhook's or a policy's words never come first, so they cannot pass for it.
+_NO_RIGHT = re.compile(
+    r'(?:\S+ (?:"(?:[^"\\]|\\.)*" )?is )?forbidden: User "(?:[^"\\]|\\.)*" cannot \w+'
+    r'(?: resource "[^"]*"(?: in API group "[^"]*")?(?: in the namespace "[^"]*"| at the cluster scope)?)?'
+)
 # An unknown field or a wrong type comes back as HTTP 500, though no retry will help.
 _MALFORMED = (
     _UNTYPED,
@@ -37,7 +42,15 @@ def reason(error: ApiError) -> Reason:
 
 def is_about_rights(error: ApiError) -> bool:
     """Whether the account may not do this at all, whatever the object holds."""
-    return error.code == 403 and (error.reason == "Confined" or 'User "' in error.message)
+    return bool(about_rights(error))
+
+
+def about_rights(error: ApiError) -> str:
+    """The start of a refusal that only says who may not do what, and so quotes no value. Else empty."""
+    if error.code != 403:
+        return ""
+    found = _NO_RIGHT.match(error.message)
+    return error.message if error.reason == "Confined" else found[0] if found else ""
 
 
 def is_about_content(error: ApiError) -> bool:
@@ -89,6 +102,12 @@ def may_pass_otherwise(error: ApiError) -> bool:
 def silent_webhook(error: ApiError) -> str | None:
     """The name of the webhook that gave no answer, if that is why the request failed."""
     found = re.search(r'failed calling webhook "([^"]+)"', error.message)
+    return found[1] if found else None
+
+
+def denier(error: ApiError) -> str | None:
+    """The name of the webhook or admission policy that refused the request, if one did."""
+    found = re.search(r"""(?:admission webhook|AdmissionPolicy) ["']([-.\w]+)["']""", error.message)
     return found[1] if found else None
 
 

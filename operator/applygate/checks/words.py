@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from applygate.model import masking
 from applygate.model.objects import dig
 
 LIMIT = 400
@@ -14,6 +15,8 @@ def line(text: object, limit: int = LIMIT) -> str:
     A long one loses its middle, because a cause tends to come last.
     """
     raw = str(text)
+    if len(raw) > limit or not raw.isprintable():
+        raw = masking.before_cut(raw)
     if len(raw) > 8 * limit:
         raw = raw[: 4 * limit] + raw[-4 * limit :]
     flat = " ".join("".join(c if c.isprintable() else " " for c in raw).split())

@@ -25,6 +25,7 @@ MOVED: dict[str, dict[str, str]] = {
     "cli.tour": {"*": "cli.demo.tour"},
     "cli.watching": {"*": "cli.status.follow", "wait": "compat.cli:wait"},
     "kube.session": {"*": "runtime.kopf_adapter.session"},
+    "model.text": {name: f"model.masking:{name}" for name in ("MASK", "mask", "secret_values")},
     "runtime.wiring": {
         "*": "runtime.kopf_adapter.watching",
         "Wiring": "runtime.kopf_adapter.watching:KopfWatcher",

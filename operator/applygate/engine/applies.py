@@ -1,5 +1,6 @@
 """The tasks for objects that are in the plan: dry runs, applies and drift inspections."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -156,4 +157,6 @@ class Applies:
 
     def _attempt(self, step: steps.Step, leaving: Sequence[Entry]) -> Attempt:
         last, redo = self._ledger.refusals.get(step.id), self._ledger.entries[step.id].redo
+        if self._ledger.entries[step.id].secret and not step.secret:  # the live values still are
+            step = dataclasses.replace(step, secret=True)
         return Attempt(step, self._objects.get(step.id), last, redo, self._policy.removes_additions, leaving)

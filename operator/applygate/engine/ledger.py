@@ -196,14 +196,18 @@ def _aligned(entry: Entry | None, step: steps.Step) -> Entry:
     version = objects.split_api_version(step.api_version)[1]
     if entry is None:
         return Entry(step.id, version, order=step.order, keep=step.keep, secret=step.secret)
-    wanted = version, step.order, step.keep, step.secret
+    # Until it is applied again, the live object has the values of the Secret source that it came from.
+    secret = step.secret or (
+        entry.secret and (entry.state, entry.content_hash) != ("Applied", step.content_hash)
+    )
+    wanted = version, step.order, step.keep, secret
     if not entry.is_planned or (entry.version, entry.order, entry.keep, entry.secret) != wanted:
         entry = replace(
             entry,
             version=version,
             order=step.order,
             keep=step.keep,
-            secret=step.secret,
+            secret=secret,
             leaving=False,
             idle=False,
         )

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from applygate.actions import outcomes
+from applygate.model import masking
 from applygate.model.objects import ObjectId
 from applygate.plan import steps
 from applygate.workers.slots import Slots
@@ -112,7 +113,10 @@ class Tasks:
                 except Exception as error:
                     # The type alone: its text could quote a Secret.
                     log.error(
-                        "%s: unexpected %s", task.id, type(error).__name__, exc_info=_without_text(error)
+                        "%s: unexpected %s",
+                        task.id,
+                        type(error).__name__,
+                        exc_info=masking.without_text(error),
                     )
                     outcome = outcomes.Waiting(
                         f"internal error ({type(error).__name__}); see the operator's log"
@@ -129,8 +133,3 @@ class Tasks:
 
 def _tier(task: Task) -> int:
     return steps.tier(task.id)
-
-
-def _without_text(error: Exception) -> BaseException:
-    """The error's traceback, with its type in place of its message."""
-    return Exception(type(error).__name__).with_traceback(error.__traceback__)

@@ -192,25 +192,17 @@ class KindCache:
         async for page in pages:
             self._pages += 1
             for body in page["items"]:
-<<<<<<< HEAD
                 id_, version = objects.identify(body), objects.resource_version(body)
-                old = unlisted.pop(id_, None)
-                if old and self._restores.note(str(id_), old.version, version) and self.items.get(id_) is old:
-                    self._store(id_, _summarise_safely(body))
-                else:
-                    self._on_event("MODIFIED", body)
+                async with offload.in_a_slice():
+                    old = unlisted.pop(id_, None)
+                    went_back = old and self._restores.note(str(id_), old.version, version)
+                    if went_back and self.items.get(id_) is old:
+                        self._store(id_, _summarise_safely(body))
+                    else:
+                        self._on_event("MODIFIED", body)
         for id_, old in unlisted.items():
             if self.items.get(id_) is old:
                 self._store(id_, old, gone=True)
-=======
-                listed.add(objects.identify(body))
-                async with offload.in_a_slice():
-                    self._on_event("MODIFIED", body)
-        version = objects.resource_version(page)
-        for id_ in self.items.keys() - listed:
-            if not 0 < version < self.items[id_].version:
-                self._store(id_, self.items[id_], gone=True)
->>>>>>> 6f579fa (Compare large objects in linear time, or in a worker)
         self._mark_synced()
         return str(page["metadata"]["resourceVersion"])
 

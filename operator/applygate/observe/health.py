@@ -13,13 +13,14 @@ from applygate.checks import overrides
 from applygate.checks.evaluate import Verdict
 from applygate.checks.health import Health
 from applygate.kube.access import Account
-from applygate.model import inventory, text, times
+from applygate.model import inventory, masking, times
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
 from applygate.observe import runs
 from applygate.observe.cache import Summary
 from applygate.observe.objects import CachedObjects
+from applygate.observe.plan_secrets import PlanSecrets
 from applygate.observe.volumes import FirstUse
 from applygate.plan import steps
 from applygate.probes import status_signs
@@ -57,6 +58,7 @@ class HealthTracker:
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
         self.over: set[ObjectId] = set()  # ran and is gone: not to be put back
         self.probes: dict[ObjectId, Probe] = {}  # for what the cache cannot show to be healthy
+        self._secrets = PlanSecrets()
         self._first_use = FirstUse(tools.cluster, wake)
 
     @property
@@ -89,6 +91,7 @@ class HealthTracker:
     ) -> None:
         """Judge every entry again. `uids` are those of the objects that the last applies wrote."""
         self.endings = {id_: ending for id_, ending in self.endings.items() if id_ in entries}
+        self._secrets.follow(planned)
         found: dict[ObjectId, Health] = {}
         to_read: dict[ObjectId, Probe] = {}
         versions: dict[ObjectId, int] = {}
@@ -155,7 +158,10 @@ class HealthTracker:
         async def read(id_: ObjectId, probe: Probe) -> None:
             step = planned.get(id_)
             async with limit:
-                found[id_] = _health(await probe.refresh(now), probe, step)
+                secrets = self._secrets.of(id_)
+                with masking.guarding(secrets):
+                    health = _health(await probe.refresh(now), probe, step)
+            found[id_] = replace(health, message=secrets.mask(health.message))
             settled = (
                 _is_plainly_current(found[id_]) and not probe.watched and probe.question.check == "healthy"
             )
@@ -225,7 +231,4 @@ def _health(verdict: Verdict, probe: Probe, step: steps.Step | None) -> Health:
         found = probe.health if step else replace(probe.health, message="")
     else:
         found = overrides.as_health(verdict)
-    message = found.message
-    if step and step.secret:
-        message = text.mask(message, text.secret_values(step.body, whole=True))
-    return Health(found.state, message + probe.cause, judged=found.judged)
+    return Health(found.state, found.message + probe.cause, judged=found.judged)

@@ -1,14 +1,14 @@
 """The text behind `manifestsFrom`."""
 
 import base64
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from applygate.kube import access, resources
 from applygate.kube.errors import ApiError
 from applygate.model import manifestset, text
 from applygate.model.objects import Json
 from applygate.render import digests, limits
-from applygate.render.errors import TooLarge
+from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
 
 RESOURCES = {"ConfigMap": resources.CONFIG_MAPS, "Secret": resources.SECRETS}
@@ -48,6 +48,30 @@ async def collect(
     return sources
 
 
+def key_sizes(fetched: Sequence[Source], known: Mapping[str, list[int]]) -> dict[str, list[int]]:
+    """The sizes of the keys of each pinned source that has several, by its digest.
+
+    Raises RenderError if they are not the `known` ones, from the last render. The text alone does not always
+    show a new cut: a field at the end of one file could as well begin the next.
+    """
+    pinned: list[tuple[str, list[bytes]]] = []
+    for source in fetched:
+        if not source.continues:
+            pinned.append((source.name, []))
+        pinned[-1][1].append(source.content.encode() if isinstance(source.content, str) else source.content)
+    sizes = {}
+    for name, contents in pinned:
+        if len(contents) > 1:
+            digest = digests.source_digest(contents)
+            sizes[digest] = [len(each) for each in contents if each]
+            if known.get(digest, sizes[digest]) != sizes[digest]:
+                raise RenderError(
+                    f"{name}: this pinned source has been cut into other keys. "
+                    "Undo that, or list each with its own key and digest"
+                )
+    return sizes
+
+
 def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
     """The keys of one source that the reference names, checked against its digest."""
     name, secret = f"{reference.kind} {reference.name}", reference.kind == "Secret"
@@ -61,5 +85,7 @@ def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
         raise NotReady(f"waiting for {name} to have the key {reference.key}; it has {there}")
     keys = sorted(values) if reference.key is None else [reference.key]
     if reference.digest and digests.source_digest([values[key] for key in keys]) != reference.digest:
-        raise NotReady(f"waiting for {name} to have the digest {reference.digest}; its content differs")
-    return [Source(f"{name}, key {key}", values[key], secret) for key in keys]
+        # Without the digest itself: more people read Events than may test a guess against it.
+        raise NotReady(f"waiting for {name} to have the digest that the spec names; its content differs")
+    pinned = bool(reference.digest)
+    return [Source(f"{name}, key {key}", values[key], secret, pinned and key != keys[0]) for key in keys]

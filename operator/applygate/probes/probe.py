@@ -7,16 +7,18 @@ broke between two reads, and how a Job ended that is gone.
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 from applygate.checks import causes as pod_causes
 from applygate.checks import health
 from applygate.checks.evaluate import Verdict
 from applygate.kube import access, watches
 from applygate.kube.errors import ApiError
-from applygate.model import objects, selectors, times
+from applygate.model import masking, objects, selectors, times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.probes import question as questions
+from applygate.probes import set_view
 from applygate.probes.causes import WorstWorkload
 from applygate.probes.judging import Judging
 from applygate.probes.members import Members
@@ -174,8 +176,7 @@ class Probe:
         """Read the objects and judge them, and start the watch once the read has shown it is allowed."""
         asked, reader, judging, members = self.question, self._reader, self._judging, self.members
         self.health = self.unbound_class = None
-        as_operator = self.account.user is None and self.account.confined is not None  # on a tenant's behalf
-        if (reader.group, asked.kind) == objects.SECRET and as_operator and not judging.brief:
+        if (reader.group, asked.kind) == objects.SECRET and reader.as_operator and not judging.brief:
             advice = "Set spec.serviceAccountName, and grant that account get on secrets"
             raise ApiError(403, f"without serviceAccountName, only create and delete may be asked. {advice}")
         if await reader.resolve():
@@ -198,12 +199,24 @@ class Probe:
         verdicts = members.verdicts
         verdict = await judging.conclude(resource, bodies, verdicts)
         if judging.wants_health and asked.name and bodies:
-            self.health = await judging.health(bodies[0])
+            self.health = await self._health(bodies[0])
             self.unbound_class = pod_causes.unbound_class(bodies[0])
         self.unjudged = await judging.unjudged(bodies) if verdict.state == "Met" else set()
         explain = judging.wants_health and verdict.state != "Met" and not asked.masked
         self._workload.choose(bodies if explain else [], verdicts, now)
+        if reader.sees_part and verdict.reason == Reason.FIELD_ABSENT:
+            return replace(verdict, message=verdict.message + set_view.hint(asked.check))
+        if reader.as_operator:
+            return replace(verdict, message=masking.without_part_hashes(verdict.message))
         return verdict
+
+    async def _health(self, body: Json) -> health.Health:
+        """An object's built-in health. If the question is masked, it quotes none of the object's values."""
+        if not self.question.masked:
+            return await self._judging.health(body)
+        with masking.guarding(masking.Secrets.of(body, whole=True)):
+            found = await self._judging.health(body)
+            return replace(found, message=masking.before_cut(found.message))
 
     def _needs_watch(self) -> bool:
         """Whether only the watch can show a break: one by an object that comes and goes between two reads.
@@ -252,5 +265,6 @@ class Probe:
             self.members.note_gap()
         else:
             selected = self._reader.selects(body)
+            body = self._reader.visible(body)
             self.members.queue_event(body, selected and type_ != "DELETED", selected and type_ == "DELETED")
         self._wake()

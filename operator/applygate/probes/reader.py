@@ -6,11 +6,11 @@ from applygate.checks.evaluate import Verdict
 from applygate.kube import access, watches
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import objects, selectors
+from applygate.model import names, objects, selectors
 from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import missing_kind
+from applygate.probes import missing_kind, set_view
 from applygate.probes.question import Question
 from applygate.probes.snapshots import SnapshotKey
 from applygate.probes.tools import Tools
@@ -28,6 +28,8 @@ class Reader:
         self._tools, self._account, self._question = tools, account, question
         self._on_kind_change = on_kind_change
         self.group, _ = objects.split_api_version(question.api_version)
+        self.as_operator = account.user is None and account.confined is not None  # on a tenant's behalf
+        self.sees_part = self.as_operator and (self.group, question.kind) == (names.GROUP, names.SET_KIND)
         self.resource: Resource | None = None  # None while the kind is not known to be served
         self.subscription: watches.Subscription | None = None
         self.failures = 0  # reads that have failed in a row; the caller resets it
@@ -87,7 +89,11 @@ class Reader:
                 version = objects.resource_version(page)
         if self.subscription:
             self.subscription.start()
-        return bodies, version
+        return list(map(self.visible, bodies)), version
+
+    def visible(self, body: Json) -> Json:
+        """What the checks may see of an object."""
+        return set_view.of(body) if self.sees_part else body
 
     def verdict_for(self, error: ApiError, now: float) -> Verdict | None:
         """Turn a failed read into a verdict that is retried with backoff. None means it may be a hiccup."""

@@ -10,6 +10,7 @@ from applygate.checks.evaluate import Context, Verdict
 from applygate.checks.expression import Check
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
+from applygate.model import masking
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 from applygate.model.times import Clock
@@ -59,7 +60,8 @@ class Tools:
         has_cel, args = evaluate.is_heavy(check, fail_when), (check, fail_when, body, context)
         try:
             if has_cel:
-                return await _unless_lost(self.cel.run(evaluate.evaluate, *args, timeout=_CEL_SECONDS))
+                guarded = masking.keeping_guard(evaluate.evaluate)
+                return await _unless_lost(self.cel.run(guarded, *args, timeout=_CEL_SECONDS))
             return await self.compute(evaluate.evaluate, *args)
         except pool.Exceeded as error:
             what = "the CEL expression" if has_cel else "the check"
@@ -67,8 +69,9 @@ class Tools:
 
     async def compute(self, function: Callable[[*Args], T], *args: *Args) -> T:
         """Call a pure function here, or in a worker if it proves slow. Raises Exceeded at a limit."""
+        guarded = masking.keeping_guard(function)
         return await _unless_lost(
-            offload.run(function, *args, here=_SECONDS_HERE, timeout=_SECONDS_IN_WORKER, pool=self.cel)
+            offload.run(guarded, *args, here=_SECONDS_HERE, timeout=_SECONDS_IN_WORKER, pool=self.cel)
         )
 
 

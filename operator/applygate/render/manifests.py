@@ -12,6 +12,7 @@ class Source:
     name: str  # what errors call it
     content: bytes | str = field(repr=False)
     secret: bool = False  # errors may give positions in it, never its text
+    continues: bool = False  # one digest covers it together with the source before it
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from applygate.model import objects
+from applygate.model import masking, objects
 from applygate.model.objects import Json
 from applygate.render import (
     effects,
@@ -157,7 +157,10 @@ class _Bundle:
                 self._patch_entry(entry, document, effect, origin)
             except (ValueError, RenderError) as error:
                 failure = TooLarge if isinstance(error, TooLarge) else RenderError
-                raise failure(f"{origin}, on {entry}: {str(error).removeprefix(': ')}") from None
+                problem = str(error).removeprefix(": ")
+                if entry.manifest.secret or entry.body["kind"] == objects.SECRET[1]:
+                    problem = masking.without_mistyped_keys(problem, [document, entry.body])
+                raise failure(f"{origin}, on {entry}: {problem}") from None
 
     def _patch_entry(self, entry: _Entry, document: Any, effect: effects.Effect, origin: str) -> None:
         """Patch one object. Its errors name no place, which is worded only if there is one."""

@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from applygate.model.objects import Json, dig
-from applygate.render import limits, parsing, validating
+from applygate.render import cuts, limits, parsing, validating
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
 
@@ -29,7 +29,9 @@ def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
         for body, origin in _unwrap(document, f"manifests[{index}]"):
             validating.check(body, origin, secret=False)
             manifests.append(Manifest(orjson.loads(budget.charge(body, origin)), origin))
+    pinned: list[list[tuple[Source, list[Json]]]] = []  # the keys under each digest, with their objects
     for source in sources:
+        first = len(manifests)
         content = _unzip(source, text_left)
         text_left -= len(content)
         if text_left < 0:
@@ -40,6 +42,12 @@ def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
                 validating.check(body, origin, source.secret)
                 budget.charge(body, origin)
                 manifests.append(Manifest(body, origin, source.secret))
+        if not (source.continues and pinned):
+            pinned.append([])
+        pinned[-1].append((source, [each.body for each in manifests[first:]]))
+    for keys in pinned:
+        if len(keys) > 1:
+            cuts.check(keys, lambda joined: [each.body for each in read([], [joined])])
     return manifests
 
 

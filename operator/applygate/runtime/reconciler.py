@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import pydantic
 
+from applygate.actions import messages
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import base, conditions, names, objects, text, times
+from applygate.model import base, conditions, masking, names, objects, text, times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Controller, Event, Request, Result, is_restored
@@ -174,8 +175,9 @@ class Reconciler:
             return None
         except Exception as error:
             self._meters.reconcile_errors.labels(kind).inc()
-            is_bug = not isinstance(error, ApiError | pool.Interrupted)
-            log.warning("%s %s: will retry: %s", kind, key, error, exc_info=is_bug)
+            bug = None if isinstance(error, ApiError | pool.Interrupted) else masking.without_text(error)
+            why = messages.unquoted(error) if isinstance(error, ApiError) else bug or error
+            log.warning("%s %s: will retry: %s", kind, key, why, exc_info=bug)
             raise
         finally:
             del self._running[key]

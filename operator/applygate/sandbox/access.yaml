@@ -75,10 +75,11 @@ spec:
       operations: [CREATE, UPDATE]
   matchConditions:
   # The generation has moved by now exactly if the spec has, and is far cheaper to compare.
-  # Asking for a rollback has the account apply other objects too.
+  # Asking for a rollback has the account apply other objects too. Another shard may be one that nothing runs.
   - name: spec-changes
     expression: >-
       oldObject == null || object.metadata.generation != oldObject.metadata.generation
+      || object.metadata.?labels[?'applygate.dev/shard'] != oldObject.metadata.?labels[?'applygate.dev/shard']
       || object.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('')
       != oldObject.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('')
       && object.metadata.?annotations[?'applygate.dev/rollback-to'].orValue('') != ''

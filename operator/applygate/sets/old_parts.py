@@ -11,6 +11,7 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator
 
+from applygate.actions import messages
 from applygate.kube import resources
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -81,7 +82,7 @@ class OldParts:
             try:
                 await self._delete(account, is_old, going=True)
             except ApiError as error:
-                log.warning("%s %s: its parts stay: %s", names.SET_KIND, self._key, error.message)
+                log.warning("%s %s: its parts stay: %s", names.SET_KIND, self._key, messages.unquoted(error))
 
     def close(self) -> None:
         """Stop working."""

@@ -46,6 +46,7 @@ class Planner:
         self._built: builder.Built | None = None
         self._built_from: object = None
         self._scopes: dict[tuple[str, str], bool] = {}  # whether each custom kind of the plan is namespaced
+        self._key_sizes: dict[str, list[int]] = {}  # of the pinned sources, when they last rendered
         self._source_changed = False
         self._interruptions = 0  # builds in a row that have lost their workers
         self._interrupted: Request | None = None  # what the last of them was for
@@ -95,6 +96,7 @@ class Planner:
         self._interrupted = None
         try:
             fetched = await self._fetch(spec, account)
+            key_sizes = sources.key_sizes(fetched, self._key_sizes)
             built_from = request.generation, request.requested_at, _fingerprint(fetched)
             if self._built is None or built_from != self._built_from:
                 inputs = builder.Inputs(
@@ -112,6 +114,7 @@ class Planner:
                 )
                 self._built = await builder.build(inputs, self._cluster.catalog, self._workers)
                 self._built_from = built_from
+                self._key_sizes = key_sizes if self._built.digest else self._key_sizes
                 planned = self._built.plan.steps.values() if isinstance(self._built.plan, steps.Plan) else ()
                 self._scopes = {
                     (each.api_version, each.id.kind): bool(each.id.namespace)

@@ -5,6 +5,7 @@ import hmac
 import secrets
 from collections.abc import Sequence
 
+from applygate.actions import messages
 from applygate.kube import resources
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -44,7 +45,7 @@ async def _key(cluster: Cluster, namespace: str) -> bytes:
     except ApiError as error:
         if error.code not in (403, 404):  # after a 409, the next pass reads what another set has created
             raise
-        raise sources.NotReady(f"{where}: {error.message}", watchable=False) from None
+        raise sources.NotReady(f"{where}: {messages.unquoted(error)}", watchable=False) from None
     if not (key := base64.b64decode(objects.dig(found[0], "data", "key") or "")):
         raise sources.NotReady(f"{where}, which holds none. Delete that Secret", watchable=False)
     return key

@@ -2,6 +2,7 @@
 
 import logging
 
+from applygate.actions import messages
 from applygate.kube import resources
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -67,4 +68,6 @@ class Takeover:
             try:
                 await account.delete(resources.SECRETS, secret, "Background")
             except ApiError as error:
-                log.info("%s: the inventory of `apply --set` stays: %s", self._key.title, error.message)
+                log.info(
+                    "%s: the inventory of `apply --set` stays: %s", self._key.title, messages.unquoted(error)
+                )

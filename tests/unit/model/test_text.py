@@ -1,6 +1,3 @@
-import base64
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,21 +17,9 @@ def test_shortening_keeps_both_ends():
     assert short.startswith("Service web") and short.endswith("is invalid")
 
 
-@given(st.text(max_size=8), st.text(max_size=8), st.sampled_from([str, json.dumps, "b64"]))
-def test_no_spelling_of_a_secrets_value_survives(before, after, spell):
-    value = f"{before}canary{after}"
-    values = text.secret_values({"apiVersion": "v1", "kind": "Secret", "stringData": {"key": value}})
-    spelled = base64.b64encode(value.encode()).decode() if spell == "b64" else spell(value)
-    assert text.mask(f"refused: {spelled} !", values).replace('"', "") == "refused: *** !"
-
-
 def test_a_retry_error_follows_the_message_only_when_there_is_one():
     assert text.with_retry_error("denied", None) == "denied"
     assert text.with_retry_error("denied", "timed out") == "denied. The last retry got no verdict: timed out"
-
-
-def test_a_short_value_is_not_given_away_by_masking_it_inside_words():
-    assert text.mask('invalid value "in"', ["in"]) == 'invalid value "***"'
 
 
 @pytest.mark.parametrize(

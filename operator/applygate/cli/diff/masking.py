@@ -7,56 +7,45 @@ from collections.abc import Callable
 from typing import Any
 
 from applygate.kube.access import Account
-from applygate.model import manifestset, objects, text
+from applygate.model import manifestset, masking, objects
 from applygate.model.objects import Json, ObjectId
 from applygate.plan import sources
 from applygate.render import reading
 from applygate.render.errors import RenderError
 
-_SECRET_IN_TEXT = re.compile(r"""(?<![\w-])kind["']?\s*:\s*["']?Secret\b""")
-_VALUES_IN_TEXT = re.compile(r"""\b(data|stringData)["']?\s*:""")
-
 
 class Masks:
     """Replaces secret values by tokens, the same for the same value, so that texts compare as they would."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: masking.Secrets | None = None) -> None:
+        """`known` are the secrets of the objects that are to be compared."""
+        self._known = known or masking.Secrets()
         self._prefix = f"mask{secrets.token_hex(8)}x"
         self._tokens: dict[str, str] = {}
 
     def hide(self, body: Json, whole: bool) -> Json:
         """A copy with tokens for its secrets. With `whole`, only the keys and the identity are left."""
-        hidden: Json = self._all(body) if whole else self._secrets(body)
-        identity = {key: body["metadata"][key] for key in ("name", "namespace") if key in body["metadata"]}
-        kind = {key: body[key] for key in ("apiVersion", "kind")}
-        return hidden | kind | {"metadata": hidden["metadata"] | identity}
+        hidden: Json = self._keys(masking.conceal(body, whole, self._token))
+        return hidden
 
     def finish(self, line: str, remark: str = "") -> str:
         """A line of the diff with the mask, and this remark, in place of each token."""
-        return re.sub(rf"{self._prefix}\d+", text.MASK + remark, line)
+        line = re.sub(rf"{self._prefix}\d+key", masking.MASK, line)
+        return re.sub(rf"{self._prefix}\d+", masking.MASK + remark, line)
 
-    def _all(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._all(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._all(item) for item in value]
+    def _token(self, value: Any) -> str:
         return self._tokens.setdefault(repr(value), f"{self._prefix}{len(self._tokens)}")
 
-    def _secrets(self, value: Any) -> Any:
-        """Hide each Secret in a value, also one inside another object, such as an inner set, or in text."""
+    def _keys(self, value: Any) -> Any:
+        """Hide each key that is really a mistyped value."""
         if isinstance(value, list):
-            return [self._secrets(item) for item in value]
-        if isinstance(value, str) and _SECRET_IN_TEXT.search(value) and _VALUES_IN_TEXT.search(value):
-            return self._all(value)
+            return [self._keys(item) for item in value]
         if not isinstance(value, dict):
             return value
-        metadata = value.get("metadata")
-        if (value.get("apiVersion"), value.get("kind")) != ("v1", "Secret") or not isinstance(metadata, dict):
-            return {key: self._secrets(item) for key, item in value.items()}
-        plain = {key: value[key] for key in ("apiVersion", "kind", "type", "immutable") if key in value}
-        # Not its annotations: several deploy tools keep a copy of the whole object there.
-        shown = {key: metadata[key] for key in ("name", "namespace", "labels") if key in metadata}
-        return self._all(value) | plain | {"metadata": self._all(metadata) | shown}
+        return {
+            self._token(key) + "key" if self._known.is_mistyped(key) else key: self._keys(item)
+            for key, item in value.items()
+        }
 
 
 async def from_secret_sources(account: Account, live_set: Json) -> Callable[[ObjectId], bool]:

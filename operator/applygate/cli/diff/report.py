@@ -5,7 +5,7 @@ import difflib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from applygate.actions import outcomes, undo_changes
+from applygate.actions import messages, outcomes, undo_changes
 from applygate.actions.decide import Action
 from applygate.cli import terminal
 from applygate.cli.apply import planning
@@ -93,7 +93,7 @@ def _changes(finding: Finding, owner: str) -> Iterator[Line]:
         # No dry run, or a new object: the manifest is compared, so the server's defaults must stay out.
         result = step.body
         live = live and _as_written(live, result, names.field_manager(owner), finding.preview.refused)
-    masks = masking.Masks()
+    masks = masking.Masks(messages.secrets(step, finding.preview.live))
     before, after = (
         writing.to_yaml([_sorted(masks.hide(_unmarked(body), step.secret))]).removesuffix("\n").split("\n")
         if body

@@ -106,8 +106,9 @@ def wait(
     from applygate.cli.wait import checking, looking, manifests
 
     asked = checking.checks(checks or [], fail_when or [])
-    found = manifests.targets([*filenames, *words], recursive) if filenames else found
-    wanted, rules = looking.Wanted(found, selectors, asked, fail_when or []), files.health_rules(health_rules)
+    found, secrets = manifests.targets([*filenames, *words], recursive) if filenames else (found, None)
+    wanted = looking.Wanted(found, selectors, asked, fail_when or [], secrets)
+    rules = files.health_rules(health_rules)
     raise typer.Exit(asyncio.run(checking.wait(where, wanted, seconds, rules, as_json, full)))
 
 

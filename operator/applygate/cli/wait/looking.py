@@ -15,7 +15,7 @@ from applygate.cli.wait.targets import Selectors, Target
 from applygate.kube import kind_index
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import times
+from applygate.model import masking, times
 from applygate.model.reasons import Reason
 from applygate.probes.probe import Probe
 from applygate.probes.question import Question
@@ -38,6 +38,7 @@ class Wanted(NamedTuple):
     selectors: Selectors
     checks: Sequence[str]
     fail_when: Sequence[str] = ()
+    secrets: masking.Secrets | None = None  # those of the files that named the targets
 
     @property
     def is_deletion(self) -> bool:
@@ -75,6 +76,13 @@ class Looker:
 
     async def look(self) -> Look:
         """Bring all verdicts up to date. Raises Trouble for a kind that is a mistake, and ApiError."""
+        secrets = self._wanted.secrets or masking.Secrets()
+        with masking.guarding(secrets):
+            look = await self._look()
+        masked = [each._replace(message=secrets.mask(each.message)) for each in look.findings]
+        return look._replace(findings=masked)
+
+    async def _look(self) -> Look:
         if polls := self._tools.clock() >= self._poll_at:
             await self._poll()
         now = self._tools.clock()

@@ -6,11 +6,12 @@ from applygate.cli import files
 from applygate.cli.exits import Trouble
 from applygate.cli.wait.targets import Target
 from applygate.model import objects
+from applygate.model.masking import Secrets
 from applygate.render import reading
 
 
-def targets(filenames: Sequence[str], recursive: bool) -> list[Target]:
-    """A target for each object of the files, each once. Raises Trouble if there is none."""
+def targets(filenames: Sequence[str], recursive: bool) -> tuple[list[Target], Secrets]:
+    """A target for each distinct object of the files, and their secrets. Raises Trouble if there is none."""
     sources = files.read(filenames, recursive)
     bodies = [each.body for each in reading.read([], sources)]
     if not bodies:
@@ -22,4 +23,4 @@ def targets(filenames: Sequence[str], recursive: bool) -> list[Target]:
         Target(id_.kind, id_.name, id_.namespace or None, body["apiVersion"], id_.group_kind in defined)
         for body, id_ in zip(bodies, map(objects.identify, bodies), strict=True)
     )
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)), Secrets.among(lambda: bodies)

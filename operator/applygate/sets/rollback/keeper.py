@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
+from applygate.actions import messages
 from applygate.kube.errors import ApiError
 from applygate.model import names
 from applygate.model.backoff import Backoff
@@ -115,7 +116,7 @@ class Keeper:
                 if self._failures == 1 and self._offered:
                     where = f"in the namespace {self._store.namespace}"
                     message = f"release {min(self._offered)} cannot be stored for a rollback {where}"
-                    self._events.append(Event(Reason.STORE_FAILED, f"{message}: {error.message}"))
+                    self._events.append(Event(Reason.STORE_FAILED, f"{message}: {messages.unquoted(error)}"))
                     self._wake()
                 self._untidy = True  # some parts may be there
                 await asyncio.sleep(_RETRY.pause(self._failures))
