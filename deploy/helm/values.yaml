@@ -35,6 +35,10 @@ aggregatedRoles:
 admissionPolicy:
   enabled: true
 
+# Gives the Lease the API server's priority level for leader election.
+flowSchema:
+  enabled: true
+
 # Checks that replace built-in health in every set and gate, written like a set's healthChecks.
 #   - target: {group: example.com, kind: Database}
 #     for: jsonpath={.status.state}=online

@@ -17,7 +17,7 @@ rules:
 - {apiGroups: [""], resources: [users], resourceNames: ["applygate:default"], verbs: [impersonate]}
 - {apiGroups: [applygate.dev], resources: [manifestsets], verbs: [patch]}
 - {apiGroups: [applygate.dev], resources: [manifestsets/status, waitgates/status], verbs: [update]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- range .Values.namespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -26,6 +26,7 @@ MOVED: dict[str, dict[str, str]] = {
     "cli.watching": {"*": "cli.status.follow", "wait": "compat.cli:wait"},
     "kube.session": {"*": "runtime.kopf_adapter.session"},
     "model.text": {name: f"model.masking:{name}" for name in ("MASK", "mask", "secret_values")},
+    "runtime.events": {"Poster": "runtime.poster:Poster", "log": "runtime.poster:log"},
     "runtime.wiring": {
         "*": "runtime.kopf_adapter.watching",
         "Wiring": "runtime.kopf_adapter.watching:KopfWatcher",

@@ -44,11 +44,19 @@ class Applies:
 
     def book(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
         """Take in the outcomes of its own tasks among these, and give the Events that they are worth."""
-        events = []
+        events, entries, cured = [], self._ledger.entries, set()
         for task, outcome in finished:
-            if task.step and task.id in self._ledger.entries:
+            if task.step and task.id in entries:
+                if (
+                    isinstance(outcome, outcomes.Applied | outcomes.Passed)
+                    and entries[task.id].state == "Failed"
+                ):
+                    cured.add(entries[task.id].reason)
                 current = task.id in planned and planned[task.id].content_hash == task.step.content_hash
                 events += self._book(task.step, outcome, current, now)
+        # What has cured one failure has often cured all of its kind.
+        for id_ in (id_ for id_, each in entries.items() if each.reason in cured) if cured else ():
+            self._timetable.retries.hurry(id_)
         return events
 
     def _book(self, step: steps.Step, outcome: outcomes.Outcome, current: bool, now: float) -> list[Event]:
@@ -57,8 +65,9 @@ class Applies:
         if isinstance(outcome, outcomes.Refused):
             ledger.record_refused(step, outcome, current, now)
             if current:  # a Forbidden is tried once more just before it stalls
-                undecided = outcome.reason == Reason.FORBIDDEN and not ledger.entries[id_].stalls
-                timetable.back_off(id_, now, ledger.stall_time(id_) if undecided else math.inf)
+                stalls = ledger.entries[id_].stalls
+                undecided = outcome.reason == Reason.FORBIDDEN and not stalls
+                timetable.back_off(id_, now, ledger.stall_time(id_) if undecided else math.inf, stalls)
             return []
         if isinstance(outcome, outcomes.Waiting) and current:
             timetable.wait(id_, outcome, now)
@@ -123,7 +132,12 @@ class Applies:
             return None
         leaving = self._leaving()
         return [
-            Task(id_, step, functools.partial(performer.preflight, self._attempt(step, leaving), coming))
+            Task(
+                id_,
+                step,
+                functools.partial(performer.preflight, self._attempt(step, leaving), coming),
+                is_retry=self._is_retry(id_),
+            )
             for id_, step in plan.steps.items()
             if id_ in coming and id_ not in self._passed and self._timetable.is_due(id_, 0.0, now)
         ]
@@ -147,10 +161,12 @@ class Applies:
                 behind_webhook = any(need.group_kind in steps.WEBHOOK_KINDS for need in step.needs)
                 at = self._webhooks_live_at if behind_webhook else 0.0
             if self._timetable.is_due(step.id, at, now):
-                tasks.append(
-                    Task(step.id, step, functools.partial(apply, step), urgent=step.id in plan.needed)
-                )
+                run = functools.partial(apply, step)
+                tasks.append(Task(step.id, step, run, step.id in plan.needed, self._is_retry(step.id)))
         return tasks
+
+    def _is_retry(self, id_: ObjectId) -> bool:
+        return id_ in self._timetable.retries and self._ledger.entries[id_].state == "Failed"
 
     def _leaving(self) -> list[Entry]:
         return [entry for entry in self._ledger.entries.values() if entry.leaving]

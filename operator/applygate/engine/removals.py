@@ -118,7 +118,15 @@ class Removals:
             replace(removal_of(each, mode, final, in_use), in_turn=True, due_since=self.due_since)
             for each in due
         )
-        return [Task(each.entry.id, None, functools.partial(performer.remove, each)) for each in removals]
+        return [
+            Task(
+                each.entry.id,
+                None,
+                functools.partial(performer.remove, each),
+                is_retry=each.entry.id in self.refused,
+            )
+            for each in removals
+        ]
 
     def silent_webhooks(self, performer: Performer, final: bool, now: float) -> list[Task]:
         """Removals ahead of their turn, of leaving configurations that may hold a webhook in our way."""

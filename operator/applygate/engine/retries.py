@@ -1,6 +1,7 @@
 """When each object is next due, after a refusal or while it waits."""
 
 import math
+import random
 from typing import NamedTuple
 
 from applygate.actions import outcomes
@@ -11,6 +12,8 @@ from applygate.observe.cache import Summary
 _AFTER_REFUSAL = Backoff(0.25, 60.0, jitter=0.2)
 # For a wait that no watch will end.
 _POLL = Backoff(0.05, 10.0)
+_CROWD, _CROWD_RATE = 50, 4.0  # more failures than this are tried at about this many a second
+_QUICK_FAILURES, _ROUND_SECONDS = 5, 10.0
 
 
 class _Retry(NamedTuple):
@@ -43,11 +46,24 @@ class Retries:
         if id_ in self._retries:
             self._retries[id_] = self._retries[id_]._replace(at=0.0)
 
-    def back_off(self, id_: ObjectId, cached: Summary | None, now: float, latest: float = math.inf) -> None:
-        """Count a failure, and pause for longer than after the last one, but not past `latest`."""
+    def back_off(
+        self,
+        id_: ObjectId,
+        cached: Summary | None,
+        now: float,
+        latest: float = math.inf,
+        is_stalled: bool = False,
+    ) -> None:
+        """Count a failure, and pause for longer than after the last one, but not past `latest`.
+
+        Among many that have stalled or failed for long, each waits longer, so that few go at a time.
+        """
         failures = self._retries[id_].failures + 1 if id_ in self._retries else 1
-        at = min(now + _AFTER_REFUSAL.pause(failures), latest)
-        self._retries[id_] = _Retry(at, failures, uid=cached.uid if cached else None)
+        at = now + _AFTER_REFUSAL.pause(failures)
+        if len(self._retries) > _CROWD and failures > (1 if is_stalled else _QUICK_FAILURES):
+            at = max(at, now + random.uniform(0, 2 * len(self._retries) / _CROWD_RATE))
+            at = math.ceil(at / _ROUND_SECONDS) * _ROUND_SECONDS  # together, as each round costs a step
+        self._retries[id_] = _Retry(min(at, latest), failures, uid=cached.uid if cached else None)
 
     def wait(self, id_: ObjectId, waiting: outcomes.Waiting, now: float, watched: bool = True) -> None:
         """Pause as the outcome asks. Unless the cache has the object `watched`, poll it ever more slowly."""

@@ -14,6 +14,7 @@ from applygate.actions import outcomes
 from applygate.model import masking
 from applygate.model.objects import ObjectId
 from applygate.plan import steps
+from applygate.workers import turns
 from applygate.workers.slots import Slots
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Task(NamedTuple):
     step: steps.Step | None  # None for a removal
     run: Callable[[], Awaitable[outcomes.Outcome]]
     urgent: bool = False  # something is waiting for its outcome
+    is_retry: bool = False  # the last try was refused, so another refusal is no news
 
 
 Finished = Sequence[tuple[Task, outcomes.Outcome]]
@@ -102,7 +104,7 @@ class Tasks:
     async def _work(self, queue: collections.deque[Task], epoch: int) -> None:
         while queue:
             task = queue.popleft()
-            async with self._slots.take():
+            async with self._slots.take(turns.tenant.get(), self):
                 if epoch != self._epoch:
                     self.busy.difference_update(each.id for each in (task, *queue))
                     queue.clear()
@@ -122,13 +124,20 @@ class Tasks:
                         f"internal error ({type(error).__name__}); see the operator's log"
                     )
             self._inbox.append((task, outcome))
-            if task.urgent or not isinstance(outcome, outcomes.Applied | outcomes.Gone | outcomes.Passed):
+            if _is_news(task, outcome):
                 self._wake()
             elif self._progress is None:
                 # Ever more rarely, or with many sets at work the reports would crowd out the work.
                 loop = asyncio.get_running_loop()
                 pause = min(max(_FIRST_REPORT, 2 * (loop.time() - self._began)), _LONGEST_SILENCE)
                 self._progress = loop.call_later(pause, self._wake)
+
+
+def _is_news(task: Task, outcome: outcomes.Outcome) -> bool:
+    """Whether an outcome is worth a step of its own, and cannot wait for the rest of its tasks."""
+    if isinstance(outcome, outcomes.Refused | outcomes.Stuck):
+        return not task.is_retry
+    return task.urgent or not isinstance(outcome, outcomes.Applied | outcomes.Gone | outcomes.Passed)
 
 
 def _tier(task: Task) -> int:

@@ -35,9 +35,9 @@ class Timetable:
         if moment is not None and now < moment < math.inf:
             self.again_at = times.earliest(self.again_at, moment)
 
-    def back_off(self, id_: ObjectId, now: float, latest: float = math.inf) -> None:
+    def back_off(self, id_: ObjectId, now: float, latest: float = math.inf, is_stalled: bool = False) -> None:
         """Pause after a refusal."""
-        self.retries.back_off(id_, self._objects.get(id_), now, latest)
+        self.retries.back_off(id_, self._objects.get(id_), now, latest, is_stalled)
 
     def wait(self, id_: ObjectId, waiting: outcomes.Waiting, now: float) -> None:
         """Pause until the object changes, or for as long as the outcome says."""

@@ -22,6 +22,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.restores import Restores
 from applygate.kube.transport import Patience, Response
 from applygate.model.objects import Json
+from applygate.model.seats import Seats
 
 JSON = "application/json"
 APPLY = "application/apply-patch+yaml"
@@ -32,6 +33,8 @@ METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _ATTEMPTS = 6
 _PAUSES = 10  # how often a server may ask us to come back later, as with kubectl
 _REVIEW_SECONDS = 10  # how long the right to impersonate is remembered
+_IN_FLIGHT, _IN_FLIGHT_EACH = 256, 64
+_NAMESPACE = re.compile(r"/namespaces/([^/]+)/")
 _DROPPED = "Dropped"
 # The server gives up on a request, and on a webhook inside it, after 34 s.
 _PATIENCE = Patience(total=65)
@@ -77,6 +80,7 @@ class Client:
         self.requests: Counter[tuple[str, int]] = Counter()
         self.may_write: Callable[[], bool] = lambda: True  # asked before each fenced write
         self.restores = Restores()
+        self._seats = Seats(_IN_FLIGHT, _IN_FLIGHT_EACH)
         self._light = transport.light() if light else None
         self._pooled = None if light else transport.pooled()
         # Until when the kubeconfig's `as` counts as allowed to impersonate a user, on the monotonic clock.
@@ -97,11 +101,13 @@ class Client:
         accept: str = JSON,
         user: str | None = None,
         fenced: bool = True,
+        urgent: bool = False,
     ) -> Reply:
         """Send one request and return its reply, or raise ApiError.
 
         `user` is whom to impersonate. A `fenced` write is refused here unless we hold the Lease; only the
-        Lease's own writes, and access reviews, are not fenced.
+        Lease's own writes, and access reviews, are not fenced. Unless it is `urgent`, a request waits while
+        too many are in flight, in all or for its namespace.
         """
         data = None if body is None else encode(body)
         if data and content_type != JSON and decoding.CUT_MARK in data:
@@ -109,11 +115,16 @@ class Client:
         headers = {"Accept": accept} if data is None else {"Accept": accept, "Content-Type": content_type}
         fence = fenced and method != "GET"
         retries = _ATTEMPTS - 1 if method == "GET" else 0
+        # A tenant's writes are what webhooks hold up, and must leave room for its reads and its status.
+        lane = (found := _NAMESPACE.search(path)) and found[1], fence and user is not None
         while True:
             try:
-                async with self._open(
-                    method, path, params, headers, user=user, data=data, patience=_PATIENCE, fenced=fence
-                ) as response:
+                async with (
+                    contextlib.nullcontext() if urgent else self._seats.take(lane),
+                    self._open(
+                        method, path, params, headers, user=user, data=data, patience=_PATIENCE, fenced=fence
+                    ) as response,
+                ):
                     return Reply(decoding.decode(await response.read()), _warnings(response))
             except ApiError as error:
                 if error.reason != _DROPPED or not retries:
@@ -210,7 +221,7 @@ class Client:
         if time.monotonic() < self._allowed_until.get(key, 0):
             return
         review = impersonation.review(user)
-        reply = await self.request("POST", impersonation.REVIEWS, body=review, fenced=False)
+        reply = await self.request("POST", impersonation.REVIEWS, body=review, fenced=False, urgent=True)
         if not reply.body["status"]["allowed"]:
             message = f'User "{acting_as}", whom the kubeconfig acts as, cannot impersonate "{user}"'
             raise ApiError(403, message, "Forbidden")

@@ -122,7 +122,7 @@ class Lease:
         path = resources.LEASES.path(self._namespace, None if method == "POST" else self._name)
         try:
             async with asyncio.timeout(_REQUEST_SECONDS):
-                reply = await self._client.request(method, path, body=body, fenced=False)
+                reply = await self._client.request(method, path, body=body, fenced=False, urgent=True)
         except TimeoutError:
             raise ApiError(0, "no reply from the API server: timed out") from None
         self.last_contact = time.monotonic()

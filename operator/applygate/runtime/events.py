@@ -1,23 +1,13 @@
-"""Kubernetes Events: one when an outcome changes. They are a courtesy, so none ever holds up work."""
+"""The Event for a change of a resource's outcome. Pure."""
 
-import asyncio
-import logging
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from applygate.kube import client as http
-from applygate.kube import resources
-from applygate.kube.errors import ApiError
-from applygate.model import conditions, names, text, times
+from applygate.model import conditions
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Event
 from applygate.plan import releases
-
-log = logging.getLogger(__name__)
-_BACKLOG = 10_000
-_MESSAGE_BYTES = 1024
 
 
 class Outcome(NamedTuple):
@@ -64,51 +54,3 @@ def _subject(status: Json) -> str:
     return (
         f"revision {status['revision']}: " if status.get("phase") == "Open" and "revision" in status else ""
     )
-
-
-class Poster:
-    """Sends Events one at a time, from a backlog that drops what does not fit."""
-
-    def __init__(self, client: http.Client) -> None:
-        self._client = client
-        self._backlog: asyncio.Queue[Json] = asyncio.Queue(_BACKLOG)
-
-    def post(self, kind: str, key: names.Key, uid: str, event: Event) -> None:
-        """Log an Event about a resource, and queue it."""
-        message, now = text.shorten(event.message, _MESSAGE_BYTES), times.stamp(time.time())
-        level = logging.WARNING if event.warning else logging.INFO
-        log.log(level, "%s %s: %s: %s", kind, key, event.reason, message)
-        if self._backlog.full():
-            return
-        involved = {
-            "apiVersion": names.API_VERSION,
-            "kind": kind,
-            "namespace": key.namespace,
-            "name": key.name,
-        }
-        self._backlog.put_nowait(
-            {
-                "metadata": {
-                    "namespace": key.namespace,
-                    "name": f"{key.name[:230].rstrip('.-')}.{time.time_ns():x}",
-                },
-                "involvedObject": involved | {"uid": uid},
-                "type": "Warning" if event.warning else "Normal",
-                "reason": event.reason,
-                "message": message,
-                "source": {"component": "applygate"},
-                "firstTimestamp": now,
-                "lastTimestamp": now,
-                "count": 1,
-            }
-        )
-
-    async def run(self) -> None:
-        """Send what is queued, until cancelled."""
-        while True:
-            body = await self._backlog.get()
-            try:
-                path = resources.EVENTS.path(body["metadata"]["namespace"])
-                await self._client.request("POST", path, body=body, accept=http.METADATA)
-            except ApiError as error:
-                log.debug("cannot post an Event: %s", error)

@@ -21,8 +21,9 @@ from applygate.model import names
 from applygate.observe.cache import Cache
 from applygate.plan import rendering
 from applygate.probes import tools as probe_tools
-from applygate.runtime import events, lag, memory, metrics, serving
+from applygate.runtime import lag, memory, metrics, serving
 from applygate.runtime.kopf_adapter.watching import KopfWatcher
+from applygate.runtime.poster import Poster
 from applygate.runtime.reconciler import Reconciler
 from applygate.sets.claims import SetClaims
 from applygate.sets.controller import SetController
@@ -175,7 +176,7 @@ class _Process:
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
         store = ReleaseStore(cluster, await self._own_namespace())
-        poster = events.Poster(cluster.client)
+        poster = Poster(cluster.client)
         dependants = Dependants(cluster, elsewhere, poster.post)
         shared = Shared(
             tools=tools,

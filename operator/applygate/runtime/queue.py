@@ -20,9 +20,14 @@ _LONGEST_REST = 0.5
 class Queue(Generic[K]):
     """Calls `run` for each key that is added, for at most `at_once` keys at a time."""
 
-    def __init__(self, run: Callable[[K], Awaitable[float | None]], at_once: int) -> None:
-        """`run` returns in how many seconds to run the key again, if at all."""
-        self._run, self._slots = run, Slots(at_once)
+    def __init__(
+        self,
+        run: Callable[[K], Awaitable[float | None]],
+        at_once: int,
+        namespace_of: Callable[[K], str] = lambda key: "",
+    ) -> None:
+        """`run` returns in how many seconds to run the key again, if at all. Namespaces take turns."""
+        self._run, self._slots, self._namespace_of = run, Slots(at_once), namespace_of
         self._due: set[K] = set()
         self._tasks: dict[K, asyncio.Task[None]] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
@@ -51,7 +56,7 @@ class Queue(Generic[K]):
         loop = asyncio.get_running_loop()
         try:
             while True:
-                async with self._slots.take():
+                async with self._slots.take(self._namespace_of(key)):
                     self._due.discard(key)
                     if timer := self._timers.pop(key, None):
                         timer.cancel()

@@ -1,7 +1,10 @@
 """Runs the controllers of one kind, and does what they hand back."""
 
+import asyncio
 import functools
 import logging
+import math
+import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +20,15 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Controller, Event, Request, Result, is_restored
 from applygate.runtime import events, metrics, writer
+from applygate.runtime.poster import Poster
 from applygate.runtime.queue import Queue
 from applygate.workers import pool, turns
 
 log = logging.getLogger(__name__)
 _AT_ONCE = 16
 _EVENTS_A_PASS = 20
+_FIGHT_SECONDS = 60.0
+_STEP_BACK_SECONDS = 1.0, 4.0
 
 
 @dataclass(slots=True)
@@ -35,6 +41,7 @@ class _Record:
     suspended: bool
     outcome: events.Outcome
     drifted: bool
+    overwritten_at: float = -math.inf  # when someone else last wrote its status
 
 
 class Reconciler:
@@ -45,7 +52,7 @@ class Reconciler:
         cluster: Cluster,
         resource: Resource,
         create: Callable[[Json, Callable[[], None]], Controller],
-        poster: events.Poster,
+        poster: Poster,
         meters: metrics.Metrics,
         clock: times.Clock = time.time,
     ) -> None:
@@ -56,7 +63,8 @@ class Reconciler:
         self._running: dict[names.Key, _Record] = {}  # those that are in a pass
         # Events of an earlier resource that came after its successor's, in case etcd has been restored.
         self._earlier: dict[names.Key, Json] = {}
-        self._queue = Queue(self._run, _AT_ONCE)
+        self._stepped_back: dict[names.Key, Json] = {}  # the latest version of each that another operator has
+        self._queue = Queue(self._run, _AT_ONCE, lambda key: key.namespace)
         meters.queue_depth.labels(resource.kind).set_function(self._queue.__len__)
 
     def on_event(self, type_: str | None, body: Json) -> None:
@@ -86,6 +94,11 @@ class Reconciler:
     def _take_in(self, type_: str | None, body: Json) -> None:
         key, request, uid = names.Key(*objects.identify(body)[2:]), Request.of(body), body["metadata"]["uid"]
         record = self._records.get(key)
+        if objects.dig(self._stepped_back.get(key), "metadata", "uid") == uid:
+            self._stepped_back[key] = body
+            if type_ == "DELETED":
+                del self._stepped_back[key]
+            return
         if type_ == "DELETED":
             if objects.dig(self._earlier.get(key), "metadata", "uid") == uid:
                 del self._earlier[key]
@@ -116,12 +129,34 @@ class Reconciler:
             self._meters.report(self.resource.kind, key, status, suspended)
             return
         overwritten = record.writer.on_event(body)
+        if overwritten and not record.writer.is_in_doubt and conditions.find(body.get("status"), "Ready"):
+            last, record.overwritten_at = record.overwritten_at, self._clock()
+            if record.overwritten_at < last + _FIGHT_SECONDS:
+                self._step_back(key, body)
+                return
         if request != record.request:
             record.controller.update(body)
             record.request, record.suspended = request, suspended
         elif not overwritten:
             return
         self._queue.add(key)
+
+    def _step_back(self, key: names.Key, body: Json) -> None:
+        """Leave a resource to another operator for a moment, and then begin from what that has stored.
+
+        Both then remember the same, so they come to rest, and either can go on without the other.
+        """
+        log.warning(
+            "%s %s: something else writes its status. Is --leader-elect missing?", self.resource.kind, key
+        )
+        self._drop(key)
+        self._stepped_back[key] = body
+
+        def resume() -> None:
+            if latest := self._stepped_back.pop(key, None):
+                self.on_event(None, latest)
+
+        asyncio.get_running_loop().call_later(random.uniform(*_STEP_BACK_SECONDS), resume)
 
     async def sweep(self, namespace: str, selector: str) -> None:
         """Drop what was deleted while the watch was down: kopf lists again, but does not say what is gone."""
@@ -144,6 +179,7 @@ class Reconciler:
 
     async def close(self) -> None:
         """End all passes, and close every controller."""
+        self._stepped_back.clear()
         await self._queue.close()
         for key in list(self._records):
             self._drop(key)
@@ -166,9 +202,10 @@ class Reconciler:
             if kind == names.SET_KIND and not record.request.deleting:
                 await record.writer.set_finalizer(True)
             result = await record.controller.reconcile()
+            held = record.writer.held_for(result.status) if result.status else 0.0
             if self._records.get(key) is record:
-                await self._carry_out(key, record, result)
-            return None if result.again_at is None else result.again_at - self._clock()
+                await self._carry_out(key, record, result, stores=not held)
+            return times.earliest(result.again_at and result.again_at - self._clock(), held or None)
         except writer.Gone:
             if self._records.get(key) is record:
                 self._drop(key)
@@ -185,7 +222,7 @@ class Reconciler:
                 record.controller.close()
             self._meters.reconcile_seconds.labels(kind).observe(time.monotonic() - began)
 
-    async def _carry_out(self, key: names.Key, record: _Record, result: Result) -> None:
+    async def _carry_out(self, key: names.Key, record: _Record, result: Result, stores: bool) -> None:
         """Post a pass's Events, store its status, and only then let its work begin."""
         kind, status = self.resource.kind, result.status
         for event in list(dict.fromkeys(result.events))[:_EVENTS_A_PASS]:
@@ -194,7 +231,7 @@ class Reconciler:
             await record.writer.set_finalizer(False)
         if status is None:
             return
-        changed = await record.writer.store(status)
+        changed = stores and await record.writer.store(status)
         if self._records.get(key) is not record:
             return
         if result.after_store:

@@ -1,5 +1,6 @@
 """The one writer of a resource's status and finalizer."""
 
+import asyncio
 from collections.abc import AsyncIterator
 
 import orjson
@@ -11,6 +12,7 @@ from applygate.kube.resources import Resource
 from applygate.model import names, objects
 from applygate.model.objects import Json
 from applygate.model.results import present
+from applygate.runtime import pacing
 
 _CONFLICTS = 5
 
@@ -31,10 +33,14 @@ class Writer:
         "_finalizers",
         "_key",
         "_others",
+        "_outline",
+        "_paced_until",
         "_resource",
         "_shard",
+        "_spec_bytes",
         "_stored",
         "_version",
+        "is_in_doubt",
         "uid",
     )
 
@@ -45,6 +51,9 @@ class Writer:
         self._shard = objects.labels(body).get(names.SHARD)
         self._version = 0
         self._stored = 0  # a hash of the status that the server has
+        self._outline, self._paced_until = 0, 0.0  # of our last write, and when its pause ends, in loop time
+        self.is_in_doubt = False  # a write has had no reply, so what looks like another's may be our own
+        self._spec_bytes = (0, 0)  # a generation, and the size of its spec
         self._finalizers: list[str] = []
         self._others = b"{}"  # the metadata that others have written, as JSON
         self.on_event(body)
@@ -61,7 +70,18 @@ class Writer:
         before = self._stored, names.FINALIZER in self._finalizers
         self._note(body)
         self._stored = _digest(body.get("status"))
+        if self._stored != before[0]:
+            self._paced_until = 0.0
+        if (generation := body["metadata"]["generation"]) != self._spec_bytes[0]:
+            copy = objects.annotations(body).get(names.LAST_APPLIED, "")
+            self._spec_bytes = generation, len(orjson.dumps(body["spec"])) + len(copy)
         return before != (self._stored, names.FINALIZER in self._finalizers)
+
+    def held_for(self, status: Json) -> float:
+        """The seconds that a status is to wait, if it has only new words and the last write is recent."""
+        left = self._paced_until - asyncio.get_running_loop().time()
+        is_held = left > 0 and pacing.outline(status) == self._outline and _digest(status) != self._stored
+        return left if is_held else 0.0
 
     async def store(self, status: Json) -> bool:
         """Write the status unless it is stored, and say whether it differed. It wins over any conflict."""
@@ -74,6 +94,7 @@ class Writer:
             metadata |= orjson.loads(self._others) | {"finalizers": self._finalizers}
             body = {"apiVersion": names.API_VERSION, "kind": self._resource.kind, "metadata": metadata}
             before, self._stored = self._stored, digest  # the watch may echo it before the reply comes
+            self.is_in_doubt = True
             try:
                 reply = await self._account.client.request(
                     "PUT",
@@ -89,7 +110,9 @@ class Writer:
                     raise
             else:
                 self._note(reply.body)
-                self._stored = digest
+                self._stored, self._outline, self.is_in_doubt = digest, pacing.outline(status), False
+                size = self._spec_bytes[1] + len(orjson.dumps(status))
+                self._paced_until = asyncio.get_running_loop().time() + pacing.pause(size)
                 break
         return True
 

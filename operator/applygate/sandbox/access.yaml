@@ -16,7 +16,7 @@ rules:
 - {apiGroups: [""], resources: [users], resourceNames: ["applygate:default"], verbs: [impersonate]}
 - {apiGroups: [applygate.dev], resources: [manifestsets], verbs: [patch]}
 - {apiGroups: [applygate.dev], resources: [manifestsets/status, waitgates/status], verbs: [update]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -102,3 +102,21 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: applygate}
 spec: {policyName: applygate, validationActions: [Deny]}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: applygate-lease
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount: {name: applygate, namespace: applygate-system}
+    resourceRules:
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      verbs: [get, create, update]
+      namespaces: [applygate-system]

@@ -246,3 +246,16 @@ async def test_a_request_runs_a_failed_job_again_and_no_other(world):
     app.annotate(names.REQUESTED_AT, "now")
     await sleep(100)
     assert world.tasks[2:] == [(100, "redo", "broken")]
+
+
+async def test_a_crowd_of_failures_is_tried_slowly_until_one_is_cured(world):
+    crowd = [m.config_map(f"c{number}") for number in range(300)]
+    world.outcomes = {("apply", f"c{number}"): Refused("AdmissionDenied", "no") for number in range(300)}
+    app = world.set(*crowd)
+    await sleep(100)
+    tries, passes = len(world.tasks), app.passes
+    await sleep(200)
+    assert 2 < (len(world.tasks) - tries) / 200 < 5 and app.passes - passes < 70
+    world.outcomes = {}
+    await sleep(21)
+    assert app.state == "Succeeded"
