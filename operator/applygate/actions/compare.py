@@ -141,7 +141,7 @@ async def _added(actor: Actor, resource: Resource, step: steps.Step, live: Json)
     if not (added := await compute(_additions, step, live, actor.manager)):
         return None, False
     after = await Trials(actor, resource, live).rewrite(await compute(extras.without, live, added))
-    return await compute(_name_additions, added, live, after)
+    return await compute(_name_additions, step, added, live, after)
 
 
 def _additions(step: steps.Step, live: Json, manager: str) -> list[extras.Extra]:
@@ -149,7 +149,9 @@ def _additions(step: steps.Step, live: Json, manager: str) -> list[extras.Extra]
     return extras.with_their_defaults(found, lambda extra: extras.is_addition(step, extra))
 
 
-def _name_additions(added: list[extras.Extra], live: Json, after: Json | ApiError) -> tuple[str | None, bool]:
+def _name_additions(
+    step: steps.Step, added: list[extras.Extra], live: Json, after: Json | ApiError
+) -> tuple[str | None, bool]:
     """Word the additions, and tell whether they can go. `after` is the dry run without them."""
     if not isinstance(after, ApiError):  # what the server puts back is a default
         added = [

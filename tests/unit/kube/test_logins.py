@@ -157,8 +157,8 @@ def test_on_windows_the_key_is_in_a_file_only_under_a_password(tmp_path):
 async def test_kopf_is_told_to_list_again_after_any_error_event():
     class Content:
         async def iter_any(self):
-            yield b'{"type": "ADDED", "object": {"state": "ERROR"}}\n'
+            yield b'{"type": "ADDED", "object": {"metadata": {}, "type": "ERROR"}}\n'
             yield b'{"type": "ERROR", "object": {"code": 500}}\n'
 
     added, error = [json.loads(each) async for each in session._ShallowEvents(Content()).iter_chunked(1)]
-    assert added["object"] == {"state": "ERROR"} and error["object"]["code"] == 410
+    assert added["type"] == "ADDED" and error["object"]["code"] == 410

@@ -17,6 +17,7 @@ from applygate.model import masking, text
 from applygate.model.masking import Secrets
 from applygate.render import patching, reading
 from applygate.render.errors import RenderError
+from applygate.workers import pool
 from tests.support import manifests as m
 from tests.support import secret_places
 
@@ -70,7 +71,7 @@ def test_a_key_that_is_a_mistyped_value_is_masked(key):
 
 
 def test_a_patch_error_does_not_show_a_mistyped_key():
-    patch = {"target": {"kind": "Secret"}, "patch": f"stringData: {{$word:{CORE}}}"}
+    patch = {"target": {"kind": "Secret"}, "patch": f"stringData: {{$retainKeys:{CORE}}}"}
     with pytest.raises(RenderError, match=r"stringData\.\*\*\* is not supported"):
         patching.patch(reading.read([m.secret("s", {"k": "v"})], []), [patch], {})
 
@@ -131,6 +132,16 @@ def test_a_task_that_began_under_a_guard_is_not_left_with_it():
         inherited = contextvars.copy_context()
         assert inherited.run(words.line, f"{CORE}\n") == "***"
     assert inherited.run(words.line, f"{CORE}\n") == CORE
+
+
+async def test_a_worker_masks_before_it_cuts_too():
+    workers = pool.Pool(1, 256 << 20)
+    with masking.guarding(Secrets.of(m.secret("s", {"k": CORE}))):
+        guarded = masking.keeping_guard(words.line)
+    try:
+        assert await workers.run(guarded, f"{CORE}\n", timeout=30) == "***"
+    finally:
+        await workers.close()
 
 
 def test_the_released_names_still_mask():

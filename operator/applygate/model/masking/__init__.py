@@ -142,7 +142,9 @@ def guarding(secrets: Secrets) -> Iterator[None]:
 
 def keeping_guard(function: Callable[[*Args], T]) -> Callable[[*Args], T]:
     """The function, bound to the secrets that are guarded now, so that a worker process masks them too."""
-    return functools.partial(_call_guarded, _all_guarded(), function) if _guarded.get() else function
+    if not _guarded.get():
+        return function
+    return functools.partial(_call_guarded, _all_guarded(), function)
 
 
 def _call_guarded(secrets: Secrets, function: Callable[[*Args], T], *args: *Args) -> T:

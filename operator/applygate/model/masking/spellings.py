@@ -19,7 +19,8 @@ def of(values: Iterable[str]) -> set[str]:
         found.update((in_url, in_url.replace("%20", "+")))
         escaped = {json.dumps(value)[1:-1], *(_escape(value, way) for way in (_as_go, _as_json, _as_go_json))}
         for quoted in escaped - {value}:
-            found.update((quoted, _escape(quoted, _as_go)))  # a quotation may be quoted in turn
+            # A quotation may be quoted in turn.
+            found.update((quoted, _escape(quoted, _as_go), _escape(quoted, _as_json)))
     return found - {""}
 
 
