@@ -46,7 +46,15 @@ _PATHS = (
     ".spec[-1:]",
     ".spec.*[0]",
 )
-_CHECKS = ("healthy", "create", "delete", "condition=Ready", "cel=self.status.phase > 1", "cel=(", "²")
+_CHECKS = (
+    "healthy",
+    "create",
+    "delete",
+    "condition=Ready",
+    "cel=self.status.phase > 1",
+    "cel=(",
+    "condition=²",
+)
 _DURATIONS = ("0s", "1ms", "999999999h999999999h", "10m")
 
 

@@ -7,6 +7,7 @@ worker starts afresh. Small inputs never pay for a process, and no input holds t
 import asyncio
 import contextlib
 import contextvars
+import gc
 import signal
 import threading
 import time
@@ -24,6 +25,7 @@ Args = TypeVarTuple("Args")
 # Where slow work goes. The operator sets it. A command has nobody else to serve, and works in place.
 default_pool = contextvars.ContextVar[Pool | None]("default_pool", default=None)
 _SLICE = 0.02  # the seconds of such work after which the loop attends to other things
+_NOT_TO_INTERRUPT = "importlib", "contextlib", "pydantic._internal", "weakref", "_weakrefset"
 _spent = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, float]()  # since each loop last did so
 
 
@@ -75,11 +77,15 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
         return
     if signal.getsignal(signal.SIGVTALRM) is not _interrupt:
         signal.signal(signal.SIGVTALRM, _interrupt)
+    collects = gc.isenabled()
+    gc.disable()  # a collection runs other objects' finalizers, which must not be interrupted
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds, _SLICE)  # it repeats, as `_interrupt` may decline
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        if collects:
+            gc.enable()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -87,10 +93,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     in_function = False
     while frame and frame.f_code is not run.__code__:
         name = frame.f_globals.get("__name__", "")
-        if (
-            name.startswith(("importlib", "contextlib", "pydantic._internal"))
-            or frame.f_code.co_name == "__del__"
-        ):
+        if name.startswith(_NOT_TO_INTERRUPT) or frame.f_code.co_name == "__del__":
             return
         in_function, frame = name != __name__, frame.f_back
     if frame and in_function:

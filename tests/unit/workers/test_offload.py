@@ -1,6 +1,7 @@
 """Quick work stays on the event loop, and slow work leaves it."""
 
 import asyncio
+import gc
 import os
 import pickle
 import time
@@ -24,6 +25,12 @@ async def test_only_a_call_that_outlasts_its_time_goes_to_a_worker(workers):
     offload.default_pool.set(workers)
     assert await offload.run(jobs.spin_in, 0, here=30, timeout=30) == os.getpid()
     assert await offload.run(jobs.spin_in, os.getpid(), here=0.01, timeout=30) != os.getpid()
+
+
+async def test_no_finalizer_of_another_object_runs_where_it_could_be_interrupted(workers):
+    offload.default_pool.set(workers)
+    assert not await offload.run(gc.isenabled, here=30, timeout=30)
+    assert gc.isenabled()
 
 
 async def test_a_heavy_parcel_is_opened_only_in_a_worker(workers):

@@ -144,7 +144,8 @@ def keeping_guard(function: Callable[[*Args], T]) -> Callable[[*Args], T]:
     """The function, bound to the secrets that are guarded now, so that a worker process masks them too."""
     if not _guarded.get():
         return function
-    return functools.partial(_call_guarded, _all_guarded(), function)
+    bound: Callable[..., T] = functools.partial(_call_guarded, _all_guarded(), function)
+    return bound
 
 
 def _call_guarded(secrets: Secrets, function: Callable[[*Args], T], *args: *Args) -> T:
