@@ -36,7 +36,7 @@ def body_for(step: steps.Step, live: Json, manager: str) -> Json:
         here = fields.translate(there, plain_live, plain_body, match)
         if here is None and there in in_body and _goes_by_position(there, written, body):
             here = there
-        if not here or (len(here) > 1 and dig(body, *here[:-1]) is None):
+        if not here or not _has_place_for(here, body):
             continue
         value = dig(written, *there)
         others = set(fields.owners(live, there, exact=True)) - {manager}
@@ -56,6 +56,11 @@ def places(step: steps.Step, body: Json) -> set[Path]:
         return paths.locate_all(step.ignore, body)
     except InvalidCheck as error:  # too costly on this object: a refusal, like the server's
         raise ApiError(422, f"drift.ignore: {error}") from None
+
+
+def _has_place_for(path: Path, body: Json) -> bool:
+    """Whether the body has the map or list that a path ends in. The live object may have another shape."""
+    return isinstance(dig(body, *path[:-1]), dict if isinstance(path[-1], str) else list)
 
 
 def _goes_by_position(path: Path, live: Json, body: Json) -> bool:

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from applygate.actions import ignored_fields
@@ -53,3 +53,21 @@ def test_an_ignored_value_stays_with_its_item_in_a_list_without_names(data):
     assert [each["weight"] for each in sent] == [
         f"live {host}" if host in before else "written" for host in after
     ]
+
+
+SHAPES = st.recursive(
+    st.sampled_from([0, "text", True]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(SHAPES, SHAPES, st.sampled_from([".spec.a", ".spec.*", ".spec[*].a", ".spec..a", ".spec.a[0]"]))
+@example("text", {"a": 0}, ".spec.a")
+@example([0], {"a": 0}, ".spec.*")
+def test_a_spec_that_changes_its_shape_is_sent_in_the_new_one(written, found, path):
+    widget = m.obj("example.com/v1", "Widget", "w", namespace="shop", spec=written)
+    (step,) = plan(widget, drift={"ignore": [{"paths": [path]}]}).values()
+    held = [{"manager": "kubectl-edit", "fieldsV1": {"f:spec": {"f:a": {}, "f:b": {"f:a": {}}}}}]
+    live = widget | {"metadata": widget["metadata"] | {"managedFields": held}, "spec": found}
+    assert type(ignored_fields.body_for(step, live, "us")["spec"]) is type(written)
