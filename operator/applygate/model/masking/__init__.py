@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import TypeVar, TypeVarTuple
+from typing import Generic, TypeVar, TypeVarTuple
 
 from applygate.model import fields
 from applygate.model.masking import places, search, spellings
@@ -144,13 +144,19 @@ def keeping_guard(function: Callable[[*Args], T]) -> Callable[[*Args], T]:
     """The function, bound to the secrets that are guarded now, so that a worker process masks them too."""
     if not _guarded.get():
         return function
-    bound: Callable[..., T] = functools.partial(_call_guarded, _all_guarded(), function)
-    return bound
+    return _Guarded(_all_guarded(), function).call
 
 
-def _call_guarded(secrets: Secrets, function: Callable[[*Args], T], *args: *Args) -> T:
-    with guarding(secrets):
-        return function(*args)
+@dataclass(frozen=True)
+class _Guarded(Generic[*Args, T]):
+    """A function and the secrets to guard while it runs. Unlike a closure, it pickles."""
+
+    secrets: Secrets
+    function: Callable[[*Args], T]
+
+    def call(self, *args: *Args) -> T:
+        with guarding(self.secrets):
+            return self.function(*args)
 
 
 def _all_guarded() -> Secrets:
