@@ -10,7 +10,7 @@ from applygate.actions import decide
 from applygate.actions.actor import Claims
 from applygate.actions.decide import Mode
 from applygate.actions.performer import Performer
-from applygate.engine import drift, removals, waves
+from applygate.engine import drift, removals, run_ahead, waves
 from applygate.engine.applies import Applies
 from applygate.engine.contract import Facts, Permit, Policy, Progress, Stored
 from applygate.engine.counted_health import CountedHealth
@@ -233,7 +233,11 @@ class Engine:
         if policy.follows_success and len(open_) < len(plan.steps):
             retry_failed = policy.succeeded and dry_runs is None
             open_ |= waves.repairable(plan.steps, self.entries, self._health.counted, retry_failed)
+        may_run_ahead = turns is not None and dry_runs is None
+        stages = run_ahead.stages(plan.steps, self.entries, self._health.counted) if may_run_ahead else []
+        open_ |= {step.id: step for stage in stages for step in stage}
         tasks = self._applies.applies(performer, plan, list(open_.values()), policy.drift == "Repair", now)
+        tasks = run_ahead.staged(tasks, stages)
         if turns and not policy.repair_only:
             tasks += self._removals_due(performer, policy, all_healthy=turns.wave is None, now=now)
         return [*(dry_runs or ()), *tasks]

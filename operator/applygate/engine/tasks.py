@@ -20,6 +20,7 @@ from applygate.workers.slots import Slots
 log = logging.getLogger(__name__)
 _AT_ONCE = 32
 _TIER_PATIENCE = 2.0
+_RUN_AHEAD_SECONDS = 1.0  # for which a step's view of the earlier waves may start later ones
 _FIRST_REPORT, _LONGEST_SILENCE = 2.0, 60.0
 
 
@@ -31,6 +32,7 @@ class Task(NamedTuple):
     run: Callable[[], Awaitable[outcomes.Outcome]]
     urgent: bool = False  # something is waiting for its outcome
     is_retry: bool = False  # the last try was refused, so another refusal is no news
+    stage: int | None = None  # it starts only if every task of the earlier stages has applied its object
 
 
 Finished = Sequence[tuple[Task, outcomes.Outcome]]
@@ -88,20 +90,38 @@ class Tasks:
         return future
 
     async def _run_all(self, tasks: Sequence[Task], epoch: int) -> None:
+        loop = asyncio.get_running_loop()
+        until = loop.time() + _RUN_AHEAD_SECONDS
+        by_stage = itertools.groupby(sorted(tasks, key=_stage), key=_stage)
+        stages = collections.deque(list(members) for _, members in by_stage)
+        while stages:
+            stage, applied = stages.popleft(), set[ObjectId]()
+            running = self._spawn(self._run_tiers(stage, epoch, applied))
+            await asyncio.wait([running], timeout=max(until - loop.time(), 0))
+            is_applied = applied.issuperset(task.id for task in stage if task.stage is not None)
+            if stages and not (is_applied and loop.time() < until):
+                self.busy.difference_update(task.id for later in stages for task in later)
+                stages.clear()
+                self._wake()
+            await running
+        self._wake()
+
+    async def _run_tiers(self, tasks: Sequence[Task], epoch: int, applied: set[ObjectId]) -> None:
+        """Run these, and add to `applied` the objects that they apply."""
         workers: list[asyncio.Task[None]] = []
         for _, members in itertools.groupby(sorted(tasks, key=_tier), key=_tier):
             if workers:
                 await asyncio.wait(workers, timeout=_TIER_PATIENCE)
             queue = collections.deque(members)
-            workers += (self._spawn(self._work(queue, epoch)) for _ in range(min(_AT_ONCE, len(queue))))
+            at_once = min(_AT_ONCE, len(queue))
+            workers += (self._spawn(self._work(queue, epoch, applied)) for _ in range(at_once))
             waiting = len(queue) + 1
             while 0 < len(queue) < waiting:  # the next tier goes ahead only if this one is stuck
                 waiting = len(queue)
                 await asyncio.wait(workers, timeout=_TIER_PATIENCE)
         await asyncio.wait(workers)
-        self._wake()
 
-    async def _work(self, queue: collections.deque[Task], epoch: int) -> None:
+    async def _work(self, queue: collections.deque[Task], epoch: int, applied: set[ObjectId]) -> None:
         while queue:
             task = queue.popleft()
             async with self._slots.take(turns.tenant.get(), self):
@@ -124,6 +144,8 @@ class Tasks:
                         f"internal error ({type(error).__name__}); see the operator's log"
                     )
             self._inbox.append((task, outcome))
+            if isinstance(outcome, outcomes.Applied):
+                applied.add(task.id)
             if _is_news(task, outcome):
                 self._wake()
             elif self._progress is None:
@@ -138,6 +160,10 @@ def _is_news(task: Task, outcome: outcomes.Outcome) -> bool:
     if isinstance(outcome, outcomes.Refused | outcomes.Stuck):
         return not task.is_retry
     return task.urgent or not isinstance(outcome, outcomes.Applied | outcomes.Gone | outcomes.Passed)
+
+
+def _stage(task: Task) -> int:
+    return task.stage or 0
 
 
 def _tier(task: Task) -> int:

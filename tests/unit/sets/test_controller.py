@@ -43,7 +43,7 @@ async def test_nothing_is_written_until_the_inventory_is_stored(world):
 
 async def test_a_wave_waits_for_the_health_of_the_last_and_has_a_timeout_of_its_own(world):
     world.health = {"a": "InProgress", "late": "InProgress"}
-    app = world.set(A, LATE)
+    app = world.set(m.deployment("a"), LATE)
     await sleep(500)
     assert world.times("apply", "late") == []
     world.turn("a", "Current")

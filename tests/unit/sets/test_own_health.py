@@ -15,7 +15,7 @@ A, LATE = m.config_map("a"), m.config_map("late", notes=m.wave(1))
 
 async def unfinished(world, **spec):
     world.health["a"] = "InProgress"
-    app = world.set(A, LATE, **spec)
+    app = world.set(m.deployment("a"), LATE, **spec)
     await sleep(1)
     return app
 
