@@ -33,8 +33,10 @@ def test_every_hostile_set_and_gate_gets_an_answer(space, operator, seed):
             made.append(space.gate(name, *spec.pop("checks"), **spec))
         for each in made:
             space.wait(each, message)
+        # Drawn for every name, so that the inputs do not depend on which Widgets exist by now.
+        edits = {name: {"spec": hostile.value(), "status": hostile.value()} for name in names}
         for each in space.list(version, "Widget"):
-            space.patch(each, {"spec": hostile.value(), "status": hostile.value()}, manager="kubectl-edit")
+            space.patch(each, edits[each["metadata"]["name"]], manager="kubectl-edit")
     space.ready(space.set("plain", m.config_map("plain")))
     assert b"cannot be read" not in operator.log.read_bytes()[logged:]
 

@@ -172,7 +172,7 @@ class _Process:
             cluster, Pool(_WORKERS, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
         )
         renders, cache = Pool(_WORKERS, rendering.MEMORY), Cache(cluster)
-        offload.default_pool.set(renders)
+        offload.use(renders)
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
         store = ReleaseStore(cluster, await self._own_namespace())

@@ -6,7 +6,6 @@ worker starts afresh. Small inputs never pay for a process, and no input holds t
 
 import asyncio
 import contextlib
-import contextvars
 import gc
 import signal
 import threading
@@ -22,8 +21,8 @@ from applygate.workers.pool import Pool
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
 
-# Where slow work goes. The operator sets it. A command has nobody else to serve, and works in place.
-default_pool = contextvars.ContextVar[Pool | None]("default_pool", default=None)
+# By loop, and not in a context variable, which a task would lack if an older task had started it.
+_pools = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Pool]()
 _SLICE = 0.02  # the seconds of such work after which the loop attends to other things
 _NOT_TO_INTERRUPT = "importlib", "contextlib", "pydantic._internal", "weakref", "_weakrefset"
 _spent = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, float]()  # since each loop last did so
@@ -33,6 +32,11 @@ class _TooSlow(BaseException):
     """Ends an attempt. It is no Exception, so that the function's own handlers let it pass."""
 
 
+def use(pool: Pool) -> None:
+    """Send this loop's slow work to a pool. A command has nobody else to serve, and works in place."""
+    _pools[asyncio.get_running_loop()] = pool
+
+
 async def run(
     function: Callable[[*Args], Result], *args: *Args, here: float, timeout: float, pool: Pool | None = None
 ) -> Result:
@@ -40,7 +44,7 @@ async def run(
 
     That is one of `pool`, if given. Raises what the function raises, and what `Pool.run` does.
     """
-    if (default := default_pool.get()) is None:
+    if (default := _pools.get(asyncio.get_running_loop())) is None:
         return function(*args)
     # Opening a parcel is one call into C, which no timer interrupts.
     if here and not any(isinstance(each, Parcel) and each.is_heavy for each in args):
