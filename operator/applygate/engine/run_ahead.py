@@ -23,7 +23,9 @@ def stages(
     """The next waves, for as long as all that is left of each is healthy as soon as it is applied."""
 
     def is_done(id_: ObjectId) -> bool:
-        return entries[id_].state == "Applied" and id_ in health and health[id_].state == "Current"
+        # A health with a message may not outlast the next apply, as with a claim that has no user yet.
+        seen = health.get(id_) if entries[id_].state == "Applied" else None
+        return seen is not None and seen.state == "Current" and not seen.message
 
     found = []
     for _, members in itertools.groupby(planned.values(), key=lambda step: step.order[:2]):
