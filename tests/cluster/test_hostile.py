@@ -78,13 +78,15 @@ def test_a_set_whose_workers_are_killed_says_so_and_recovers(alone):
         for worker in psutil.Process(alone.operator.process.pid).children():
             with contextlib.suppress(psutil.NoSuchProcess):
                 worker.kill()
-        return "was killed (signal 9)" in str(alone.get(created)["status"])
+        return alone.get(created)["status"]
 
     # So much work that no worker can finish between two looks.
     patches = [{"target": {"kind": "ConfigMap"}, "patch": "data: {mode: patched}"}] * 512
     created = alone.set("app", *(m.config_map(f"c{number}") for number in range(2000)), patches=patches)
-    until(kill_workers)
-    alone.ready(alone.set("app", m.config_map("a"), patches=patches[:1]))
+    until(lambda: "was killed (signal 9)" in str(kill_workers()))
+    alone.set("app", m.config_map("a"), patches=patches[:1])
+    until(lambda: kill_workers()["observedGeneration"] == 2)  # a retry of the long render may have begun
+    alone.ready(created)
     assert "Stalled" not in str([each["status"] for each in alone.sets.versions()])
 
 

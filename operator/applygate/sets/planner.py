@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -93,7 +94,7 @@ class Planner:
         if self._built and settled and now < (self.again_at or math.inf):
             return self._built
         self._source_changed, self.again_at, self.planned_for = False, None, None
-        self._interrupted = None
+        self._interrupted, began = None, time.monotonic()
         try:
             fetched = await self._fetch(spec, account)
             key_sizes = sources.key_sizes(fetched, self._key_sizes)
@@ -129,7 +130,8 @@ class Planner:
                 self.again_at = now + _RETRY_SECONDS
         except pool.Interrupted as error:  # it stays unplanned, so that no other set takes it for broken
             self._interruptions, self._interrupted = self._interruptions + 1, request
-            self.again_at = now + _AFTER_LOST_WORKERS.pause(self._interruptions)
+            ended = now + time.monotonic() - began
+            self.again_at = ended + _AFTER_LOST_WORKERS.pause(self._interruptions)
             obstacle = Obstacle(Reason.PROGRESSING, f"rendering will be tried again: {error}")
             self._built, self._built_from = builder.Built(obstacle), None
             return self._built
