@@ -11,6 +11,7 @@ from tests.support import manifests as m
 from tests.support.admission import refuses
 from tests.support.faulty import is_apply, kill_at, proxied_space, revive
 from tests.support.promises import condition, is_true
+from tests.support.releases import stored
 from tests.support.space import detail, message
 from tests.support.waiting import until
 from tests.support.webhook import Webhook
@@ -230,7 +231,7 @@ def test_a_crd_that_is_removed_under_a_watch(space):
 def test_a_restart_at_rest_writes_nothing(proxied):
     space = proxied
     bodies = [*maps(range(5)), m.deployment("web"), m.job("task"), m.secret("key", {"value": "1"})]
-    app = space.ready(space.set("app", *bodies))
+    app = stored(space, space.set("app", *bodies))
     gate = space.ready(space.gate("open", m.check(app), stableFor="1ms"))
     space.reason(space.gate("shut", m.check(m.config_map("absent")), timeout="1h"), "ObjectNotFound")
     until(lambda: space.events("Open"))
@@ -239,7 +240,7 @@ def test_a_restart_at_rest_writes_nothing(proxied):
     space.operator.start()
     queue = 'applygate_reconcile_duration_seconds_count{kind="WaitGate"}'
     until(lambda: queue in space.operator.get("/metrics")[1])
-    space.ready(space.set("later", m.config_map("later")))
+    space.ready(space.set("later", m.config_map("later"), keepReleases=0))
     writes = [path for method, path, _ in space.proxy.seen if method != "GET"]
     assert [path for path in writes if "later" not in path and not path.endswith("/events")] == []
     assert space.get(app) == app and space.get(gate) == gate
