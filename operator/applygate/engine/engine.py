@@ -157,7 +157,12 @@ class Engine:
         finished = self._tasks.take()
         if any(self._ledger.has_lost(task.id, outcome) for task, outcome in finished):
             self._recovery.begin()
+        # An obstacle starts no task. So these began before it, and their refusals are not why it stalls.
+        late = {task.id for task, _ in finished} if isinstance(self._given, Obstacle) else set()
+        not_stalled = [id_ for id_ in late & self.entries.keys() if not self.entries[id_].stalls]
         self._events += self._applies.book(finished, self._plan.steps, now)
+        for id_ in not_stalled:
+            self._ledger.clear_stall(id_)
         self._events += self._removals.book(finished, now)
 
     def _begin_attempt(self, plan: steps.Plan | Obstacle, policy: Policy, now: float) -> None:

@@ -11,7 +11,7 @@ from applygate.model import names
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from tests.support import manifests as m
-from tests.support import promises
+from tests.support import promises, virtual
 
 pytestmark = pytest.mark.looptime(start=0)
 
@@ -54,6 +54,17 @@ async def test_a_wave_waits_for_the_health_of_the_last_and_has_a_timeout_of_its_
     world.turn("late", "Current")
     await sleep(1)
     assert app.state == "Succeeded"
+
+
+async def test_a_late_refusal_of_the_last_spec_is_not_why_the_next_one_stalls(world, monkeypatch):
+    monkeypatch.setattr(virtual, "TASK_SECONDS", 5)
+    world.outcomes["apply", "a"] = Refused("Invalid", "no")
+    app = world.set(A)
+    await sleep(1)
+    app.edit(manifestsYaml="{")
+    await sleep(60)
+    reasons = [promises.condition(app.body, each)["reason"] for each in ("Ready", "Stalled")]
+    assert reasons == ["ApplyFailed", "RenderFailed"]
 
 
 async def test_the_timeout_and_a_failure_outlive_a_restart(world):
