@@ -238,7 +238,7 @@ class Engine:
         if policy.follows_success and len(open_) < len(plan.steps):
             retry_failed = policy.succeeded and dry_runs is None
             open_ |= waves.repairable(plan.steps, self.entries, self._health.counted, retry_failed)
-        may_run_ahead = turns is not None and dry_runs is None
+        may_run_ahead = turns is not None and turns.wave is not None and dry_runs is None
         stages = run_ahead.stages(plan.steps, self.entries, self._health.counted) if may_run_ahead else []
         open_ |= {step.id: step for stage in stages for step in stage}
         tasks = self._applies.applies(performer, plan, list(open_.values()), policy.drift == "Repair", now)
