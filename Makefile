@@ -26,9 +26,11 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# The chart has a copy and not a link, because Flux drops links from its artifacts.
 crds: $(READY)
 	$(BIN)/python -c 'import pathlib; from applygate.model import crds; \
 		[pathlib.Path("deploy/crds", name).write_text(text) for name, text in crds.files().items()]'
+	cp deploy/crds/*.yaml deploy/helm/definitions/
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -1,7 +1,6 @@
 """What the chart renders, with no cluster."""
 
 import json
-import shutil
 import tomllib
 from importlib import resources
 
@@ -39,11 +38,6 @@ def test_a_packaged_chart_has_the_crds_of_the_model_and_its_version(tmp_path):
     ]
     [deployment] = chart.of_kind(bodies, "Deployment")
     assert deployment["spec"]["template"]["spec"]["containers"][0]["image"] == f"applygate:{version}"
-
-
-def test_a_copy_that_lost_its_link_to_the_crds_says_so(tmp_path):
-    copy = shutil.copytree(chart.PATH, tmp_path / "chart", ignore=shutil.ignore_patterns("definitions"))
-    assert "a link to deploy/crds, is missing" in chart.template(copy, check=False).stderr
 
 
 @pytest.mark.parametrize(

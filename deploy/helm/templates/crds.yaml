@@ -6,7 +6,5 @@
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
 ---
 {{ toYaml $crd }}
-{{- else }}
-{{- fail "definitions/, a link to deploy/crds, is missing from this copy of the chart: use `helm package`" }}
 {{- end }}
 {{- end }}

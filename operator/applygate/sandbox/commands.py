@@ -32,7 +32,7 @@ _CONTROLLERS = (
 )
 
 
-def etcd(programs: Path, directory: Path, port: int, peer_port: int) -> list[str]:
+def etcd(programs: Path, directory: Path, port: int, peer_port: int, fsync: bool = False) -> list[str]:
     """Build the command line of a single etcd member, tuned to start quickly."""
     program, client, peer = (
         str(programs / "etcd"),
@@ -55,7 +55,7 @@ def etcd(programs: Path, directory: Path, port: int, peer_port: int) -> list[str
         "--election-timeout=100",
         # Before 3.4.31 the API server cannot ask for progress, and its caches of quiet kinds lag without it.
         "--experimental-watch-progress-notify-interval=1s",
-        *(["--unsafe-no-fsync"] if no_fsync.returncode == 0 else []),
+        *(["--unsafe-no-fsync"] if no_fsync.returncode == 0 and not fsync else []),
     ]
 
 

@@ -46,10 +46,15 @@ class ControlPlane:
     """A context manager that runs etcd, the API server, the controller manager and a stand-in kubelet.
 
     A `directory` that the caller names is kept, with the servers' logs. Otherwise a temporary one is removed.
+    With `fsync`, etcd syncs each write to disk, as in a real cluster.
     """
 
     def __init__(
-        self, version: str | None = None, directory: Path | str | None = None, audit: bool = False
+        self,
+        version: str | None = None,
+        directory: Path | str | None = None,
+        audit: bool = False,
+        fsync: bool = False,
     ) -> None:
         self.bin = programs.kubernetes(version)
         self.port = processes.free_port()
@@ -57,6 +62,7 @@ class ControlPlane:
         self.token = secrets.token_urlsafe()  # the administrator's
         self._etcd_port = processes.free_port()
         self._audit = audit
+        self._fsync = fsync
         self._cleanup = contextlib.ExitStack()
         self._commands: dict[str, list[str]] = {}  # each server's command line, by name, to start it again
         self._running: dict[str, processes.Process] = {}
@@ -172,7 +178,7 @@ class ControlPlane:
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._cleanup.callback(self._stop_servers)
         self._commands["etcd"] = commands.etcd(
-            self.bin, self.directory, self._etcd_port, processes.free_port()
+            self.bin, self.directory, self._etcd_port, processes.free_port(), self._fsync
         )
         self._spawn("etcd")
         manager_config = self._write_credentials()
