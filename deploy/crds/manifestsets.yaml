@@ -180,8 +180,7 @@ spec:
                       type: string
                       description: 'Its namespace. Default: the set''s own. Another one needs serviceAccountName.'
                     sameRevision:
-                      default: false
-                      description: Also wait until it is Ready for this set's `revision`.
+                      description: 'Also wait until it is Ready for this set''s `revision`. Default: false.'
                       type: boolean
                   required:
                   - kind
@@ -221,8 +220,7 @@ spec:
                           description: A selector on annotations, written like a label selector.
                       type: object
                     for:
-                      default: healthy
-                      description: What makes the object healthy, written as in a WaitGate.
+                      description: 'What makes the object healthy, written as in a WaitGate. Default: healthy.'
                       maxLength: 4096
                       type: string
                       x-kubernetes-validations:
@@ -371,6 +369,10 @@ spec:
               observedGeneration:
                 type: integer
                 description: The generation that this status speaks for; -1 until the operator has seen the resource.
+              specHash:
+                type: string
+                description: That generation and a hash of its spec. A next one that only drops defaults restarts
+                  nothing.
               lastHandledRequest:
                 type: string
                 description: The last value of the annotation applygate.dev/requested-at that was acted on.

@@ -134,9 +134,8 @@ spec:
                       - message: needs a name or a selector
                         rule: has(self.name) || has(self.selector)
                     for:
-                      default: healthy
                       description: 'What to wait for: condition=TYPE[=STATUS], jsonpath=PATH[=VALUE], cel=EXPRESSION,
-                        create, delete or healthy.'
+                        create, delete or healthy. Default: healthy.'
                       maxLength: 4096
                       type: string
                       x-kubernetes-validations:
@@ -157,9 +156,8 @@ spec:
                       description: 'How many selected objects must meet the check. Default: all of them, and at
                         least one.'
                     ignoreObservedGeneration:
-                      default: false
-                      description: Trust a status whose observedGeneration is behind, for controllers whose number
-                        lags for good.
+                      description: 'Trust a status whose observedGeneration is behind, for controllers whose number
+                        lags for good. Default: false.'
                       type: boolean
                   required:
                   - target
@@ -203,6 +201,10 @@ spec:
               observedGeneration:
                 type: integer
                 description: The generation that this status speaks for; -1 until the operator has seen the resource.
+              specHash:
+                type: string
+                description: That generation and a hash of its spec. A next one that only drops defaults restarts
+                  nothing.
               lastHandledRequest:
                 type: string
                 description: The last value of the annotation applygate.dev/requested-at that was acted on.

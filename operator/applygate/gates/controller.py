@@ -7,7 +7,7 @@ from typing import Protocol
 from applygate.checks.evaluate import Verdict
 from applygate.gates import status
 from applygate.kube import access
-from applygate.model import times, waitgate
+from applygate.model import base, times, waitgate
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Request, Result
@@ -62,7 +62,8 @@ class Gate:
 
     def update(self, body: Json) -> None:
         """Take in a newer version of the resource. Its status is ignored."""
-        self._request, self._spec = Request.of(body), waitgate.Spec.model_validate(body["spec"])
+        self._spec = waitgate.Spec.model_validate(body["spec"])
+        self._request = Request.of(body, base.meaning(self._spec))
 
     def close(self) -> None:
         """Close the probes. A later pass makes new ones if it needs them."""
@@ -78,7 +79,10 @@ class Gate:
         spec, request, last = self._spec, self._request, self._status
         if spec.latch and status.is_open(request, last):
             self.close()
-            return Result(last)
+            self._status = status.latched(request, last)
+            return Result(self._status)
+        if request._replace(generation=request.generation - 1) == self._probes_for and request.restates(last):
+            self._probes_for = request  # new probes would forget the runs and breaks that these have seen
         if request != self._probes_for:
             self._make_probes(spec, request)
         new, again_at = await self._look(spec, request)

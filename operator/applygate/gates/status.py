@@ -26,6 +26,12 @@ def is_open(request: Request, status: Json) -> bool:
     return status.get("phase") == "Open" and not request.is_new(status)
 
 
+def latched(request: Request, status: Json) -> Json:
+    """The status that a latched gate keeps, for a request that is not new but may have a later generation."""
+    kept = [each | {"observedGeneration": request.generation} for each in status.get("conditions") or ()]
+    return present(status | request.echo(status) | {"conditions": kept})
+
+
 def build(
     spec: waitgate.Spec,
     request: Request,

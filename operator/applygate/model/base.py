@@ -1,7 +1,9 @@
 """What the two resources' models share. Docstrings here and there become `kubectl explain`."""
 
+import hashlib
 from typing import Annotated, Any, Literal
 
+import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
@@ -47,6 +49,12 @@ def problems(error: ValidationError, root: str) -> list[str]:
     ]
 
 
+def meaning(spec: BaseModel, without: set[str] | None = None) -> str:
+    """Hash a spec, so that a default counts the same written or left out. The hash is stored."""
+    meant = spec.model_dump(exclude=without, exclude_defaults=True)
+    return hashlib.sha256(orjson.dumps(meant, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+
 class Model(BaseModel):
     """The base of every part of a resource: immutable, and camelCase in JSON."""
 
@@ -77,6 +85,8 @@ class Status(Model):
 
     observed_generation: int | None = None
     """The generation that this status speaks for; -1 until the operator has seen the resource."""
+    spec_hash: str | None = None
+    """That generation and a hash of its spec. A next one that only drops defaults restarts nothing."""
     last_handled_request: str | None = None
     """The last value of the annotation applygate.dev/requested-at that was acted on."""
     conditions: list[Condition] | None = None

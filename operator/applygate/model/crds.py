@@ -108,15 +108,19 @@ def _schema(model: type[BaseModel]) -> Json:
     return _structural(schema, schema.pop("$defs", {}))
 
 
-def _structural(node: Json, definitions: Json) -> Json:
-    """Convert JSON Schema to the form that a CRD must have: no references, no null, no titles."""
+def _structural(node: Json, definitions: Json, in_list: bool = False) -> Json:
+    """Convert JSON Schema to the form that a CRD must have: no references, no null, no titles.
+
+    Defaults inside a list are left to the models. An apply replaces a whole list, so Argo CD would take
+    what the server added there for a difference, and the resource would be OutOfSync for ever.
+    """
     node = dict(node)
     if "anyOf" in node:
         node = node.pop("anyOf")[0] | node
     if "$ref" in node:
         node = definitions[node.pop("$ref").rpartition("/")[2]] | node
     node.pop("title", None)
-    if not isinstance(node.get("default"), str | bool):
+    if in_list or not isinstance(node.get("default"), str | bool):
         node.pop("default", None)
     if "description" in node:
         node["description"] = " ".join(node["description"].split())
@@ -125,10 +129,12 @@ def _structural(node: Json, definitions: Json) -> Json:
         del node["additionalProperties"]
         node["x-kubernetes-preserve-unknown-fields"] = True
     children: dict[str, Any] = {
-        key: _structural(node[key], definitions) for key in ("items", "additionalProperties") if key in node
+        key: _structural(node[key], definitions, in_list or key == "items")
+        for key in ("items", "additionalProperties")
+        if key in node
     }
     if "properties" in node:
         children["properties"] = {
-            name: _structural(child, definitions) for name, child in node["properties"].items()
+            name: _structural(child, definitions, in_list) for name, child in node["properties"].items()
         }
     return node | children

@@ -62,7 +62,7 @@ class Dependency(Model):
     namespace: Namespace | None = None
     """Its namespace. Default: the set's own. Another one needs serviceAccountName."""
     same_revision: bool = False
-    """Also wait until it is Ready for this set's `revision`."""
+    """Also wait until it is Ready for this set's `revision`. Default: false."""
 
 
 class HealthCheck(Model):
@@ -71,7 +71,7 @@ class HealthCheck(Model):
     target: Target
     """The objects whose built-in health this replaces. The first check that matches wins."""
     for_: Expression = Field("healthy", alias="for")
-    """What makes the object healthy, written as in a WaitGate."""
+    """What makes the object healthy, written as in a WaitGate. Default: healthy."""
     fail_when: Expression | None = None
     """What makes the object Failed."""
 

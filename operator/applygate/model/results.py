@@ -22,9 +22,10 @@ class Request(NamedTuple):
     uid: str = ""
     rollback_to: str | None = None  # of a set: the value of the annotation applygate.dev/rollback-to
     change_cause: str | None = None  # of a set: that of kubernetes.io/change-cause
+    meaning: str | None = None  # the spec's, as `base.meaning` gives it; without one, every generation is new
 
     @classmethod
-    def of(cls, body: Json) -> "Request":
+    def of(cls, body: Json, meaning: str | None = None) -> "Request":
         """Read the request from a resource's metadata."""
         metadata, notes = body["metadata"], objects.annotations(body)
         of_set = notes if body.get("kind") == names.SET_KIND else {}
@@ -38,14 +39,24 @@ class Request(NamedTuple):
             uid=metadata.get("uid", ""),
             rollback_to=of_set.get(names.ROLLBACK_TO),
             change_cause=of_set.get(names.CHANGE_CAUSE),
+            meaning=meaning,
         )
 
     def is_new(self, status: Json) -> bool:
-        """Whether the status was written for another generation or UID, or before the last request."""
-        outdated = self.generation != status.get("observedGeneration")
+        """Whether the status was written for another spec or UID, or before the last request."""
+        outdated = self.generation != status.get("observedGeneration") and not self.restates(status)
         return (
             outdated or self.asks_again(status) or self.asks_rollback(status) or is_restored(self.uid, status)
         )
+
+    def restates(self, status: Json) -> bool:
+        """Whether this generation follows that of the status, and only adds or drops defaults.
+
+        One further on does not count, as the spec may have been changed and changed back in between.
+        """
+        before = self.generation - 1
+        follows = status.get("observedGeneration") == before and not self.deleting
+        return follows and bool(self.meaning) and status.get("specHash") == f"{before}:{self.meaning}"
 
     def asks_again(self, status: Json) -> bool:
         """Whether `requested-at` has a value that the status has not handled yet."""
@@ -58,8 +69,11 @@ class Request(NamedTuple):
     def echo(self, status: Json) -> Json:
         """Return the status fields that mark this request as handled."""
         handled = self.requested_at or status.get("lastHandledRequest")
-        rollback = present({"lastHandledRollback": self.rollback_to or status.get("lastHandledRollback")})
-        return {"observedGeneration": self.generation, "lastHandledRequest": handled} | rollback
+        optional = {
+            "lastHandledRollback": self.rollback_to or status.get("lastHandledRollback"),
+            "specHash": self.meaning and f"{self.generation}:{self.meaning}",
+        }
+        return {"observedGeneration": self.generation, "lastHandledRequest": handled} | present(optional)
 
 
 class Obstacle(NamedTuple):

@@ -68,13 +68,14 @@ class Check(Model):
     """The objects to watch."""
     for_: Expression = Field("healthy", alias="for")
     """What to wait for: condition=TYPE[=STATUS], jsonpath=PATH[=VALUE], cel=EXPRESSION, create, delete
-    or healthy."""
+    or healthy. Default: healthy."""
     fail_when: Expression | None = None
     """What fails the gate at once, written like `for`."""
     at_least: int | None = Field(None, ge=1)
     """How many selected objects must meet the check. Default: all of them, and at least one."""
     ignore_observed_generation: bool = False
-    """Trust a status whose observedGeneration is behind, for controllers whose number lags for good."""
+    """Trust a status whose observedGeneration is behind, for controllers whose number lags for good.
+    Default: false."""
 
 
 class Spec(Model):

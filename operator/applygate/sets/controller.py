@@ -32,7 +32,7 @@ class SetController:
     def __init__(self, shared: Shared, body: Json, wake: Callable[[], None]) -> None:
         self._shared, self._cluster, self._clock = shared, shared.tools.cluster, shared.tools.clock
         self.key = names.Key(*objects.identify(body)[2:])
-        self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
+        self._request, self._spec = inputs.read(body)
         self._status: Json = body.get("status") or {}  # the last one that was reported
         self._orphaning = cascade.Orphaning(body)
         self._unreadable = ""  # what is wrong with the stored inventory
@@ -93,7 +93,7 @@ class SetController:
         self._engine.hurry(id_)
 
     def update(self, body: Json) -> None:
-        self._request, self._spec = Request.of(body), manifestset.Spec.model_validate(body["spec"])
+        self._request, self._spec = inputs.read(body)
         self._orphaning.update(body)
         self._unplanned, self._awaits_sources_until = None, math.inf
         self._engine.retarget(self._shared.target(self.account))

@@ -1,13 +1,24 @@
 """A ManifestSet's spec and stored status, in the engine's terms. The controller and `diff` share it. Pure."""
 
+import contextlib
 from collections.abc import Sequence
 
 from applygate.actions.outcomes import Refused
 from applygate.engine.contract import Failure, Policy, Stored
-from applygate.model import inventory, manifestset, names, objects, times
+from applygate.model import base, inventory, manifestset, names, objects, times
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.model.results import Request, is_restored
 from applygate.plan import releases
+
+
+def read(body: Json) -> tuple[Request, manifestset.Spec]:
+    """What a set asks for. Raises ValidationError."""
+    spec, meaning = manifestset.Spec.model_validate(body["spec"]), None
+    # Only these have defaults that the server leaves out, and hashing every large spec would be slow.
+    if spec.depends_on or spec.health_checks:
+        with contextlib.suppress(TypeError, ValueError):  # nested too deeply, which the render reports
+            meaning = base.meaning(spec)
+    return Request.of(body, meaning), spec
 
 
 def stored(body: Json) -> Stored:

@@ -14,7 +14,7 @@ import typer.main
 import yaml
 
 from applygate.cli.main import app
-from applygate.model import crds
+from applygate.model import crds, manifestset, waitgate
 from applygate.runtime.metrics import Metrics
 
 REASONS = Path(__file__).parents[3] / "docs/reasons.md"
@@ -22,6 +22,20 @@ REASONS = Path(__file__).parents[3] / "docs/reasons.md"
 
 def facts():
     return [*_command("applygate", typer.main.get_command(app)), *_crds(), *_metrics(), *_reasons()]
+
+
+def supplied_defaults():
+    """The defaults inside lists, which the models supply in place of the server."""
+    target = {"apiVersion": "v1", "kind": "Pod", "name": "web"}
+    lists = {"dependsOn": [{"kind": "WaitGate", "name": "db"}], "healthChecks": [{"target": {}}]}
+    for kind, model, given in (
+        ("ManifestSet", manifestset.Spec, lists),
+        ("WaitGate", waitgate.Spec, {"checks": [{"target": target}]}),
+    ):
+        spec = model.model_validate(given).model_dump(by_alias=True, exclude_none=True)
+        for name, [item] in given.items():
+            for field in spec[name][0].keys() - item.keys():
+                yield f"default {kind}/v1alpha1.spec.{name}[].{field} {json.dumps(spec[name][0][field])}"
 
 
 def _command(name, command):

@@ -51,7 +51,7 @@ def test_every_module_path_imports_in_a_fresh_interpreter(statement):
 
 
 def test_every_command_flag_field_metric_and_reason_is_there():
-    today = set(interface.facts())
+    today = {*interface.facts(), *interface.supplied_defaults()}
     # What users send may become optional. What they read from a status may not.
     lasting = (fact for fact in INTERFACE if not fact.startswith("required ") or ".status" in fact)
     missing = [fact for fact in lasting if fact not in today]

@@ -93,6 +93,8 @@ class World:
 
     def edit(self, **metadata):
         self.body["metadata"] |= metadata
+        if "generation" in metadata:
+            self.body["spec"]["revision"] = str(metadata["generation"])
         self.gate.update(self.body)
 
     async def at(self, seconds):

@@ -1,13 +1,10 @@
 """When a rollback begins and ends, and to which release. Pure."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import orjson
-
 from applygate.engine.contract import Facts
-from applygate.model import conditions, manifestset, names, text
+from applygate.model import base, conditions, manifestset, names, text
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Request
@@ -49,8 +46,7 @@ def in_status(status: Json) -> Rollback | None:
 
 def spec_hash(spec: manifestset.Spec) -> str:
     """A hash of all in a spec whose change ends a rollback."""
-    meant = spec.model_dump(exclude={"suspend"}, exclude_defaults=True)
-    return hashlib.sha256(orjson.dumps(meant, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+    return base.meaning(spec, without={"suspend"})
 
 
 def is_ended(
