@@ -64,10 +64,10 @@ class Applies:
         id_, ledger, timetable = step.id, self._ledger, self._timetable
         if isinstance(outcome, outcomes.Refused):
             ledger.record_refused(step, outcome, current, now)
-            if current:  # a Forbidden is tried once more just before it stalls
+            if current:  # what stalls with time is tried once more just before it does
                 stalls = ledger.entries[id_].stalls
-                undecided = outcome.reason == Reason.FORBIDDEN and not stalls
-                timetable.back_off(id_, now, ledger.stall_time(id_) if undecided else math.inf, stalls)
+                latest = math.inf if stalls else ledger.stall_time(id_, outcome.reason)
+                timetable.back_off(id_, now, latest, stalls)
             return []
         if isinstance(outcome, outcomes.Waiting) and current:
             timetable.wait(id_, outcome, now)

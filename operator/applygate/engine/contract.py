@@ -50,6 +50,8 @@ class Policy:
     succeeded: bool = False  # the plan has been applied and healthy once
     follows_success: bool = False  # it, or an earlier plan of the same owner, has
     repair_only: bool = False  # nothing is removed
+    # How far apart the two halves of a move may arrive. So long, nothing is deleted, and no rival stalls it.
+    handover_seconds: float = 0.0
     may_search: bool = True  # the label is this owner's alone, so a lost inventory can be made up from it
 
     @property

@@ -169,7 +169,9 @@ class Engine:
         self._tasks.abandon()
         self._timetable.retries.clear()
         self._applies.begin_attempt(policy)
-        self._removals.begin_attempt(now if policy.deleting else now + _MOVE_SECONDS)
+        least = 0.0 if policy.deleting else _MOVE_SECONDS
+        self._removals.begin_attempt(now + max(least, policy.handover_seconds))
+        self._ledger.expect_handover(policy.handover_seconds)
         if policy.fresh:
             self._ledger.begin_attempt(now)
         if isinstance(plan, steps.Plan) and plan is not self._given:

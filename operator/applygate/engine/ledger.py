@@ -3,6 +3,7 @@
 A failure is cleared by a successful apply of that object, or by its leaving the plan. Nothing else.
 """
 
+import math
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from applygate.plan import steps
 _STALLS_AT_ONCE = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED, Reason.OWNED_BY_OTHER)
 # RBAC that was applied beside the set needs a moment to take effect.
 FORBIDDEN_SECONDS = 10.0
+_PATIENCE: Mapping[str, float] = {Reason.FORBIDDEN: FORBIDDEN_SECONDS}  # what stalls only once it has lasted
 
 
 class Ledger:
@@ -29,6 +31,7 @@ class Ledger:
         self.uids: dict[ObjectId, str] = {}  # of what this process applied
         self.causes: dict[ObjectId, ObjectId] = {}  # for what is Skipped, the failed object that it waits for
         self._attempt_began = 0.0
+        self._patience: Mapping[str, float] = _PATIENCE
         self.unfixed: dict[ObjectId, Failure] = {}  # the spec's failures, while another plan stands in
         for id_, failure in failures.items():
             if id_ in self.entries and self.entries[id_].state == "Failed":
@@ -122,8 +125,9 @@ class Ledger:
             return
         if entry.reason != refused.reason or id_ not in self.since:
             self.since[id_] = now
-        lasted = (entry.stalls and entry.reason == refused.reason) or now >= self.stall_time(id_)
-        stalls = refused.reason in _STALLS_AT_ONCE or (refused.reason == Reason.FORBIDDEN and lasted)
+        stalled_before = entry.stalls and entry.reason == refused.reason
+        lasted = stalled_before or now >= self.stall_time(id_, refused.reason)
+        stalls = lasted if refused.reason in self._patience else refused.reason in _STALLS_AT_ONCE
         self.entries[id_] = replace(
             entry,
             state="Failed",
@@ -133,9 +137,13 @@ class Ledger:
         )
         self.refusals[id_] = refused
 
-    def stall_time(self, id_: ObjectId) -> float:
-        """When a failed object that is still Forbidden begins to stall."""
-        return max(self.since[id_], self._attempt_began) + FORBIDDEN_SECONDS
+    def expect_handover(self, seconds: float) -> None:
+        """Give an object's other owner this long to let go of it, before that stalls."""
+        self._patience = {**_PATIENCE, Reason.OWNED_BY_OTHER: seconds} if seconds else _PATIENCE
+
+    def stall_time(self, id_: ObjectId, reason: str = Reason.FORBIDDEN) -> float:
+        """When a failure for this reason has lasted long enough to stall. Infinite if time does not count."""
+        return max(self.since[id_], self._attempt_began) + self._patience.get(reason, math.inf)
 
     def record_fields(self, id_: ObjectId, fields_hash: str, values_hash: str = "") -> None:
         """Book how an applied object looks now, where that is not drift."""

@@ -58,6 +58,11 @@ def rivals(live: Json) -> list[Rival]:
     return [each for each in found if not any(map(is_set_manager, _writers(live, each.section, each.key)))]
 
 
+def is_synced_by_argo(live: Json) -> bool:
+    """Whether an Application of Argo CD tracks the object."""
+    return any(each.key in (_ARGO_ANNOTATION, _ARGO_LABEL, _INSTANCE) for each in rivals(live))
+
+
 def is_set_manager(manager: str) -> bool:
     """Whether a field manager is that of a set, this one or another."""
     return manager.startswith(names.MANAGER_PREFIX)

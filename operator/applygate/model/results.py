@@ -23,6 +23,7 @@ class Request(NamedTuple):
     rollback_to: str | None = None  # of a set: the value of the annotation applygate.dev/rollback-to
     change_cause: str | None = None  # of a set: that of kubernetes.io/change-cause
     meaning: str | None = None  # the spec's, as `base.meaning` gives it; without one, every generation is new
+    by_argo: bool = False  # of a set, as its controller reads it: an Application of Argo CD tracks it
 
     @classmethod
     def of(cls, body: Json, meaning: str | None = None) -> "Request":

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 from applygate.actions.outcomes import Refused
 from applygate.engine.contract import Failure, Policy, Stored
-from applygate.model import base, inventory, manifestset, names, objects, times
+from applygate.model import base, inventory, manifestset, names, objects, ownership, times
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.model.results import Request, is_restored
 from applygate.plan import releases
+
+# Within a sync wave, Argo CD prunes first and then applies kind by kind, and one Stalled fails the sync.
+_ARGO_SECONDS = 10.0
 
 
 def read(body: Json) -> tuple[Request, manifestset.Spec]:
@@ -18,7 +21,7 @@ def read(body: Json) -> tuple[Request, manifestset.Spec]:
     if spec.depends_on or spec.health_checks:
         with contextlib.suppress(TypeError, ValueError):  # nested too deeply, which the render reports
             meaning = base.meaning(spec)
-    return Request.of(body, meaning), spec
+    return Request.of(body, meaning)._replace(by_argo=ownership.is_synced_by_argo(body)), spec
 
 
 def stored(body: Json) -> Stored:
@@ -82,6 +85,7 @@ def policy(
         rerun_failed=asks_again,
         succeeded=releases.has_succeeded(history) or request.deleting,
         follows_success=releases.last_good(history) is not None and not request.deleting,
+        handover_seconds=min(_ARGO_SECONDS, times.seconds(spec.timeout) / 2) if request.by_argo else 0.0,
     )
 
 
