@@ -19,7 +19,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -268,21 +268,14 @@ class Application:
 
     def finished(self) -> Json:
         """Wait for the last `sync` to end, in whatever phase, and return its state."""
-
-        def ended() -> Json | None:
-            body = self.get() or {}
-            return None if "operation" in body else (state := self.operation()).get("finishedAt") and state
-
-        return until(ended, _SECONDS, self.describe)
+        # The controller takes `operation` away in the same write that ends it.
+        self.until(lambda: "operation" not in self._request("GET"))
+        return self.operation()
 
     def refreshed(self) -> Json:
         """Have it compared with the cluster again, and return the status after that."""
         self._request("PATCH", {"metadata": {"annotations": {_REFRESH: "normal"}}})
-        until(
-            lambda: _REFRESH not in self._request("GET")["metadata"].get("annotations", {}),
-            _SECONDS,
-            self.describe,
-        )
+        self.until(lambda: _REFRESH not in self._request("GET")["metadata"].get("annotations", {}))
         return self.status()
 
     def tree(self) -> list[Json]:
@@ -293,7 +286,11 @@ class Application:
     def delete(self) -> None:
         """Delete the Application with its resources, and wait until it is gone."""
         self._request("DELETE")
-        until(lambda: self.get() is None, _SECONDS, self.describe)
+        self.until(lambda: self.get() is None)
+
+    def until(self, condition: Callable[[], object]) -> None:
+        """Wait for a condition. It is polled slowly, as many Applications may be waited for at once."""
+        until(condition, _SECONDS, self.describe, longest_pause=1.0)
 
     def describe(self) -> str:
         """Its status, for the message of a failure."""

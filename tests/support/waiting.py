@@ -1,12 +1,12 @@
 import time
 
 
-def until(condition, seconds=45, say=None):
+def until(condition, seconds=45, say=None, longest_pause=0.2):
     """Poll until the condition gives something true, and return that."""
     deadline, pause = time.monotonic() + seconds, 0.01
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"not true after {seconds} s" + (f": {say()}" if say else ""))
         time.sleep(pause)
-        pause = min(pause * 1.3, 0.2)
+        pause = min(pause * 1.3, longest_pause)
     return result
