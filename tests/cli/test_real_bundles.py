@@ -20,7 +20,7 @@ HOOKS = {
 
 @pytest.fixture
 def shell(space, tmp_path):
-    return shell_in(space, tmp_path, programs.fetch(["flux"]))
+    return shell_in(space, tmp_path, programs.fetch(["flux 2.*"]))
 
 
 def becomes_ready_and_opens_a_gate(space, bundle):

@@ -11,7 +11,7 @@ import yaml
 from applygate.sandbox import programs
 
 ROOT = Path(__file__).parents[2]
-_PACKAGES = {"helm": "kubernetes-helm 4.*", "argocd": "argocd-cli", "flux": "flux 2.*"}
+_PACKAGES = {"helm": "kubernetes-helm 4.*", "argocd": "argocd-cli 3.*", "flux": "flux 2.*"}
 
 
 def require(found, what):

@@ -14,7 +14,7 @@ AGREED = [case for case in cases("patches") if "objects" in case and "kustomize_
 
 @pytest.fixture(scope="module")
 def compare(plane, tmp_path_factory):
-    kustomize, documents = programs.fetch(["kustomize"]) / "kustomize", openapi(plane)
+    kustomize, documents = programs.fetch(["kustomize 5.*"]) / "kustomize", openapi(plane)
 
     def compare(text, patches):
         folder = tmp_path_factory.mktemp("kustomization")

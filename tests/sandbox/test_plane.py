@@ -114,11 +114,24 @@ def test_every_listener_is_on_loopback(own):
 def test_data_and_the_stand_in_survive_restarts(own):
     own.api.request("POST", PODS, template("before", "pending"))
     own.compact()
+    with pytest.raises(api.Refused, match="has been compacted"):
+        own.call_etcd("range", {"key": "Lw==", "revision": 2})
     own.restart_etcd()
     own.restart_apiserver()
     own.api.request("POST", PODS, template("after"))
     until(lambda: status(own, f"{PODS}/after")["phase"] == "Running")
     assert status(own, f"{PODS}/before")["phase"] == "Pending"
+
+
+def test_a_snapshot_takes_back_what_was_written_after_it(own):
+    maps = "/api/v1/namespaces/default/configmaps"
+    own.api.request("POST", maps, {"metadata": {"name": "kept"}})
+    restore = own.snapshot()
+    own.api.request("POST", maps, {"metadata": {"name": "lost"}})
+    restore()
+    assert {"kept", "lost"} & {
+        each["metadata"]["name"] for each in own.api.request("GET", maps)["items"]
+    } == {"kept"}
 
 
 def test_a_failed_start_quotes_the_log(monkeypatch):

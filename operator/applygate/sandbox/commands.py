@@ -39,8 +39,8 @@ def etcd(programs: Path, directory: Path, port: int, peer_port: int, fsync: bool
         f"http://127.0.0.1:{port}",
         f"http://127.0.0.1:{peer_port}",
     )
-    # Some releases have this flag without listing it in their help.
-    no_fsync = subprocess.run([program, "--unsafe-no-fsync", "--version"], capture_output=True, check=False)
+    # 3.6 gave the flag its plain name, and 3.7 dropped the old one.
+    experimental = "experimental-" if _etcd_version(program) < (3, 6) else ""
     return [
         program,
         f"--data-dir={directory / 'etcd'}",
@@ -54,9 +54,15 @@ def etcd(programs: Path, directory: Path, port: int, peer_port: int, fsync: bool
         "--heartbeat-interval=20",
         "--election-timeout=100",
         # Before 3.4.31 the API server cannot ask for progress, and its caches of quiet kinds lag without it.
-        "--experimental-watch-progress-notify-interval=1s",
-        *(["--unsafe-no-fsync"] if no_fsync.returncode == 0 and not fsync else []),
+        f"--{experimental}watch-progress-notify-interval=1s",
+        *([] if fsync else ["--unsafe-no-fsync"]),
     ]
+
+
+def _etcd_version(program: str) -> tuple[int, int]:
+    """Ask etcd for its major and minor version. It begins its answer with `etcd Version: 3.5.16`."""
+    major, minor, *_ = subprocess.check_output([program, "--version"], text=True).split()[2].split(".")
+    return int(major), int(minor)
 
 
 def apiserver(programs: Path, directory: Path, port: int, etcd_port: int) -> list[str]:

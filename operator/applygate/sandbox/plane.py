@@ -247,6 +247,7 @@ class ControlPlane:
         return str(self.call_etcd("range", {"key": base64.b64encode(b"/").decode()})["header"]["revision"])
 
     def call_etcd(self, call: str, body: Json) -> Json:
+        """Make a call of etcd's key-value API, such as `put`. Keys and values are in base64."""
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._etcd_port, 30)) as connection:
             connection.request("POST", f"/v3/kv/{call}", orjson.dumps(body))
             response = connection.getresponse()

@@ -14,6 +14,9 @@ from pathlib import Path
 from applygate.sandbox.errors import SandboxError
 
 DEFAULT_KUBERNETES = "1.34"
+# The releases whose flags `commands.etcd` knows. A constraint and not a spec, because the specs name the
+# cache's folder: a new bound must not cost a download, or a network, where the programs already are.
+_ETCD = "etcd >=3.4.16,<3.8"
 
 
 class FetchError(SandboxError):
@@ -88,6 +91,7 @@ async def _install(specs: Sequence[str], prefix: Path, progress: bool) -> None:
     records = await rattler.solve(
         ["conda-forge"],
         specs,
+        constraints=[_ETCD],
         gateway=rattler.Gateway(cache_dir=cache() / "repodata", show_progress=progress),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
