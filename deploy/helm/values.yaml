@@ -1,5 +1,5 @@
 image:
-  # No registry publishes this image: build it from the Dockerfile and push it to your own.
+  # To install from a checkout, build the Dockerfile, push it to your registry, and name it here.
   repository: applygate
   tag: ""        # default: the chart's appVersion
   digest: ""     # sha256:..., instead of the tag
@@ -62,6 +62,8 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where people on call read docs/alerts.md. Each alert's runbook_url adds its own section.
+  runbookUrl: docs/alerts.md
   # Changes to the rules of monitoring/alerts.yaml, by name.
   #   ApplygateDrift: {enabled: false}
   #   ApplygateApplyFailed: {for: 5m, labels: {severity: critical}}
@@ -71,6 +73,20 @@ prometheusRule:
 dashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}
+
+# Lets the Pods reach only the API server and DNS, and be reached only on metrics.port.
+networkPolicy:
+  enabled: false
+  # Who may scrape, as in a NetworkPolicy's `from`. Empty: anyone.
+  metricsFrom: []
+  # As `kubectl get endpointslice kubernetes -n default` shows it. No cidrs: any address.
+  apiServer:
+    cidrs: []
+    ports: [443, 6443]
+  # Port 53. Needed only where Pods are given the API server, or a proxy, by name.
+  dns: true
+  # More rules, as in a NetworkPolicy's `egress`.
+  extraEgress: []
 
 podDisruptionBudget:
   enabled: true

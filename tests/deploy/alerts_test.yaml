@@ -20,6 +20,7 @@ tests:
         summary: "shop/web cannot apply 2 of its objects: Invalid"
         description: "For the server's words: applygate status mset/web -n shop"
         runbook: docs/alerts.md#applygateapplyfailed
+        runbook_url: docs/alerts.md#applygateapplyfailed
   - {eval_time: 5m, alertname: ApplygateApplyFailed, exp_alerts: *failed}
   - {eval_time: 6m, alertname: ApplygateApplyFailed, exp_alerts: *failed}
   - {eval_time: 12m, alertname: ApplygateApplyFailed}
@@ -44,6 +45,7 @@ tests:
         summary: "WaitGate shop/typo needs a person: UnknownField"
         description: "For the cause: applygate status WaitGate/typo -n shop"
         runbook: docs/alerts.md#applygatestalled
+        runbook_url: docs/alerts.md#applygatestalled
   - {eval_time: 31m, alertname: ApplygateGatePending}
   - eval_time: 32m
     alertname: ApplygateGatePending
@@ -53,6 +55,7 @@ tests:
         summary: WaitGate shop/db has been pending for 31m 0s
         description: "For the unmet checks: applygate status gate/db -n shop"
         runbook: docs/alerts.md#applygategatepending
+        runbook_url: docs/alerts.md#applygategatepending
 
 - name: a suspended set may wait and drift
   interval: 1m
@@ -73,6 +76,7 @@ tests:
         summary: shop/web differs from its spec in 3 of its objects
         description: "The Drifted condition names the field and who changed it: kubectl describe mset/web -n shop"
         runbook: docs/alerts.md#applygatedrift
+        runbook_url: docs/alerts.md#applygatedrift
   - {eval_time: 24m, alertname: ApplygateDrift}
   - {eval_time: 61m, alertname: ApplygateSetPending}
   - eval_time: 62m
@@ -83,6 +87,7 @@ tests:
         summary: ManifestSet shop/web has not been Ready for 1h 1m 0s
         description: "For what it waits for: applygate status mset/web -n shop"
         runbook: docs/alerts.md#applygatesetpending
+        runbook_url: docs/alerts.md#applygatesetpending
 
 - name: errors that go on fire, and a single burst does not
   interval: 1m
@@ -98,6 +103,7 @@ tests:
         summary: The operator keeps failing on a ManifestSet, so its status may be out of date
         description: The leader's log names the resource and the error, after the words 'will retry'.
         runbook: docs/alerts.md#applygatereconcileerrors
+        runbook_url: docs/alerts.md#applygatereconcileerrors
 
 - name: a loop that lags a little, and then most of the time
   interval: 1m
@@ -113,6 +119,7 @@ tests:
         summary: The operator is too busy to answer in time, so every set and gate waits
         description: Give it a whole core, or add shards. Its log names each stall, after the words 'the event loop'.
         runbook: docs/alerts.md#applygateslow
+        runbook_url: docs/alerts.md#applygateslow
 
 - name: a shard with only a standby, and then no operator at all
   interval: 1m
@@ -130,6 +137,7 @@ tests:
         summary: No applygate operator is working on shard blue
         description: &blind Nothing is applied, no gate changes, and the other applygate alerts are blind.
         runbook: docs/alerts.md#applygateoperatorabsent
+        runbook_url: docs/alerts.md#applygateoperatorabsent
   - eval_time: 15m
     alertname: ApplygateOperatorAbsent
     exp_alerts:
@@ -138,3 +146,4 @@ tests:
         summary: No applygate operator is working
         description: *blind
         runbook: docs/alerts.md#applygateoperatorabsent
+        runbook_url: docs/alerts.md#applygateoperatorabsent

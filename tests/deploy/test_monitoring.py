@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pytest
+
 from applygate.sandbox import processes
 from tests.deploy import chart, tools
 from tests.support import manifests as m
@@ -66,7 +68,20 @@ def test_every_alert_has_a_case_that_fires_and_a_runbook_entry():
     assert (
         {rule["alert"] for rule in RULES} == firing == set(re.findall(r"^### (Applygate\w+)$", manual, re.M))
     )
-    assert all(rule["annotations"]["runbook"].endswith("#" + rule["alert"].lower()) for rule in RULES)
+    for rule in RULES:
+        section = f"docs/alerts.md#{rule['alert'].lower()}"
+        assert rule["annotations"]["runbook_url"] == rule["annotations"]["runbook"] == section
+
+
+@pytest.mark.external
+def test_each_alert_of_the_chart_leads_to_its_own_section_wherever_the_runbook_is():
+    base, own = "https://wiki.example.com/alerts.md", "https://wiki.example.com/drift"
+    changes = {"ApplygateDrift": {"annotations": {"runbook_url": own}}}
+    bodies = chart.render(prometheusRule={"enabled": True, "runbookUrl": base, "alerts": changes})
+    [group] = chart.of_kind(bodies, "PrometheusRule")[0]["spec"]["groups"]
+    headings = re.findall(r"^### (\w+)$", (tools.ROOT / "docs/alerts.md").read_text(), re.M)
+    expected = {heading: f"{base}#{heading.lower()}" for heading in headings} | {"ApplygateDrift": own}
+    assert {rule["alert"]: rule["annotations"]["runbook_url"] for rule in group["rules"]} == expected
 
 
 def test_the_chart_misses_a_shard_that_has_no_pod_at_all(tmp_path):

@@ -1,6 +1,7 @@
 """What the chart renders, with no cluster."""
 
 import json
+import shutil
 import tomllib
 from importlib import resources
 
@@ -10,6 +11,8 @@ from applygate.checks import overrides
 from applygate.model import crds
 from applygate.render.manifests import Source
 from tests.deploy import chart, tools
+
+ON = {"enabled": True}
 
 
 def essence(bodies):
@@ -48,6 +51,9 @@ def test_a_packaged_chart_has_the_crds_of_the_model_and_its_version(tmp_path):
         ({"defaultUser": {"namespaces": ["Shop"]}}, "/defaultUser/namespaces/0"),
         ({"namespaces": ["shop"], "defaultUser": {"namespaces": ["blog"]}}, "has blog, which is not among"),
         ({"shards": [{"name": "a"}, {"name": "a"}]}, "a is listed twice"),
+        ({"prometheusRule": {"runbookUrl": "alerts.md#runbook"}}, "/prometheusRule/runbookUrl"),
+        ({"networkPolicy": {"apiServer": {"ports": []}}}, "/networkPolicy/apiServer/ports"),
+        ({"networkPolicy": {"apiServer": {"cidrs": ["192.0.2.1"]}}}, "/networkPolicy/apiServer/cidrs/0"),
         ({"prometheusRule": {"enabled": True, "alerts": {"Drift": {}}}}, "there is no alert Drift"),
     ],
 )
@@ -72,6 +78,14 @@ def test_the_default_user_is_bound_only_where_the_values_say(values, bound_in):
     assert [(each["kind"], each["metadata"].get("namespace")) for each in bindings] == [
         ("RoleBinding" if namespace else "ClusterRoleBinding", namespace) for namespace in bound_in
     ]
+
+
+@pytest.mark.parametrize("values", [{}, {"networkPolicy": ON, "prometheusRule": ON}])
+def test_a_release_that_reuses_the_values_of_0_1_0_gets_the_later_defaults(tmp_path, values):
+    """`helm upgrade --reuse-values` renders the new templates with the old chart's values.yaml."""
+    reused = shutil.copytree(chart.PATH, tmp_path / "chart")
+    shutil.copy(tools.ROOT / "tests/data/released-values.yaml", reused / "values.yaml")
+    assert chart.render(reused, **values) == chart.render(**values)
 
 
 def test_a_shard_has_its_own_size():

@@ -15,6 +15,9 @@
 {{- $_ := set $rule "expr" (join "\nor " $leaders) }}
 {{- $_ := set $rule.labels "namespace" $.Release.Namespace }}
 {{- end }}
+{{- with $.Values.prometheusRule.runbookUrl }}
+{{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" . (lower $rule.alert)) }}
+{{- end }}
 {{- $change := get $changes $rule.alert | default dict }}
 {{- $_ := unset $changes $rule.alert }}
 {{- if dig "enabled" true $change }}

@@ -1,4 +1,5 @@
-{{- if .Values.flowSchema.enabled }}
+{{- /* `helm upgrade --reuse-values` from 0.1.0 leaves out the defaults of all later values. */}}
+{{- if dig "enabled" true (.Values.flowSchema | default dict) }}
 {{- $name := include "applygate.name" . }}
 # The Lease does not queue behind other requests on a busy API server.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
