@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo check test lint bench crds
+.PHONY: demo check test image-test lint bench crds
 
 # Flags go in ARGS: make demo ARGS=--keep
 demo: $(READY)
@@ -16,6 +16,10 @@ check: lint
 # Each process has a control plane of its own.
 test: $(READY)
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+# A real build of the Dockerfile. It needs root on Linux, and is too slow for `make test`.
+image-test: $(READY)
+	$(BIN)/pytest tests/deploy/real_build.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
