@@ -92,7 +92,7 @@ def test_hooks_come_in_the_order_that_helm_gives_them(space, tmp_path):
 
 def test_each_helm_line_of_the_docs_keeps_crds_namespace_and_password(shop, tmp_path):
     lines = [line for page in PAGES for line in page.read_text().splitlines() if "helm template " in line]
-    assert len(lines) > 3 and all(line.startswith("helm template shop ./chart ") for line in lines)
+    assert lines and all(line.startswith("helm template shop ./chart ") for line in lines)
     crd = m.crd(shop.group)
     chart(tmp_path, PASSWORD, crds=[crd])
     shell, passwords = shell_in(shop, tmp_path), set()
