@@ -8,10 +8,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import applying, commands, extremes, growing, histories, resting, starting, waiting
+from benchmarks import applying, commands, extremes, growing, histories, real_work, resting, starting, waiting
 from benchmarks.rig import Row
 
 SCENARIOS = {
+    "apps": real_work.hundred_apps,
+    "bundle": real_work.monitoring_bundle,
     "new": applying.new_objects,
     "change": applying.one_change,
     "sets": applying.many_sets,

@@ -108,16 +108,9 @@ def _release(bench: Rig, space: str, text: bytes, spec: Json, reason: str) -> No
     bench.until(space, SET_KIND, partial(bench.kubectl_apply, space, bench.file([body])), reason=reason)
 
 
-def _privileged_namespace(bench: Rig) -> str:
-    space = bench.namespace()
-    binding = "clusterrolebinding", space, "--clusterrole=cluster-admin", f"--serviceaccount={space}:default"
-    bench.plane.kubectl("create", *binding)
-    return space
-
-
 def _cost(bench: Rig, made: _Set, reason: str = "Succeeded") -> tuple[float, float]:
     """The CPU seconds and the peak MiB of the operator and its workers, until the set has this reason."""
-    space, over, peaks = _privileged_namespace(bench), threading.Event(), [bench.memory()]
+    space, over, peaks = bench.privileged_namespace(), threading.Event(), [bench.memory()]
 
     def sample() -> None:
         while not over.wait(0.1):

@@ -3,13 +3,17 @@
 import collections
 import contextlib
 import itertools
+import json
+import signal
 import statistics
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import psutil
 import yaml
@@ -19,8 +23,10 @@ from applygate.model import conditions, names
 from applygate.model.objects import Json
 from applygate.sandbox import api, operator
 from applygate.sandbox.plane import ControlPlane
+from benchmarks import distance
 
 MIB = 1 << 20
+APPLYGATE = Path(sys.executable).with_name("applygate")
 _PATIENCE = 900
 
 
@@ -53,6 +59,10 @@ def to_yaml(bodies: Iterable[Json]) -> str:
     return yaml.dump_all(bodies, Dumper=yaml.CSafeDumper)
 
 
+def to_json(bodies: Iterable[Json]) -> str:
+    return "\n".join(map(json.dumps, bodies))
+
+
 def resource(kind: str, name: str, **spec: object) -> Json:
     return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
@@ -78,8 +88,10 @@ def timed(work: Callable[[], object]) -> float:
 
 
 class Rig:
-    def __init__(self, plane: ControlPlane, running: operator.Operator) -> None:
+    def __init__(self, plane: ControlPlane, running: operator.Operator, server: str) -> None:
+        """`server` is the API server's address for the operator and kubectl alike."""
         self.plane, self.api, self.operator = plane, plane.api, running
+        self._env = plane.env | {"KUBECONFIG": str(plane.kubeconfig_for(plane.token, server))}
         self._numbers = itertools.count()
 
     def namespace(self) -> str:
@@ -87,22 +99,45 @@ class Rig:
         self.api.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         return name
 
+    def privileged_namespace(self) -> str:
+        """A new namespace whose account `default` may do anything."""
+        name = self.namespace()
+        binding = (
+            "clusterrolebinding",
+            name,
+            "--clusterrole=cluster-admin",
+            f"--serviceaccount={name}:default",
+        )
+        self.kubectl("create", *binding)
+        return name
+
     def file(self, bodies: Iterable[Json]) -> Path:
-        file = self.plane.directory / f"input-{next(self._numbers)}.yaml"
-        file.write_text(to_yaml(bodies))
+        """Write objects as JSON, which kubectl reads fastest."""
+        file = self.plane.directory / f"input-{next(self._numbers)}.json"
+        file.write_text(to_json(bodies))
         return file
 
+    def kubectl(self, *arguments: str | Path, stdin: IO[bytes] | None = None) -> None:
+        command = [self.plane.bin / "kubectl", *arguments]
+        subprocess.run(command, env=self._env, stdin=stdin, stdout=subprocess.DEVNULL, check=True)
+
     def kubectl_apply(self, namespace: str, file: Path) -> None:
-        self.plane.kubectl("apply", "--server-side", "-n", namespace, "-f", file)
+        self.kubectl("apply", "--server-side", "-n", namespace, "-f", file)
 
     def create(self, namespace: str, bodies: Iterable[Json]) -> None:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda body: self.api.request("POST", path(namespace, body["kind"]), body), bodies))
 
     def until(
-        self, namespace: str, kind: str, work: Callable[[], object], count: int = 1, reason: str = "Succeeded"
+        self,
+        namespace: str,
+        kind: str,
+        work: Callable[[], object],
+        count: int = 1,
+        reason: str = "Succeeded",
+        type_: str = "Ready",
     ) -> float:
-        """Seconds from the start of the work until a watch shows that many with this Ready reason."""
+        """Seconds from the start of the work until a watch shows that many with this condition's reason."""
         collection = path(namespace, kind)
         version = self.api.request("GET", f"{collection}?limit=1")["metadata"]["resourceVersion"]
         with (
@@ -115,7 +150,7 @@ class Rig:
             began = time.perf_counter()
             working = pool.submit(work)
             working.add_done_callback(lambda done: done.exception() and watch.close())
-            reached = _count(watch, count, reason)
+            reached = _count(watch, count, type_, reason)
             ended = time.perf_counter()
             limit.cancel()
             working.result()
@@ -153,19 +188,32 @@ class Rig:
 
     def settle(self) -> None:
         """Until the operator has finished what it does after Ready, so that no peer pays for that."""
-        while True:
-            before = self.cpu()
-            time.sleep(0.3)
-            if self.cpu() - before < 0.015:
-                return
+        _until_quiet(self.cpu, 0.015)
+
+    def settle_server(self) -> None:
+        """Until a new API server has finished what it does after its start."""
+        server = _child("kube-apiserver")
+        _until_quiet(lambda: sum(server.cpu_times()[:2]), 0.045)
 
 
-def _count(watch: api.Watch, count: int, reason: str) -> bool:
+def _until_quiet(cpu: Callable[[], float], less_than: float) -> None:
+    while True:
+        before = cpu()
+        time.sleep(0.3)
+        if cpu() - before < less_than:
+            return
+
+
+def _child(name: str) -> psutil.Process:
+    return next(each for each in psutil.Process().children() if each.name().startswith(name))
+
+
+def _count(watch: api.Watch, count: int, type_: str, reason: str) -> bool:
     reached = set()
     for event in watch:
         body = event["object"]
-        ready = conditions.find(body.get("status"), "Ready")
-        if ready.get("reason") == reason and ready["observedGeneration"] == body["metadata"]["generation"]:
+        found = conditions.find(body.get("status"), type_)
+        if found.get("reason") == reason and found["observedGeneration"] == body["metadata"]["generation"]:
             reached.add(body["metadata"]["name"])
             if len(reached) == count:
                 return True
@@ -173,8 +221,22 @@ def _count(watch: api.Watch, count: int, reason: str) -> bool:
 
 
 @contextlib.contextmanager
-def rig(*arguments: str) -> Iterator[Rig]:
-    with ControlPlane() as plane:
+def rig(*arguments: str, round_trip: float = 0) -> Iterator[Rig]:
+    """Start a control plane whose etcd syncs to disk, and an operator with these arguments."""
+    with ControlPlane(fsync=True) as plane, contextlib.ExitStack() as stack:
         operator.install(plane)
-        with operator.Operator(plane, *arguments) as running:
-            yield Rig(plane, running)
+        server = stack.enter_context(distance.relayed(plane.port, round_trip)) if round_trip else plane.server
+        kubeconfig = plane.kubeconfig_for(plane.token_for(operator.NAMESPACE, operator.ACCOUNT), server)
+        with operator.Operator(plane, *arguments, kubeconfig=kubeconfig) as running:
+            yield Rig(plane, running, server)
+
+
+@contextlib.contextmanager
+def without_controllers() -> Iterator[None]:
+    """Pause the controller manager. In a cluster, starting Pods does not take the client's CPU."""
+    manager = _child("kube-controller")
+    manager.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        manager.send_signal(signal.SIGCONT)

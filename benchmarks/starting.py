@@ -2,7 +2,6 @@
 
 import compileall
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import yaml
 
 import applygate
 from applygate.model import names
-from benchmarks.rig import Row, config_maps, gate, manifest_set, ratio_row, rig, timed
+from benchmarks.rig import APPLYGATE, Row, config_maps, gate, manifest_set, ratio_row, rig, timed
 
 _PAIRS = 15
 
@@ -31,10 +30,11 @@ def status() -> Iterator[Row]:
             arguments = [*command, "-n", namespace]
             return timed(lambda: subprocess.run(arguments, env=env, check=True, capture_output=True))
 
-        ours, theirs = Path(sys.executable).with_name("applygate"), plane.bin / "kubectl"
+        theirs = plane.bin / "kubectl"
         for subject in ("mset/app", "gate/app"):
             pairs = [
-                (seconds(ours, "status", subject), seconds(theirs, "get", subject)) for _ in range(_PAIRS + 1)
+                (seconds(APPLYGATE, "status", subject), seconds(theirs, "get", subject))
+                for _ in range(_PAIRS + 1)
             ]
             mine, its = zip(*pairs[1:], strict=True)  # the first fills kubectl's discovery cache
             yield ratio_row(f"applygate status {subject}", mine, "kubectl get", its, 4)

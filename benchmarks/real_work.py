@@ -1,0 +1,75 @@
+"""How long sets take to apply what people deploy. The time ends when the set's Applied condition is true."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from applygate.model.names import SET_KIND
+from applygate.render import packing
+from applygate.render.manifests import Source
+from benchmarks import apps, bundle
+from benchmarks.rig import APPLYGATE, Rig, Row, ratio_row, rig, timed, to_json, without_controllers
+
+_RUNS = 5
+
+
+def hundred_apps() -> Iterator[Row]:
+    yield _hundred_apps("100 apps as one set", 0, 0.7)
+    yield _hundred_apps("the same, 20 ms away", 0.02, 0.25)
+
+
+def _hundred_apps(work: str, round_trip: float, goal: float) -> Row:
+    bodies, runs = apps.apps(100), []
+    with rig(round_trip=round_trip) as bench, without_controllers():
+        plain = bench.file(bodies)
+        packed = bench.file(packing.pack("shop", [Source("apps", to_json(bodies))], server_side=True))
+        for _ in range(_RUNS + 1):
+            mine, theirs = bench.namespace(), bench.namespace()
+            ours = bench.until(mine, SET_KIND, partial(bench.kubectl_apply, mine, packed), type_="Applied")
+            bench.settle()
+            runs.append((ours, timed(partial(bench.kubectl_apply, theirs, plain))))
+    sets, kubectls = zip(*runs[1:], strict=True)
+    return ratio_row(work, sets, "kubectl apply", kubectls, goal)
+
+
+def monitoring_bundle() -> list[Row]:
+    """Set APPLYGATE_BUNDLE to measure a real one: a folder with CRDs and namespaces in its `setup`."""
+    with tempfile.TemporaryDirectory() as generated:
+        if not (given := os.environ.get("APPLYGATE_BUNDLE")):
+            bundle.write(Path(generated))
+        folder = Path(given or generated)
+        runs = [(_afresh(_as_a_set, folder), _afresh(_by_kubectl, folder)) for _ in range(_RUNS)]
+    sets, kubectls = zip(*runs, strict=True)
+    return [ratio_row("a bundle like kube-prometheus, `pack` included", sets, "kubectl apply", kubectls, 0.6)]
+
+
+def _afresh(apply: Callable[[Rig, Path], float], folder: Path) -> float:
+    """CRDs are the whole cluster's, so each run has a cluster of its own."""
+    with rig() as bench, without_controllers():
+        bench.settle_server()
+        return apply(bench, folder)
+
+
+def _as_a_set(bench: Rig, folder: Path) -> float:
+    space = bench.privileged_namespace()
+
+    def pack_and_apply() -> None:
+        pack = [APPLYGATE, "pack", "all", "-R", "-f", folder, "--service-account=default", "--server-side"]
+        with subprocess.Popen(pack, stdout=subprocess.PIPE) as packer:
+            bench.kubectl("apply", "--server-side", "-n", space, "-f", "-", stdin=packer.stdout)
+
+    return bench.until(space, SET_KIND, pack_and_apply, type_="Applied")
+
+
+def _by_kubectl(bench: Rig, folder: Path) -> float:
+    """The three commands that kube-prometheus tells its users to run."""
+
+    def install() -> None:
+        bench.kubectl("apply", "--server-side", "-f", folder / "setup")
+        bench.kubectl("wait", "--for=condition=Established", "--all", "customresourcedefinition")
+        bench.kubectl("apply", "--server-side", "-f", folder)
+
+    return timed(install)
