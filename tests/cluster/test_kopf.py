@@ -20,7 +20,12 @@ class Recorder:
     resource = resources.SETS
 
     def __init__(self):
-        self.events, self.sweeps = [], 0
+        self.events, self.sweeps, self.echoes = [], 0, 0
+
+    def take_echo(self, body):
+        is_echo = "echo" in body["metadata"].get("annotations", {})
+        self.echoes += is_echo
+        return is_echo
 
     def on_event(self, type_, body):
         self.events.append((type_, body))
@@ -72,6 +77,17 @@ async def test_a_watch_that_is_renewed_neither_lists_nor_sweeps_again(unserved):
     async with watching(unserved, seconds=1) as (recorder, requests):
         await asyncio.to_thread(until, lambda: requests["WATCH", 200] >= 3)
     assert recorder.sweeps == len(recorder.events) == 1
+
+
+async def test_an_echo_is_not_handed_over_and_a_renewed_watch_starts_after_it(unserved):
+    listed = unserved.set("listed", m.config_map("a"))
+    async with watching(unserved, seconds=1) as (recorder, requests):
+        unserved.annotate(listed, "echo", "yes")
+        watches = requests["WATCH", 200]
+        await asyncio.to_thread(until, lambda: recorder.echoes and requests["WATCH", 200] >= watches + 2)
+        unserved.delete(listed)
+        assert await recorder.heard(2) == [(None, "listed"), ("DELETED", "listed")]
+    assert recorder.echoes == 1
 
 
 async def test_lists_and_watches_both_pass_through_our_decoder(unserved):

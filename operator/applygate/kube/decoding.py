@@ -30,11 +30,6 @@ def decode(raw: bytes) -> Any:
     return value
 
 
-def shallow(raw: bytes) -> bytes:
-    """Return a document as text that is cut as `decode` cuts it, for a library that does its own parsing."""
-    return raw if _has_few_brackets(raw) else orjson.dumps(decode(raw))
-
-
 def _has_few_brackets(raw: bytes) -> bool:
     return raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH
 

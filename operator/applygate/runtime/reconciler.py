@@ -77,6 +77,14 @@ class Reconciler:
         except Exception as error:
             self._refuse(body, error)
 
+    def take_echo(self, body: Json) -> bool:
+        """Say whether a watch event only repeats a write of ours, so that `on_event` need not see it."""
+        metadata = body["metadata"]
+        record = self._records.get(names.Key(metadata.get("namespace", ""), metadata.get("name", "")))
+        if record is None or record.writer.uid != metadata.get("uid"):
+            return False
+        return record.writer.take_echo(objects.resource_version(body))
+
     def _refuse(self, body: Json, error: Exception) -> None:
         """Tell of an event that could not be read. The error's own words may quote a Secret."""
         kind, metadata = self.resource.kind, body.get("metadata") or {}

@@ -15,6 +15,7 @@ from applygate.model.results import present
 from applygate.runtime import pacing
 
 _CONFLICTS = 5
+_ECHOES = 3  # remembered besides the latest, for a watch that lags
 
 
 class Gone(Exception):
@@ -30,6 +31,7 @@ class Writer:
 
     __slots__ = (
         "_account",
+        "_echoes",
         "_finalizers",
         "_key",
         "_others",
@@ -50,6 +52,7 @@ class Writer:
         self.uid: str = body["metadata"]["uid"]
         self._shard = objects.labels(body).get(names.SHARD)
         self._version = 0
+        self._echoes: tuple[int, ...] = ()  # the versions that we wrote, until the watch has shown them
         self._stored = 0  # a hash of the status that the server has
         self._outline, self._paced_until = 0, 0.0  # of our last write, and when its pause ends, in loop time
         self.is_in_doubt = False  # a write has had no reply, so what looks like another's may be our own
@@ -62,6 +65,12 @@ class Writer:
     def version(self) -> int:
         """The latest resourceVersion that is known."""
         return self._version
+
+    def take_echo(self, version: int) -> bool:
+        """Say whether the watch's event of this version only repeats a write of ours."""
+        is_echo = version in self._echoes
+        self._echoes = tuple(each for each in self._echoes if each > version)
+        return is_echo
 
     def on_event(self, body: Json) -> bool:
         """Take note of a watch event. Says whether someone else has changed what we write."""
@@ -109,7 +118,7 @@ class Writer:
                 if error.code not in (404, 409):
                     raise
             else:
-                self._note(reply.body)
+                self._note_written(reply.body, metadata)
                 self._stored, self._outline, self.is_in_doubt = digest, pacing.outline(status), False
                 size = self._spec_bytes[1] + len(orjson.dumps(status))
                 self._paced_until = asyncio.get_running_loop().time() + pacing.pause(size)
@@ -125,11 +134,10 @@ class Writer:
             finalizers = [*others, names.FINALIZER] if wanted else others
             try:
                 patch = {"finalizers": finalizers}
-                self._note(
-                    await self._account.patch_metadata(
-                        self._resource, {"metadata": metadata}, patch, brief=True
-                    )
+                reply = await self._account.patch_metadata(
+                    self._resource, {"metadata": metadata}, patch, brief=True
                 )
+                self._note_written(reply, metadata)
             except ApiError as error:
                 if error.code not in (404, 409):
                     raise
@@ -161,6 +169,12 @@ class Writer:
                 )
             self._note(body)
         raise ApiError(409, "the resource changes faster than its status can be written")
+
+    def _note_written(self, body: Json, sent: Json) -> None:
+        # A write that changes nothing is answered with the version before it, which may be another's.
+        if (version := objects.resource_version(body)) > int(sent["resourceVersion"]):
+            self._echoes = (*self._echoes[-_ECHOES:], version)
+        self._note(body)
 
     def _note(self, body: Json) -> None:
         if objects.resource_version(body) >= self._version:

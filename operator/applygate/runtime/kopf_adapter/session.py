@@ -11,10 +11,11 @@ from yarl import URL
 
 from applygate.kube import client as http
 from applygate.kube import decoding, transport_pooled
-from applygate.model.objects import dig
+from applygate.model.objects import Json, dig
 
 log = logging.getLogger(__name__)
-_GONE = orjson.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410}})
+_GONE: Json = {"type": "ERROR", "object": {"kind": "Status", "code": 410}}
+IsEcho = Callable[[Json], bool]
 
 
 class _Response(aiohttp.ClientResponse):
@@ -28,29 +29,34 @@ class _ShallowEvents:
     """A watch's content, with no event that would end kopf, which reads it through `iter_chunked`.
 
     None is too deep to parse, and every error is a 410: kopf lists again after that one, and exits
-    after any other.
+    after any other. An echo of our own write becomes a bookmark, as kopf takes long over each event.
     """
 
-    def __init__(self, content: aiohttp.StreamReader) -> None:
-        self._content = content
+    def __init__(self, content: aiohttp.StreamReader, is_echo: IsEcho = lambda body: False) -> None:
+        self._content, self._is_echo = content, is_echo
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._content, name)
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
         async for line in http.lines(self._content.iter_any()):
-            if (error := _error_in(line)) and error.get("code") != 410:
-                log.warning("a watch has failed, and starts again: %s", error.get("message"))
+            event = _event_in(line)
+            body = event["object"]
+            if event["type"] == "ERROR" and body.get("code") != 410:
+                log.warning("a watch has failed, and starts again: %s", body.get("message"))
                 await asyncio.sleep(1)  # the next may fail as well
-                line = _GONE
-            yield decoding.shallow(line) + b"\n"
+                event = _GONE
+            elif event["type"] == "MODIFIED" and self._is_echo(body):
+                position = {"resourceVersion": body["metadata"]["resourceVersion"]}
+                event = {"type": "BOOKMARK", "object": {"metadata": position}}
+            yield orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
 
 
 class _Gone(_ShallowEvents):
     """The content of a watch that was refused, as one event that has kopf list again."""
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        yield _GONE + b"\n"
+        yield orjson.dumps(_GONE, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _is_dead_end(code: int, is_watch: bool) -> bool:
@@ -58,21 +64,22 @@ def _is_dead_end(code: int, is_watch: bool) -> bool:
     return (400 <= code < 500 and code not in (403, 429)) or (is_watch and code == 504)
 
 
-def _error_in(line: bytes) -> dict[str, Any] | None:
-    """Return the Status of an ERROR event, a stand-in for a line that is no event, or else None."""
+def _event_in(line: bytes) -> Json:
+    """Return a line's event, or an ERROR event in place of a line that is none."""
     try:
         event = decoding.decode(line)
     except ValueError:
         event = None
-    if dig(event, "type") == "ERROR" and isinstance(event.get("object"), dict):
-        return cast(dict[str, Any], event["object"])
-    if isinstance(dig(event, "type"), str) and isinstance(dig(event, "object", "metadata"), dict):
-        return None
-    return {"message": "the server sent something that is no event"}
+    needed = ("object",) if dig(event, "type") == "ERROR" else ("object", "metadata")
+    if isinstance(dig(event, "type"), str) and isinstance(dig(event, *needed), dict):
+        return cast(Json, event)
+    return {"type": "ERROR", "object": {"message": "the server sent something that is no event"}}
 
 
 def authenticated_session(
-    client: http.Client, on_success: Callable[[str, Mapping[str, str]], None]
+    client: http.Client,
+    on_success: Callable[[str, Mapping[str, str]], None],
+    is_echo: IsEcho = lambda body: False,
 ) -> aiohttp.ClientSession:
     """Make the session. `on_success` is told the path and query of each request that succeeds."""
 
@@ -103,7 +110,7 @@ def authenticated_session(
         elif response.status < 300:
             on_success(request.url.path, request.url.query)
             if is_watch:
-                response.content = cast(aiohttp.StreamReader, _ShallowEvents(response.content))
+                response.content = cast(aiohttp.StreamReader, _ShallowEvents(response.content, is_echo))
         return response
 
     return aiohttp.ClientSession(

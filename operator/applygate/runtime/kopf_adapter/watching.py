@@ -43,6 +43,7 @@ class KopfWatcher:
             for each in reconcilers
             for namespace in cluster.namespaces or ("",)
         }
+        self._by_kind = {each.resource.kind: each for each in reconcilers}
         self._started = time.monotonic()
         self._watched: dict[str, float] = {}  # when each path's watch was last opened
         self._sweeps: dict[str, asyncio.Task[None]] = {}
@@ -63,7 +64,7 @@ class KopfWatcher:
         """Begin to watch. The task that this returns ends if kopf gives up."""
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._login)
-        for reconciler in {each for each, _ in self._reconcilers.values()}:
+        for reconciler in self._by_kind.values():
             self._register(registry, reconciler)
         self._started = time.monotonic()
         tasks = await kopf.spawn_tasks(
@@ -125,9 +126,12 @@ class KopfWatcher:
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
         server = (await self._cluster.client.credentials.current()).server
-        return kopf.AiohttpSession(
-            server=server, aiohttp_session=authenticated_session(self._cluster.client, self._on_request)
-        )
+        session = authenticated_session(self._cluster.client, self._on_request, self._is_echo)
+        return kopf.AiohttpSession(server=server, aiohttp_session=session)
+
+    def _is_echo(self, body: Json) -> bool:
+        reconciler = self._by_kind.get(body.get("kind", ""))
+        return reconciler is not None and reconciler.take_echo(body)
 
     def _on_request(self, path: str, query: Mapping[str, str]) -> None:
         """Learn from kopf's requests what it does not tell: that a watch is open, or that it lists again."""
