@@ -16,6 +16,7 @@ from applygate.observe.cache import Summary
 from applygate.runtime.queue import Queue
 from applygate.sets.claims import SetClaims
 from applygate.sets.controller import SetController
+from applygate.sets.rollback.rush import Rush
 from applygate.sets.rollback.store import Damaged, short
 from applygate.workers.slots import Slots
 from tests.support import manifests as m
@@ -117,7 +118,7 @@ class Store:
 
     def __init__(self):
         self.archives, self.listeners, self.slots = {}, {}, asyncio.Semaphore(4)  # by key and SHA-256
-        self.error, self.seconds = None, TASK_SECONDS
+        self.error, self.seconds, self.rush = None, TASK_SECONDS, Rush()
 
     async def put(self, key, archive):
         await asyncio.sleep(self.seconds)

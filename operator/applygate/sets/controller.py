@@ -43,6 +43,7 @@ class SetController:
         self._engine = Engine(shared.target(self.account), self.key, shared.claims, self._clock, stored, wake)
         self._dependencies = Dependencies(self._cluster, self.key, wake, shared.awaited)
         store = shared.store or ReleaseStore(self._cluster, "default")
+        self._rush = store.rush
         rules = shared.tools.health_rules
         self._planner = Planner(self._cluster, shared.renders, self.key, wake, rules, store.namespace)
         self._forbidden = ForbiddenRetries(
@@ -131,6 +132,8 @@ class SetController:
         situation = await self._situation(spec, request)
         course = await self._navigator.choose(situation)
         progress, policy = await self._step(situation, course)
+        if policy.fresh:
+            self._rush.note_release()
         self._forbidden.update(self.account, progress.facts)
         events = [*course.events, *progress.events, *self._keeper.take_events()]
         events += self._deletion.advance(progress, spec.timeout, self._clock())

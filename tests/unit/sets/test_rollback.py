@@ -50,6 +50,40 @@ def value(world):
     return world.applied["a"]["data"]["value"]
 
 
+async def rush(world, seconds):
+    """Have ten releases of other sets begin each second."""
+    for _ in range(10 * seconds):
+        name = f"other-{len(world.sets)}"
+        world.set(m.config_map(name), name=name, keepReleases=0)
+        await sleep(0.1)
+
+
+async def test_storing_gives_way_to_a_rush_of_releases_until_it_is_over(world):
+    await rush(world, 1)
+    app = world.set(a("1"))
+    await rush(world, 5)
+    assert (app.state, stored(app)) == ("Succeeded", [])
+    await sleep(2)
+    assert stored(app) == [1]
+
+
+async def test_storing_does_not_give_way_for_ever(world):
+    await rush(world, 1)
+    app = world.set(a("1"))
+    await rush(world, 32)
+    assert stored(app) == [1]
+
+
+async def test_a_rush_does_not_hold_up_a_rollback(world):
+    await rush(world, 1)
+    app = world.set(a("1"), revision="1", onFailure="Rollback")
+    await rush(world, 2)
+    world.outcomes["apply", "bad"] = Refused("Invalid", "it has no ports")
+    app.edit(a("2"), m.config_map("bad"), revision="2")
+    await rush(world, 2)
+    assert (app.status["rolledBackTo"], value(world)) == (1, "1")
+
+
 async def test_a_release_is_stored_only_after_ready_and_only_once(world):
     world.health["a"] = "InProgress"
     app = await good(world)

@@ -15,6 +15,7 @@ from applygate.sets.rollback.store import ReleaseStore, short
 
 _RETRY = Backoff(1.0, 600.0, jitter=0.2)
 _SMALL_BYTES = 64 << 10  # less than this takes no time that is worth a thread
+_LONGEST_RUSH_SECONDS, _RUSH_POLL_SECONDS = 30.0, 0.5
 
 
 class Keeper:
@@ -30,6 +31,7 @@ class Keeper:
         self._named = _hashes(history)  # by the stored history, in short
         self._lost: set[str] = set()  # those among them that are gone or damaged
         self._untidy = False  # the archives may not be those that are named
+        self._can_wait = False  # all that is offered is the newest release, which no rollback goes to
         self._failures = 0  # in a row
         self._events: list[Event] = []
         self._task: asyncio.Task[None] | None = None
@@ -82,6 +84,7 @@ class Keeper:
         self._named, self._lost = named, self._lost & named
         wanted = {each["number"] for each in history if keep and "sha256" not in each}
         self._offered = {number: content for number, content in self._offered.items() if number in wanted}
+        self._can_wait = bool(history) and list(self._offered) == [history[0]["number"]]
         if (self._offered or self._untidy) and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._run())
 
@@ -105,7 +108,15 @@ class Keeper:
         if not self._discarded:
             self._store.sweep_soon()
 
+    async def _give_way(self) -> None:
+        """Let a rush of other sets' releases pass, for a while."""
+        for _ in range(int(_LONGEST_RUSH_SECONDS / _RUSH_POLL_SECONDS)):
+            if not (self._offered and self._can_wait and self._store.rush.is_on):
+                return
+            await asyncio.sleep(_RUSH_POLL_SECONDS)
+
     async def _run(self) -> None:
+        await self._give_way()
         while self._offered or self._untidy:
             try:
                 async with self._store.slots:

@@ -12,6 +12,7 @@ from applygate.kube.errors import ApiError
 from applygate.model import names, objects
 from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
+from applygate.sets.rollback.rush import Rush
 
 log = logging.getLogger(__name__)
 _PART_BYTES = 900 << 10  # a Secret holds 1 MiB
@@ -36,6 +37,7 @@ class ReleaseStore:
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._cluster, self.namespace = cluster, namespace
         self.slots = asyncio.Semaphore(_AT_ONCE)  # for callers to hold during background work
+        self.rush = Rush()
         # For each set of this process, whom a sweep tells of the archives that it has found.
         self.listeners: dict[names.Key, Callable[[set[str]], None]] = {}
         self._sweep_due = asyncio.Event()
