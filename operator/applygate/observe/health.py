@@ -15,7 +15,7 @@ from applygate.checks.health import Health
 from applygate.kube.access import Account
 from applygate.model import inventory, masking, times
 from applygate.model.inventory import Entry
-from applygate.model.objects import ObjectId
+from applygate.model.objects import CRD, ObjectId
 from applygate.model.reasons import Reason
 from applygate.observe import runs
 from applygate.observe.cache import Summary
@@ -29,6 +29,8 @@ from applygate.probes.question import Question
 from applygate.probes.tools import Tools
 
 _AT_ONCE = 16
+_FIRST_READ_SECONDS = 1.0
+_NOT_READ = Health("InProgress", "not ready yet")
 _CURRENT = Health("Current")
 
 
@@ -58,13 +60,15 @@ class HealthTracker:
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
         self.over: set[ObjectId] = set()  # ran and is gone: not to be put back
         self.probes: dict[ObjectId, Probe] = {}  # for what the cache cannot show to be healthy
+        self._unread: dict[ObjectId, float] = {}  # when to read each object whose first read waits
         self._secrets = PlanSecrets()
         self._first_use = FirstUse(tools.cluster, wake)
 
     @property
     def due(self) -> float | None:
         """When time alone may change a health."""
-        return times.earliest(self._first_use.due, *(probe.due for probe in self.probes.values()))
+        reads = (*self._unread.values(), *(probe.due for probe in self.probes.values()))
+        return times.earliest(self._first_use.due, *reads)
 
     def note_ending(self, id_: ObjectId, summary: Summary) -> None:
         """Remember how a Job or Pod ended. A TTL of zero leaves no time to wait for the next refresh."""
@@ -95,7 +99,7 @@ class HealthTracker:
         found: dict[ObjectId, Health] = {}
         to_read: dict[ObjectId, Probe] = {}
         versions: dict[ObjectId, int] = {}
-        over = set()
+        over, unread = set(), {}
         for id_, entry in entries.items():
             summary, step = self._objects.get(id_), planned.get(id_)
             summary = summary if summary and summary.owner == self._owner else None
@@ -106,7 +110,7 @@ class HealthTracker:
             if summary:
                 self.note_ending(id_, summary)
                 versions[id_] = summary.version
-            kind = self._objects.kind_of(id_)
+            kind, is_new = self._objects.kind_of(id_), id_ in uids or entry.state == "Pending"
             if summary is None and kind and not kind.synced and not entry.foreign:
                 found[id_] = Health("Unknown", f"cannot watch its kind: {kind.error}")
             elif ended := runs.health_if_over(entry, step, summary, self.ending(entry, uids)):
@@ -114,8 +118,14 @@ class HealthTracker:
                 over.add(id_)
             elif step and step.skip_health:
                 found[id_] = _CURRENT
-            elif summary and id_ not in self.probes and await self._cache_shows_health(id_, summary, step):
+            elif (
+                summary
+                and self._is_latest(id_, summary)
+                and await self._cache_shows_health(id_, summary, step)
+            ):
                 found[id_] = summary.health
+            elif is_new and (at := self._later_read(id_, summary, step, len(to_read), now)):
+                found[id_], unread[id_] = _NOT_READ, at
             else:
                 to_read[id_] = self._probe(account, entry, step, summary)
 
@@ -136,7 +146,27 @@ class HealthTracker:
             if id_ in planned and not planned[id_].check
         }
         self.health, self.over = found | await self._first_use.judge(classes, entries, planned, now), over
-        self.versions = versions
+        self.versions, self._unread = versions, unread
+
+    def _is_latest(self, id_: ObjectId, summary: Summary) -> bool:
+        """Whether the cache has a later version than any that was read."""
+        probe = self.probes.get(id_)
+        return probe is None or (not probe.watched and 0 < probe.version < summary.version)
+
+    def _later_read(
+        self, id_: ObjectId, summary: Summary | None, step: steps.Step | None, reads: int, now: float
+    ) -> float | None:
+        """When to first read an object that we are rolling out, if that can wait. `reads` are due already.
+
+        Of one that the cache shows to be on its way, a read only adds why, and often it has arrived within a
+        second. That is worth waiting for if there are many, or if it is a CRD, which may be huge.
+        """
+        is_on_its_way = summary and summary.health.state == "InProgress" and step and not step.check
+        is_costly = reads >= _AT_ONCE or id_.group_kind == CRD or id_ in self._unread
+        if id_ in self.probes or not (is_on_its_way and is_costly):
+            return None
+        at = self._unread.get(id_, now + _FIRST_READ_SECONDS)
+        return at if now < at else None
 
     def _is_ahead_of_cache(self, id_: ObjectId, probe: Probe) -> bool:
         """Whether a read saw a version that only the cache's next event can tie to a content.
