@@ -1,7 +1,6 @@
 """A spec and its sources to placed objects, asking the cluster for scopes and merge keys."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, TypeVarTuple
@@ -15,7 +14,7 @@ from applygate.model import manifestset, objects
 from applygate.model.objects import ObjectId, dig
 from applygate.model.parcel import Parcel
 from applygate.plan import hooks, other_tools, releases
-from applygate.render import placing, stages
+from applygate.render import placing, stages, weighing
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
 from applygate.workers import offload, pool
@@ -25,9 +24,6 @@ Args = TypeVarTuple("Args")
 MEMORY = 1536 << 20  # of a worker that renders
 _SECONDS = 120.0
 _SECONDS_HERE = 0.35  # of CPU, for one stage on the event loop: enough for a thousand plain objects
-# Plain text below this size takes less time to read than a worker takes to start.
-_SMALL_BYTES = 256 << 10
-_MAY_EXPAND = re.compile(rb"^\x1f\x8b|^\xff\xfe|^\xfe\xff|(?<![&\w])&[\w-]")  # gzip, UTF-16, an anchor
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ async def render(
             f"the inline manifests take {inline >> 10} KiB, over {limit} KiB. Use `applygate pack`"
         )
     sources += fetched
-    if _is_light(sources):
+    if weighing.is_light(sources):
         staged = await stage(stages.read, spec.manifests, sources)
     else:
         staged = await _within_limits(workers.run(stages.read, spec.manifests, sources, timeout=_SECONDS))
@@ -91,14 +87,6 @@ async def _within_limits(call: Awaitable[T]) -> T:
         return await call
     except pool.Exceeded as error:
         raise TooLarge(f"rendering was stopped: {error}") from None
-
-
-def _is_light(sources: Sequence[Source]) -> bool:
-    """Whether the sources are small, and cannot grow when they are read."""
-    if sum(len(each.content) for each in sources) >= _SMALL_BYTES:
-        return False
-    contents = (each.content.encode() if isinstance(each.content, str) else each.content for each in sources)
-    return not any(map(_MAY_EXPAND.search, contents))
 
 
 def _placed(
