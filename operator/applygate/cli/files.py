@@ -5,11 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from applygate.checks import overrides
 from applygate.cli import terminal, unrendered
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
+
+if TYPE_CHECKING:
+    from applygate.checks import overrides
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 # What Helm prints before the manifests of a chart from an OCI registry.
@@ -55,8 +58,10 @@ def _without_helm_notice(content: bytes | str) -> bytes | str:
     return _PULLED.sub(b"\n", content)
 
 
-def health_rules(filename: str | None) -> tuple[overrides.Rule, ...]:
+def health_rules(filename: str | None) -> "tuple[overrides.Rule, ...]":
     """The rules of `--health-rules`. Without the flag there are none."""
+    from applygate.checks import overrides  # slow to import, and `pack` has no use for it
+
     return () if filename is None else overrides.read(Source(filename, Path(filename).read_bytes()))
 
 

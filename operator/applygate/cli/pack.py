@@ -26,11 +26,16 @@ def pack(
     ] = None,
 ) -> None:
     """Print files as a ManifestSet, with any sources that it needs."""
-    from applygate.cli import bases, files
+    from applygate.cli import files
+    from applygate.model.objects import Json
     from applygate.plan import hooks, other_tools
     from applygate.render import packing, reading, targets, writing
 
-    rest = {"metadata": {}, "spec": {}} if base is None else bases.read(base, name)
+    rest: Json = {"metadata": {}, "spec": {}}
+    if base is not None:
+        from applygate.cli import bases  # slow to import
+
+        rest = bases.read(base, name)
     flags = {"serviceAccountName": service_account, "revision": revision}
     spec = rest["spec"] | {field: value for field, value in flags.items() if value is not None}
     metadata = rest["metadata"] | ({} if namespace is None else {"namespace": namespace})

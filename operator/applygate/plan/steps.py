@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import orjson
 
-from applygate.model import manifestset, objects
+from applygate.model import objects
 from applygate.model.inventory import Entry, Order
 from applygate.model.objects import Json, ObjectId
+
+if TYPE_CHECKING:  # pydantic is slow to import, and `pack` has no use for it
+    from applygate.model import manifestset
 
 OnImmutable = Literal["Fail", "Recreate", "RecreateOrphan"]
 
@@ -56,7 +59,7 @@ class Step:
     if_absent: bool  # it is created, and never updated
     skip_health: bool
     expires: bool  # a Job with a TTL
-    check: manifestset.HealthCheck | None  # in place of built-in health
+    check: "manifestset.HealthCheck | None"  # in place of built-in health
     ignore: tuple[str, ...]  # the JSONPaths of `drift.ignore` that apply to it
     string_keys: tuple[str, ...]  # a Secret's keys that were written as stringData
     autoscaled: bool = False  # an autoscaler of the same plan targets it

@@ -91,7 +91,10 @@ def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_
 
 
 def _is_secret(manifest: Manifest) -> bool:
-    return manifest.secret or _holds_secret(manifest.body)
+    # Looking at the text first spares the walk through large CRDs.
+    return manifest.secret or (
+        b'"kind":"Secret"' in orjson.dumps(manifest.body) and _holds_secret(manifest.body)
+    )
 
 
 def _holds_secret(value: object) -> bool:
@@ -120,33 +123,26 @@ def _parts(manifests: Sequence[Manifest], room: int) -> Iterator[bytes]:
 
     Each part is filled before the next begins.
     """
-    lines: list[bytes] = []
-    gauge, zipped, unzipped = _compressor(), 0, 0
+    zipper, begun, unzipped, part = _compressor(), b"", 0, b""
     for manifest in manifests:
         line = orjson.dumps(manifest.body, option=orjson.OPT_APPEND_NEWLINE)
         while True:
-            zipped += len(gauge.compress(line))
-            unzipped += len(line)
-            size = zipped + len(gauge.copy().flush())
+            begun, unzipped = begun + zipper.compress(line), unzipped + len(line)
+            with_line = begun + zipper.copy().flush()
             # Below the floor, no part can break the reader's limit on the gzip ratio.
-            if size <= room and unzipped <= limits.GZIP_FLOOR:
+            if len(with_line) <= room and unzipped <= limits.GZIP_FLOOR:
                 break
-            if not lines:
-                raise _too_large(manifest, size, unzipped)
-            yield _zip(lines)
-            lines, gauge, zipped, unzipped = [], _compressor(), 0, 0
-        lines.append(line)
-    if lines:
-        yield _zip(lines)
+            if not part:
+                raise _too_large(manifest, len(with_line), unzipped)
+            yield part
+            zipper, begun, unzipped, part = _compressor(), b"", 0, b""
+        part = with_line
+    if part:
+        yield part
 
 
 def _compressor() -> "zlib._Compress":
     return zlib.compressobj(wbits=16 + zlib.MAX_WBITS)  # gzip, with no timestamp
-
-
-def _zip(lines: Sequence[bytes]) -> bytes:
-    compressor = _compressor()
-    return b"".join(map(compressor.compress, lines)) + compressor.flush()
 
 
 def _too_large(manifest: Manifest, zipped: int, unzipped: int) -> TooLarge:
