@@ -64,6 +64,7 @@ class Engine:
         )
         self._recovery = Recovery(stored.lost, wake)
         self._from_backup = stored.restored  # until the live objects have been checked against a plan
+        self._encoder = inventory.Encoder()
         self._events: list[Event] = []  # since the last step that returned
 
     @property
@@ -296,12 +297,15 @@ class Engine:
             unsearched=self._recovery.problem,
             by_command=isinstance(self._owner, names.CommandKey),
         )
+        endings = {
+            id_: ending
+            for id_, each in self.entries.items()
+            if (ending := observer.ending(each, ledger.uids))
+        }
         events, self._events = self._events, []
         return Progress(
             facts=facts,
-            inventory=[
-                inventory.encode(each, observer.ending(each, ledger.uids)) for each in self.entries.values()
-            ],
+            inventory=self._encoder.lines(self.entries.values(), endings),
             wave=wave,
             tasks=tasks,
             events=events,

@@ -6,6 +6,7 @@ Strings, because the API server takes ten times as long over structured entries.
 """
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast, get_args
 from urllib.parse import quote, unquote
@@ -135,6 +136,24 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     parts += [f"{tag}={value}" for tag, value in zip("cfhwdrova", values, strict=True) if value]
     parts += [tag for tag, name in _FLAGS.items() if getattr(entry, name)]
     return " ".join(parts)
+
+
+class Encoder:
+    """Encodes one inventory again and again. An entry that is the same object as last time costs nothing."""
+
+    def __init__(self) -> None:
+        self._entries: list[Entry | None] = []  # None for one with an outcome, which may change by itself
+        self._lines: list[str] = []
+
+    def lines(self, entries: Iterable[Entry], outcomes: Mapping[ObjectId, Outcome]) -> list[str]:
+        known = dict(zip(map(id, self._entries), self._lines, strict=True))
+        listed = list(entries)
+        self._lines = [
+            encode(each, outcomes[each.id]) if each.id in outcomes else known.get(id(each)) or encode(each)
+            for each in listed
+        ]
+        self._entries = [None if each.id in outcomes else each for each in listed]
+        return self._lines.copy()
 
 
 def decode(line: str) -> Decoded:

@@ -6,6 +6,7 @@ worker starts afresh. Small inputs never pay for a process, and no input holds t
 
 import asyncio
 import contextlib
+import functools
 import gc
 import signal
 import threading
@@ -79,8 +80,7 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
     if not hasattr(signal, "SIGVTALRM") or threading.current_thread() is not threading.main_thread():
         yield
         return
-    if signal.getsignal(signal.SIGVTALRM) is not _interrupt:
-        signal.signal(signal.SIGVTALRM, _interrupt)
+    _catch_timer()
     collects = gc.isenabled()
     gc.disable()  # a collection runs other objects' finalizers, which must not be interrupted
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds, _SLICE)  # it repeats, as `_interrupt` may decline
@@ -90,6 +90,11 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         if collects:
             gc.enable()
+
+
+@functools.cache
+def _catch_timer() -> None:
+    signal.signal(signal.SIGVTALRM, _interrupt)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

@@ -1,5 +1,6 @@
 """What clusters store. A change that breaks one of these breaks every installed set."""
 
+import random
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,14 @@ def test_every_field_is_described_and_nothing_is_ready_unseen(crd):
     schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert list(undescribed(schema, "")) == []
     assert schema["properties"]["status"]["default"] == {"observedGeneration": -1}
+
+
+def test_the_encoder_gives_the_lines_of_today_whatever_it_has_encoded_before():
+    rng, encoder, entries = random.Random(1), inventory.Encoder(), {}
+    for _ in range(500):
+        id_ = ObjectId("batch", "Job", "shop", rng.choice("abcde"))
+        if entries.pop(id_, None) is None or rng.random() < 0.7:
+            entries[id_] = inventory.Entry(id_, "v1", rng.choice(["Pending", "Applied"]))
+        outcomes = {each: rng.choice(["Succeeded", "Failed"]) for each in entries if rng.random() < 0.3}
+        expected = [inventory.encode(each, outcomes.get(each.id)) for each in entries.values()]
+        assert encoder.lines(entries.values(), outcomes) == expected
