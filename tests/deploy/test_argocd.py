@@ -1,4 +1,4 @@
-"""Sets and gates behind the real Argo CD, and each claim and recipe of docs/pipelines.md about it.
+"""Sets and gates behind the real Argo CD, and what docs/pipelines.md says to expect and to do.
 
 One control plane and one Argo CD serve them all. Argo CD mostly waits, so the tests run side by side, each
 with an Application and a namespace of its own; pytest only collects how each has ended.
