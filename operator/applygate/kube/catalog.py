@@ -5,6 +5,7 @@ kinds. Answers are kept until a CRD or an APIService of their group changes.
 """
 
 import asyncio
+import functools
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -44,7 +45,7 @@ class Catalog:
     def __init__(self, client: http.Client) -> None:
         self._client = client
         self.index = KindIndex(client)  # the kinds of all groups at once
-        # Each request and when it was sent, by a key that starts with its group.
+        # Each request and when it was sent, by a key that starts with its group or its CRD.
         self._cache: dict[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = {}
         self._listeners: dict[str, set[Callable[[], None]]] = {}  # by group
         # When each group last changed, while that is still being announced.
@@ -92,7 +93,8 @@ class Catalog:
         if resource := await self.resolve(api_version, kind):
             return resource
         group, _ = split_api_version(api_version)
-        served = await self._get(f"/apis/{resources.segment(group)}") if group else {}
+        fetch = functools.partial(self._get, f"/apis/{resources.segment(group)}")
+        served = await self._cached((group, "versions"), fetch, _MISS_SECONDS) if group else {}
         for each in served.get("versions") or ():
             if resource := await self.resolve(each["groupVersion"], kind):
                 return resource
@@ -163,7 +165,8 @@ class Catalog:
                 printed=any(_READS_STATUS.match(column["jsonPath"]) for column in columns),
             )
 
-        key = (resource.group, "status", resource.version, resource.kind)
+        # By the CRD's name, so that a change to another of its group does not have a huge CRD read again.
+        key = (resource.full_name, "status", resource.version)
         return await self._cached(key, fetch, None) if "." in resource.group else StatusSigns()
 
     async def declares_conditions(self, resource: Resource) -> bool:
@@ -199,6 +202,7 @@ class Catalog:
         if type_ == watches.SYNC:
             self.forget()
             return
+        self._invalidate(body["metadata"]["name"])
         group = body["metadata"]["name"].partition(".")[2]
         self._changed_at[group] = moment = time.monotonic()
         for delay in _REPEAT_DELAYS:
@@ -213,7 +217,7 @@ class Catalog:
             self._invalidate(group)
 
     def _invalidate(self, group: str) -> None:
-        """Drop a group's cached answers, and tell its listeners."""
+        """Drop the cached answers of a group, or of the CRD of that name, and tell its listeners."""
         self._cache = {key: answer for key, answer in self._cache.items() if key[0] != group}
         for listener in tuple(self._listeners.get(group, ())):
             listener()
