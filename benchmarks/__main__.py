@@ -8,7 +8,18 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import applying, commands, extremes, growing, histories, real_work, resting, starting, waiting
+from benchmarks import (
+    applying,
+    argo,
+    commands,
+    extremes,
+    growing,
+    histories,
+    real_work,
+    resting,
+    starting,
+    waiting,
+)
 from benchmarks.rig import Row
 
 SCENARIOS = {
@@ -17,6 +28,7 @@ SCENARIOS = {
     "new": applying.new_objects,
     "change": applying.one_change,
     "sets": applying.many_sets,
+    "argo": argo.hundred_sets,
     "fair": applying.small_beside_large,
     "apply": commands.apply_at_a_distance,
     "gates": waiting.latency,

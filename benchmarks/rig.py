@@ -28,6 +28,7 @@ from benchmarks import distance
 MIB = 1 << 20
 APPLYGATE = Path(sys.executable).with_name("applygate")
 _PATIENCE = 900
+_RUSH_SECONDS = 1.2  # for which the operator may be idle before it stores the releases of a rush
 
 
 class Row(NamedTuple):
@@ -188,6 +189,8 @@ class Rig:
 
     def settle(self) -> None:
         """Until the operator has finished what it does after Ready, so that no peer pays for that."""
+        _until_quiet(self.cpu, 0.015)
+        time.sleep(_RUSH_SECONDS)
         _until_quiet(self.cpu, 0.015)
 
     def settle_server(self) -> None:
