@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import random
 
 import yaml
 
@@ -28,40 +29,77 @@ def send(space, *bodies):
 
 
 def test_old_parts_go_unless_anyone_may_need_them(space):
-    def release(number):
-        return packed(space, m.secret("login", {"n": str(number)}), revision=str(number))
+    def release(count):
+        """One with this many parts."""
+        noise = base64.b64encode(random.Random(1).randbytes(100_000)).decode()
+        return packed(space, *(m.secret(f"s{n}", {"key": noise}) for n in range(count)), revision=str(count))
 
-    def numbered(number, **metadata):
+    def unmarked(number, **metadata):
         labels = {parts.LABEL: "app"} | metadata.pop("labels", {})
         return m.secret(f"app-pack-secrets-{number}", {parts.KEY: "# old"}, labels=labels, **metadata)
 
     def there():
-        return {each["metadata"]["name"] for each in space.list("v1", "Secret")} - {"login"}
+        return {
+            each["metadata"]["name"]
+            for each in space.list("v1", "Secret")
+            if "app" in each["metadata"]["name"]
+        }
 
     def names_of(*bodies):
         return {each["metadata"]["name"] for each in bodies}
 
-    first, reused, current, early = map(release, range(4))
+    first, reused, current, early = map(release, (3, 2, 1, 4))
     others = [
-        numbered(2, labels={"kustomize.toolkit.fluxcd.io/name": "apps"}),
-        numbered(3),
-        numbered(4) | {"stringData": {"password": "no part"}},
+        unmarked(12, labels={"kustomize.toolkit.fluxcd.io/name": "apps"}),
+        unmarked(13),
+        unmarked(14) | {"stringData": {"password": "no part"}},
         m.secret("app-notes", {parts.KEY: ""}, labels={parts.LABEL: "app"}),
     ]
-    send(space, numbered(1), *others, early[0], *first)
-    space.set("other", manifestsFrom=[{"kind": "Secret", "name": "app-pack-secrets-3"}], allowEmpty=True)
+    send(space, unmarked(11), *others, early[3], *first)
+    space.set("other", manifestsFrom=[{"kind": "Secret", "name": "app-pack-secrets-13"}], allowEmpty=True)
     space.ready(SET)
     send(space, *reused)
     space.ready(SET)
     send(space, *current)
-    until(lambda: parts.PACKED_FOR not in space.get(reused[0])["metadata"]["annotations"])
-    send(space, reused[0])  # the next release goes back to it, and its set is late
+    until(lambda: parts.PACKED_FOR not in space.get(reused[1])["metadata"]["annotations"])
+    send(space, reused[1])  # the next release goes back to it, and its set is late
     space.wait(SET, lambda body: "untidySince" not in body["status"]["packed"])
-    assert there() == names_of(*others, early[0], reused[0], current[0])
+    assert there() == names_of(*others, early[3], reused[1], current[0])
 
     space.delete(SET)
     space.gone(SET)
-    assert there() == names_of(*others, early[0], reused[0])
+    assert there() == names_of(*others, early[3], reused[1])
+
+
+def test_a_half_sent_release_leaves_the_running_one_ready_and_a_changed_part_does_not(space):
+    settings, login = m.config_map("settings"), m.secret("login", {})
+    running, half_sent = (packed(space, settings, m.secret("login", {"key": n})) for n in "12")
+    send(space, *running)
+    releases.stored(space, SET)
+
+    def reads():
+        return sum(each["verb"] == "get" and "-pack-" in each["requestURI"] for each in space.requests())
+
+    before = reads()
+    send(space, half_sent[0])
+    until(lambda: reads() > before)
+    space.delete(settings)
+    until(lambda: space.get(settings))
+    space.ready(SET)
+    assert space.get(login)["data"] == {"key": "MQ=="} and not space.events("SourceNotReady")
+    assert not any("SourceNotReady" in str(each["status"]) for each in space.sets.versions())
+
+    send(space, running[0] | {"data": half_sent[0]["data"]})
+    space.reason(SET, "SourceNotReady", "its content differs")
+
+
+def test_a_half_sent_release_hides_no_change_of_a_source_that_is_not_pinned(space):
+    running, half_sent = (packed(space, m.secret("login", {"key": n})) for n in "12")
+    running[-1]["spec"]["manifestsFrom"].append({"kind": "ConfigMap", "name": "more"})
+    send(space, m.config_map("more", {"all.yaml": m.text(m.config_map("a"))}), *running)
+    space.ready(SET)
+    send(space, half_sent[0])
+    space.reason(SET, "SourceNotReady", "its content differs")
 
 
 def test_delete_hooks_outlast_their_sources_and_a_kill(alone):

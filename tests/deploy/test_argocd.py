@@ -175,16 +175,16 @@ def test_they_are_synced_under_server_side_apply_too(app):
 
 @story()
 def test_the_output_of_pack_is_synced_and_loses_its_old_parts(app):
-    def release(password):
+    def release(*manifests):
         pack = [sys.executable, "-m", "applygate", "pack", "shop", "-f", "-"]
-        manifests = m.text(m.secret("login", {"password": password}), A)
-        app.release(subprocess.check_output(pack, input=manifests, text=True), in_wave(1, AFTER))
+        app.release(subprocess.check_output(pack, input=m.text(*manifests), text=True), in_wave(1, AFTER))
         app.settled("shop")
         assert app.out_of_sync() == []
-        [part] = app.space.list("v1", "Secret", "labelSelector=applygate.dev/pack")
-        return part["metadata"]["name"], app.space.get(m.secret("login", {}))["data"]
+        found = app.space.list("v1", "Secret", "labelSelector=applygate.dev/pack")
+        return [each["metadata"]["name"] for each in found]
 
-    assert all(first != second for first, second in zip(release("one"), release("two"), strict=True))
+    assert release(m.secret("login", {"password": "one"}), A) == ["shop-pack-secrets-1"]
+    assert release(A) == [] and app.space.get(m.secret("login", {})) is None
 
 
 @story()

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from applygate.kube import access, resources
 from applygate.kube.errors import ApiError
-from applygate.model import manifestset, text
+from applygate.model import manifestset, objects, text
 from applygate.model.objects import Json
-from applygate.render import digests, limits
+from applygate.render import digests, limits, parts
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
 
@@ -20,6 +20,30 @@ class NotReady(Exception):
     def __init__(self, message: str, watchable: bool = True) -> None:
         super().__init__(message)
         self.watchable = watchable  # otherwise no event will say that it is mended
+
+
+class Differs(NotReady):
+    """A pinned source has other content than its digest names."""
+
+    def __init__(self, name: str, packed_for: str | None) -> None:
+        # Without the digest itself: more people read Events than may test a guess against it.
+        super().__init__(f"waiting for {name} to have the digest that the spec names; its content differs")
+        self.packed_for = packed_for  # its mark, if `pack` has written it
+
+
+def marks_of(set_name: str, spec: manifestset.Spec) -> list[str]:
+    """The marks that `pack` has given the parts of this spec."""
+    own = [each for each in spec.manifests_from if parts.is_part(set_name, each.kind, each.name)]
+    by_kind = ([each.digest for each in own if each.kind == kind] for kind in RESOURCES)
+    return [parts.mark(spec.revision, spec.manifests_yaml, each) for each in by_kind if each]
+
+
+def is_half_sent(error: Exception, set_name: str, spec: manifestset.Spec) -> bool:
+    """Whether a part is that of another release, and no source can have changed what this spec means."""
+    if not isinstance(error, Differs) or not all(each.digest for each in spec.manifests_from):
+        return False
+    own = marks_of(set_name, spec)
+    return bool(own and error.packed_for) and error.packed_for not in own
 
 
 async def get(account: access.Account, namespace: str, reference: manifestset.Source) -> Json | None:
@@ -85,7 +109,6 @@ def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
         raise NotReady(f"waiting for {name} to have the key {reference.key}; it has {there}")
     keys = sorted(values) if reference.key is None else [reference.key]
     if reference.digest and digests.source_digest([values[key] for key in keys]) != reference.digest:
-        # Without the digest itself: more people read Events than may test a guess against it.
-        raise NotReady(f"waiting for {name} to have the digest that the spec names; its content differs")
+        raise Differs(name, objects.annotations(body).get(parts.PACKED_FOR))
     pinned = bool(reference.digest)
     return [Source(f"{name}, key {key}", values[key], secret, pinned and key != keys[0]) for key in keys]

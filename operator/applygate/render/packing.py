@@ -69,15 +69,15 @@ def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_
         ("ConfigMap", "binaryData", [] if inline else others),
         ("Secret", "data", secrets),
     ):
-        named = {parts.name_of(name, kind, part): part for part in _parts(members, room)}
-        mark = parts.mark(spec.get("revision"), inline, list(named))
+        contents = list(_parts(members, room))
+        pins = [digests.source_digest([part]) for part in contents]
+        mark = parts.mark(spec.get("revision"), inline, pins)
         marks = {"labels": {PACK_LABEL: parts.short_name(name)}, "annotations": {parts.PACKED_FOR: mark}}
-        for holder, part in named.items():
+        for number, (part, digest) in enumerate(zip(contents, pins, strict=True), 1):
+            holder = parts.name_of(name, kind, number)
             body = {"apiVersion": "v1", "kind": kind, "metadata": {"name": holder, **where, **marks}}
             holders.append(body | {field: {KEY: base64.b64encode(part).decode()}})
-            references.append(
-                {"kind": kind, "name": holder, "key": KEY, "digest": digests.source_digest([part])}
-            )
+            references.append({"kind": kind, "name": holder, "key": KEY, "digest": digest})
 
     sources = {"manifestsFrom": [*references, *spec.get("manifestsFrom", ())], "manifestsYaml": inline}
     rest = {field: value for field, value in spec.items() if field not in sources}

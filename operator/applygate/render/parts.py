@@ -21,31 +21,19 @@ def short_name(name: str) -> str:
     return f"{name[:54].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def name_of(set_name: str, kind: str, content: bytes) -> str:
-    """Name a part by its content, so that sending the next release changes no part of the running one."""
-    return f"{short_name(set_name)}-{_ROLES[kind]}-{hashlib.sha256(content).hexdigest()[:12]}"
+def name_of(set_name: str, kind: str, number: int | str) -> str:
+    """Name a set's part of one kind. They are numbered from 1."""
+    return f"{short_name(set_name)}-{_ROLES[kind]}-{number}"
 
 
 def is_part(set_name: str, kind: str, name: str) -> bool:
-    """Whether `pack` gives such a name to a part of this set, or used to."""
-    return bool(re.fullmatch("[0-9a-f]{12}", _suffix(set_name, kind, name))) or is_numbered(
-        set_name, kind, name
-    )
+    """Whether `pack` gives such a name to a part of this set."""
+    return bool(re.fullmatch(re.escape(name_of(set_name, kind, "")) + "[1-9][0-9]{0,2}", name))
 
 
-def is_numbered(set_name: str, kind: str, name: str) -> bool:
-    """Whether a part is named as release 0.1.0 named them: by number."""
-    return bool(re.fullmatch("[1-9][0-9]{0,2}", _suffix(set_name, kind, name)))
-
-
-def _suffix(set_name: str, kind: str, name: str) -> str:
-    prefix = f"{short_name(set_name)}-{_ROLES[kind]}-"
-    return name.removeprefix(prefix) if name.startswith(prefix) else ""
-
-
-def mark(revision: str | None, inline: str | None, siblings: Sequence[str]) -> str:
+def mark(revision: str | None, inline: str | None, digests: Sequence[str | None]) -> str:
     """Name the release that some parts were packed for.
 
-    `siblings` are its parts of one kind, so a ConfigMap's mark says nothing of a Secret's content.
+    `digests` are those of its parts of one kind, so a ConfigMap's mark says nothing of a Secret's content.
     """
-    return hashlib.sha256(orjson.dumps([revision or "", inline or "", siblings])).hexdigest()[:12]
+    return hashlib.sha256(orjson.dumps([revision or "", inline or "", digests])).hexdigest()[:12]

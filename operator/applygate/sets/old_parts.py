@@ -6,7 +6,6 @@ mark, which any later apply puts back. Once the set is Ready, those that still h
 """
 
 import asyncio
-import base64
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator
@@ -47,7 +46,7 @@ class OldParts:
     def follow(self, spec: manifestset.Spec, history: list[Json], last: Json) -> Json:
         """Take in a pass's spec and history. Returns this one's part of the status that follows `last`."""
         is_new_release = any(each["number"] != history[0]["number"] for each in last.get("history", ())[:1])
-        current = self._marks_of(spec)
+        current = sources.marks_of(self._key.name, spec)
         old = [each for each in self._marks if each not in current]
         # Only a change counts, as upgrading the operator must delete nothing.
         has_moved = bool(self._marks) and self._marks != [*old, *current]
@@ -73,7 +72,7 @@ class OldParts:
     async def discard(self, spec: manifestset.Spec, account: Account) -> None:
         """Delete the parts of a set that is going, but not those of a release that may yet come."""
         self.close()
-        marks, now = {None, *self._marks, *self._marks_of(spec)}, self._clock()
+        marks, now = {None, *self._marks, *sources.marks_of(self._key.name, spec)}, self._clock()
 
         def is_old(part: Json) -> bool:
             return _mark(part) in marks or _written(part) < now - _ABANDONED_SECONDS
@@ -90,14 +89,9 @@ class OldParts:
             self._task.cancel()
         self._task = self._working_for = None
 
-    def _marks_of(self, spec: manifestset.Spec) -> list[str]:
-        own = [each for each in spec.manifests_from if parts.is_part(self._key.name, each.kind, each.name)]
-        by_kind = ([each.name for each in own if each.kind == kind] for kind in sources.RESOURCES)
-        return [parts.mark(spec.revision, spec.manifests_yaml, each) for each in by_kind if each]
-
     async def _run(self, spec: manifestset.Spec, account: Account, moved_at: float | None) -> None:
         """Take both steps. `moved_at` is when the spec moved on, if the set is Ready."""
-        if old := set(self._marks).difference(self._marks_of(spec)):
+        if old := set(self._marks).difference(sources.marks_of(self._key.name, spec)):
             await _retrying(lambda: self._unmark(spec, account, old))
             self._marks = [each for each in self._marks if each not in old]
             self._wake()
@@ -107,9 +101,8 @@ class OldParts:
         def is_old(part: Json) -> bool:
             if _written(part) < self._clock() - _ABANDONED_SECONDS:
                 return True
-            # A numbered part never has a mark, so only its age tells which release it came for.
-            numbered = parts.is_numbered(self._key.name, part["kind"], part["metadata"]["name"])
-            return _written(part) <= moved_at if numbered else _mark(part) is None
+            # The `pack` of 0.1.0 sets no mark, so only the age tells which release its parts came for.
+            return _mark(part) is None and _written(part) <= moved_at
 
         await asyncio.sleep(_GRACE_SECONDS)
         await _retrying(lambda: self._delete(account, is_old))
@@ -130,7 +123,7 @@ class OldParts:
             resource = sources.RESOURCES[part["kind"]]
             with _unless_refused():
                 whole = await account.get(resource, self._key.namespace, part["metadata"]["name"])
-                if whole and self._is_as_packed(whole) and not await self._is_used(part, going):
+                if whole and _is_as_packed(whole) and not await self._is_used(part, going):
                     await account.delete(resource, part, "Background")
 
     async def _is_used(self, part: Json, going: bool) -> bool:
@@ -152,13 +145,10 @@ class OldParts:
                 found += await reader.list(resource, namespace, query, brief=True)
         return [each for each in found if parts.is_part(name, *_name(each)) and not _is_looked_after(each)]
 
-    def _is_as_packed(self, part: Json) -> bool:
-        kind, name = _name(part)
-        data = (part.get("data") or {}) | (part.get("binaryData") or {})
-        if data.keys() != {parts.KEY} or (kind == "ConfigMap" and part.get("data")):
-            return False
-        expected = parts.name_of(self._key.name, kind, base64.b64decode(data[parts.KEY]))
-        return name == expected or parts.is_numbered(self._key.name, kind, name)
+
+def _is_as_packed(part: Json) -> bool:
+    data = (part.get("data") or {}) | (part.get("binaryData") or {})
+    return data.keys() == {parts.KEY} and not (part["kind"] == "ConfigMap" and part.get("data"))
 
 
 def _is_looked_after(part: Json) -> bool:

@@ -45,7 +45,7 @@ class Planner:
         self.planned_for: Request | None = None  # None while a refresh is under way, or has failed
         self.again_at: float | None = None  # when to read a source that no watch will tell of
         self._built: builder.Built | None = None
-        self._built_from: object = None
+        self._built_from: tuple[object, ...] | None = None
         self._scopes: dict[tuple[str, str], bool] = {}  # whether each custom kind of the plan is namespaced
         self._key_sizes: dict[str, list[int]] = {}  # of the pinned sources, when they last rendered
         self._source_changed = False
@@ -124,6 +124,10 @@ class Planner:
                 }
                 self._delete_hooks = self._built.delete_hooks or self._delete_hooks
         except (sources.NotReady, RenderError) as error:
+            # The next release's parts come before its set, which may even be refused.
+            if (built := self._plan_for(request)) and sources.is_half_sent(error, self._key.name, spec):
+                self.planned_for = request
+                return built
             self._built, self._built_from = builder.Built(builder.obstacle_for(error)), None
             self._scopes = {}
             if isinstance(error, sources.NotReady) and not error.watchable:
@@ -148,6 +152,13 @@ class Planner:
             self._interrupted = None
             raise pool.Interrupted("the delete hooks could not be rendered, as worker processes were lost")
         return self._delete_hooks
+
+    def _plan_for(self, request: Request) -> builder.Built | None:
+        """What was last built, if that is a plan for this request, and need not be built again."""
+        is_current = self._built_from and self._built_from[:2] == (request.generation, request.requested_at)
+        return (
+            self._built if is_current and self._built and isinstance(self._built.plan, steps.Plan) else None
+        )
 
     async def _has_other_scopes(self) -> bool:
         """Whether a custom kind of the plan is no longer namespaced, or has come to be, with a new CRD."""

@@ -67,17 +67,13 @@ def test_client_side_apply_takes_the_parts_of_a_large_bundle(plane):
     assert applied.stdout.count("created") == 4
 
 
-def test_a_new_release_overwrites_no_part_with_other_content():
-    def contents(text, **options):
-        return {
-            each["metadata"]["name"]: each.get("data", each.get("binaryData"))
-            for each in pack(text, **options)[:-1]
-        }
+def test_parts_are_numbered_and_their_mark_follows_only_the_content_of_their_kind():
+    def marks(text):
+        return {each["metadata"]["name"]: each["metadata"]["annotations"] for each in pack(text)[:-1]}
 
-    before = contents(f"{noise(2, 100_000)}\n---\n{SECRET}")
-    after = contents(f"{noise(2, 100_001)}\n---\n{SECRET}", revision="2")
-    (shared,) = before.keys() & after.keys()
-    assert "secrets" in shared and before[shared] == after[shared] and len(after) > 1
+    before, after = (marks(f"{noise(2, size)}\n---\n{SECRET}") for size in (100_000, 100_001))
+    assert list(before) == list(after) == ["shop-pack-1", "shop-pack-2", "shop-pack-secrets-1"]
+    assert [before[name] == after[name] for name in before] == [False, False, True]
 
 
 def test_an_object_larger_than_a_part():
