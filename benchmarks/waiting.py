@@ -43,7 +43,9 @@ def latency() -> list[Row]:
 
 
 def _gate(bench: Rig, space: str, number: int) -> float:
-    with bench.api.watch(f"{path(space, GATE_KIND)}?fieldSelector=metadata.name=gate-{number}") as watch:
+    with bench.api.watch(
+        f"{path(space, GATE_KIND)}?fieldSelector=metadata.name=gate-{number}&resourceVersion=0"
+    ) as watch:
         next(watch)
         began = time.perf_counter()
         bench.api.request("PATCH", path(space, "ConfigMap", f"map-{number}"), _OPEN)
