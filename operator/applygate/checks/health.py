@@ -1,6 +1,7 @@
 """Works out an object's health, by the rule for its kind or the general ones. No shape of object raises."""
 
 import datetime
+import functools
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -173,9 +174,9 @@ def _is_custom(kind: tuple[str, str]) -> bool:
 def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Health:
     """Judge one of Kubernetes' kinds or of ours: by its rule, or else by Stalled, Reconciling and Ready."""
     kind = status.group_kind(body)
-    name = f"built-in: {words.line(kind[1], 64)}"
     if kind in STATUSLESS:
-        return Health("Current", rule=name)
+        return _statusless(kind[1])
+    name = f"built-in: {words.line(kind[1], 64)}"
     if stale := staleness(body, ignore_observed_generation):
         return Health("InProgress", stale, rule=name)
     if (deadline := kinds.renewed_deadline(body)) and now < deadline:
@@ -190,6 +191,12 @@ def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Healt
         return Health("Current", rule=name)
     found = findings.because(deciding, "Failed" if deciding["type"].casefold() == "stalled" else "InProgress")
     return Health(found.state, words.line(found.message), rule=name)
+
+
+@functools.cache
+def _statusless(kind: str) -> Health:
+    """The health of every object of a kind without a status. One copy serves them all."""
+    return Health("Current", rule=f"built-in: {kind}")
 
 
 def _deciding_condition(body: Json) -> Json | None:

@@ -5,13 +5,15 @@
 Strings, because the API server takes ten times as long over structured entries.
 """
 
+import functools
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast, get_args
 from urllib.parse import quote, unquote
 
-from applygate.model.objects import ObjectId, split_api_version
+from applygate.model.objects import ObjectId, interned, split_api_version
 
 FORMAT = "1"
 State = Literal["Pending", "Applied", "Failed", "Skipped"]
@@ -156,6 +158,9 @@ class Encoder:
         return self._lines.copy()
 
 
+_shared_order = functools.lru_cache(Order)
+
+
 def decode(line: str) -> Decoded:
     """Read one line. Raises Unreadable if it is malformed or of a newer format.
 
@@ -165,16 +170,16 @@ def decode(line: str) -> Decoded:
         format_, api_version, kind, namespace, name, result, *rest = map(unquote, line.split(" "))
         state, _, reason = result.partition(":")
         tags = {tag: value for tag, _, value in (each.partition("=") for each in rest)}
-        order = Order(*(int(tags.get(tag, 0)) for tag in "hwd"))
+        order = _shared_order(*(int(tags.get(tag, 0)) for tag in "hwd"))
     except ValueError:
         raise Unreadable(f"malformed inventory line {line!r}") from None
     if format_ != FORMAT or state not in get_args(State):
         raise Unreadable(f"inventory line {line!r} was written by a newer applygate")
     group, version = split_api_version(api_version)
     entry = Entry(
-        id=ObjectId(group, kind, "" if namespace == "-" else namespace, name),
-        version=version,
-        state=cast(State, state),
+        id=interned(ObjectId(group, kind, "" if namespace == "-" else namespace, name)),
+        version=sys.intern(version),
+        state=cast(State, sys.intern(state)),
         reason=reason,
         content_hash=tags.get("c", ""),
         fields_hash=tags.get("f", ""),

@@ -1,5 +1,6 @@
 """Kubernetes objects as plain JSON, and what makes two of them the same object."""
 
+import sys
 from typing import Any, NamedTuple
 
 import orjson
@@ -42,6 +43,11 @@ def identify(body: Json) -> ObjectId:
     metadata = body["metadata"]
     group, _ = split_api_version(body["apiVersion"])
     return ObjectId(group, body["kind"], metadata.get("namespace") or "", metadata["name"])
+
+
+def interned(id_: ObjectId) -> ObjectId:
+    """Return an equal identity that shares its repeated words with others, for one that is kept long."""
+    return ObjectId(sys.intern(id_.group), sys.intern(id_.kind), sys.intern(id_.namespace), id_.name)
 
 
 def identify_detail(detail: Json) -> ObjectId:

@@ -179,7 +179,7 @@ class KindCache:
     def _store(self, id_: ObjectId, summary: Summary, gone: bool = False) -> None:
         old = self.items.pop(id_, None)
         if not gone:
-            self.items[id_] = summary
+            self.items[objects.interned(id_)] = summary
         for owner in {summary.owner, (old or summary).owner} & self._listeners.keys():
             try:
                 self._listeners[owner](id_, summary, gone or old is None or summary.differs_from(old))

@@ -6,7 +6,7 @@ broke between two reads, and how a Job ended that is gone.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from applygate.checks import causes as pod_causes
@@ -50,7 +50,7 @@ class Probe:
         self.account, self.question, self.watched = account, question, watched
         self.health: health.Health | None = None  # of a named object, for `healthy`
         self.unbound_class: str | None = None  # the StorageClass, if that object is a claim yet to be bound
-        self.unjudged: set[str] = set()  # objects that meet `healthy` only because no rule finds a sign
+        self.unjudged: Collection[str] = ()  # those that meet `healthy` only because no rule finds a sign
         self.read_at = 0.0  # the `now` of the last refresh that read from the server
         self.reads = 0  # how many refreshes have done so
         self.version = 0  # the resourceVersion of the last read; 0 if a named object was not there
@@ -201,7 +201,7 @@ class Probe:
         if judging.wants_health and asked.name and bodies:
             self.health = await self._health(bodies[0])
             self.unbound_class = pod_causes.unbound_class(bodies[0])
-        self.unjudged = await judging.unjudged(bodies) if verdict.state == "Met" else set()
+        self.unjudged = await judging.unjudged(bodies) if verdict.state == "Met" else ()
         explain = judging.wants_health and verdict.state != "Met" and not asked.masked
         self._workload.choose(bodies if explain else [], verdicts, now)
         if reader.sees_part and verdict.reason == Reason.FIELD_ABSENT:

@@ -202,6 +202,7 @@ class _Process:
         self._leader.set(1)
         log.info("working on %s", ", ".join(cluster.namespaces) or "all namespaces")
         stack.callback(asyncio.create_task(lag.watch(meters.loop_lag.observe)).cancel)
+        stack.callback(asyncio.create_task(memory.spare_while_loading(lambda: watcher.is_watching)).cancel)
         return [watching, poster.run(), dependants.run(), store.run(lambda: watcher.is_watching)]
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:
