@@ -9,7 +9,7 @@ import psutil
 
 from applygate.model.names import SET_KIND
 from applygate.model.objects import Json, dig
-from benchmarks.rig import Rig, Row, config_maps, manifest_set, ratio_row, rig
+from benchmarks.rig import Rig, Row, config_maps, cpu_seconds, manifest_set, ratio_row, rig
 from tests.support import argocd
 
 _COUNT, _RUNS = 100, 3
@@ -54,12 +54,8 @@ def _as_applications(bench: Rig, groups: Sequence[list[Json]]) -> tuple[float, f
         applications = [argocd.Application(argo, bench.namespace()) for _ in groups]
         commits = [each.write(*group) for each, group in zip(applications, groups, strict=True)]
         processes = [psutil.Process(pid) for pid in argo.pids]
-
-        def cpu() -> float:
-            return float(sum(sum(each.cpu_times()[:4]) for each in processes))
-
         with bench.api.watch(f"{_APPLICATIONS}?timeoutSeconds=900") as watch:
-            before, began, done = cpu(), time.perf_counter(), set()
+            before, began, done = cpu_seconds(processes), time.perf_counter(), set()
             for application, commit in zip(applications, commits, strict=True):
                 application.point_at(commit, automated=True)
             for event in watch:
@@ -67,5 +63,5 @@ def _as_applications(bench: Rig, groups: Sequence[list[Json]]) -> tuple[float, f
                 if (dig(status, "sync", "status"), dig(status, "health", "status")) == ("Synced", "Healthy"):
                     done.add(event["object"]["metadata"]["name"])
                 if len(done) == len(applications):
-                    return time.perf_counter() - began, cpu() - before
+                    return time.perf_counter() - began, cpu_seconds(processes) - before
     raise SystemExit(f"only {len(done)} Applications became Synced and Healthy")

@@ -88,6 +88,11 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    """The CPU time of these processes, and of their children that have ended."""
+    return float(sum(sum(process.cpu_times()[:4]) for process in processes))
+
+
 class Rig:
     def __init__(self, plane: ControlPlane, running: operator.Operator, server: str) -> None:
         """`server` is the API server's address for the operator and kubectl alike."""
@@ -185,7 +190,7 @@ class Rig:
         return total / MIB
 
     def cpu(self) -> float:
-        return float(sum(sum(process.cpu_times()[:4]) for process in self.processes()))
+        return cpu_seconds(self.processes())
 
     def settle(self) -> None:
         """Until the operator has finished what it does after Ready, so that no peer pays for that."""

@@ -183,7 +183,9 @@ def test_the_output_of_pack_is_synced_and_loses_its_old_parts(app):
         found = app.space.list("v1", "Secret", "labelSelector=applygate.dev/pack")
         return [each["metadata"]["name"] for each in found]
 
-    assert release(m.secret("login", {"password": "one"}), A) == ["shop-pack-secrets-1"]
+    for password, stored in (("one", "b25l"), ("two", "dHdv")):
+        assert release(m.secret("login", {"password": password}), A) == ["shop-pack-secrets-1"]
+        assert app.space.get(m.secret("login", {}))["data"] == {"password": stored}
     assert release(A) == [] and app.space.get(m.secret("login", {})) is None
 
 

@@ -174,9 +174,9 @@ def _is_custom(kind: tuple[str, str]) -> bool:
 def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Health:
     """Judge one of Kubernetes' kinds or of ours: by its rule, or else by Stalled, Reconciling and Ready."""
     kind = status.group_kind(body)
-    if kind in STATUSLESS:
-        return _statusless(kind[1])
     name = f"built-in: {words.line(kind[1], 64)}"
+    if kind in STATUSLESS:
+        return _statusless(name)
     if stale := staleness(body, ignore_observed_generation):
         return Health("InProgress", stale, rule=name)
     if (deadline := kinds.renewed_deadline(body)) and now < deadline:
@@ -194,9 +194,9 @@ def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Healt
 
 
 @functools.cache
-def _statusless(kind: str) -> Health:
+def _statusless(rule: str) -> Health:
     """The health of every object of a kind without a status. One copy serves them all."""
-    return Health("Current", rule=f"built-in: {kind}")
+    return Health("Current", rule=rule)
 
 
 def _deciding_condition(body: Json) -> Json | None:

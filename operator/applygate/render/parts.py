@@ -21,14 +21,18 @@ def short_name(name: str) -> str:
     return f"{name[:54].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def name_of(set_name: str, kind: str, number: int | str) -> str:
+def name_of(set_name: str, kind: str, number: int) -> str:
     """Name a set's part of one kind. They are numbered from 1."""
-    return f"{short_name(set_name)}-{_ROLES[kind]}-{number}"
+    return f"{_prefix(set_name, kind)}{number}"
 
 
 def is_part(set_name: str, kind: str, name: str) -> bool:
     """Whether `pack` gives such a name to a part of this set."""
-    return bool(re.fullmatch(re.escape(name_of(set_name, kind, "")) + "[1-9][0-9]{0,2}", name))
+    return bool(re.fullmatch(re.escape(_prefix(set_name, kind)) + "[1-9][0-9]{0,2}", name))
+
+
+def _prefix(set_name: str, kind: str) -> str:
+    return f"{short_name(set_name)}-{_ROLES[kind]}-"
 
 
 def mark(revision: str | None, inline: str | None, digests: Sequence[str | None]) -> str:

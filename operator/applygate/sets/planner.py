@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from applygate.checks import overrides
 from applygate.kube import watches
@@ -27,6 +28,14 @@ _RETRY_SECONDS = 5.0
 _AFTER_LOST_WORKERS = Backoff(2.0, 60.0, jitter=0.2)
 
 
+class _Origin(NamedTuple):
+    """What a plan was built from."""
+
+    generation: int
+    requested_at: str | None
+    fingerprint: list[tuple[str, bytes]]  # of its sources
+
+
 class Planner:
     """Watches one set's sources, and builds its plan again only when something that it rests on changes."""
 
@@ -45,7 +54,7 @@ class Planner:
         self.planned_for: Request | None = None  # None while a refresh is under way, or has failed
         self.again_at: float | None = None  # when to read a source that no watch will tell of
         self._built: builder.Built | None = None
-        self._built_from: tuple[object, ...] | None = None
+        self._built_from: _Origin | None = None
         self._scopes: dict[tuple[str, str], bool] = {}  # whether each custom kind of the plan is namespaced
         self._key_sizes: dict[str, list[int]] = {}  # of the pinned sources, when they last rendered
         self._source_changed = False
@@ -98,7 +107,7 @@ class Planner:
         try:
             fetched = await self._fetch(spec, account)
             key_sizes = sources.key_sizes(fetched, self._key_sizes)
-            built_from = request.generation, request.requested_at, _fingerprint(fetched)
+            built_from = _Origin(request.generation, request.requested_at, _fingerprint(fetched))
             if self._built is None or built_from != self._built_from:
                 inputs = builder.Inputs(
                     self._key,
@@ -155,10 +164,13 @@ class Planner:
 
     def _plan_for(self, request: Request) -> builder.Built | None:
         """What was last built, if that is a plan for this request, and need not be built again."""
-        is_current = self._built_from and self._built_from[:2] == (request.generation, request.requested_at)
-        return (
-            self._built if is_current and self._built and isinstance(self._built.plan, steps.Plan) else None
-        )
+        built, origin = self._built, self._built_from
+        if not origin or (origin.generation, origin.requested_at) != (
+            request.generation,
+            request.requested_at,
+        ):
+            return None
+        return built if built and isinstance(built.plan, steps.Plan) else None
 
     async def _has_other_scopes(self) -> bool:
         """Whether a custom kind of the plan is no longer namespaced, or has come to be, with a new CRD."""
