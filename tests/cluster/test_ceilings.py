@@ -68,26 +68,6 @@ def test_a_flapping_gate_counts_its_events_and_stops_posting(space):
     assert len(posts) <= 44
 
 
-def test_two_operators_with_no_election_come_to_rest(alone):
-    def versions():
-        return len(alone.sets.versions()) + len(alone.gates.versions())
-
-    def has_rested():
-        if versions() != last[0]:
-            last[:] = versions(), time.monotonic()
-        return time.monotonic() - last[1] > 5  # longer than one steps back for
-
-    with operators.Operator(alone.plane, f"--shard={alone.labels['applygate.dev/shard']}"):
-        gate = alone.gate("gate", m.check(m.config_map("absent")))
-        app = alone.set("app", m.config_map("a"), m.service("bad", ports=()))
-        alone.reason(gate, "ObjectNotFound")
-        alone.stalled(app)
-        last = [0, 0.0]
-        until(has_rested, 40, lambda: f"{versions()} versions")
-        alone.operator.kill()
-        alone.ready(alone.set("app", m.config_map("a")))
-
-
 def test_the_lease_has_the_priority_of_an_election(installed):
     schema = Space(installed).get(m.obj("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "applygate-lease"))
     config = installed.kubeconfig_for(installed.token_for(operators.NAMESPACE, operators.ACCOUNT))

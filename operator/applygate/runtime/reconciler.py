@@ -218,6 +218,10 @@ class Reconciler:
             if self._records.get(key) is record:
                 self._drop(key)
             return None
+        except writer.Overtaken as overtaken:
+            if self._records.get(key) is record:
+                self._step_back(key, overtaken.body)
+            return None
         except Exception as error:
             self._meters.reconcile_errors.labels(kind).inc()
             bug = None if isinstance(error, ApiError | pool.Interrupted) else masking.without_text(error)

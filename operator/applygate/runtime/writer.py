@@ -10,7 +10,7 @@ from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import names, objects
-from applygate.model.objects import Json
+from applygate.model.objects import Json, ObjectId
 from applygate.model.results import present
 from applygate.runtime import pacing
 
@@ -20,6 +20,23 @@ _ECHOES = 3  # remembered besides the latest, for a watch that lags
 
 class Gone(Exception):
     """The resource was deleted, replaced, or handed to another shard."""
+
+
+class Overtaken(Exception):
+    """Another operator has stored a failure that our status would hide. `body` is the resource with it."""
+
+    def __init__(self, body: Json) -> None:
+        super().__init__()
+        self.body = body
+
+
+def _failed(status: Json) -> set[ObjectId]:
+    """The objects that a status shows as failed to apply."""
+    return {
+        objects.identify_detail(each)
+        for each in status.get("objects") or ()
+        if objects.dig(each, "apply", "state") == "Failed"
+    }
 
 
 def _digest(status: Json | None) -> int:
@@ -33,9 +50,11 @@ class Writer:
         "_account",
         "_echoes",
         "_finalizers",
+        "_foreign",
         "_key",
         "_others",
         "_outline",
+        "_own",
         "_paced_until",
         "_resource",
         "_shard",
@@ -54,12 +73,15 @@ class Writer:
         self._version = 0
         self._echoes: tuple[int, ...] = ()  # the versions that we wrote, until the watch has shown them
         self._stored = 0  # a hash of the status that the server has
+        self._own: tuple[int, ...] = ()  # the hashes of our statuses that the server may have
+        self._foreign: Json | None = None  # the resource, while it has a status that is not ours
         self._outline, self._paced_until = 0, 0.0  # of our last write, and when its pause ends, in loop time
         self.is_in_doubt = False  # a write has had no reply, so what looks like another's may be our own
         self._spec_bytes = (0, 0)  # a generation, and the size of its spec
         self._finalizers: list[str] = []
         self._others = b"{}"  # the metadata that others have written, as JSON
         self.on_event(body)
+        self._own, self._foreign = (self._stored,), None  # we begin from the stored status
 
     @property
     def version(self) -> int:
@@ -77,8 +99,7 @@ class Writer:
         if objects.resource_version(body) <= self._version:
             return False
         before = self._stored, names.FINALIZER in self._finalizers
-        self._note(body)
-        self._stored = _digest(body.get("status"))
+        self._stored = self._note_whole(body)
         if self._stored != before[0]:
             self._paced_until = 0.0
         if (generation := body["metadata"]["generation"]) != self._spec_bytes[0]:
@@ -93,12 +114,19 @@ class Writer:
         return left if is_held else 0.0
 
     async def store(self, status: Json) -> bool:
-        """Write the status unless it is stored, and say whether it differed. It wins over any conflict."""
+        """Write the status unless it is stored, and say whether it differed.
+
+        It wins over a conflict, unless it would hide a failure that someone else has stored.
+        """
         digest = _digest(status)
         if digest == self._stored:
             return False
         path = self._resource.path(*self._key) + "/status"
         async for metadata in self._attempts():
+            if self._foreign and _failed(self._foreign.get("status") or {}) - _failed(status):
+                raise Overtaken(self._foreign)
+            if digest not in self._own:
+                self._own += (digest,)
             # The server keeps what a status write leaves out, but forgets which managers had written it.
             metadata |= orjson.loads(self._others) | {"finalizers": self._finalizers}
             body = {"apiVersion": names.API_VERSION, "kind": self._resource.kind, "metadata": metadata}
@@ -120,6 +148,9 @@ class Writer:
             else:
                 self._note_written(reply.body, metadata)
                 self._stored, self._outline, self.is_in_doubt = digest, pacing.outline(status), False
+                self._own = (digest,)
+                if self._version == objects.resource_version(reply.body):
+                    self._foreign = None
                 size = self._spec_bytes[1] + len(orjson.dumps(status))
                 self._paced_until = asyncio.get_running_loop().time() + pacing.pause(size)
                 break
@@ -156,7 +187,7 @@ class Writer:
                 "resourceVersion": str(self._version),
             }
             known = self._version
-            body = await self._account.get(self._resource, namespace, name, brief=True)
+            body = await self._account.get(self._resource, namespace, name)
             if (
                 body is None
                 or body["metadata"]["uid"] != self.uid
@@ -167,7 +198,7 @@ class Writer:
                 raise ApiError(
                     409, "etcd has been restored, and this status is of what came after its snapshot"
                 )
-            self._note(body)
+            self._note_whole(body)
         raise ApiError(409, "the resource changes faster than its status can be written")
 
     def _note_written(self, body: Json, sent: Json) -> None:
@@ -175,6 +206,14 @@ class Writer:
         if (version := objects.resource_version(body)) > int(sent["resourceVersion"]):
             self._echoes = (*self._echoes[-_ECHOES:], version)
         self._note(body)
+
+    def _note_whole(self, body: Json) -> int:
+        """Take note of the resource, and of whose its status is. Gives the hash of that status."""
+        digest = _digest(body.get("status"))
+        if objects.resource_version(body) >= self._version:
+            self._foreign = None if digest in self._own else body
+        self._note(body)
+        return digest
 
     def _note(self, body: Json) -> None:
         if objects.resource_version(body) >= self._version:
