@@ -1,6 +1,7 @@
 """Kubernetes objects as plain JSON, and what makes two of them the same object."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -53,6 +54,11 @@ def interned(id_: ObjectId) -> ObjectId:
 def identify_detail(detail: Json) -> ObjectId:
     """Return the identity of an entry in `status.objects`, which has its name and namespace at the top."""
     return identify(detail | {"metadata": detail})
+
+
+def failed_details(details: Iterable[Json]) -> dict[ObjectId, Json]:
+    """Return the entries of `status.objects` whose apply has failed, by their identity."""
+    return {identify_detail(each): each for each in details if each["apply"]["state"] == "Failed"}
 
 
 def defined_kind(crd: Json) -> tuple[str, str]:

@@ -32,11 +32,7 @@ class Overtaken(Exception):
 
 def _failed(status: Json) -> set[ObjectId]:
     """The objects that a status shows as failed to apply."""
-    return {
-        objects.identify_detail(each)
-        for each in status.get("objects") or ()
-        if objects.dig(each, "apply", "state") == "Failed"
-    }
+    return set(objects.failed_details(status.get("objects") or ()))
 
 
 def _digest(status: Json | None) -> int:

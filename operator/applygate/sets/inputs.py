@@ -43,18 +43,16 @@ def stored(body: Json) -> Stored:
 def failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
     """The failed applies among the entries of `status.objects`."""
     found = {}
-    for detail in details:
-        if (apply := detail["apply"])["state"] == "Failed":
-            refused = Refused(
-                apply["reason"],
-                apply.get("message", ""),
-                fields=tuple(apply.get("fields", ())),
-                retry_error=apply.get("retryError"),
-            )
-            version = objects.split_api_version(detail["apiVersion"])[1]
-            found[objects.identify_detail(detail)] = Failure(
-                refused, times.parse(apply.get("since")), version
-            )
+    for id_, detail in objects.failed_details(details).items():
+        apply = detail["apply"]
+        refused = Refused(
+            apply["reason"],
+            apply.get("message", ""),
+            fields=tuple(apply.get("fields", ())),
+            retry_error=apply.get("retryError"),
+        )
+        version = objects.split_api_version(detail["apiVersion"])[1]
+        found[id_] = Failure(refused, times.parse(apply.get("since")), version)
     return found
 
 
