@@ -1,7 +1,7 @@
 """Lists what users script against today, one fact a line: commands, CRD fields, metrics and reasons.
 
 `required PARENT needs CHILD` says that a command or a field cannot be used without that flag or field.
-To print the lines for a release, run `python -m tests.unit.compat.interface`.
+To print the lines for a release, run `python -m tests.unit.released.interface`.
 """
 
 import enum
