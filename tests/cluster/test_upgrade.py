@@ -15,71 +15,22 @@ one object a line with its key in etcd. Never edit it: clusters hold the same. I
     waiting     a prune that waits for an embedded gate
 """
 
-import base64
-from pathlib import Path
-
-import orjson
 import pytest
 
 from applygate.sandbox import operator as operators
 from tests.support import manifests as m
-from tests.support.promises import condition, entries, is_true
+from tests.support.promises import entries, is_true
+from tests.support.recordings import read, reconsider, recorded, restore, written
 from tests.support.space import detail, watched_space
 from tests.support.waiting import until
 
 NAMESPACE = "before-upgrade"
-RECORDING = Path(__file__).parents[1] / "data/upgrade-f6dca20.jsonl"
-STORED = [orjson.loads(line) for line in RECORDING.read_bytes().splitlines()]
+STORED = read("upgrade-f6dca20.jsonl")
+SETS = recorded(STORED, "ManifestSet")
 # All that the tests below give the operator cause to write.
 CAUSED = {
     ("delete", "configmaps", name) for name in ("pruned-at-once", "pruned-after-gate", "spare", "stays")
 }
-
-
-def recorded(kind):
-    """The recorded objects of a kind, by name."""
-    bodies = (line["object"] for line in STORED)
-    return {body["metadata"]["name"]: body for body in bodies if body["kind"] == kind}
-
-
-SETS = recorded("ManifestSet")
-
-
-def restore(space):
-    """Put the recording into etcd, as the API would give each object a new UID, generation and managers."""
-    for line in STORED:
-        pair = {"key": line["key"].encode(), "value": orjson.dumps(line["object"])}
-        space.plane.call_etcd("put", {name: base64.b64encode(each).decode() for name, each in pair.items()})
-
-    def has_pods(deployment):
-        """Pods are not recorded, so the Deployment is unready for a moment."""
-        found = space.list("apps/v1", "ReplicaSet", f"labelSelector=app={deployment['metadata']['name']}")
-        ready = [each["status"].get("readyReplicas") for each in (*found, space.get(deployment))]
-        return ready == [deployment["spec"]["replicas"]] * 2
-
-    until(lambda: all(map(has_pods, recorded("Deployment").values())))
-    until(lambda: all(space.get(line["object"]) for line in STORED))
-    until(lambda: space.may(f"system:serviceaccount:{NAMESPACE}:deployer", "patch", "batch", "jobs"))
-
-
-def reconsider(space, name):
-    """Have the operator go over a set again, by an edit that starts no release. Returns the settled set."""
-    hours = 876000 + space.get(SETS[name])["metadata"]["generation"]
-    space.patch(SETS[name], {"spec": {"timeout": f"{hours}h"}})
-
-    def outcome(body):
-        return condition(body, "Ready")["reason"], is_true(body, "Stalled")
-
-    return space.wait(SETS[name], lambda body: outcome(body) == outcome(SETS[name]))
-
-
-def written(space):
-    """The verb, resource and name of each write to an object that the server has accepted."""
-    return {
-        (each["verb"], each["objectRef"]["resource"], each["objectRef"].get("name"))
-        for each in space.writes()
-        if each["responseStatus"]["code"] < 300 and not each["objectRef"]["resource"].endswith("reviews")
-    }
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +39,8 @@ def upgraded(installed):
     running = operators.Operator(installed, "--shard=upgrade")
     running.log.touch()
     with watched_space(installed, running, name=NAMESPACE) as space:
-        restore(space)
+        restore(space, STORED)
+        until(lambda: space.may(f"system:serviceaccount:{NAMESPACE}:deployer", "patch", "batch", "jobs"))
         with running:
             # First the sets are left exactly as they were stored, for as long as the due prune takes.
             space.gone(m.config_map("pruned-at-once"))
@@ -103,18 +55,17 @@ def test_a_set_keeps_its_release_and_its_hashes(upgraded, name):
             id_: (each.state, each.reason, each.content_hash) for id_, each in entries(body).items()
         }
 
-    assert lasting(reconsider(upgraded, name)) == lasting(SETS[name])
+    assert lasting(reconsider(upgraded, SETS[name])) == lasting(SETS[name])
     assert written(upgraded) <= CAUSED
 
 
 def test_no_job_runs_again(upgraded):
-    assert is_true(reconsider(upgraded, "jobs"), "Ready")
-    assert detail(reconsider(upgraded, "failed-job"), "broken")["health"]["state"] == "Failed"
+    assert is_true(reconsider(upgraded, SETS["jobs"]), "Ready")
+    assert detail(reconsider(upgraded, SETS["failed-job"]), "broken")["health"]["state"] == "Failed"
     live = {each["metadata"]["uid"] for each in upgraded.list("batch/v1", "Job")}
-    assert live == {each["metadata"]["uid"] for each in recorded("Job").values()}
-    assert {"expired", "deleted-by-hand"} <= {id_.name for id_ in entries(SETS["jobs"])} - recorded(
-        "Job"
-    ).keys()
+    jobs = recorded(STORED, "Job")
+    assert live == {each["metadata"]["uid"] for each in jobs.values()}
+    assert {"expired", "deleted-by-hand"} <= {id_.name for id_ in entries(SETS["jobs"])} - jobs.keys()
 
 
 def test_a_failure_stays(upgraded):
@@ -122,7 +73,7 @@ def test_a_failure_stays(upgraded):
         return {each["objectRef"].get("name") for each in upgraded.writes()} >= {"frozen", "no-ports"}
 
     until(retried)
-    assert is_true(reconsider(upgraded, "failing"), "Stalled")
+    assert is_true(reconsider(upgraded, SETS["failing"]), "Stalled")
     versions = until(lambda: (found := upgraded.sets.versions(name="failing"))[1:] and found)
     for body in versions:
         failed = {id_.name: each.reason for id_, each in entries(body).items() if each.state == "Failed"}
@@ -131,7 +82,7 @@ def test_a_failure_stays(upgraded):
 
 
 def test_a_waiting_prune_goes_on_when_its_gate_opens(upgraded):
-    reconsider(upgraded, "waiting")
+    reconsider(upgraded, SETS["waiting"])
     assert upgraded.get(m.config_map("pruned-after-gate"))
     upgraded.apply(m.config_map("go"))
     upgraded.gone(m.config_map("pruned-after-gate"))
