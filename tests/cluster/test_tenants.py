@@ -155,7 +155,7 @@ def test_the_policy_asks_for_the_right_to_impersonate(space):
         with pytest.raises(api.Refused, match="may not impersonate"):
             attempt()
     user.set("own", m.config_map("d"), serviceAccountName="ci")
-    user.gate("own", check)
+    user.gate("own", check, serviceAccountName="ci")
     user.request_again(existing)
 
 

@@ -191,7 +191,8 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
                 description: The account of this namespace that the gate reads as. Without one it reads only its
-                  own namespace, and asks of a Secret only `create` or `delete`.
+                  own namespace, and asks of a Secret only `create` or `delete`. Of a kind that the built-in `view`
+                  role does not cover, it then checks only health, status, and metadata without annotations.
             required:
             - checks
             type: object

@@ -30,6 +30,11 @@ spec:
   variables:
   - name: account
     expression: "has(object.spec.serviceAccountName) ? object.spec.serviceAccountName : ''"
+  # A gate with no account reads with the operator's rights. A new revision alone reads nothing new.
+  - name: needsView
+    expression: >-
+      request.resource.resource == 'waitgates' && variables.account == ''
+      && (oldObject == null || has(oldObject.spec.serviceAccountName) || object.spec.checks != oldObject.spec.checks)
   validations:
   - expression: >-
       (variables.account == '' && request.resource.resource == 'waitgates')
@@ -41,6 +46,23 @@ spec:
       request.userInfo.username + ' may not impersonate '
       + (variables.account == '' ? 'every service account' : 'the service account ' + variables.account)
       + ' in ' + request.namespace + ', which this spec would act as. Grant the verb impersonate on it'
+  # The kinds that `view` covers in every supported Kubernetes. Each has a validation of its own, because the cost
+  # limit allows an expression only two authorization checks.
+  {{- range $group, $resources := dict
+    "" "configmaps endpoints events limitranges persistentvolumeclaims pods replicationcontrollers resourcequotas serviceaccounts services"
+    "apps" "controllerrevisions daemonsets deployments replicasets statefulsets"
+    "autoscaling" "horizontalpodautoscalers"
+    "batch" "cronjobs jobs"
+    "discovery.k8s.io" "endpointslices"
+    "networking.k8s.io" "ingresses networkpolicies"
+    "policy" "poddisruptionbudgets"
+  }}
+  {{- range splitList " " $resources }}
+  - expression: "!variables.needsView || authorizer.group('{{ $group }}').resource('{{ . }}').namespace(request.namespace).check('list').allowed()"
+    reason: Forbidden
+    message: a gate without serviceAccountName takes the right to view the namespace. Grant the role view, or name an account
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -6,7 +6,9 @@ import re
 from applygate.checks import dialect
 
 _TOKEN = re.compile(
-    rf"""//[^\n]*|[bB]?[rR](?:"[^"]*"|'[^']*')|\"\"\".*?\"\"\"|'''.*?'''|{dialect.QUOTED}"""
+    r"""//[^\n]*|[bB]?[rR](?:"{3}.*?"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')"""
+    r"""|"{3}(?:[^\\]|\\.)*?"{3}|'{3}(?:[^\\]|\\.)*?'{3}"""
+    f"|{dialect.QUOTED}"
     r"""|["'].*"""  # An unclosed string takes the rest, or each later quote would scan it again.
     r"|`[^`]*`|[0-9]{1,19}\.[0-9]+|\w+|\.\?|\[\?|\|\||&&|[=!<>]=|\S",
     re.DOTALL,
@@ -52,13 +54,17 @@ def reads_status(source: str) -> bool:
 
     It is True in doubt, as when `self` is passed on whole or indexed by a computed key.
     """
+    return any(not names or names[0] == "status" for names in self_chains(source))
+
+
+def self_chains(source: str) -> list[list[str]]:
+    """List the field names that follow each use of `self`, up to the first method or computed key."""
     parts = tokens(source)
-    for at, token in enumerate(parts):
-        if token == "self" and parts[at - 1 : at] not in (["."], [".?"]):
-            names = _chain(parts, at, selectors=(".", ".?"))
-            if not names or names[0] == "status":
-                return True
-    return False
+    return [
+        _chain(parts, at, selectors=(".", ".?", "[?"))
+        for at, token in enumerate(parts)
+        if token == "self" and not _is_field_name(parts, at)
+    ]
 
 
 def required_chains(source: str) -> list[list[str]]:
@@ -79,15 +85,25 @@ def required_chains(source: str) -> list[list[str]]:
     return chains
 
 
+def _is_field_name(parts: list[str], at: int) -> bool:
+    """Whether the token at `at` is selected from a value. With no value before it, `.self` is a variable."""
+    if at < 2 or parts[at - 1] not in (".", ".?"):
+        return False
+    holder = parts[at - 2]
+    return holder in (")", "]", "}") or holder.startswith("`") or (holder.isidentifier() and holder != "in")
+
+
 def _chain(parts: list[str], at: int, selectors: tuple[str, ...]) -> list[str]:
     """Return the names of the fields that are selected, one after another, from the token at `at`."""
     names: list[str] = []
     while True:
         opener, name, after = (*parts[at + 1 : at + 4], "", "", "")[:3]
-        if opener in selectors and after != "(" and (name.isidentifier() or name.startswith("`")):
+        is_index = opener == "[" or (opener == "[?" and opener in selectors)
+        is_name = name.isidentifier() or name.startswith("`")
+        if opener in selectors and not is_index and is_name and after != "(":
             names.append(name.strip("`"))
             at += 2
-        elif opener == "[" and after == "]" and re.fullmatch(r"""(['"])[^'"\\]*\1""", name):
+        elif is_index and after == "]" and re.fullmatch(r"""(['"])[^'"\\]*\1""", name):
             names.append(name[1:-1])
             at += 3
         else:

@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from applygate.checks import advice, cel, expression, freshness, health, results, status, words
+from applygate.checks import advice, cel, expression, freshness, health, results, status, visibility, words
 from applygate.checks.expression import Check
 from applygate.checks.results import CheckResult
 from applygate.model.objects import SECRET, Json, dig
@@ -40,6 +40,8 @@ class Context:
     declares_conditions: bool = False  # the kind's CRD has `status.conditions`, so a status is to be expected
     masked: bool = False  # show no value of the object
     expects_status: bool = False  # the kind's CRD prints its status, so one is sure to come
+    # These checks see only `visibility.visible_part`. Built-in health and staleness read the whole object.
+    restricted: tuple[Check, ...] = ()
 
 
 def is_heavy(check: Check, fail_when: Check | None) -> bool:
@@ -66,7 +68,8 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
         seen = "being deleted" if context.masked else health.deletion(body)
         wanted = CheckResult(Reason.VALUE_DIFFERS, f"it is {seen}", wanted.observed)
     elif body is not None and not context.masked:
-        wanted = dataclasses.replace(wanted, seen=_with_advice(check, fail_when, body, wanted))
+        visible = visibility.visible_part(body) if context.restricted else body
+        wanted = dataclasses.replace(wanted, seen=_with_advice(check, fail_when, visible, wanted))
 
     goal = _describe_goal(check, context.masked)
     if wanted.reason == Reason.MET:
@@ -100,6 +103,7 @@ def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult
         return CheckResult(
             Reason.MET if isinstance(check, expression.Delete) else Reason.FIELD_ABSENT, "not found"
         )
+    visible = visibility.visible_part(body) if check in context.restricted else body
     match check:
         case expression.Create():
             return CheckResult(Reason.MET, "it exists")
@@ -109,11 +113,11 @@ def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult
         case expression.Healthy():
             return _check_health(body, context)
         case expression.Condition():
-            result = results.condition(check, body, context.masked)
+            result = results.condition(check, visible, context.masked)
         case expression.JsonPath():
-            result = results.json_path(check, body, context.masked)
+            result = results.json_path(check, visible, context.masked)
         case expression.Cel():
-            result = results.cel_result(check, body, context.masked)
+            result = results.cel_result(check, visible, context.masked)
     for source in result.sources:
         if stale := freshness.staleness(body, source, context.ignore_observed_generation):
             seen = "the status is out of date" if context.masked else stale

@@ -93,7 +93,8 @@ class Spec(Model):
     """Free text. Changing it re-arms the gate."""
     service_account_name: Name | None = None
     """The account of this namespace that the gate reads as. Without one it reads only its own namespace,
-    and asks of a Secret only `create` or `delete`."""
+    and asks of a Secret only `create` or `delete`. Of a kind that the built-in `view` role does not cover, it
+    then checks only health, status, and metadata without annotations."""
 
 
 class Result(Model):

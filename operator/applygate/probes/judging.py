@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from applygate.checks import celtext, expression, health, overrides, words
+from applygate.checks import celtext, expression, health, overrides, visibility, words
 from applygate.checks.evaluate import Context, Verdict
 from applygate.kube.resources import Resource
 from applygate.model import times
@@ -17,14 +17,18 @@ from applygate.probes.tools import Tools
 from applygate.workers import pool
 
 _PRESENCE = expression.Create | expression.Delete
+_WITHHELD = "the details come from fields that a gate without serviceAccountName does not show"
 
 
 class Judging:
     """The parsed checks of one Question, and what is known of the kind that they are asked of."""
 
-    def __init__(self, tools: Tools, question: questions.Question, runs: Runs | None) -> None:
+    def __init__(
+        self, tools: Tools, question: questions.Question, runs: Runs | None, restricted: bool = False
+    ) -> None:
+        """Parse the checks. If `restricted`, they may read only `visibility.visible_part` of an object."""
         self._tools, self._question, self._runs = tools, question, runs
-        self.invalid: Verdict | None = None  # set if a check does not parse; nothing else is of use then
+        self.invalid: Verdict | None = None  # set if a check cannot be run; nothing else is of use then
         self._check: expression.Check = expression.Healthy("")
         self._fail_when: expression.Check | None = None
         try:
@@ -36,8 +40,25 @@ class Judging:
         self.brief = all(isinstance(each, _PRESENCE) for each in both if each)  # metadata is enough
         self.wants_health = any(isinstance(each, expression.Healthy) for each in both)
         self._context = Context(
-            0.0, question.ignore_observed_generation, masked=questions.may_show_secret(question, both)
+            0.0,
+            question.ignore_observed_generation,
+            masked=questions.may_show_secret(question, both),
+            restricted=tuple(filter(None, both)) if restricted else (),
         )
+        if restricted and not self.invalid:
+            self.invalid = self._refuse_hidden_fields()
+
+    def _refuse_hidden_fields(self) -> Verdict | None:
+        """Return Forbidden if `for` or `failWhen` may read a field that a restricted check is not given."""
+        for field, check in (("the check", self._check), ("failWhen", self._fail_when)):
+            if check and visibility.reads_hidden_field(check):
+                message = (
+                    f"{field} may read a hidden field: without serviceAccountName, a gate sees only the "
+                    "status of this kind, and its metadata without annotations and managedFields. "
+                    "Set spec.serviceAccountName to an account that may read the target"
+                )
+                return Verdict("Failed", Reason.FORBIDDEN, message)
+        return None
 
     def set_time(self, now: float) -> None:
         self._context = replace(self._context, now=now)
@@ -52,7 +73,15 @@ class Judging:
 
     async def one(self, body: Json | None) -> Verdict:
         """Judge one object, or with None, the absence of any."""
-        return await self._tools.judge(self._check, self._fail_when, body, self._context)
+        verdict = await self._tools.judge(self._check, self._fail_when, body, self._context)
+        if body is None or not (self._context.restricted and self.wants_health):
+            return verdict
+        # Health rules read the whole object, and some quote the spec. A message is safe to show if the
+        # visible fields alone lead to the same one.
+        visible = visibility.visible_part(body)
+        if verdict == await self._tools.judge(self._check, self._fail_when, visible, self._context):
+            return verdict
+        return replace(verdict, message=f"the check is {verdict.state}; {_WITHHELD}", observed=None)
 
     async def health(self, body: Json) -> health.Health:
         """Return an object's built-in health."""
@@ -101,6 +130,8 @@ class Judging:
     ) -> Verdict:
         """Return the total of a read, unless the kind's schema rules a check out."""
         verdict, check = await self.total(verdicts), self._check
+        if self._context.restricted:
+            bodies = [visibility.visible_part(body) for body in bodies]
         if verdict.reason != Reason.INVALID_CHECK and (bodies or not self._question.may_be_empty):
             # On an empty list, a macro can be true whatever is misspelt inside it.
             proven = verdict.state == "Met" and not (

@@ -55,13 +55,13 @@ class Probe:
         self.reads = 0  # how many refreshes have done so
         self.version = 0  # the resourceVersion of the last read; 0 if a named object was not there
         self._runs = Runs(tools.clock, question.key) if watched and questions.follows_runs(question) else None
-        self._judging = Judging(tools, question, self._runs)
+        self._reader = Reader(tools, account, question, self._touch_and_wake)
+        self._judging = Judging(tools, question, self._runs, self._reader.is_restricted)
         self.members = Members(self._judging.count, self._runs, question.key)
         self.verdict = Verdict("Pending", Reason.UNAVAILABLE, "not read yet")  # of the last read
         self._must_read = True  # the verdict may be out of date
         self._resumed = resumed
         self._restarting = False  # the gap until the watch begins is part of the operator's downtime
-        self._reader = Reader(tools, account, question, self._touch_and_wake)
         self._workload = WorstWorkload(tools.cluster, account, wake, question.key)
 
     @property

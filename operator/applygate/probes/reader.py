@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from applygate.checks import visibility
 from applygate.checks.evaluate import Verdict
 from applygate.kube import access, watches
 from applygate.kube.errors import ApiError
@@ -29,7 +30,12 @@ class Reader:
         self._on_kind_change = on_kind_change
         self.group, _ = objects.split_api_version(question.api_version)
         self.as_operator = account.user is None and account.confined is not None  # on a tenant's behalf
-        self.sees_part = self.as_operator and (self.group, question.kind) == (names.GROUP, names.SET_KIND)
+        kind = self.group, question.kind
+        self.sees_part = self.as_operator and kind == (names.GROUP, names.SET_KIND)
+        # Whether the checks may read only status and some metadata. Sets and Secrets have their own rules.
+        self.is_restricted = self.as_operator and not (
+            kind in visibility.VIEWABLE_KINDS or kind == objects.SECRET or self.sees_part
+        )
         self.resource: Resource | None = None  # None while the kind is not known to be served
         self.subscription: watches.Subscription | None = None
         self.failures = 0  # reads that have failed in a row; the caller resets it

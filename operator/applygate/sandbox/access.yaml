@@ -86,6 +86,11 @@ spec:
   variables:
   - name: account
     expression: "has(object.spec.serviceAccountName) ? object.spec.serviceAccountName : ''"
+  # A gate with no account reads with the operator's rights. A new revision alone reads nothing new.
+  - name: needsView
+    expression: >-
+      request.resource.resource == 'waitgates' && variables.account == ''
+      && (oldObject == null || has(oldObject.spec.serviceAccountName) || object.spec.checks != oldObject.spec.checks)
   validations:
   - expression: >-
       (variables.account == '' && request.resource.resource == 'waitgates')
@@ -97,6 +102,52 @@ spec:
       request.userInfo.username + ' may not impersonate '
       + (variables.account == '' ? 'every service account' : 'the service account ' + variables.account)
       + ' in ' + request.namespace + ', which this spec would act as. Grant the verb impersonate on it'
+  - expression: "!variables.needsView || authorizer.group('').resource('configmaps').namespace(request.namespace).check('list').allowed()"
+    <<: &refusal
+      reason: Forbidden
+      message: a gate without serviceAccountName takes the right to view the namespace. Grant the role view, or name an account
+  - expression: "!variables.needsView || authorizer.group('').resource('endpoints').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('events').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('limitranges').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('persistentvolumeclaims').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('pods').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('replicationcontrollers').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('resourcequotas').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('serviceaccounts').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('').resource('services').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('apps').resource('controllerrevisions').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('apps').resource('daemonsets').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('apps').resource('deployments').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('apps').resource('replicasets').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('apps').resource('statefulsets').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('autoscaling').resource('horizontalpodautoscalers').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('batch').resource('cronjobs').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('batch').resource('jobs').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('discovery.k8s.io').resource('endpointslices').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('networking.k8s.io').resource('ingresses').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('networking.k8s.io').resource('networkpolicies').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
+  - expression: "!variables.needsView || authorizer.group('policy').resource('poddisruptionbudgets').namespace(request.namespace).check('list').allowed()"
+    <<: *refusal
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
