@@ -34,7 +34,10 @@ def run(
     ] = False,
     leader_elect_namespace: Annotated[
         str | None,
-        typer.Option(help="For the Lease and stored releases. Default: the Pod's or the context's."),
+        typer.Option(
+            help="For the Lease and stored releases. Default: the Pod's or the context's; "
+            "releases go to applygate-system if the context's is `default`."
+        ),
     ] = None,
     namespace: Annotated[
         list[str] | None, typer.Option("--namespace", "-n", help="Only sets and gates here. Repeatable.")

@@ -35,6 +35,7 @@ class Login:
     namespace: str  # the context's or the Pod's
     acting_as: impersonation.Headers = ()  # the headers for the kubeconfig's `as`
     expires: float = math.inf  # in seconds since the epoch
+    in_pod: bool = False  # it is the Pod's own service account, and not from a kubeconfig
 
 
 class Credentials:
@@ -124,6 +125,7 @@ class Credentials:
             namespace=chosen.namespace or "default",
             acting_as=acting_as,
             expires=issued.expires,
+            in_pod=not chosen.name,
         )
 
     async def _prove(self, chosen: Context) -> Issued:

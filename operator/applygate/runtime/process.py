@@ -18,10 +18,11 @@ from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.kube.lease import Lease
 from applygate.model import names
+from applygate.model.backoff import Backoff
 from applygate.observe.cache import Cache
 from applygate.plan import rendering
 from applygate.probes import tools as probe_tools
-from applygate.runtime import lag, memory, metrics, serving
+from applygate.runtime import lag, memory, metrics, serving, storage
 from applygate.runtime.kopf_adapter.watching import KopfWatcher
 from applygate.runtime.poster import Poster
 from applygate.runtime.reconciler import Reconciler
@@ -40,6 +41,7 @@ _REQUESTS_AT_ONCE = 48
 _WORKERS = 3  # of each sort: two for any one namespace, and one that it must leave to the others
 # An aggregated API that keeps its objects in memory may look restored again and again.
 _BETWEEN_RESTORES = 10.0
+_STORE_RETRY = Backoff(1.0, 15.0)
 
 
 @dataclass(frozen=True)
@@ -121,13 +123,35 @@ class _Process:
             self._waiting_for = problem
             await asyncio.sleep(1)
 
-    async def _own_namespace(self) -> str:
-        """Where the Lease and the stored releases are."""
-        return self._options.lease_namespace or (await self._cluster.client.credentials.current()).namespace
+    async def _open_store(self) -> ReleaseStore:
+        """Choose the namespace for stored releases, and wait until those in `default` have been moved there.
+
+        No set may run before that: a plan would create a new key and roll Pods, and a sweep would take the
+        releases that it does not find for lost.
+        """
+        cluster = self._cluster
+        login = await cluster.client.credentials.current()
+        store = ReleaseStore(cluster, storage.choose_namespace(self._options.lease_namespace, login))
+        if login.in_pod or store.namespace == storage.OLD_NAMESPACE:
+            return store
+        self._waiting_for = "looking for stored releases to move"
+        failures = 0
+        while True:
+            try:
+                await storage.move_from_old_namespace(cluster, store, self._options.shard)
+                return store
+            except ApiError as error:
+                problem = f"cannot move stored releases from default to {store.namespace}: {error}"
+            log.warning("waiting: %s", problem)
+            self._waiting_for = problem
+            failures += 1
+            await asyncio.sleep(_STORE_RETRY.pause(failures))
 
     async def _elect(self) -> Lease:
         """Wait for the Lease, or for a signal. From here on, the client writes only while it is held."""
-        client, shard, namespace = self._cluster.client, self._options.shard, await self._own_namespace()
+        client, shard = self._cluster.client, self._options.shard
+        # This may be `default`, unlike the store's namespace: every version must contend for the same Lease.
+        namespace = self._options.lease_namespace or (await client.credentials.current()).namespace
         name = f"applygate-{shard}" if shard else "applygate"
         self._lease = lease = Lease(client, namespace, name, f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}")
         client.may_write = lease.held
@@ -175,7 +199,7 @@ class _Process:
         offload.use(renders)
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
-        store = ReleaseStore(cluster, await self._own_namespace())
+        store = await self._open_store()
         poster = Poster(cluster.client)
         dependants = Dependants(cluster, elsewhere, poster.post)
         shared = Shared(

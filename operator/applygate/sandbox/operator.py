@@ -42,8 +42,16 @@ def install(plane: ControlPlane) -> None:
 class Operator:
     """A context manager that runs the operator. It can be started again, on the same port and log."""
 
-    def __init__(self, plane: ControlPlane, *arguments: str, kubeconfig: Path | None = None) -> None:
-        self._plane, self._arguments = plane, arguments
+    def __init__(
+        self,
+        plane: ControlPlane,
+        *arguments: str,
+        kubeconfig: Path | None = None,
+        namespace: str | None = NAMESPACE,
+    ) -> None:
+        """`namespace` is the value of --leader-elect-namespace. With None, the flag is left out."""
+        self._plane = plane
+        self._arguments = [f"--leader-elect-namespace={namespace}", *arguments] if namespace else arguments
         self.kubeconfig = kubeconfig or plane.kubeconfig_for(plane.token_for(NAMESPACE, ACCOUNT))
         self.port = processes.free_port()
         self.log = plane.directory / f"operator-{self.port}.log"
@@ -58,7 +66,7 @@ class Operator:
     def start(self, wait: bool = True) -> None:
         """Start the process. With `wait`, return once it is ready, or raise StartError."""
         command = [sys.executable, "-m", "applygate", "run", f"--metrics-address=127.0.0.1:{self.port}"]
-        command += [f"--leader-elect-namespace={NAMESPACE}", *self._arguments]
+        command += self._arguments
         self.process = processes.spawn(
             command, self.log, self._plane.env | {"KUBECONFIG": str(self.kubeconfig)}
         )

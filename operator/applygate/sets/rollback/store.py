@@ -15,6 +15,7 @@ from applygate.model.objects import Json
 from applygate.sets.rollback.rush import Rush
 
 log = logging.getLogger(__name__)
+SYSTEM_NAMESPACE = "applygate-system"  # the store of an operator for which nobody has named a namespace
 _PART_BYTES = 900 << 10  # a Secret holds 1 MiB
 _KEY = "release.json.gz"
 _AT_ONCE = 4  # storing can wait, so it must not crowd out applying
@@ -31,6 +32,35 @@ def short(sha256: str) -> str:
     return sha256[:16]
 
 
+async def create_secret(cluster: Cluster, body: Json) -> None:
+    """Create a Secret of the operator's own, and first `applygate-system` if it is to go there."""
+    namespace = body["metadata"]["namespace"]
+    try:
+        try:
+            await cluster.own.create(resources.SECRETS, body, "applygate", brief=True)
+        except ApiError as error:
+            if error.code != 404 or namespace != SYSTEM_NAMESPACE:
+                raise
+            await _create_namespace(cluster, namespace)
+            await cluster.own.create(resources.SECRETS, body, "applygate", brief=True)
+    except ApiError as error:
+        if error.code != 403 or " cannot create " not in error.message:  # a full quota is a 403 too
+            raise
+        advice = (
+            f"The operator needs the namespace {namespace}, with list, create and delete on secrets there. "
+            "Grant that, or name another namespace with --leader-elect-namespace"
+        )
+        raise ApiError(403, f"{error.message}. {advice}", error.reason) from None
+
+
+async def _create_namespace(cluster: Cluster, name: str) -> None:
+    try:
+        await cluster.own.create(resources.NAMESPACES, {"metadata": {"name": name}}, "applygate")
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+
+
 class ReleaseStore:
     """Stores, finds and deletes the archives of all sets. Every method may raise ApiError."""
 
@@ -42,8 +72,8 @@ class ReleaseStore:
         self.listeners: dict[names.Key, Callable[[set[str]], None]] = {}
         self._sweep_due = asyncio.Event()
 
-    async def put(self, key: names.Key, archive: bytes) -> str:
-        """Store an archive, and return its SHA-256."""
+    async def put(self, key: names.Key, archive: bytes, exist_ok: bool = False) -> str:
+        """Store an archive, and return its SHA-256. With `exist_ok`, a part that exists is left as it is."""
         sha256, owner = hashlib.sha256(archive).hexdigest(), names.owner_value(key)
         parts = [archive[at : at + _PART_BYTES] for at in range(0, len(archive), _PART_BYTES)]
         for number, part in enumerate(parts, 1):
@@ -55,23 +85,48 @@ class ReleaseStore:
             }
             body: Json = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": names.RELEASE}
             body |= {"immutable": True, "data": {_KEY: base64.b64encode(part).decode()}}
-            await self._cluster.own.create(resources.SECRETS, body, "applygate", brief=True)
+            try:
+                await create_secret(self._cluster, body)
+            except ApiError as error:
+                if not (exist_ok and error.reason == "AlreadyExists"):
+                    raise
         return sha256
 
     async def get(self, key: names.Key, sha256: str) -> bytes:
         """Read an archive. Raises Damaged unless it has exactly this hash."""
         selector = f"{names.RELEASE_OF}={names.owner_value(key)},{names.ARCHIVE}={short(sha256)}"
         parts = await self._cluster.own.list(resources.SECRETS, self.namespace, {"labelSelector": selector})
-        archive = b"".join(base64.b64decode(objects.dig(each, "data", _KEY) or "") for each in parts)
+        archive = _join(parts)
         if hashlib.sha256(archive).hexdigest() != sha256:
             what = "do not match the hash in status.history" if parts else "are gone"
             raise Damaged(f"its Secrets in the namespace {self.namespace} {what}")
         return archive
 
+    async def copy(self, key: names.Key, destination: "ReleaseStore") -> None:
+        """Copy a set's archives to another store, except those that do not have the hash in their label."""
+        query = {"labelSelector": f"{names.RELEASE_OF}={names.owner_value(key)}"}
+        by_archive: dict[str, list[Json]] = {}
+        for secret in await self._cluster.own.list(resources.SECRETS, self.namespace, query):
+            by_archive.setdefault(_archive(secret), []).append(secret)
+        for label, parts in by_archive.items():
+            archive = _join(parts)
+            if short(hashlib.sha256(archive).hexdigest()) == label:
+                await destination.put(key, archive, exist_ok=True)
+
+    async def list_by_set(self) -> dict[names.Key, list[Json]]:
+        """Return the metadata of the Secrets of all archives, by the set that they belong to."""
+        by_set: dict[names.Key, list[Json]] = {}
+        for secret in await self._list(names.RELEASE_OF):
+            namespace, _, name = objects.annotations(secret).get(names.OWNER_NAME, "").partition("/")
+            key = names.Key(namespace, name)
+            if names.owner_value(key) == objects.labels(secret)[names.RELEASE_OF]:
+                by_set.setdefault(key, []).append(secret)
+        return by_set
+
     async def trim(self, key: names.Key, kept: Container[str] = ()) -> set[str]:
         """Delete a set's archives, but for those whose `short` hash is kept. Returns those that remain."""
         found = await self._list(f"{names.RELEASE_OF}={names.owner_value(key)}")
-        await self._delete(each for each in found if _archive(each) not in kept)
+        await self.delete(each for each in found if _archive(each) not in kept)
         return {_archive(each) for each in found if _archive(each) in kept}
 
     def sweep_soon(self) -> None:
@@ -98,29 +153,30 @@ class ReleaseStore:
 
     async def _sweep(self) -> None:
         # Secrets first: a set that is not in the later list cannot have come since, and stored one of them.
-        by_set: dict[names.Key, list[Json]] = {}
-        for secret in await self._list(names.RELEASE_OF):
-            key = names.Key(*objects.annotations(secret).get(names.OWNER_NAME, "").partition("/")[::2])
-            if names.owner_value(key) == objects.labels(secret)[names.RELEASE_OF]:
-                by_set.setdefault(key, []).append(secret)
+        by_set = await self.list_by_set()
         for key, listener in tuple(self.listeners.items()):
             listener({_archive(each) for each in by_set.pop(key, ())})
         if by_set:  # of sets that are gone, or that other shards run
             sets = await self._cluster.own.list(resources.SETS, "", {}, brief=True)
             for key in by_set.keys() - {objects.identify(each)[2:] for each in sets}:
-                await self._delete(by_set[key])
+                await self.delete(by_set[key])
 
     async def _list(self, selector: str) -> list[Json]:
         query = {"labelSelector": selector, "fieldSelector": f"type={names.RELEASE}"}
         return await self._cluster.own.list(resources.SECRETS, self.namespace, query, brief=True)
 
-    async def _delete(self, secrets: Iterable[Json]) -> None:
+    async def delete(self, secrets: Iterable[Json]) -> None:
+        """Delete Secrets that were listed earlier, unless they are gone or have been replaced since."""
         for secret in secrets:
             try:
                 await self._cluster.own.delete(resources.SECRETS, objects.unversioned(secret), "Background")
             except ApiError as error:
                 if error.code not in (404, 409):
                     raise
+
+
+def _join(parts: Iterable[Json]) -> bytes:
+    return b"".join(base64.b64decode(objects.dig(each, "data", _KEY) or "") for each in parts)
 
 
 def _archive(secret: Json) -> str:
