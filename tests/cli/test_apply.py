@@ -84,7 +84,7 @@ def test_no_wait_does_not_say_ready(space):
     summary = as_json(applied(space, web, flags=["--no-wait", *JSON]))
     assert (summary["succeeded"], summary["ready"]) == (True, False)
     assert "health" not in summary["objects"]["web"]
-    applied(space, web, flags=["--no-wait", "--set", "app"])
+    applied(space, web, flags=["--no-wait", "--set", "app", "--adopt"])
     assert "is not Ready" in cli("status", "--set", "app", *at(space)).out
 
 
@@ -159,7 +159,7 @@ def test_diff_shows_what_apply_does(space):
     applied(space, *first)
     assert diff(*first)[:2] == (0, "The release: 3 unchanged\n")
 
-    applied(space, *first, flags=["--set", "app"])
+    applied(space, *first, flags=["--set", "app", "--adopt"])
     second = m.config_map("settings", {"mode": "test"}), first[1], m.service("db", ports=())
     lines = diff(*second, flags=["--set", "app", "--summary"]).out.splitlines()
     assert [line.split()[0] for line in lines] == ["change", "prune", "refused", "Invalid:", "Set"]
@@ -186,7 +186,7 @@ def test_a_person_with_edit_needs_none_of_our_crds():
         until(lambda: space.may(f"system:serviceaccount:{space.name}:person", "get", space.group, "gadgets"))
 
         bodies = m.deployment("web"), gadget, m.config_map("old")
-        applied(space, *bodies, flags=flags, where=where)
+        applied(space, *bodies, flags=[*flags, "--adopt"], where=where)
         assert "1 to prune" in cli("diff", "-f", "-", *flags, *where, input=m.text(*bodies[:2])).out
         assert "ConfigMap/old: Pruned" in applied(space, *bodies[:2], flags=flags, where=where).out
         assert cli("status", *flags, *where).out.startswith(f"Set {space.name}/app is Ready")

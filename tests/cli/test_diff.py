@@ -87,9 +87,9 @@ def test_it_respects_other_owners_and_brakes(space):
     space.ready(space.set("app", m.config_map("braked")))
     space.annotate(m.config_map("braked"), "applygate.dev/suspend", "incident")
     space.apply(m.config_map("by-hand"))
-    done = diff(
-        space, mset(m.config_map("theirs"), m.config_map("braked", {"a": "b"}), m.config_map("by-hand"))
-    )
+    written = mset(m.config_map("theirs"), m.config_map("braked", {"a": "b"}), m.config_map("by-hand"))
+    assert headings(diff(space, written))["by-hand"] == "refused"
+    done = diff(space, written, flags=["--adopt"])
     assert headings(done) == {"theirs": "refused", "braked": "held", "by-hand": "change"}
     assert f"ManifestSet {space.name}/other" in done.out and "take it over" in done.out
 

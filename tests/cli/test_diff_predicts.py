@@ -65,7 +65,9 @@ def test_a_history_of_drift_and_ownership(space):
     space.apply(manifest("seed", 0), manager="kubectl")
     file.write("left", "map", "service", "seed")
     file.write("right", "other-map", "late-map", "kept", "frozen")
-    assert file.play_round()["left"] == {"map": "change", "service": "create"}
+    assert file.play_round()["left"] == {"map": "refused", "service": "create"}
+    left.adopt = True
+    assert file.play_round()["left"] == {"map": "change"}
 
     space.patch(manifest("map"), BY_HAND)
     space.delete(manifest("service"))

@@ -96,7 +96,7 @@ def test_an_adopted_object_gets_our_marks_although_its_labels_and_annotations_ar
     space.apply(m.config_map("a", labels={"team": "theirs"}))
     ignore = [{"paths": [".metadata.labels", ".metadata.annotations"]}]
     created = space.ready(
-        space.set("app", m.config_map("a", labels={"team": "ours"}), drift={"ignore": ignore})
+        space.set("app", m.config_map("a", labels={"team": "ours"}), drift={"ignore": ignore}, adopt=True)
     )
     metadata = space.get(m.config_map("a"))["metadata"]
     assert metadata["labels"]["team"] == "theirs" and metadata["annotations"] == {

@@ -80,8 +80,7 @@ def test_a_chart_with_hooks_through_pack(space, shell, tmp_path):
         return {each["metadata"]["uid"] for each in jobs.values()}
 
     assert not release("v1") & release("v2")
-    for hook in ("(pre-delete)", "(test)"):
-        until(lambda hook=hook: any(hook in each["message"] for each in space.events("ManifestWarning")))
+    until(lambda: any("(test)" in each["message"] for each in space.events("ManifestWarning")))
 
 
 def test_six_megabytes_of_crds_through_pack_and_client_side_apply(space, shell, tmp_path):

@@ -44,8 +44,10 @@ def test_it_is_refused_with_the_command_that_renders_it(arguments, words):
 
 
 def test_a_skipped_folder_is_named_too():
+    with open("base/prod/extra.yaml", "w") as file:
+        file.write(m.text(m.config_map("b")))
     done = cli("pack", "app", "-f", "base")
-    assert done.code == 0 and OVERLAY in done.err
+    assert done.code == 2 and OVERLAY in done.err
 
 
 def test_flux_s_kustomization_is_an_object_like_any_other():

@@ -54,6 +54,7 @@ class Written:
     request: int = 0
     account: str = "able"
     drift: str = "Repair"
+    adopt: bool = False
     prune: bool = True
 
 
@@ -137,6 +138,7 @@ class TwoSets:
             "revision": str(written.revision),
             "serviceAccountName": written.account,
             "drift": {"mode": written.drift},
+            "adopt": written.adopt,
             "prune": written.prune,
             "allowEmpty": True,
             "suspend": False,

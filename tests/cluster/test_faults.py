@@ -65,7 +65,7 @@ def test_a_kill_during_apply_leaks_nothing_even_if_the_spec_then_shrinks(proxied
     space.set("app", *maps(range(60)))
     space.operator.process.wait(45)
     until(lambda: len(owned(space)) >= 2)
-    app = space.set("app", *maps([0, 59]))
+    app = space.set("app", *maps([0, 59]), maxPrune="100%")
     revive(space)
     space.ready(app)
     assert owned(space) == expected(maps([0, 59]))
@@ -76,7 +76,7 @@ def test_a_kill_during_prune_is_finished_and_spares_a_newcomer_of_the_same_name(
     space, bystanders = proxied, Bystanders(proxied)
     space.ready(space.set("app", *maps(range(60))))
     kill_at(space, lambda request: request.method == "DELETE", nth=10)
-    app = space.set("app", *maps([0]))
+    app = space.set("app", *maps([0]), maxPrune="100%")
     space.operator.process.wait(45)
     gone = until(lambda: expected(maps(range(60))).keys() - owned(space).keys())
     newcomer = space.apply(m.config_map(min(gone), {"value": "theirs"}))
@@ -92,7 +92,8 @@ def test_a_third_of_all_requests_fail(proxied, fault):
 
     def strike(request):
         # No run of bad luck is endless, or the test's length would be the back-off's.
-        if dice.random() < 1 / 3 and struck.count((request.method, request.path)) < 3:
+        is_first = request.method not in dict(struck)
+        if (dice.random() < 1 / 3 or is_first) and struck.count((request.method, request.path)) < 3:
             struck.append((request.method, request.path))
             return fault
         return None

@@ -42,9 +42,13 @@ def test_every_hostile_set_and_gate_gets_an_answer(space, operator, seed):
 
 
 def test_a_set_that_is_slow_to_plan_is_planned(space):
-    """Each of these annotations is compared with all that we know, for a suggestion."""
-    notes = {f"applygate.dev/on-immutable-{number}": "" for number in range(3500)}
-    space.ready(space.set("app", m.config_map("a", notes=notes)))
+    """Each of these objects is held against every ignore rule's pattern."""
+    ignore = [{"target": {"name": f"(x|y)*{number}"}, "paths": [".data.a"]} for number in range(64)]
+    maps = [m.config_map(f"map-{number}") for number in range(3000)]
+    waiting = space.set(
+        "app", *maps, drift={"ignore": ignore}, dependsOn=[{"kind": "WaitGate", "name": "never"}]
+    )
+    assert space.reason(waiting, "DependencyNotReady")["status"]["summary"]["total"] == 3000
 
 
 def test_a_large_status_is_judged_by_all_of_it(space):

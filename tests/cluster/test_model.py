@@ -46,7 +46,7 @@ class World:
             m.config_map(name, {"value": value}, notes=m.wave(wave))
             for name, (value, wave) in self.specs[which].items()
         ]
-        return self.space.set(which, *bodies, allowEmpty=True)
+        return self.space.set(which, *bodies, allowEmpty=True, adopt=True, maxPrune="100%")
 
     def free(self):
         return [name for name in NAMES if not any(name in spec for spec in self.specs.values())]

@@ -28,7 +28,8 @@ def test_sets_that_arrive_at_once_never_both_win(space, exists):
         space.kubectl("apply", "-f", "-", input=m.text(*map(m.config_map, names)))
     after = [{"kind": "WaitGate", "name": "go"}]
     sets = [
-        space.set(who, *(m.config_map(name, {"by": who}) for name in names), dependsOn=after) for who in "ab"
+        space.set(who, *(m.config_map(name, {"by": who}) for name in names), dependsOn=after, adopt=True)
+        for who in "ab"
     ]
     space.gate("go", m.check(m.config_map("never"), "delete"))
     bodies = [
@@ -99,7 +100,7 @@ def test_adoption_is_in_place_and_a_dropped_field_really_goes(space, tool, tmp_p
             "apply", f"--server-side={tool == 'server-side'}", "-f", "-", input=m.text(web("A", "B"))
         )
     before = space.patch(web(), {"metadata": {"annotations": {"theirs": "stays"}}})
-    space.ready(space.set("app", web("A", "B")))
+    space.ready(space.set("app", web("A", "B"), adopt=True))
     assert space.get(web())["spec"] == before["spec"]
     space.ready(space.set("app", web("A")))
     live = space.get(web())

@@ -88,10 +88,9 @@ def test_a_create_takes_one_request_and_a_repeated_name_earns_a_warning(space):
     assert "PATH" in until(lambda: space.events("ManifestWarning"))[0]["message"]
 
 
-def test_a_default_that_is_older_than_the_last_manifest_follows_too(space):
+def test_a_default_of_the_adopted_manifest_follows_too(space):
     space.apply(web({"image": "app:latest"}), manager="kubectl")
-    space.apply(web({"image": "app:1"}), manager="kubectl")
-    space.ready(space.set("app", web({"image": "app:2"})))
+    space.ready(space.set("app", web({"image": "app:2"}), adopt=True))
     assert pod_of(space.get(web()))["containers"][0]["imagePullPolicy"] == "IfNotPresent"
 
 
@@ -202,11 +201,11 @@ def test_what_a_webhook_set_at_creation_stays(space):
     assert pod_of(space.get(web())) == before and before["priorityClassName"] == "real"
 
 
-def test_where_the_comparison_is_refused_it_applies_and_warns(space):
+def test_an_update_needs_no_create_to_be_allowed(space):
     space.ready(space.set("app", web()))
     admission.policy(space, "false", "'no new ones'", operations=["CREATE"], resources=["deployments"])
     space.ready(space.set("app", web({"image": "app:2"})))
-    assert "no new ones" in until(lambda: space.events("ServerWarning"))[0]["message"]
+    assert pod_of(space.get(web()))["containers"][0]["image"] == "app:2"
 
 
 def gear(space, version="v1", **spec):
@@ -270,9 +269,9 @@ def test_an_immutable_field_is_named_alone_beside_a_change_that_needs_a_patch(sp
 @pytest.mark.parametrize("nth", [1, 2, 3])
 def test_a_kill_between_its_requests_is_made_good(proxied, nth):
     def is_write(request):
-        return request.method == "PATCH" and request.path.endswith("/fence") and "dryRun" not in request.query
+        return request.method == "PATCH" and request.path.endswith("/web") and "dryRun" not in request.query
 
-    before, after = PAIRS["policy types follow the rules"]
+    before, after = PAIRS["on delete"]
     proxied.ready(proxied.set("app", before))
     kill_at(proxied, is_write, nth)
     resource = proxied.set("app", after)
@@ -299,11 +298,10 @@ def test_replicas_that_leave_the_manifest_for_an_autoscaler_keep_their_number(sp
     space.ready(space.set("app", three)) if first == "set" else space.apply(three, manager="kubectl")
     if scaler == "outside":
         space.apply(autoscaler())
-        assert "HorizontalPodAutoscaler web sets too" in diff(space, mset(three)).err
     beside = [autoscaler()] * (scaler == "in the set")
     for image in ("app:2", "app:3"):
         pod_of(unset)["containers"][0]["image"] = image
-        space.ready(space.set("app", unset, *beside))
+        space.ready(space.set("app", unset, *beside, adopt=True))
         assert space.get(unset)["spec"]["replicas"] == replicas
 
 
@@ -311,7 +309,7 @@ def test_adoption_drops_what_any_tool_applied_and_diff_shows_it(space):
     theirs = web({"args": ["old"], "livenessProbe": {"tcpSocket": {"port": 80}}}, minReadySeconds=3)
     space.apply(theirs, manager="fleet-agent")
     space.patch(theirs, {"spec": {"revisionHistoryLimit": 2}}, manager="some-controller")
-    dropped = changed(diff(space, written := mset(web())))
+    dropped = changed(diff(space, written := mset(web(), adopt=True)))
     assert {"-minReadySeconds: 3", "-livenessProbe:"} <= set(dropped) and "revisionHistory" not in str(
         dropped
     )
@@ -328,7 +326,7 @@ def test_adoption_leaves_an_immutable_field_that_the_manifest_omits(space):
         "v1", "PersistentVolumeClaim", "data", labels={"old": "x"}, spec=spec | {"volumeName": "v"}
     )
     space.kubectl("create", "-f", "-", input=m.text(theirs))
-    space.ready(space.set("app", claim))
+    space.ready(space.set("app", claim, adopt=True))
     claim["metadata"]["labels"] = {"new": "y"}
     space.ready(space.set("app", claim))
     live = space.get(claim)

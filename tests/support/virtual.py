@@ -201,8 +201,11 @@ class _Performer:
     async def preflight(self, attempt, coming):
         return await self._scripted("preflight", attempt.step.id.name) or outcomes.Passed()
 
-    async def inspect(self, step, version, entry, additions):
-        return await self._scripted("inspect", step.id.name) or outcomes.Inspected(
+    async def foresee(self, removal):
+        return decide.Action.PRUNE if removal.entry.id.name in self._world.cache else decide.Action.NOTHING
+
+    async def inspect(self, attempt, version, entry, additions):
+        return await self._scripted("inspect", attempt.step.id.name) or outcomes.Inspected(
             version, "it was changed", other_content="it was changed"
         )
 

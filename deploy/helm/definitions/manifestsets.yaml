@@ -315,6 +315,13 @@ spec:
                 default: true
                 description: Delete what leaves the spec. When false, it is orphaned instead.
                 type: boolean
+              maxPrune:
+                minimum: 0
+                pattern: ^((100|[0-9]{1,2})%|[0-9]{1,9})$
+                x-kubernetes-int-or-string: true
+                description: 'How much one release may delete: a share of the last good release''s objects, such
+                  as 50% (the default), or a number. Three objects are always allowed. A release that would delete
+                  more is refused.'
               deletionPolicy:
                 default: Delete
                 description: What happens to the objects when the set is deleted.
@@ -328,7 +335,8 @@ spec:
                 type: boolean
               adopt:
                 default: false
-                description: Also take over objects that Flux or Argo CD has marked, and remove the mark.
+                description: Take over objects that kubectl, Helm, Flux, Argo CD or anyone else has made. Their
+                  fields that the manifest lacks are removed.
                 type: boolean
               preflight:
                 default: false
@@ -359,9 +367,9 @@ spec:
                   type: string
                 maxItems: 8
                 type: array
-                description: The Helm hooks to run besides those of installs and upgrades. With test, a release
+                description: 'The Helm hooks to run besides those of installs and upgrades. With test, a release
                   is Ready only once its tests have passed. With delete, pre-delete and post-delete hooks run when
-                  the set is deleted.
+                  the set is deleted. Default: [delete].'
             type: object
           status:
             description: What was found.
@@ -423,8 +431,8 @@ spec:
                   backup.
               orphaning:
                 type: boolean
-                description: 'True while the set is being deleted with `--cascade=orphan`, which acts as deletionPolicy:
-                  Orphan.'
+                description: 'While the set is being deleted: whether its objects are orphaned although deletionPolicy
+                  is Delete, as they are after `--cascade=orphan`.'
               revision:
                 type: string
                 description: The last revision that became Ready.
@@ -536,8 +544,8 @@ spec:
                           type: string
                         reason:
                           type: string
-                          description: Invalid, Immutable, AdmissionDenied, OwnedByOther, Forbidden, UnknownKind,
-                            NamespaceNotFound, Unavailable or DependencyFailed.
+                          description: Invalid, Immutable, AdmissionDenied, OwnedByOther, WouldLoseData, Forbidden,
+                            UnknownKind, NamespaceNotFound, Unavailable or DependencyFailed.
                         since:
                           format: date-time
                           type: string
@@ -642,6 +650,13 @@ spec:
                       type: string
                       description: Which of Helm's hooks it runs. Absent if it has none, or if applygate 0.1.0 began
                         it.
+                    rulesVersion:
+                      type: integer
+                      description: The version of applygate's rules that the release began under. Absent if 0.2.0
+                        or earlier began it.
+                    hasDeleteHooks:
+                      type: boolean
+                      description: True if the release has hooks to run when the set is deleted.
                     message:
                       type: string
                       description: Why it failed.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -12,6 +12,9 @@ from applygate.kube.resources import Resource
 from applygate.model import names, ownership
 from applygate.model.objects import Json, ObjectId
 from applygate.plan import steps
+
+# Whose objects may be taken over. A release that 0.2.0 began takes all but those of Flux and Argo CD.
+Adopt = Literal["Nothing", "Untracked", "Anything"]
 
 
 class Interest(NamedTuple):
@@ -44,7 +47,7 @@ class Actor:
     claims: Claims
     key: names.Key
     account: Account
-    adopt: bool = False  # it may take objects from Flux and Argo CD
+    adopt: Adopt = "Nothing"
     on_reply: Callable[[Json], None] = lambda body: None  # told of each object that a reply shows
 
     @cached_property

@@ -9,15 +9,7 @@ from applygate.model.objects import Json
 
 _UNKNOWN = "before-first-apply"  # the server's name for all that came before managedFields
 _GITOPS_MANAGERS = ("kustomize-controller", "helm-controller", *ownership.ARGO_MANAGERS)
-_DEPLOY_TOOLS = (
-    "kubectl",
-    "kubectl-client-side-apply",
-    "kubectl-create",
-    "kubectl-last-applied",
-    _UNKNOWN,
-    "helm",
-    managers.RELEASED,
-)
+_DEPLOY_TOOLS = (*ownership.DEPLOY_TOOLS, "kubectl-last-applied", _UNKNOWN)
 _SAMPLE = 500  # fields that are counted, evenly spread: a CRD has tens of thousands
 _NOT_SETTINGS = {
     ("apiVersion",),
@@ -35,18 +27,19 @@ def is_adoption(live: Json, manager: str) -> bool:
     return not ours or bool(ownership.rivals(live))
 
 
-def earlier_tools(live: Json, body: Json, manager: str) -> set[str]:
+def earlier_tools(live: Json, body: Json, manager: str, adopts: bool) -> set[str]:
     """The managers whose fields count as those of our last apply: what the manifest lacks of them goes."""
-    found = named_tools(live) | {manager}
-    if is_adoption(live, manager):
-        return found | _holders_of_most(live, body)
-    return set(filter(ownership.is_set_manager, found))
-
-
-def named_tools(live: Json) -> set[str]:
-    """The managers of sets and of the deploy tools that we know by name."""
-    of_sets = filter(ownership.is_set_manager, (each.get("manager", "") for each in managers.entries(live)))
-    return {*of_sets, *_DEPLOY_TOOLS, *(_GITOPS_MANAGERS if ownership.rivals(live) else ())}
+    present = {each.get("manager", "") for each in managers.entries(live)}
+    tools = {manager, *filter(ownership.is_set_manager, present)}
+    if not is_adoption(live, manager):
+        return tools
+    tools.add(managers.RELEASED)
+    # With our label and none of our fields, it was restored from a backup or has lost its managedFields.
+    if adopts or names.field_manager(ownership.owner(live)) == manager:
+        tools.update(
+            _DEPLOY_TOOLS, _holders_of_most(live, body), _GITOPS_MANAGERS if ownership.rivals(live) else ()
+        )
+    return tools
 
 
 def is_earlier(entry: Json, tools: set[str], manager: str) -> bool:
@@ -56,7 +49,9 @@ def is_earlier(entry: Json, tools: set[str], manager: str) -> bool:
 
 
 def is_inherited(extra: extras.Extra, tools: set[str], manager: str) -> bool:
-    """Whether only earlier tools hold a field. Metadata of unknown origin may be anyone's, and is not."""
+    """Whether only earlier tools hold a field. An ownerReference, or metadata of unknown origin, never is."""
+    if extra.path[:2] == ("metadata", "ownerReferences"):
+        return False
     if extra.path[0] == "metadata" and any(each.get("manager") == _UNKNOWN for each in extra.holders):
         return False
     return bool(extra.holders) and all(is_earlier(each, tools, manager) for each in extra.holders)
@@ -76,7 +71,7 @@ def _holders_of_most(live: Json, body: Json) -> set[str]:
 
 def with_ours(entries: Sequence[Json], api_version: str, manager: str, held: Json) -> list[Json]:
     """These entries, with one that says that our apply holds these fields in place of all of ours."""
-    ours = _entry(manager, "Apply", api_version, held)
+    ours = entry(manager, "Apply", api_version, held)
     return [ours, *(each for each in entries if each.get("manager") != manager)]
 
 
@@ -88,10 +83,14 @@ def without_ours(live: Json, manager: str) -> list[Json]:
     """
     ours = [each for each in managers.entries(live) if each.get("manager") in (manager, managers.RELEASED)]
     held = managers.union(managers.fields_of(each, live) for each in ours)
-    released = _entry(managers.RELEASED, "Update", live["apiVersion"], {f"f:{managers.RELEASED}": held})
+    released = entry(managers.RELEASED, "Update", live["apiVersion"], {f"f:{managers.RELEASED}": held})
+    # The time tells which applies came later. It is the server's latest, as our own clock may differ.
+    if latest := max((each.get("time") or "" for each in managers.entries(live)), default=""):
+        released["time"] = latest
     return [*(each for each in managers.entries(live) if each not in ours), *([released] if ours else [])]
 
 
-def _entry(manager: str, operation: str, api_version: str, held: Json) -> Json:
+def entry(manager: str, operation: str, api_version: str, held: Json) -> Json:
+    """Build a managedFields entry."""
     identity = {"manager": manager, "operation": operation, "apiVersion": api_version}
     return identity | {"fieldsType": "FieldsV1", "fieldsV1": held}

@@ -6,11 +6,12 @@ win an object, and a suspension or a rival's mark cannot slip in between the loo
 
 from dataclasses import replace
 
-from applygate.actions import conflicts, consult, decide, messages, refusals, writes
+from applygate.actions import conflicts, consult, decide, messages, refusals, sharing, update, writes
 from applygate.actions.actor import Actor
+from applygate.actions.computing import compute
 from applygate.actions.decide import Action, Attempt, Decision
 from applygate.actions.outcomes import Applied, Refused, Waiting
-from applygate.actions.update import Blocked
+from applygate.actions.update import Blocked, Update
 from applygate.checks import causes, health
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -56,7 +57,9 @@ class _Writer:
                     written = await writes.apply(actor, resource, self._step.body, condition)
                     return self._applied(written, was_ours=True)
         except ApiError as error:
-            if not refusals.is_conflict(error) and not refusals.may_pass_otherwise(error):
+            # Admission refuses a create before the server notices that the object exists.
+            may_exist = not actor.owner and not refusals.is_in_doubt(error)
+            if not (refusals.is_conflict(error) or refusals.may_pass_otherwise(error) or may_exist):
                 raise
             self._refused_create = None if cached or refusals.is_conflict(error) else error
         try:
@@ -75,11 +78,19 @@ class _Writer:
         return await _Writer(self._actor, self._resource, replace(self._attempt, cached=None)).run()
 
     async def _act(self, live: Json | None) -> Applied | Refused | Waiting:
+        if live is None and self._attempt.may_have_run:
+            return Applied(uid="", fields_hash="")
+        if live is None and not self._attempt.may_create:
+            return Waiting("", seconds=0)
         if live is None:
             return await self._create()
         decision = await consult.before_apply(self._actor, self._resource, self._attempt, live)
         if decision.action == Action.UPDATE:
             return await self._update(live)
+        if decision.action == Action.SHARE:
+            body = sharing.body_for(self._step, live, self._actor.owner)
+            written = await writes.apply(self._actor, self._resource, body, objects.preconditions(live))
+            return replace(self._applied(written), foreign=True)
         return await self._carry_out(decision, live)
 
     async def _create(self) -> Applied:
@@ -92,30 +103,42 @@ class _Writer:
         return self._applied(await writes.create_otherwise(actor, resource, step, refusal, dry=False))
 
     async def _update(self, live: Json) -> Applied | Refused | Waiting:
-        actor, resource, attempt, ours = self._actor, self._resource, self._attempt, self._is_ours(live)
+        """Send an ordinary update at once. Work out any other, and one that is refused, by dry runs."""
+        actor, resource, attempt = self._actor, self._resource, self._attempt
+        if attempt.last is None:
+            want = await update.wanted(actor, attempt, live)
+            ordinary = await compute(
+                update.without_dry_run, want, live, actor.manager, attempt.remove_additions
+            )
+            try:
+                if ordinary:
+                    return await self._send(ordinary, live)
+            except ApiError as error:
+                if not (refusals.may_pass_otherwise(error) or refusals.may_be_failed_merge(error)):
+                    raise
         planned = await consult.plan_update(actor, resource, attempt, live)
         try:
             if isinstance(planned, Blocked) and not planned.by_patch:
                 # The verdict is that of a real apply, which passes where only dry runs are turned away.
-                written = await writes.apply(actor, resource, planned.body, objects.preconditions(live))
                 caveat = f"it was applied unchecked, as a dry run was refused: {planned.error.message}"
-                return self._applied(
-                    written._replace(warnings=[*written.warnings, caveat]), live, was_ours=ours
-                )
+                return await self._send(Update(planned.body, {}, caveats=[caveat]), live)
             if not isinstance(planned, Blocked) and not planned.stuck:
-                written = await writes.update(actor, resource, live, planned)
-                warnings = [*written.warnings, *planned.caveats]
-                return self._applied(written._replace(warnings=warnings), live, was_ours=ours)
+                return await self._send(planned, live)
         except ApiError as error:
-            if refusals.is_conflict(error):
-                raise
             if not refusals.is_about_content(error):
-                return messages.refused(actor.account, resource, self._step, error, live)
-            valid_as_new = isinstance(planned, Blocked) and planned.valid_as_new
-            planned = Blocked(planned.body, error, by_patch=False, valid_as_new=valid_as_new)
+                raise
+            planned = Blocked(planned.body, error, by_patch=False)
         return await self._carry_out(
             await consult.after_refusal(actor, resource, attempt, live, planned), live
         )
+
+    async def _send(self, planned: Update, live: Json) -> Applied:
+        written = await writes.update(self._actor, self._resource, live, planned)
+        written = written._replace(warnings=[*written.warnings, *planned.caveats])
+        was_ours = self._is_ours(live)
+        # Our label proves nothing to a set that adopts: a kill may have kept it from recording the adoption.
+        adopted = not was_ours or self._actor.adopt != "Nothing"
+        return replace(self._applied(written, live, was_ours=was_ours), adopted=adopted)
 
     async def _carry_out(self, decision: Decision, live: Json) -> Applied | Refused | Waiting:
         match decision.action:
@@ -123,7 +146,8 @@ class _Writer:
                 fields_hash, ours = fields.fingerprint(live, self._actor.manager), self._is_ours(live)
                 return Applied(live["metadata"]["uid"], fields_hash, foreign=not ours, was_ours=ours)
             case Action.AWAIT_DELETION:
-                return self._wait(_AWAITING_DELETION, live)
+                is_ours_to_replace = self._step.on_immutable != "Fail" and self._is_ours(live)
+                return replace(self._wait(_AWAITING_DELETION, live), recreating=is_ours_to_replace)
             case Action.HOLD:
                 return self._wait(f"not written, by its annotation {decision.why}", live, held=True)
             case Action.RERUN if await self._is_running(live):
@@ -150,9 +174,8 @@ class _Writer:
             if refusals.is_conflict(error):
                 raise
             return messages.refused(self._actor.account, self._resource, self._step, error, live)
-        return replace(
-            self._wait(_AWAITING_DELETION, live), event=messages.after_recreation(self._step, live)
-        )
+        event, recreating = messages.after_recreation(self._step, live), decision.action == Action.RECREATE
+        return replace(self._wait(_AWAITING_DELETION, live), event=event, recreating=recreating)
 
     def _wait(self, message: str, live: Json, *, seconds: float = 30, held: bool = False) -> Waiting:
         if self._is_ours(live):
@@ -163,7 +186,11 @@ class _Writer:
         return ownership.is_owned_by(live, self._actor.owner)
 
     async def _get(self) -> Json | None:
-        live = await self._actor.account.get(self._resource, *self._step.id[2:])
+        cached, is_first_read = self._attempt.cached, self.live is None and self._attempt.last is None
+        if cached and cached.body and is_first_read and not cached.deleting:
+            self.live = cached.body  # if it is out of date, the write conflicts and the next read is real
+            return self.live
+        live = await self._actor.account.get(self._resource, self._step.id.namespace, self._step.id.name)
         if live:
             self.live = live
             self._actor.on_reply(live)

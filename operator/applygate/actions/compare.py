@@ -5,15 +5,15 @@ from typing import Literal, NamedTuple
 from applygate.actions import (
     conflicts,
     extras,
-    ignored_fields,
-    leftovers,
     merging,
     messages,
     refusals,
     replicas,
+    update,
 )
 from applygate.actions.actor import Actor
 from applygate.actions.computing import compute
+from applygate.actions.decide import Attempt
 from applygate.actions.outcomes import Inspected, Waiting
 from applygate.actions.trials import Trials
 from applygate.checks import health
@@ -41,16 +41,13 @@ class _Comparison(NamedTuple):
 
 
 async def inspect(
-    actor: Actor,
-    step: steps.Step,
-    version: int | None,
-    entry: Entry | None = None,
-    additions: Additions = "Ignore",
+    actor: Actor, attempt: Attempt, version: int | None, entry: Entry, additions: Additions
 ) -> Inspected | Waiting:
-    """Compare a live object with its step.
+    """Compare a live object with the attempt's step.
 
     `version` names the state that raised the suspicion, and `entry` says how the last apply left the object.
     """
+    step = attempt.step
     live, hashes = None, None
 
     async def read() -> Json | None:
@@ -64,12 +61,10 @@ async def inspect(
     async def compare(judged: Json | None) -> Inspected:
         if judged is None or not hashes:
             return Inspected(version, _DELETED, other_content=_DELETED)
-        if step.if_absent:
+        if step.if_absent or entry.foreign:
             return Inspected(version, None, hashes.fields)
-        drift, other_content, is_settled = await _our_fields(actor, resource, step, judged, hashes, entry)
-        added, removable = (
-            await _added(actor, resource, step, judged) if additions != "Ignore" else (None, False)
-        )
+        drift, other_content, is_settled = await _our_fields(actor, resource, attempt, judged, hashes, entry)
+        added, removable = await _added(actor, resource, step, judged) if actor.owner else (None, False)
         if not is_settled or (removable and additions == "Remove"):
             return Inspected(version, drift, additions=added, other_content=other_content)
         return Inspected(version, None, hashes.fields, hashes.values, additions=added)
@@ -86,21 +81,23 @@ async def inspect(
 
 
 async def _our_fields(
-    actor: Actor, resource: Resource, step: steps.Step, live: Json, hashes: cache.Hashes, entry: Entry | None
+    actor: Actor, resource: Resource, attempt: Attempt, live: Json, hashes: cache.Hashes, entry: Entry
 ) -> _Comparison:
     """Compare the fields that we set, by a dry run unless their hashes are as we left them."""
-    same_fields = (
-        entry is not None and hashes.fields == entry.fields_hash and ownership.owner(live) == actor.owner
-    )
-    if entry and same_fields and entry.values_hash in ("", hashes.values):
+    same_fields = hashes.fields == entry.fields_hash and ownership.owner(live) == actor.owner
+    if same_fields and entry.values_hash in ("", hashes.values):
         return _Comparison(is_settled=True)
-    body = await compute(ignored_fields.body_for, step, live, actor.manager)
-    merged = await merging.merge(Trials(actor, resource, live), body, actor.manager)
-    if isinstance(merged, merging.Unmergeable):
-        raise merged.error
-    if drifted := await compute(_drift, step, body, live, merged.result, actor.manager):
+    want, trials = await update.wanted(actor, attempt, live), Trials(actor, resource, live)
+    if actor.owner:
+        merged = await merging.merge(trials, want.body, actor.manager)
+        result = merged.error if isinstance(merged, merging.Unmergeable) else merged.result
+    else:
+        result = await update.try_client_side(trials, want)
+    if isinstance(result, ApiError):
+        raise result
+    if drifted := await compute(_drift, attempt.step, want.body, live, result, actor.manager):
         return drifted
-    settled = same_fields or hashes.fields == fields.fingerprint(merged.result, actor.manager)
+    settled = same_fields or hashes.fields == fields.fingerprint(result, actor.manager)
     return _Comparison(is_settled=settled)
 
 
@@ -154,9 +151,7 @@ def _name_additions(
 ) -> tuple[str | None, bool]:
     """Word the additions, and tell whether they can go. `after` is the dry run without them."""
     if not isinstance(after, ApiError):  # what the server puts back is a default
-        added = [
-            each for each in added if leftovers.value_at(each.path, live, after) != dig(live, *each.path)
-        ]
+        added = [each for each in added if fields.value_at(each.path, live, after) != dig(live, *each.path)]
     hidden = messages.secrets(step, live)
     named = [
         f"{hidden.spell(each.path)} was added by {', '.join(sorted({by['manager'] for by in each.holders}))}"

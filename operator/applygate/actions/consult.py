@@ -1,17 +1,20 @@
 """Asks the cluster what a decision needs to know, by reads and dry runs alone, and makes that decision."""
 
-from applygate.actions import contents, decide, diagnose, ignored_fields, merging, messages, refusals, update
-from applygate.actions.actor import Actor
-from applygate.actions.computing import compute
+from collections.abc import Iterable
+
+from applygate.actions import contents, crd_changes, decide, diagnose, merging, messages, refusals, update
+from applygate.actions.actor import Actor, Interest
 from applygate.actions.decide import Action, Attempt, Decision, Removal
+from applygate.actions.lists import Lists
 from applygate.actions.outcomes import Refused
 from applygate.actions.trials import Trials
 from applygate.actions.update import Blocked, Update
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import objects, ownership
+from applygate.model import names, objects, ownership
+from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
-from applygate.plan import steps
+from applygate.plan import rendering, steps
 
 
 async def before_apply(actor: Actor, resource: Resource, attempt: Attempt, live: Json | None) -> Decision:
@@ -21,6 +24,9 @@ async def before_apply(actor: Actor, resource: Resource, attempt: Attempt, live:
     decision = decide.for_apply(attempt, live, owner=actor.owner, adopt=actor.adopt, holder=holder)
     if live and decision.action == Action.RERUN:
         return await if_replaceable(actor, resource, step, live, decision)
+    if live and decision.action == Action.UPDATE and step.id.group_kind == objects.CRD:
+        refused = await crd_changes.data_loss(actor, attempt, live)
+        return Decision(Action.REFUSE, refused=refused) if refused else decision
     return decision
 
 
@@ -31,7 +37,7 @@ async def if_replaceable(
     error = await diagnose.try_create(actor.account, resource, actor.manager, step.body, live)
     if error is None or refusals.EXCEEDED_QUOTA in error.message:  # the old one's share comes free with it
         try:
-            # It is created by an apply, which takes another right than the dry run above.
+            # A set creates it by an apply, which takes another right than the dry run above.
             await actor.account.apply(resource, step.body, actor.manager, dry=True, brief=True)
             return decision
         except ApiError as refusal:
@@ -49,7 +55,8 @@ async def plan_update(actor: Actor, resource: Resource, attempt: Attempt, live: 
     def is_known(error: ApiError) -> bool:
         return _is_diagnosed(attempt.step, live, error, attempt.last)
 
-    return await update.work_out(actor, resource, attempt.step, live, attempt.remove_additions, is_known)
+    want = await update.wanted(actor, attempt, live)
+    return await update.work_out(actor, resource, want, live, attempt.remove_additions, is_known)
 
 
 async def after_refusal(
@@ -58,54 +65,51 @@ async def after_refusal(
     """Decide what follows an update that is blocked or stuck. It is RECREATE only if that would work."""
     step = attempt.step
     if isinstance(planned, Blocked):
-        refused = await examine(actor, resource, step, live, planned.error, attempt.last, planned)
+        refused = await _examine(actor, resource, attempt, live, planned)
     else:
         kept = ApiError(200, "the server accepts the update, but would keep an old value")
-        refused = messages.diagnosed(
-            diagnose.Finding(kept, planned.stuck, recreatable=True), step, live, None
-        )
+        # Of the updates that the server accepts, only a new address for a Service is worth a deletion.
+        finding = diagnose.Finding(kept, planned.stuck, recreatable=step.id.group_kind == objects.SERVICE)
+        refused = messages.diagnosed(finding, step, live, None)
     decision = decide.for_refused_update(step, live, refused, actor.owner)
     if decision.action != Action.RECREATE:
         return decision
-    if not await actor.account.may("create", resource, *step.id[2:]):
+    if not await actor.account.may("create", resource, step.id.namespace, step.id.name):
         return Decision(Action.REFUSE, refused=refused)
-    return (
-        decision
-        if isinstance(planned, Blocked)
-        else await if_replaceable(actor, resource, step, live, decision)
-    )
+    marked = live | {"metadata": live["metadata"] | {"annotations": objects.annotations(step.body)}}
+    if step.on_immutable == "Recreate" and (claim := await contents.owned_claim(actor, marked, Lists())):
+        return decide.not_recreated(refused, f"it owns {claim}. To lose that, add {names.PRUNE}: Always")
+    if isinstance(planned, Blocked):
+        return decision
+    return await if_replaceable(actor, resource, step, live, decision)
 
 
-async def examine(
-    actor: Actor,
-    resource: Resource,
-    step: steps.Step,
-    live: Json,
-    error: ApiError,
-    last: Refused | None = None,
-    blocked: Blocked | None = None,
+async def _examine(
+    actor: Actor, resource: Resource, attempt: Attempt, live: Json, blocked: Blocked
 ) -> Refused:
     """Find out why an update was refused. The same case is diagnosed once, however often it is retried."""
+    step, error = attempt.step, blocked.error
     if not refusals.is_about_content(error):
         return messages.refused(actor.account, resource, step, error, live)
-    if last and _is_diagnosed(step, live, error, last):
-        return last
+    if attempt.last and _is_diagnosed(step, live, error, attempt.last):
+        return attempt.last
+    want = await update.wanted(actor, attempt, live)
 
     async def try_update(body: Json) -> ApiError | None:
         trials = Trials(actor, resource, objects.unversioned(live))
-        if not (blocked and blocked.by_patch):
+        if not actor.owner:
+            patched = await update.try_client_side(trials, want._replace(body=body))
+            return patched if isinstance(patched, ApiError) else None
+        if not blocked.by_patch:
             applied = await trials.apply(body)
             if not (isinstance(applied, ApiError) and refusals.is_unappliable(applied)):
                 return applied if isinstance(applied, ApiError) else None
         merged = await merging.merge(trials, body, actor.manager)
         return merged.error if isinstance(merged, merging.Unmergeable) else None
 
-    desired = blocked.body if blocked else await compute(ignored_fields.body_for, step, live, actor.manager)
-    # What may lead to a deletion is tried under the object's own name.
-    valid_as_new = blocked is not None and blocked.valid_as_new and not _asks_to_recreate(step)
-    diagnosis = diagnose.Diagnosis(actor.account, resource, actor.manager, desired, live, try_update)
+    diagnosis = diagnose.Diagnosis(actor.account, resource, actor.manager, blocked.body, live, try_update)
     try:
-        finding = await diagnosis.run(error, valid_as_new)
+        finding = await diagnosis.run(error)
     except ApiError:
         return messages.refused(actor.account, resource, step, error, live)
     return messages.diagnosed(finding, step, live, _case(step, live, error))
@@ -132,7 +136,9 @@ async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | N
     if resource.namespaced != bool(id_.namespace):
         return None
     # As ourselves, or an object that the account was never allowed to create could never be dropped.
-    live = await actor.cluster.observer(actor.account, id_.namespace).get(resource, *id_[2:], brief=True)
+    live = await actor.cluster.observer(actor.account, id_.namespace).metadata(
+        resource, id_.namespace, id_.name
+    )
     return live if live and ownership.owner(live) == actor.owner else None
 
 
@@ -152,8 +158,25 @@ async def before_removal(actor: Actor, resource: Resource, removal: Removal, liv
     decision = decide.for_removal(removal, live, owner=actor.owner, taker=taker)
     if decision.action != Action.PRUNE:
         return decision
-    return (
-        decide.for_interest(interest)
-        if interest
-        else await contents.instead_of_prune(actor, removal) or decision
-    )
+    if interest:
+        return decide.for_interest(interest)
+    if claim := await contents.owned_claim(actor, live, removal.lists):
+        return Decision(
+            Action.ORPHAN, f"it owns {claim}. To delete both, annotate it with {names.PRUNE}: Always"
+        )
+    return await contents.instead_of_prune(actor, removal) or decision
+
+
+async def successor(actor: Actor, entries: Iterable[Entry], not_before: float) -> Interest | None:
+    """Another set that is waiting to take one of these objects, or that may be once it is planned."""
+    found = None
+    for entry in entries:
+        resource = await rendering.try_resolve(actor.cluster.catalog, entry.api_version, entry.id.kind)
+        if resource is None or entry.foreign or not entry.fields_hash:
+            continue
+        interest = await actor.claims.interest(entry.id, resource, actor.key, not_before)
+        if taker := await actor.claims.taker(entry.id, resource, actor.key):
+            return Interest(taker, is_certain=True)
+        if interest and not interest.is_certain:
+            found = interest
+    return found

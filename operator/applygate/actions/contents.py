@@ -1,10 +1,12 @@
-"""A Namespace or a CRD takes all that it holds along, so it is not deleted over what is to be kept."""
+"""What deleting an object would take along: the contents of a Namespace or a CRD, or a claim that it owns."""
 
 from collections.abc import Callable
 
 from applygate.actions import decide, listing
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Decision, Removal
+from applygate.actions.lists import Lists
+from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, names, objects, ownership, text
@@ -32,6 +34,45 @@ async def instead_of_prune(actor: Actor, removal: Removal) -> Decision | None:
         if found
         else None
     )
+
+
+async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None:
+    """A PersistentVolumeClaim that the garbage collector would delete along with a custom resource.
+
+    Raises ApiError if there is no telling.
+    """
+    id_, uid = objects.identify(live), live["metadata"]["uid"]
+    may_lose_data = objects.annotations(live).get(names.PRUNE) == "Always"
+    if may_lose_data or not objects.is_custom(id_.group) or id_.group == names.GROUP:
+        return None
+    reader = actor.cluster.observer(actor.account, id_.namespace)
+
+    async def is_owned(dependent: Json, seen: set[str]) -> bool:
+        for reference in dependent["metadata"].get("ownerReferences") or ():
+            if reference["uid"] == uid:
+                return True
+            # A Pod's claims are scratch space, which goes with the Pod at every rollout.
+            if reference["uid"] in seen or (reference["apiVersion"], reference["kind"]) == ("v1", "Pod"):
+                continue
+            seen.add(reference["uid"])
+            resource = await actor.cluster.catalog.resolve_any(reference["apiVersion"], reference["kind"])
+            if resource is None:
+                continue
+            namespace = dependent["metadata"].get("namespace", "") if resource.namespaced else ""
+            for owner in await lists.get(reader, resource, namespace, brief=True):
+                if owner["metadata"]["uid"] == reference["uid"] and await is_owned(owner, seen):
+                    return True
+        return False
+
+    try:
+        for claim in await lists.get(reader, resources.CLAIMS, id_.namespace, brief=True):
+            if await is_owned(claim, set()):
+                return objects.identify(claim)
+    except ApiError as error:
+        way_out = f"To delete it anyway, annotate it with {names.PRUNE}: Always"
+        message = f"there is no telling whether it owns a PersistentVolumeClaim: {error.message}. {way_out}"
+        raise ApiError(error.code, message) from None
+    return None
 
 
 async def _places(

@@ -29,7 +29,6 @@ class Finding:
     fields: Sequence[Change] = ()  # the immutable ones
     exact: bool = True  # otherwise the dry runs ran out, and `fields` holds harmless ones too
     recreatable: bool = False
-    leftover: bool = False  # never set: such a field is now removed, as part of the update
 
 
 class Diagnosis:
@@ -42,16 +41,16 @@ class Diagnosis:
         manager: str,
         desired: Json,
         live: Json,
-        try_update: Callable[[Json], Awaitable[ApiError | None]] | None = None,
+        try_update: Callable[[Json], Awaitable[ApiError | None]],
     ) -> None:
-        """`try_update` dry-runs an update to a manifest, for one that a plain apply cannot make."""
+        """`try_update` dry-runs an update to a manifest, and returns the refusal if there is one."""
         self._account, self._resource, self._manager = account, resource, manager
-        self._desired, self._live, self._try_update = desired, live, try_update or self._try_apply
+        self._desired, self._live, self._try_update = desired, live, try_update
         self._left = MOST_DRY_RUNS - _SPENT_BEFORE  # dry runs that may still be made
 
-    async def run(self, refusal: ApiError, valid_as_new: bool = False) -> Finding:
+    async def run(self, refusal: ApiError) -> Finding:
         """Find the fields that are in the way. Raises ApiError if the server stops answering on the way."""
-        as_new = None if valid_as_new else await self._create(self._desired)
+        as_new = await self._create(self._desired)
         inconclusive = as_new is not None and not refusals.is_about_content(as_new)
         if as_new and not inconclusive:
             return Finding(as_new)
@@ -85,15 +84,6 @@ class Diagnosis:
     async def _create(self, body: Json) -> ApiError | None:
         self._left -= 1
         return await try_create(self._account, self._resource, self._manager, body, self._live)
-
-    async def _try_apply(self, body: Json) -> ApiError | None:
-        try:
-            await self._account.apply(self._resource, body, self._manager, dry=True, brief=True)
-        except ApiError as error:
-            if error.code != 409 and refusals.reason(error) == Reason.UNAVAILABLE:
-                raise
-            return error
-        return None
 
 
 async def try_create(

@@ -10,7 +10,6 @@ from applygate.model.fields import ABSENT
 from applygate.model.objects import Json, Path, dig
 from applygate.plan import steps
 
-SERVICE = ("", "Service")
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
@@ -57,7 +56,7 @@ def changeable(step: steps.Step, obj: Json, extras: Iterable[Extra]) -> list[Ext
 
 def is_allocated(group_kind: tuple[str, str], path: Path, value: Any) -> bool:
     """Whether a value is an address or a port out of a pool, of which a fresh create could get any."""
-    if group_kind != SERVICE or value in ("None", ["None"]):
+    if group_kind != objects.SERVICE or value in ("None", ["None"]):
         return False
     return path[-1] in ("clusterIP", "clusterIPs", "healthCheckNodePort", "nodePort")
 

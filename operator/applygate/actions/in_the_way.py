@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from applygate.actions import extras, refusals
+from applygate.actions import refusals
 from applygate.actions.actor import Actor
 from applygate.actions.outcomes import Refused
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
-from applygate.model import text
+from applygate.model import objects, text
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.plan import steps
@@ -24,7 +24,7 @@ _WAY_OUT = "What leaves the spec is pruned only once the rest is healthy: delete
 async def explain(actor: Actor, step: steps.Step, refused: Refused, leaving: Sequence[Entry]) -> Refused:
     """The refusal, with the object that is in the way and the way out, if it is one of those leaving."""
     hint = quota_hint(step.id, refused.message, leaving)
-    if step.id.group_kind == extras.SERVICE and refusals.ALREADY_ALLOCATED in refused.message:
+    if step.id.group_kind == objects.SERVICE and refusals.ALREADY_ALLOCATED in refused.message:
         hint = await _allocation_hint(actor, step, leaving)
     return replace(refused, message=refused.message + hint)
 
@@ -45,7 +45,7 @@ def quota_hint(id_: ObjectId, words: str, leaving: Sequence[Entry]) -> str:
 
 async def _allocation_hint(actor: Actor, step: steps.Step, leaving: Sequence[Entry]) -> str:
     wanted = _allocations(step.body)
-    for entry in [each for each in leaving if each.id.group_kind == extras.SERVICE][:_MOST_READS]:
+    for entry in [each for each in leaving if each.id.group_kind == objects.SERVICE][:_MOST_READS]:
         try:
             live = await actor.account.get(resources.SERVICES, *entry.id[2:])
         except ApiError:

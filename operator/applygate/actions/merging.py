@@ -5,10 +5,10 @@ that a leftover default or a hand edit contradicts, and any at all once managedF
 version. The same change passes as a patch of the whole object.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from applygate.actions import leftovers, nulls, refusals, search, undo_changes
+from applygate.actions import nulls, refusals, search, undo_changes
 from applygate.actions.computing import compute
 from applygate.actions.trials import Trials
 from applygate.kube.errors import ApiError
@@ -25,7 +25,6 @@ class Merged:
     body: Json  # the manifest, less the nulls that a create would drop
     result: Json  # the object that would be stored
     refusal: ApiError | None = None  # server-side apply's, if the result can only be written as a patch
-    given_up: Sequence[Path] = ()  # fields of ours that stay as defaults, so that no apply may remove them
 
 
 @dataclass(frozen=True)
@@ -54,23 +53,17 @@ async def merge(
     mechanical = refusals.may_be_failed_merge(applied)
     if not (mechanical or refusals.is_about_content(applied)) or is_known(applied):
         return Unmergeable(applied)
-    fresh = await trials.fresh(body)
-    if isinstance(fresh, ApiError):
-        if fresh.code == 400:  # an unknown field or a wrong type, which the apply has said better
-            return Unmergeable(applied)
-    elif (cleaned := await compute(nulls.as_created, body, fresh)) != body:
+    if (cleaned := await compute(nulls.without_refused, body, applied)) != body:
         return await merge(trials, cleaned, manager, is_known, retired)
     if mechanical and not refusals.is_unappliable(applied):
         trials.relabel_managers()
-    return await _merge_here(trials, body, manager, applied, {} if isinstance(fresh, ApiError) else fresh)
+    return await _merge_here(trials, body, manager, applied)
 
 
-async def _merge_here(
-    trials: Trials, body: Json, manager: str, refusal: ApiError, fresh: Json
-) -> Merged | Unmergeable:
-    """Lay the manifest over the live object, and drop the fewest other fields that stand in its way."""
+async def _merge_here(trials: Trials, body: Json, manager: str, refusal: ApiError) -> Merged | Unmergeable:
+    """Lay the manifest over the live object, and drop the fewest other fields that contradict it."""
     live = trials.live
-    carried, given_up, made = await compute(_sort_changes, live, body, fresh, manager)
+    carried, made = await compute(_sort_changes, live, body, manager)
     errors: list[ApiError] = []
     results: dict[frozenset[Path], Json] = {}
 
@@ -79,65 +72,35 @@ async def _merge_here(
         if paths not in results:
             kept = [each for each in carried if each.old_path not in paths]
             found = await trials.rewrite(await compute(undo_changes.undo, body, live, kept))
-            if isinstance(found, ApiError) and (outright := await _as_in(fresh, dropped, trials)):
-                # Some fields keep their value when they are left out, and follow only when they are set.
-                found = await trials.rewrite(await compute(undo_changes.undo, body, live, kept + outright))
             if isinstance(found, ApiError):
                 errors.append(found)
                 return False
             results[paths] = found
         return True
 
-    if given_up and await passes(given_up):
-        result = results[frozenset(each.old_path for each in given_up)]
-        values = await compute(leftovers.values_at, [each.old_path for each in given_up], live, result)
-        if values == [each.old for each in given_up]:
-            return Merged(body, result, refusal)  # they do come back, with the defaults that go with them
-    errors.clear()
-
     for dropped in await compute(_ever_wider, live, carried, made, manager, refusal):
         if await passes(dropped):
             needed = await search.fewest(dropped, passes, trials.can_ask) if dropped else []
             if trials.can_ask() and await passes(needed):
-                result = results[frozenset(each.old_path for each in needed)]
-                return Merged(body, result, refusal, [each.old_path for each in given_up])
+                return Merged(body, results[frozenset(each.old_path for each in needed)], refusal)
             break
+    if errors and errors[0].code == 400:  # an unknown field or a wrong type, which the apply has said better
+        return Unmergeable(refusal)
     if refusals.may_be_failed_merge(refusal) and errors:
         return Unmergeable(errors[0], by_patch=True)
     narrower = (each for each in errors if refusals.causes(each) < refusals.causes(refusal))
     return next((Unmergeable(each, by_patch=True) for each in narrower), Unmergeable(refusal))
 
 
-def _sort_changes(
-    live: Json, body: Json, fresh: Json, manager: str
-) -> tuple[list[Change], list[Change], list[Change]]:
-    """The changes to undo, those among them that are our defaults, and those that the manifest makes."""
-    changes = list(fields.changes(fields.authored(live), fields.authored(body)))
-    carried, given_up = [], []
-    for each in (each for each in changes if each.new is ABSENT):
-        if _is_carried(live, body, each, manager):
-            carried.append(each)
-        # What a create would fill in just so may not come back by itself, as with a Job's completions.
-        elif leftovers.value_at(each.old_path, live, fresh) == each.old:
-            given_up.append(each)
-    # A create may turn the manifest's value into the live one, as it completes a Service's ipFamilies.
-    altered = (each for each in changes if ABSENT not in (each.old, each.new))
-    carried += given_up + [e for e in altered if leftovers.value_at(e.old_path, live, fresh) == e.old]
-    kept_paths = {each.old_path for each in carried}
-    made = [each for each in changes if each.old_path not in kept_paths or each.new is not ABSENT]
-    return carried, given_up, made
-
-
-async def _as_in(fresh: Json, dropped: list[Change], trials: Trials) -> list[Change]:
-    """Those of the dropped fields that a fresh create has another value for, with that value as their own."""
-    values = await compute(leftovers.values_at, [each.old_path for each in dropped], trials.live, fresh)
-    return [
-        each._replace(old=value)
-        for each, value in zip(dropped, values, strict=True)
-        if value not in (ABSENT, each.old)
-        and isinstance(each.old_path[-1], str)
-        and trials.may_copy(each.old_path, value)
-    ]
+def _sort_changes(live: Json, body: Json, manager: str) -> tuple[list[Change], list[Change]]:
+    """Split the differences into the live fields that an apply would keep, and the manifest's changes."""
+    carried, made = [], []
+    for change in fields.changes(fields.authored(live), fields.authored(body)):
+        if change.new is ABSENT and _is_carried(live, body, change, manager):
+            carried.append(change)
+        else:
+            made.append(change)
+    return carried, made
 
 
 def _is_carried(live: Json, body: Json, change: Change, manager: str) -> bool:

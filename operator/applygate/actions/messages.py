@@ -54,7 +54,12 @@ def refused(
         verbs = "get, create, patch and delete"
         words = access.advice(account, ApiError(403, words), verbs, resource, step.id.namespace)
     words = text.shorten(words, _WORDS_BYTES)
-    return outcomes.Refused(refusals.reason(error), words, silent_webhook=refusals.silent_webhook(error))
+    return outcomes.Refused(
+        refusals.reason(error),
+        words,
+        silent_webhook=refusals.silent_webhook(error),
+        in_doubt=refusals.is_in_doubt(error),
+    )
 
 
 def refused_removal(account: access.Account, resource: Resource | None, entry: Entry, error: ApiError) -> str:

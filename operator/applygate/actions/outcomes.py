@@ -18,10 +18,11 @@ class Notice(NamedTuple):
 class Applied:
     """The object is as its manifest has it."""
 
-    uid: str
+    uid: str  # empty for a Job that may have run, and is gone
     fields_hash: str  # of the fields that our manager now holds
-    foreign: bool = False  # `IfNotPresent` found someone else's, and left it
+    foreign: bool = False  # it is someone else's, and stays so
     was_ours: bool = False  # it already had our label
+    adopted: bool = False  # it was there before, and may not have been ours
     warnings: tuple[str, ...] = ()  # the server's, and ours about what could not be done
     advice: tuple[str, ...] = ()  # about the manifest
     values_hash: str = ""  # of the values in those fields
@@ -40,6 +41,7 @@ class Refused:
     case: object = None  # what was diagnosed: the same case is not diagnosed again
     retry_error: str | None = None  # why a later try got no verdict, which leaves this one standing
     silent_webhook: str | None = None  # the name of the one that gave no answer
+    in_doubt: bool = False  # the reply was lost, so the server may have made the write
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class Waiting:
     held: bool = False  # someone else has to act: resume the object, or take it over
     settled: bool = False  # in a removal: our part is done, so Ready need not wait
     event: Notice | None = None
+    recreating: bool = False  # the object has been deleted, and its replacement is still to be created
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,6 @@ from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Removal
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
-from applygate.plan import steps
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Performer:
 
     async def preflight(self, attempt: Attempt, coming: Collection[ObjectId]) -> outcomes.Outcome:
         """Dry-run one object's apply. `coming` are the objects that are not applied yet."""
-        found = await preview.preview(self.actor, attempt.step, coming, attempt=attempt)
+        found = await preview.preview(self.actor, attempt, coming)
         if found.refused and found.action == Action.REFUSE:
             return await self._explained(attempt, found.refused)
         return outcomes.Passed()
@@ -39,10 +38,14 @@ class Performer:
         return await in_the_way.explain(self.actor, attempt.step, refused, attempt.leaving)
 
     async def inspect(
-        self, step: steps.Step, version: int | None, entry: Entry, additions: compare.Additions
+        self, attempt: Attempt, version: int | None, entry: Entry, additions: compare.Additions
     ) -> outcomes.Outcome:
         """Find out whether one object has drifted."""
-        return await compare.inspect(self.actor, step, version, entry, additions)
+        return await compare.inspect(self.actor, attempt, version, entry, additions)
+
+    async def foresee(self, removal: Removal) -> Action:
+        """Find out what a removal would do, without making it."""
+        return await prune.foresee(self.actor, removal)
 
     async def remove(self, removal: Removal) -> outcomes.Outcome:
         """Prune or orphan one object."""

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from applygate.actions import conflicts, consult, messages, refusals, writes
+from applygate.actions import conflicts, consult, crd_changes, messages, prune, refusals, sharing, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
 from applygate.actions.update import Blocked, Update
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import fields, objects
+from applygate.model import fields, names, objects
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.plan import steps
@@ -29,18 +29,14 @@ class Preview:
 
 
 async def preview(
-    actor: Actor,
-    step: steps.Step,
-    coming: Collection[ObjectId],
-    promised: Collection[ObjectId] = (),
-    attempt: Attempt | None = None,
+    actor: Actor, attempt: Attempt, coming: Collection[ObjectId], promised: Collection[ObjectId] = ()
 ) -> Preview:
-    """Predict the apply of one step, or that `attempt` at it.
+    """Predict one attempt to apply an object.
 
     `coming` are the objects of the plan that are not applied yet. `promised` are this object's Namespace and
     CRD, if they will be there first though the plan lacks them. A refusal for want of either is UNCHECKED.
     """
-    attempt, resource, live = attempt or Attempt(step), None, None
+    step, resource, live = attempt.step, None, None
 
     def excused(error: ApiError | None) -> Preview | None:
         if need := error and _missing(step, error, coming, promised):
@@ -49,21 +45,26 @@ async def preview(
         return None
 
     async def act(judged: Json | None) -> Preview:
-        assert resource and attempt
+        assert resource
         if judged is None:
             return await _create(actor, resource, step)
         decision = await consult.before_apply(actor, resource, attempt, judged)
         if decision.action == Action.AWAIT_DELETION:
             then = Decision(Action.RERUN if step.rerun else Action.RECREATE)
             decision = await consult.if_replaceable(actor, resource, step, judged, then)
+        elif decision.action == Action.SHARE:
+            body = sharing.body_for(step, judged, actor.owner)
+            written = await writes.apply(actor, resource, body, objects.preconditions(judged), dry=True)
+            return _updated(
+                judged, written.body, note="it is someone else's, and this set only adds its fields"
+            )
         elif decision.action == Action.UPDATE:
             planned = await consult.plan_update(actor, resource, attempt, judged)
             if isinstance(planned, Update) and not planned.stuck:
-                same = fields.authored(planned.result) == fields.authored(judged)
-                warnings = messages.all_masked((*planned.advice, *planned.caveats), step, live)
-                return Preview(
-                    Action.NOTHING if same else Action.UPDATE, live, planned.result, warnings=warnings
-                )
+                warnings = [*planned.advice, *planned.caveats]
+                if step.id.group_kind == objects.CRD:
+                    warnings += await crd_changes.unserved_versions(actor, attempt, judged)
+                return _updated(judged, planned.result, warnings=messages.all_masked(warnings, step, live))
             if isinstance(planned, Blocked) and (unchecked := excused(planned.error)):
                 return unchecked
             decision = await consult.after_refusal(actor, resource, attempt, judged, planned)
@@ -91,6 +92,16 @@ async def preview(
         return excused(error) or Preview(Action.REFUSE, live, step.body, refused)
 
 
+def _updated(live: Json, result: Json, note: str = "", warnings: tuple[str, ...] = ()) -> Preview:
+    """The preview of an update. One that only brings kubectl's record up to date changes nothing."""
+    record = ("metadata", "annotations", names.LAST_APPLIED)
+    before, after = (
+        fields.edited(fields.authored(each), [(record, fields.ABSENT)]) for each in (live, result)
+    )
+    action = Action.NOTHING if before == after else Action.UPDATE
+    return Preview(action, live, result, note=note, warnings=warnings)
+
+
 async def _create(actor: Actor, resource: Resource, step: steps.Step) -> Preview:
     try:
         written = await writes.create(actor, resource, step, dry=True)
@@ -104,10 +115,12 @@ async def preview_removal(actor: Actor, removal: Removal) -> Preview:
     """Predict a removal. An object that is gone, going or not ours is NOTHING, and has no `live`."""
     entry, resource, live = removal.entry, None, None
     try:
-        resource = await actor.cluster.catalog.resolve_any(entry.api_version, entry.id.kind)
+        resource = await prune.resolve(actor, entry)
         if resource is None or (live := await consult.find_ours(actor, resource, entry.id)) is None:
             return Preview(Action.NOTHING)
         decision = await consult.before_removal(actor, resource, removal, live)
+    except prune.Unserved as unserved:
+        return Preview(Action.HOLD, note=str(unserved))
     except ApiError as error:
         return _refused_removal(actor, resource, removal, live, error)
     try:
@@ -124,7 +137,7 @@ async def preview_removal(actor: Actor, removal: Removal) -> Preview:
     kept = "it is kept, and no longer belongs to this set"
     if decision.action == Action.ORPHAN:
         return Preview(Action.ORPHAN, live, note=": ".join(filter(None, (kept, decision.why))))
-    waits = decision.action in (Action.POSTPONE, Action.WAIT_FOR_CONTENTS)
+    waits = decision.action in (Action.POSTPONE, Action.WAIT_FOR_CONTENTS, Action.WAIT_FOR_USER)
     return Preview(Action.HOLD if waits else decision.action, live, note=decision.why)
 
 

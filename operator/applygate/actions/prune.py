@@ -11,11 +11,68 @@ from applygate.actions.outcomes import Gone, Notice, Stuck, Waiting
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import objects
-from applygate.model.objects import Json
+from applygate.model import objects, times
+from applygate.model.inventory import Entry
+from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
+from applygate.probes import causes
 
 _PATIENCE_SECONDS = 30.0  # for another set to plan; after that, Ready no longer waits for the prune
+
+
+_POD_OWNERS = {
+    ("", "ReplicationController"),
+    *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")),
+}
+
+
+class Unserved(Exception):
+    """Discovery lacks an object's kind, and nothing shows that the object is gone."""
+
+    def __init__(self, message: str, is_defined: bool) -> None:
+        super().__init__(message)
+        self.is_defined = is_defined  # its CRD or APIService exists; otherwise that could not be read
+
+
+async def resolve(actor: Actor, entry: Entry) -> Resource | None:
+    """The served kind of a leaving object, or None if the kind is gone. Raises Unserved if it may not be.
+
+    Discovery alone is no proof: one API server may lag behind the others.
+    """
+    catalog, reader, (group, kind) = actor.cluster.catalog, actor.cluster.own, entry.id.group_kind
+    resource = await catalog.resolve_any(entry.api_version, kind)
+    if resource or not objects.is_custom(group):
+        return resource
+    lead = "the server does not serve its kind"
+    try:
+        for brief in await reader.list(resources.CRDS, "", {}, brief=True):
+            name = brief["metadata"]["name"]
+            crd = await reader.get(resources.CRDS, "", name) if name.partition(".")[2] == group else None
+            if crd and objects.defined_kind(crd) == (group, kind):
+                raise Unserved(f"{lead}, although the CRD {name} exists", is_defined=True)
+        api = await reader.get(resources.API_SERVICES, "", f"{entry.version}.{group}")
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        if not entry.fields_hash:  # it was never applied, as happens to a misspelt kind
+            return None
+        raise Unserved(
+            f"{lead}, and you may not read CRDs to see that it is gone", is_defined=False
+        ) from None
+    if objects.dig(api, "spec", "service") and not await catalog.kinds(group, entry.version):
+        raise Unserved(f"{lead}, although the APIService {entry.version}.{group} exists", is_defined=True)
+    return None
+
+
+async def foresee(actor: Actor, removal: Removal) -> Action:
+    """What a removal would do. One that cannot be looked into counts as a deletion."""
+    try:
+        resource = await resolve(actor, removal.entry)
+        if resource is None or (live := await consult.find_ours(actor, resource, removal.entry.id)) is None:
+            return Action.NOTHING
+        return (await consult.before_removal(actor, resource, removal, live)).action
+    except (ApiError, Unserved):
+        return Action.PRUNE
 
 
 async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
@@ -29,22 +86,28 @@ async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
         return await _carry_out(actor, resource, removal, live, decision)
 
     try:
-        resource = await actor.cluster.catalog.resolve_any(removal.entry.api_version, id_.kind)
+        resource = await resolve(actor, removal.entry)
         if resource is None:
             return Gone()
         return await conflicts.retrying(functools.partial(consult.find_ours, actor, resource, id_), act)
+    except Unserved as unserved:
+        if removal.mode == Mode.ORPHAN:
+            return Gone(Notice(Reason.ORPHANED, f"{id_} is left as it is: {unserved}"))
+        if removal.final or unserved.is_defined:
+            return Stuck(str(unserved), lasting=False)
+        return Waiting(str(unserved), seconds=60, held=True, settled=True)
     except ApiError as error:
-        if error.code == 409 or (error.code == 404 and resource):
+        if error.code == 409 or (error.reason == "NotFound" and error.details.get("name") == id_.name):
             return Waiting("it has just changed", seconds=0.05)
         forbidden_at_the_end = removal.final and error.code == 403
-        if forbidden_at_the_end and (removal.mode == Mode.ORPHAN or await _rights_are_gone(actor)):
+        if forbidden_at_the_end and (removal.mode == Mode.ORPHAN or await why_rights_are_gone(actor)):
             return Gone(
                 Notice(Reason.ORPHANED, f"{id_} is left as it is: the set's account may not remove it")
             )
         words = messages.refused_removal(actor.account, resource, removal.entry, error)
         return Stuck(
             words,
-            lasting=refusals.reason(error) != Reason.UNAVAILABLE,
+            lasting=refusals.reason(error) not in (Reason.UNAVAILABLE, Reason.UNKNOWN_KIND),
             silent_webhook=refusals.silent_webhook(error),
         )
 
@@ -56,6 +119,15 @@ async def _carry_out(
     match decision.action:
         case Action.AWAIT_DELETION if id_ == (*objects.NAMESPACE, "", actor.key.namespace):
             return Gone()  # it is waiting for this set
+        case Action.AWAIT_DELETION if removal.final and live["metadata"].get("finalizers") == [
+            "foregroundDeletion"
+        ]:
+            left = (
+                (times.parse(live["metadata"]["deletionTimestamp"]) or 0) + removal.pod_seconds - time.time()
+            )
+            if left <= 0:
+                return Gone()
+            return Waiting("waiting for its Pods to stop", version, min(left, 30), held=True, settled=True)
         case Action.AWAIT_DELETION:
             finalizers = ", ".join(live["metadata"].get("finalizers") or ())
             held_by = f"; it has the finalizers {finalizers}" if finalizers else ""
@@ -69,6 +141,8 @@ async def _carry_out(
             return Waiting(message, version, seconds=math.inf, held=True, settled=True)
         case Action.MOVE:
             return Waiting(decision.why, version, seconds=10, held=True, settled=True)
+        case Action.WAIT_FOR_USER:  # only another plan can end that
+            return Waiting(decision.why, seconds=math.inf, held=True, settled=True)
         case Action.WAIT_FOR_CONTENTS:
             return Waiting(decision.why, version, seconds=15, held=True, settled=True)
         case Action.POSTPONE:
@@ -80,24 +154,34 @@ async def _carry_out(
             why = f": {decision.why}" if decision.why else ""
             return Gone(Notice(Reason.RELEASED, f"{id_} is kept, and no longer belongs to this set{why}"))
         case Action.PRUNE:
-            if await writes.prune(actor, resource, live, dry=False):
+            after_pods = removal.final and await _has_pods(actor, resource, id_)
+            if await writes.prune(actor, resource, live, dry=False, after_pods=after_pods):
                 return Gone(Notice(Reason.PRUNED, f"{id_} is deleted"))
             notice = Notice(Reason.PRUNED, f"{id_} is being deleted")
             return Waiting("being deleted", version, settled=True, event=notice)
     return Gone()
 
 
-async def _rights_are_gone(actor: Actor) -> bool:
-    """Whether waiting for a grant is pointless: the set's namespace or its account is going or gone."""
+async def _has_pods(actor: Actor, resource: Resource, id_: ObjectId) -> bool:
+    """Whether a workload has Pods. Without any, its deletion need not wait for the garbage collector."""
+    if id_.group_kind not in _POD_OWNERS:
+        return False
+    reader = actor.cluster.observer(actor.account, id_.namespace)
+    workload = await reader.get(resource, id_.namespace, id_.name)
+    return workload is not None and bool(await causes.pods_of(reader, workload))
+
+
+async def why_rights_are_gone(actor: Actor) -> str | None:
+    """Why waiting for a grant is pointless, if it is: the set's namespace or its account is going or gone."""
     own, namespace = actor.cluster.own, actor.key.namespace
     places = [(resources.NAMESPACES, "", namespace)]
     if actor.account.confined is None and actor.account.user:
         places.append((resources.SERVICE_ACCOUNTS, namespace, actor.account.user.rpartition(":")[2]))
-    for place in places:
+    for resource, home, name in places:
         try:
-            body = await own.get(*place, brief=True)
+            body = await own.get(resource, home, name, brief=True)
         except ApiError:
             continue
         if body is None or "deletionTimestamp" in body["metadata"]:
-            return True
-    return False
+            return f"the {resource.kind} {name} is {'being deleted' if body else 'gone'}"
+    return None

@@ -2,7 +2,7 @@
 
 import re
 
-from applygate.kube.errors import ApiError
+from applygate.kube.errors import NOT_SENT, ApiError
 from applygate.model.reasons import Reason
 
 ALREADY_ALLOCATED, EXCEEDED_QUOTA = "already allocated", "exceeded quota"
@@ -65,6 +65,12 @@ def is_about_content(error: ApiError) -> bool:
 def is_conflict(error: ApiError) -> bool:
     """Whether the object has changed, come or gone since it was judged."""
     return error.code == 409 and not is_about_content(error)
+
+
+def is_in_doubt(error: ApiError) -> bool:
+    """Whether the server may have carried out a request, although no reply says so."""
+    has_no_verdict = reason(error) == Reason.UNAVAILABLE and not silent_webhook(error)
+    return has_no_verdict and error.reason != NOT_SENT and (error.code == 0 or error.code >= 500)
 
 
 def is_unappliable(error: ApiError) -> bool:

@@ -1,37 +1,40 @@
-"""Replicas that an autoscaler looks after."""
+"""Leaves the replicas of an autoscaler's target to the autoscaler."""
 
-import dataclasses
-
-from applygate.actions import ignored_fields
 from applygate.actions.actor import Actor
-from applygate.actions.computing import compute
+from applygate.actions.decide import Attempt
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
+from applygate.model import managers
 from applygate.model.objects import Json, dig
-from applygate.plan import autoscalers, steps
+from applygate.plan import autoscalers
 
 PATH = ("spec", "replicas")
 
 
-async def leave_to_autoscaler(actor: Actor, step: steps.Step, live: Json) -> tuple[steps.Step, list[str]]:
-    """The step, with its replicas ignored if it sets none and an autoscaler targets it, and any warning."""
-    if dig(live, *PATH) is None or not step.id.namespace:
-        return step, []
-    if step.ignore and PATH in await compute(ignored_fields.places, step, live):
-        return step, []
-    sets_them = dig(step.body, *PATH) is not None
-    ignoring = dataclasses.replace(step, ignore=(*step.ignore, ".spec.replicas"))
-    if step.autoscaled:  # the plan has warned of it already
-        return step if sets_them else ignoring, []
+async def are_autoscaled(actor: Actor, attempt: Attempt, live: Json, was_zero: bool | None) -> bool:
+    """Whether an update must leave the live number of replicas as it is.
+
+    `was_zero` says whether the last manifest had `replicas: 0`, and is None if there was no last manifest.
+    """
+    step = attempt.step
+    current, wanted = dig(live, *PATH), dig(step.body, *PATH)
+    if current in (None, wanted) or not step.id.namespace:
+        return False
+    if was_zero is not None and was_zero != step.zero_replicas:
+        return False  # an autoscaler neither stops a workload nor starts it again
+    if step.autoscaled:
+        return True
     reader = actor.cluster.observer(actor.account, step.id.namespace)
     try:
-        found = await reader.list(resources.AUTOSCALERS, step.id.namespace, {})
+        found = await attempt.lists.get(reader, resources.AUTOSCALERS, step.id.namespace)
     except ApiError as error:
         if error.code not in (403, 404):
             raise
-        return step if sets_them else ignoring, []  # in doubt, nothing is scaled down
-    name = next((each["metadata"]["name"] for each in found if autoscalers.targets(each) == step.id), None)
-    if name and sets_them:
-        advice = "Remove it from the manifest, or add .spec.replicas to drift.ignore"
-        return step, [f"it sets spec.replicas, which the HorizontalPodAutoscaler {name} sets too. {advice}"]
-    return ignoring if name else step, []
+        # Without the list, a write to the scale subresource by a controller is the only sign.
+        return wanted is None or _was_scaled_by_a_controller(live)
+    return step.id in autoscalers.scaled(found)
+
+
+def _was_scaled_by_a_controller(live: Json) -> bool:
+    scalers = (each for each in managers.holders(live, PATH) if each.get("subresource") == "scale")
+    return any(not managers.is_kubectl(each.get("manager", "")) for each in scalers)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from applygate.actions import adoption, nulls, refusals
+from applygate.actions import adoption, client_side, nulls, refusals
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
 from applygate.actions.update import Update
@@ -15,7 +15,7 @@ from applygate.model.objects import Json
 from applygate.plan import steps
 
 # No live object has this version, and the server ignores it when it creates: "only if absent".
-_ABSENT = {"resourceVersion": "1"}
+ONLY_IF_ABSENT = {"resourceVersion": "1"}
 _WITHOUT_MARKS = {"labels": {names.OWNER: None}, "annotations": {names.OWNER_NAME: None}}
 _CONDITIONAL_TRIES = 3
 
@@ -39,7 +39,11 @@ async def apply(
 
 async def create(actor: Actor, resource: Resource, step: steps.Step, *, dry: bool) -> Written:
     """Create an object, unless it exists."""
-    return await apply(actor, resource, step.body, _ABSENT, dry=dry)
+    if not actor.owner:
+        return Written(
+            *await actor.account.create(resource, client_side.with_record(step), actor.manager, dry)
+        )
+    return await apply(actor, resource, step.body, ONLY_IF_ABSENT, dry=dry)
 
 
 async def create_otherwise(
@@ -47,6 +51,8 @@ async def create_otherwise(
 ) -> Written:
     """Create an object that has just been found absent, if `create` was refused only for its own ways."""
     body = step.body
+    if not actor.owner:
+        raise refusal
     if refusals.is_about_our_condition(refusal):  # an aggregated server that takes no version with a create
         return await apply(actor, resource, body, {}, dry=dry)
     if refusals.is_unappliable(refusal):
@@ -54,9 +60,8 @@ async def create_otherwise(
         held = managers.union(each["fieldsV1"] for each in managers.entries(created.body))
         stored = created.body if dry else await _settle_managers(actor, resource, created.body, held)
         return Written(stored, created.warnings, (refusals.describe_unappliable(refusal),))
-    if refusal.code == 422 and nulls.has_any(body):
-        cleaned = nulls.as_created(body, (await _post(actor, resource, body, refusal, dry=True)).body)
-        return await apply(actor, resource, cleaned, _ABSENT, dry=dry)
+    if (cleaned := nulls.without_refused(body, refusal)) != body:
+        return await apply(actor, resource, cleaned, ONLY_IF_ABSENT, dry=dry)
     raise refusal
 
 
@@ -76,6 +81,8 @@ async def update(actor: Actor, resource: Resource, live: Json, planned: Update) 
         )
         condition = {"uid": live["metadata"]["uid"]}
     held = planned.held
+    if not actor.owner:
+        return Written(live, warnings)
     try:
         if planned.appliable:
             live, more, _ = await apply(actor, resource, planned.body, condition)
@@ -125,10 +132,10 @@ async def make_way(
             raise
 
 
-async def prune(actor: Actor, resource: Resource, live: Json, *, dry: bool) -> bool:
+async def prune(actor: Actor, resource: Resource, live: Json, *, dry: bool, after_pods: bool = False) -> bool:
     """Delete an object that has left the plan. Says whether it is gone, or has finalizers to wait for."""
     # In the background, a Job's Pods would stay.
-    propagation = "Foreground" if resource.group_kind == objects.JOB else "Background"
+    propagation = "Foreground" if after_pods or resource.group_kind == objects.JOB else "Background"
     left = await actor.account.delete(resource, live, propagation, dry)
     return not objects.dig(left, "metadata", "deletionTimestamp")
 

@@ -62,7 +62,7 @@ async def gather(
         if key not in keys and (is_unplanned or any(entry.id in leaving for entry in survey.wanted_by(body))):
             theirs, _ = await account.nearest(cluster, key, body["spec"].get("serviceAccountName"))
             entries = {entry.id: entry for entry in survey.wanted_by(body)}
-            spec = survey.Unplanned.of(cluster.client, key, body["spec"])._replace(account=theirs)
+            spec = survey.Unplanned.of_stored(cluster.client, body)._replace(account=theirs)
             known.add(FileSet(key, theirs, entries, spec if is_unplanned else None), entries)
     return known
 

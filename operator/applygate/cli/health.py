@@ -8,7 +8,7 @@ from applygate.cli import exits, options
 def health(
     filenames: options.Paths,
     more: options.MorePaths = None,
-    recursive: options.Recursive = False,
+    recursive: options.Recursive = None,
     health_rules: options.HealthRules = None,
     output: options.Output = options.Format.table,
 ) -> None:
@@ -23,7 +23,7 @@ def health(
     from applygate.render import reading
 
     rules = files.health_rules(health_rules)
-    sources = files.read([*filenames, *(more or ())], recursive)
+    sources = files.read([*filenames, *(more or ())], recursive).sources
     found = [judging.judge(each.body, rules, time.time()) for each in reading.read([], sources)]
     if not found:
         raise exits.Trouble(f"there is no object in {', '.join(each.name for each in sources)}")

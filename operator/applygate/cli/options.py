@@ -32,7 +32,14 @@ Paths = Annotated[
 ]
 # The rest of what the shell makes of `-f *.yaml`.
 MorePaths = Annotated[list[str] | None, typer.Argument(metavar="PATH", hidden=True)]
-Recursive = Annotated[bool, typer.Option("--recursive", "-R", help="Read subfolders too.")]
+Recursive = Annotated[
+    bool | None,
+    typer.Option(
+        "--recursive/--no-recursive",
+        "-R",
+        help="Read subfolders too. --recursive=false skips them on purpose.",
+    ),
+]
 HealthRules = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Checks that replace built-in health, written like healthChecks."),
@@ -62,11 +69,29 @@ SetRevision = Annotated[
     typer.Option("--revision", metavar="TEXT", help="With --set: free text that names the release."),
 ]
 Prune = Annotated[bool, typer.Option(help="With --set: delete what has left the files, or else release it.")]
-Adopt = Annotated[bool, typer.Option("--adopt", help="Also take over what Flux or Argo CD has marked.")]
+Adopt = Annotated[bool, typer.Option("--adopt", help="Take over objects that someone else has made.")]
 
 
-def check_needs_set(set_name: str | None, revision: str | None) -> None:
-    """Raise BadParameter for a --revision that cannot be stored."""
+def _check_max_prune(value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(names.SHARE_OR_NUMBER, value):
+        raise typer.BadParameter(f"{value!r} is neither a share such as 75% nor a number")
+    return value
+
+
+MaxPrune = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SHARE|NUMBER",
+        callback=_check_max_prune,
+        help="How much of a set a release may delete. Default: 50%.",
+    ),
+]
+
+
+def check_needs_set(set_name: str | None, revision: str | None, max_prune: str | None = None) -> None:
+    """Raise BadParameter for a --revision that cannot be stored, or a --max-prune with nothing to prune."""
+    if max_prune is not None and set_name is None:
+        raise typer.BadParameter("it needs --set", param_hint="--max-prune")
     if revision is not None and (set_name is None or not 0 < len(revision) <= 253):
         why = "it needs --set" if set_name is None else "it must have 1 to 253 characters"
         raise typer.BadParameter(why, param_hint="--revision")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from applygate.cli import options, terminal
+from applygate.cli import exits, options, terminal
 
 
 def pack(
@@ -16,7 +16,7 @@ def pack(
     ] = None,
     service_account: Annotated[str | None, typer.Option(help="The account that the set acts as.")] = None,
     revision: Annotated[str | None, typer.Option(help="Free text that names the release.")] = None,
-    recursive: options.Recursive = False,
+    recursive: options.Recursive = None,
     server_side: Annotated[
         bool, typer.Option("--server-side", help="Allow larger parts, for `kubectl apply --server-side`.")
     ] = False,
@@ -24,11 +24,14 @@ def pack(
         str | None,
         typer.Option(metavar="FILE", help="A ManifestSet that gives the rest of the set. Flags overrule it."),
     ] = None,
+    adopt: options.Adopt = False,
+    max_prune: options.MaxPrune = None,
 ) -> None:
     """Print files as a ManifestSet, with any sources that it needs."""
     from applygate.cli import files
+    from applygate.model import text
     from applygate.model.objects import Json
-    from applygate.plan import hooks, other_tools
+    from applygate.plan import annotations, hooks, other_tools
     from applygate.render import packing, reading, targets, writing
 
     rest: Json = {"metadata": {}, "spec": {}}
@@ -36,16 +39,25 @@ def pack(
         from applygate.cli import bases  # slow to import
 
         rest = bases.read(base, name)
-    flags = {"serviceAccountName": service_account, "revision": revision}
+    flags: Json = {"serviceAccountName": service_account, "revision": revision, "adopt": adopt or None}
+    flags["maxPrune"] = int(max_prune) if max_prune and max_prune.isdecimal() else max_prune
     spec = rest["spec"] | {field: value for field, value in flags.items() if value is not None}
     metadata = rest["metadata"] | ({} if namespace is None else {"namespace": namespace})
-    read = reading.read([], files.read([*filenames, *(more or ())], recursive))
-
-    enabled = spec.get("helmHooks", ())
+    sources, gaps = files.read([*filenames, *(more or ())], recursive)
+    blank: list[str] = []
+    read = reading.read([], sources, blank.append)
+    gaps += map(reading.describe_blank, blank)
+    if gaps:
+        raise exits.Trouble(
+            f"the input seems incomplete, and the set would prune what it lacks: {text.some(gaps)}"
+        )
+    enabled = hooks.enabled_by(spec.get("helmHooks"))
     planned, unused = hooks.without_unused(read, enabled)
     applied = [each for each in planned if not other_tools.why_left_out(each.body)]
+    annotations.refuse_unknown_keys(applied)
     home = spec.get("targetNamespace") or metadata.get("namespace", "")
-    hooks.place(applied, home, targets.presumed_namespaced, enabled)  # refuses an object that is there twice
+    placed = hooks.place(applied, home, targets.presumed_namespaced, enabled)  # refuses twins too
+    hooks.refuse_twins(placed, hooks.DELETE_EVENTS, enabled)
     packed = packing.pack_into({"name": name} | metadata, spec, read, server_side)
     for warning in unused + other_tools.warnings(planned):
         terminal.complain("warning", warning)

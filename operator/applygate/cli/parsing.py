@@ -19,5 +19,8 @@ class Commands(TyperGroup):
 
 
 def _split(word: str) -> tuple[str, ...]:
+    flag, _, value = word.partition("=")
+    if flag in ("-R", "--recursive") and value.lower() in ("true", "false"):
+        return ("--recursive" if value.lower() == "true" else "--no-recursive",)
     found = _WITH_EQUALS.fullmatch(word)
     return found.groups() if found else (word,)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from applygate.actions import compare, outcomes
 from applygate.actions.decide import Attempt
+from applygate.actions.lists import Lists
 from applygate.actions.performer import Performer
 from applygate.engine import drift
 from applygate.engine.contract import Policy
@@ -19,7 +20,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Event
-from applygate.observe.observer import Lookup
+from applygate.observe.observer import Observer
 from applygate.plan import steps
 
 # The API server hears of a new webhook through a watch of its own.
@@ -29,8 +30,12 @@ _WEBHOOK_SECONDS = 0.5
 class Applies:
     """Chooses those tasks when they are due, and books their outcomes."""
 
-    def __init__(self, ledger: Ledger, timetable: Timetable, objects: Lookup, now: float = 0.0) -> None:
-        self._ledger, self._timetable, self._objects = ledger, timetable, objects
+    def __init__(self, ledger: Ledger, timetable: Timetable, observer: Observer, now: float) -> None:
+        self._ledger, self._timetable = ledger, timetable
+        self._observer, self._objects = observer, observer.objects
+        self._lists = Lists()
+        # The Jobs whose create this process has just recorded, each with whether it has been sent.
+        self._first_tries: dict[ObjectId, bool] = {}
         self.drifts = Drifts()
         self.old_statuses = OldStatuses(ledger, now)
         self.wrote = False  # an object has been changed, other than by a repair; the engine resets it
@@ -38,9 +43,10 @@ class Applies:
         self._webhooks_live_at = 0.0
         self._policy = Policy()
 
-    def begin_attempt(self, policy: Policy | None = None) -> None:
+    def begin_attempt(self, policy: Policy) -> None:
         """Forget what dry runs have shown, as they were of another plan or policy."""
-        self.drifts, self._passed, self._policy = Drifts(), set(), policy or Policy()
+        self.drifts, self._passed, self._policy = Drifts(), set(), policy
+        self._lists = Lists()
 
     def book(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
         """Take in the outcomes of its own tasks among these, and give the Events that they are worth."""
@@ -62,6 +68,9 @@ class Applies:
     def _book(self, step: steps.Step, outcome: outcomes.Outcome, current: bool, now: float) -> list[Event]:
         """Unless `current`, the step has changed since its task began."""
         id_, ledger, timetable = step.id, self._ledger, self._timetable
+        in_doubt = isinstance(outcome, outcomes.Refused) and outcome.in_doubt
+        if self._first_tries.pop(id_, False) and not in_doubt:
+            ledger.forget_create(id_)
         if isinstance(outcome, outcomes.Refused):
             ledger.record_refused(step, outcome, current, now)
             if current:  # what stalls with time is tried once more just before it does
@@ -114,14 +123,18 @@ class Applies:
         self, performer: Performer, suspects: Mapping[ObjectId, steps.Step], now: float
     ) -> list[Task]:
         """An inspection for each suspect that has changed since its last one."""
-        tasks = []
+        tasks: list[Task] = []
         additions: compare.Additions = "Remove" if self._policy.removes_additions else "Report"
         for id_, step in suspects.items():
             cached, entry = self._objects.get(id_), self._ledger.entries[id_]
             version = drift.state_to_inspect(entry, cached)
             likely = cached is None or cached.fields_hash != entry.fields_hash
             if self._timetable.is_due(id_, self.drifts.inspect_at(id_, version, likely), now):
-                run = functools.partial(performer.inspect, step, version, entry, additions)
+                if not tasks:  # the change may be that of a new autoscaler
+                    self._lists = Lists()
+                run = functools.partial(
+                    performer.inspect, self._attempt(step, steps.EMPTY, ()), version, entry, additions
+                )
                 tasks.append(Task(id_, step, run, urgent=True))
         return tasks
 
@@ -135,7 +148,7 @@ class Applies:
             Task(
                 id_,
                 step,
-                functools.partial(performer.preflight, self._attempt(step, leaving), coming),
+                functools.partial(performer.preflight, self._attempt(step, plan, leaving), coming),
                 is_retry=self._is_retry(id_),
             )
             for id_, step in plan.steps.items()
@@ -149,9 +162,14 @@ class Applies:
         leaving = self._leaving()
 
         async def apply(step: steps.Step) -> outcomes.Outcome:
-            return await performer.apply(
-                self._attempt(step, leaving)
-            )  # with the cache as it is when the task starts
+            attempt = self._attempt(step, plan, leaving)  # with the cache as it is when the task starts
+            if step.ttl is not None:
+                created = self._ledger.entries[step.id].create_time
+                if is_first_try := step.id in self._first_tries:
+                    self._first_tries[step.id] = True
+                may_have_run = bool(created) and not is_first_try and now >= created + step.ttl
+                attempt = dataclasses.replace(attempt, may_create=bool(created), may_have_run=may_have_run)
+            return await performer.apply(attempt)
 
         tasks = []
         for step in open_:
@@ -161,9 +179,21 @@ class Applies:
                 behind_webhook = any(need.group_kind in steps.WEBHOOK_KINDS for need in step.needs)
                 at = self._webhooks_live_at if behind_webhook else 0.0
             if self._timetable.is_due(step.id, at, now):
+                self._record_create(step, now)
                 run = functools.partial(apply, step)
                 tasks.append(Task(step.id, step, run, step.id in plan.needed, self._is_retry(step.id)))
         return tasks
+
+    def _record_create(self, step: steps.Step, now: float) -> None:
+        """Have the inventory say that a Job with a TTL is being created, before the request is sent.
+
+        If the reply is lost or the process is killed, the Job may run and vanish unseen.
+        """
+        is_absent = self._objects.get(step.id) is None or not self._objects.is_watched(step.id)
+        if step.ttl is not None and is_absent and not self._ledger.entries[step.id].create_time:
+            self._ledger.record_create(step, now)
+            self._observer.forget_ending(step.id)
+            self._first_tries[step.id] = False
 
     def _is_retry(self, id_: ObjectId) -> bool:
         return id_ in self._timetable.retries and self._ledger.entries[id_].state == "Failed"
@@ -171,8 +201,18 @@ class Applies:
     def _leaving(self) -> list[Entry]:
         return [entry for entry in self._ledger.entries.values() if entry.leaving]
 
-    def _attempt(self, step: steps.Step, leaving: Sequence[Entry]) -> Attempt:
-        last, redo = self._ledger.refusals.get(step.id), self._ledger.entries[step.id].redo
-        if self._ledger.entries[step.id].secret and not step.secret:  # the live values still are
+    def _attempt(self, step: steps.Step, plan: steps.Plan, leaving: Sequence[Entry]) -> Attempt:
+        entry = self._ledger.entries[step.id]
+        if entry.secret and not step.secret:  # the live values still are
             step = dataclasses.replace(step, secret=True)
-        return Attempt(step, self._objects.get(step.id), last, redo, self._policy.removes_additions, leaving)
+        return Attempt(
+            step,
+            cached=self._objects.get(step.id),
+            last=self._ledger.refusals.get(step.id),
+            redo=entry.redo,
+            remove_additions=self._policy.removes_additions,
+            leaving=leaving,
+            planned=plan.steps,
+            lists=self._lists,
+            had_zero_replicas=entry.zero_replicas if entry.fields_hash else None,
+        )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from applygate.actions import outcomes
+from applygate.actions.actor import Adopt
 from applygate.checks.health import Health
 from applygate.engine.tasks import Task
 from applygate.model import inventory, text
@@ -38,7 +39,9 @@ class Policy:
     """How one step is to treat the plan."""
 
     prune: bool = True  # delete what has left the plan; otherwise orphan it
-    adopt: bool = False
+    max_prune: int | str | None = None  # as in the spec; None for no limit
+    allow_empty: bool = False  # a plan with no objects may prune everything
+    adopt: Adopt = "Nothing"
     preflight: bool = False
     drift: Literal["Repair", "Report", "Ignore"] = "Repair"
     additions: Literal["Report", "Remove", "Ignore"] = "Report"  # what people have added with kubectl
@@ -46,7 +49,9 @@ class Policy:
     deleting: bool = False  # the owner is going away, and the plan has at most its delete hooks
     fresh: bool = False  # a new attempt begins: no earlier failure stalls it, and nothing is backed off
     restore: bool = False  # apply what has drifted again, whatever `drift` says
-    rerun_failed: bool = False  # run failed Jobs and Pods again
+    rerun_failed: bool = False  # run the Jobs and Pods again that were seen to fail
+    rerun_removed: bool = False  # also run those again that are gone, and were not seen to succeed
+    pod_seconds: float = 0.0  # how long the owner's deletion waits for a workload's Pods to go
     succeeded: bool = False  # the plan has been applied and healthy once
     follows_success: bool = False  # it, or an earlier plan of the same owner, has
     repair_only: bool = False  # nothing is removed

@@ -15,6 +15,7 @@ from applygate.engine.applies import Applies
 from applygate.engine.contract import Facts, Permit, Policy, Progress, Stored
 from applygate.engine.counted_health import CountedHealth
 from applygate.engine.ledger import Ledger
+from applygate.engine.prune_limit import PruneLimit
 from applygate.engine.recovery import Recovery
 from applygate.engine.target import Target
 from applygate.engine.tasks import Task, Tasks
@@ -53,8 +54,9 @@ class Engine:
         self._observer = target.observer(owner, self, stored.endings)
         self._tasks = Tasks(target.slots, wake)
         self._timetable = Timetable(self._observer.objects, self._tasks.busy)
-        self._applies = Applies(self._ledger, self._timetable, self._observer.objects, clock())
+        self._applies = Applies(self._ledger, self._timetable, self._observer, clock())
         self._removals = removals.Removals(self._ledger, self._timetable, self._observer.objects)
+        self._prune_limit = PruneLimit(self._observer.objects)
         self._given: steps.Plan | Obstacle | None = None  # what the last step was given
         self._plan = (
             steps.EMPTY
@@ -98,6 +100,14 @@ class Engine:
             ledger.record_skipped(turns.skipped)
             wave, tasks = turns.wave, self._inspections(performer, policy, now)
             obstacle = await permit(self._waits_for_permit(policy))
+            if obstacle is None:
+                moves_end = self._removals.due_since
+                obstacle = await self._prune_limit.obstacle(
+                    performer, self.entries, self._plan, policy, moves_end, now
+                )
+                self._timetable.wake_at(self._prune_limit.again_at, now)
+            if obstacle is None and wave is None:
+                ledger.record_success()
             if policy.suspended is None:
                 due = self._writes_due(performer, policy, turns if obstacle is None else None, now)
                 inspected = {task.id for task in tasks}
@@ -170,6 +180,7 @@ class Engine:
         self._tasks.abandon()
         self._timetable.retries.clear()
         self._applies.begin_attempt(policy)
+        self._prune_limit = PruneLimit(self._observer.objects)
         least = 0.0 if policy.deleting else _MOVE_SECONDS
         self._removals.begin_attempt(now + max(least, policy.handover_seconds))
         self._ledger.expect_handover(policy.handover_seconds)
@@ -201,9 +212,23 @@ class Engine:
             ):
                 self._ledger.reapply(id_)
         self._from_backup &= not has_plan
-        for id_, health in self._observer.health.items() if policy.rerun_failed else ():
-            if health.state == "Failed" and decide.is_our_run(self._ledger.entries[id_]):
-                cached = self._observer.objects.get(id_)
+        if policy.fresh and has_plan:  # nothing watches a shared object, and `adopt` may have changed
+            for id_, step in self._plan.steps.items():
+                if self.entries[id_].foreign and self.entries[id_].state == "Applied" and not step.if_absent:
+                    self._ledger.reapply(id_)
+        if policy.rerun_failed or policy.rerun_removed:
+            self._rerun(policy)
+
+    def _rerun(self, policy: Policy) -> None:
+        """Make pending again the failed Jobs and Pods that the policy asks for."""
+        observer = self._observer
+        for id_, health in observer.health.items():
+            entry, cached = self.entries[id_], observer.objects.get(id_)
+            if health.state != "Failed" or not decide.is_our_run(entry):
+                continue
+            is_removed = id_ in observer.over
+            was_seen_to_fail = not is_removed or observer.ending(entry, self._ledger.uids) == "Failed"
+            if (policy.rerun_failed and was_seen_to_fail) or (policy.rerun_removed and is_removed):
                 self._ledger.reapply(id_, redo=decide.run_id(cached.uid) if cached else "")
 
     def _waits_for_permit(self, policy: Policy) -> bool:
@@ -241,6 +266,11 @@ class Engine:
         if policy.follows_success and len(open_) < len(plan.steps):
             retry_failed = policy.succeeded and dry_runs is None
             open_ |= waves.repairable(plan.steps, self.entries, self._health.counted, retry_failed)
+        # An object that a recreate has deleted is created again, whatever has come up since.
+        waits = self._timetable.retries.waits()
+        open_ |= {
+            id_: plan.steps[id_] for id_, wait in waits.items() if wait.recreating and id_ in plan.steps
+        }
         may_run_ahead = turns is not None and turns.wave is not None and dry_runs is None
         stages = run_ahead.stages(plan.steps, self.entries, self._health.counted) if may_run_ahead else []
         open_ |= {step.id: step for stage in stages for step in stage}
@@ -261,9 +291,7 @@ class Engine:
             mode, may_delete = Mode.LOOK, False
         early = self._removals.silent_webhooks(performer, policy.deleting, now) if may_delete else []
         mode, started = mode if all_healthy else Mode.LOOK, {task.id for task in early}
-        in_turn = self._removals.tasks(
-            performer, self._label, mode, policy.deleting, self._plan.lives_in, now
-        )
+        in_turn = self._removals.tasks(performer, self._label, mode, self._plan, policy, now)
         return early + [task for task in in_turn if task.id not in started]
 
     def _progress(

@@ -15,7 +15,13 @@ from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
 from applygate.plan import steps
 
-_STALLS_AT_ONCE = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED, Reason.OWNED_BY_OTHER)
+_STALLS_AT_ONCE = (
+    Reason.INVALID,
+    Reason.IMMUTABLE,
+    Reason.ADMISSION_DENIED,
+    Reason.OWNED_BY_OTHER,
+    Reason.WOULD_LOSE_DATA,
+)
 # RBAC that was applied beside the set needs a moment to take effect.
 FORBIDDEN_SECONDS = 10.0
 _PATIENCE: Mapping[str, float] = {Reason.FORBIDDEN: FORBIDDEN_SECONDS}  # what stalls only once it has lasted
@@ -55,7 +61,9 @@ class Ledger:
         for id_, entry in idle.items():
             self.entries[id_] = _idle(entry)
         self.keep(plan.left_out)
-        if not plan.stands_in:
+        if plan.stands_in:  # a rollback gives back what the undone releases had adopted
+            self.keep({id_ for id_, entry in self.entries.items() if entry.adopted})
+        else:
             self._take_back_unfixed(plan.steps)
 
     def _take_back_unfixed(self, planned: Container[ObjectId]) -> None:
@@ -91,6 +99,22 @@ class Ledger:
         """Have an applied object applied once more. `redo` names a run that is to be replaced."""
         self.entries[id_] = replace(_pending(self.entries[id_]), redo=redo)
 
+    def record_create(self, step: steps.Step, now: float) -> None:
+        """Note that a Job with a TTL is about to be created, as the Job itself may leave no trace."""
+        entry = self.entries[step.id]
+        self.entries[step.id] = replace(entry, create_time=int(now), content_hash=step.content_hash)
+        self.uids.pop(step.id, None)
+
+    def forget_create(self, id_: ObjectId) -> None:
+        """Note that the server has certainly not created the Job."""
+        self.entries[id_] = replace(self.entries[id_], create_time=0)
+
+    def record_success(self) -> None:
+        """Note that the planned objects, and not the leaving ones, are those of the last good release."""
+        for id_, entry in self.entries.items():
+            if not entry.idle and entry.new != entry.leaving:
+                self.entries[id_] = replace(entry, new=entry.leaving)
+
     def record_applied(self, step: steps.Step, applied: outcomes.Applied, current: bool) -> None:
         """Book a success. Unless `current`, the plan changed meanwhile, and the object is due again."""
         before = self.entries[step.id]
@@ -104,11 +128,15 @@ class Ledger:
             fields_hash=applied.fields_hash,
             values_hash=applied.values_hash,
             foreign=applied.foreign,
+            adopted=before.adopted or (applied.adopted and not (applied.was_ours and before.fields_hash)),
+            zero_replicas=step.zero_replicas,
+            create_time=0,
             stalls=False,
             redo="" if current else before.redo,
         )
         self.entries[step.id] = entry if current else _pending(entry)
-        self.uids[step.id] = applied.uid
+        if applied.uid:
+            self.uids[step.id] = applied.uid
         self._forget_failure(step.id)
 
     def record_refused(self, step: steps.Step, refused: outcomes.Refused, current: bool, now: float) -> None:
@@ -166,7 +194,7 @@ class Ledger:
             if entry.state == "Pending" and id_ in causes:
                 self.entries[id_] = replace(entry, state="Skipped", reason=Reason.DEPENDENCY_FAILED)
             elif entry.state == "Skipped" and id_ not in causes:
-                self.entries[id_] = _pending(entry)
+                self.entries[id_] = replace(entry, state="Pending", reason="")
 
     def has_lost(self, id_: ObjectId, outcome: outcomes.Outcome) -> bool:
         """Whether an outcome, not yet booked, shows our label on an object that we know of no apply to."""
@@ -181,7 +209,9 @@ class Ledger:
 
     def recover(self, entry: Entry, idle: bool = False) -> None:
         """List an object that was found by its label, unless it is listed already."""
-        self.entries.setdefault(entry.id, _idle(entry) if idle else entry)
+        listed = self.entries.setdefault(entry.id, _idle(entry) if idle else entry)
+        if listed.new:
+            self.entries[entry.id] = replace(listed, new=False)
 
     def drop(self, id_: ObjectId) -> None:
         """Forget an object that has left the plan and is gone."""
@@ -203,7 +233,7 @@ def _aligned(entry: Entry | None, step: steps.Step) -> Entry:
     """An object's entry, brought in line with its step."""
     version = objects.split_api_version(step.api_version)[1]
     if entry is None:
-        return Entry(step.id, version, order=step.order, keep=step.keep, secret=step.secret)
+        return Entry(step.id, version, order=step.order, keep=step.keep, secret=step.secret, new=True)
     # Until it is applied again, the live object has the values of the Secret source that it came from.
     secret = step.secret or (
         entry.secret and (entry.state, entry.content_hash) != ("Applied", step.content_hash)
@@ -221,7 +251,11 @@ def _aligned(entry: Entry | None, step: steps.Step) -> Entry:
         )
     if entry.content_hash and entry.content_hash != step.content_hash:
         # The hash goes too: a kill after the apply, then a revert, must not look like no change.
-        return replace(entry, content_hash="", stalls=False) if entry.state == "Failed" else _pending(entry)
+        return (
+            replace(entry, content_hash="", stalls=False, create_time=0)
+            if entry.state == "Failed"
+            else _pending(entry)
+        )
     return entry
 
 
@@ -231,4 +265,4 @@ def _idle(entry: Entry) -> Entry:
 
 
 def _pending(entry: Entry) -> Entry:
-    return replace(entry, state="Pending", reason="", content_hash="", stalls=False)
+    return replace(entry, state="Pending", reason="", content_hash="", stalls=False, create_time=0)

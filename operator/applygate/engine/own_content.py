@@ -32,7 +32,13 @@ def withheld(
     found = {}
     for id_, health in observer.health.items():
         entry, step, cached = entries[id_], planned.get(id_), observer.objects.get(id_)
-        if step is None or entry.state != "Applied" or step.if_absent or id_ in observer.over:
+        if (
+            step is None
+            or entry.state != "Applied"
+            or step.if_absent
+            or entry.foreign
+            or id_ in observer.over
+        ):
             continue
         if health.state not in _VERDICTS or (cached is None and not observer.objects.is_watched(id_)):
             continue

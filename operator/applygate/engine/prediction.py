@@ -11,12 +11,15 @@ from dataclasses import replace
 from applygate.actions import decide, in_the_way, preview
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Mode
+from applygate.actions.lists import Lists
+from applygate.actions.outcomes import Refused
 from applygate.actions.preview import Preview
 from applygate.checks import evaluate, expression
-from applygate.engine import drift, removals
+from applygate.engine import drift, prune_limit, removals
 from applygate.engine.contract import Policy, Stored
 from applygate.engine.ledger import Ledger
 from applygate.model.objects import Json, ObjectId
+from applygate.model.reasons import Reason
 from applygate.observe import cache, runs
 from applygate.plan import steps
 
@@ -41,6 +44,7 @@ class _Prediction:
         self._entries = ledger.entries
         self._left = [entry for entry in ledger.entries.values() if entry.leaving]
         self._coming = set(plan.steps)
+        self._lists = Lists()
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def run(self) -> dict[ObjectId, Preview]:
@@ -48,7 +52,13 @@ class _Prediction:
         found = await self._each(self._planned, (id_ for id_ in self._plan.steps if steps.tier(id_) == 0))
         self._coming -= {id_ for id_, each in found.items() if each.action == Action.NOTHING}
         found |= await self._each(self._planned, (id_ for id_ in self._plan.steps if id_ not in found))
-        return found | await self._each(self._leaving, (entry.id for entry in self._left))
+        found |= await self._each(self._leaving, (entry.id for entry in self._left))
+        counted = prune_limit.counted(self._entries, self._plan, self._policy)
+        doomed = [each.id for each in counted if found[each.id].action == Action.PRUNE]
+        if why := prune_limit.refusal(len(doomed), self._entries, self._plan, self._policy):
+            refused = Refused(Reason.TOO_MANY_DELETIONS, why)
+            found |= {id_: replace(found[id_], action=Action.REFUSE, refused=refused) for id_ in doomed}
+        return found
 
     async def _each(
         self, predict_one: Callable[[ObjectId], Awaitable[Preview]], ids: Iterable[ObjectId]
@@ -61,13 +71,18 @@ class _Prediction:
 
     async def _leaving(self, id_: ObjectId) -> Preview:
         mode = Mode.DELETE if self._policy.prune else Mode.ORPHAN
-        removal = removals.removal_of(self._entries[id_], mode, final=False, in_use=self._plan.lives_in)
+        removal = removals.removal_of(
+            self._entries[id_], mode, self._plan, final=False, due_since=0, lists=self._lists
+        )
         return await preview.preview_removal(self._actor, removal)
 
     async def _planned(self, id_: ObjectId) -> Preview:
         entry, step, policy = self._entries[id_], self._plan.steps[id_], self._policy
         found = await self._preview(step, entry.redo)
-        if entry.state != "Applied":
+        may_have_run = entry.create_time and time.time() >= entry.create_time + (step.ttl or 0)
+        if may_have_run and found.live is None and not policy.rerun_removed:
+            return Preview(Action.NOTHING)
+        if entry.state != "Applied" or (entry.foreign and not step.if_absent):
             return found
 
         # The ledger has it as applied, so the engine leaves it unless observation gives a reason.
@@ -75,13 +90,12 @@ class _Prediction:
         ours = live if live and live.owner == self._actor.owner else None
         ending = (ours and ours.finished) or self._endings.get(id_)
         over = runs.health_if_over(entry, step, ours, ending)
-        if policy.rerun_failed and decide.is_our_run(entry):
-            if over and over.state == "Failed":
-                return found
-            if ours and found.live and _has_failed(step, found.live):
-                return await self._preview(step, decide.run_id(ours.uid))
         if over:
-            return Preview(Action.NOTHING)
+            reruns = policy.rerun_removed or (policy.rerun_failed and ending == "Failed")
+            return found if over.state == "Failed" and reruns else Preview(Action.NOTHING)
+        may_rerun = policy.rerun_failed and decide.is_our_run(entry)
+        if may_rerun and ours and found.live and _has_failed(step, found.live):
+            return await self._preview(step, decide.run_id(ours.uid))
         suspect = live is None if entry.foreign else drift.is_suspect(entry, step, live, self._actor.owner)
         # One that is being deleted is suspect as soon as it is gone.
         suspect = suspect or bool(live and live.deleting)
@@ -98,8 +112,16 @@ class _Prediction:
         return Preview(Action.NOTHING, found.live, found.live)
 
     async def _preview(self, step: steps.Step, redo: str) -> Preview:
-        attempt = decide.Attempt(step, redo=redo, remove_additions=self._policy.removes_additions)
-        found = await preview.preview(self._actor, step, self._coming, self._promised(step.id), attempt)
+        entry = self._entries[step.id]
+        attempt = decide.Attempt(
+            step,
+            redo=redo,
+            remove_additions=self._policy.removes_additions,
+            planned=self._plan.steps,
+            lists=self._lists,
+            had_zero_replicas=entry.zero_replicas if entry.fields_hash else None,
+        )
+        found = await preview.preview(self._actor, attempt, self._coming, self._promised(step.id))
         if found.refused and found.action == Action.REFUSE:
             return replace(
                 found, refused=await in_the_way.explain(self._actor, step, found.refused, self._left)

@@ -1,13 +1,14 @@
 """The tasks for objects that have left the plan."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import replace
 
 from applygate.actions import outcomes
 from applygate.actions.decide import Mode, Removal
+from applygate.actions.lists import Lists
 from applygate.actions.performer import Performer
-from applygate.engine.contract import StuckRemoval
+from applygate.engine.contract import Policy, StuckRemoval
 from applygate.engine.ledger import FORBIDDEN_SECONDS, Ledger
 from applygate.engine.tasks import Finished, Task
 from applygate.engine.timetable import Timetable
@@ -19,13 +20,16 @@ from applygate.model.results import Event
 from applygate.observe.observer import Lookup
 from applygate.plan import steps
 
-# Says whether objects of the plan live in a Namespace or CRD, as `Plan.lives_in` does.
-InUse = Callable[[ObjectId], bool]
 
-
-def removal_of(entry: Entry, mode: Mode, final: bool, in_use: InUse) -> Removal:
+def removal_of(
+    entry: Entry, mode: Mode, plan: steps.Plan, *, final: bool, due_since: float, lists: Lists
+) -> Removal:
     """One object's removal. It is orphaned if deleting it would take along objects of the plan."""
-    return Removal(entry, Mode.ORPHAN if mode == Mode.DELETE and in_use(entry.id) else mode, final)
+    if mode == Mode.DELETE and plan.lives_in(entry.id):
+        mode = Mode.ORPHAN
+    return Removal(
+        entry, mode, final, due_since=due_since, required_by=plan.required.get(entry.id), lists=lists
+    )
 
 
 class Removals:
@@ -39,7 +43,7 @@ class Removals:
         self._silent: frozenset[str] = frozenset()  # the webhooks that have blocked a write by not answering
         self._removed: list[tuple[Entry, Reason]] = []
 
-    def begin_attempt(self, due_since: float = 0.0) -> None:
+    def begin_attempt(self, due_since: float) -> None:
         """Forget the refusals and looks of the last plan. Nothing is deleted before `due_since`."""
         self.due_since = due_since
         self.refused.clear()
@@ -100,7 +104,7 @@ class Removals:
         return outcome.event if isinstance(outcome, outcomes.Gone | outcomes.Waiting) else None
 
     def tasks(
-        self, performer: Performer, owner: str, mode: Mode, final: bool, in_use: InUse, now: float
+        self, performer: Performer, owner: str, mode: Mode, plan: steps.Plan, policy: Policy, now: float
     ) -> list[Task]:
         """The removals that are due. Deletions go in reverse order, each group when the next is gone."""
         leaving = [entry for entry in self._ledger.entries.values() if entry.leaving]
@@ -109,13 +113,19 @@ class Removals:
         elif mode == Mode.DELETE:
             waiting = self._timetable.retries.waiting
             held = {each.id for each in leaving if (wait := waiting(each.id)) and wait.held}
-            last = max((_place(each) for each in leaving if each.id not in held), default=None)
-            leaving = [each for each in leaving if each.id in held or _place(each) == last]
+            groups = {each.id.name.partition(".")[2] for each in leaving if _is_doomed_crd(each)}
+            last = max((_place(each, groups) for each in leaving if each.id not in held), default=None)
+            leaving = [each for each in leaving if each.id in held or _place(each, groups) == last]
         due = [each for each in leaving if self._timetable.is_due(each.id, 0.0, now)]
         if mode == Mode.LOOK:
             self._looked_at.update(each.id for each in due)
+        lists = Lists()
         removals = (
-            replace(removal_of(each, mode, final, in_use), in_turn=True, due_since=self.due_since)
+            replace(
+                removal_of(each, mode, plan, final=policy.deleting, due_since=self.due_since, lists=lists),
+                in_turn=True,
+                pod_seconds=policy.pod_seconds,
+            )
             for each in due
         )
         return [
@@ -154,7 +164,20 @@ class Removals:
         return id_ not in self._looked_at and (cached is None or cached.owner != owner)
 
 
-def _place(entry: Entry) -> tuple[int, ...]:
-    """Sorts highest what is deleted first. A Namespace or CRD takes all it holds along, so it goes last."""
-    holds_others = entry.id.group_kind in (objects.NAMESPACE, objects.CRD)
-    return (not holds_others, *entry.order, steps.tier(entry.id))
+def _is_doomed_crd(entry: Entry) -> bool:
+    return entry.id.group_kind == objects.CRD and not (entry.keep or entry.foreign)
+
+
+def _place(entry: Entry, doomed_groups: Collection[str]) -> tuple[int, ...]:
+    """Sorts highest what is deleted first. `doomed_groups` are the API groups that lose a CRD.
+
+    A CRD that is to be deleted goes right after its own resources, while their controller can still finalize
+    those that others have made. A Namespace takes all that it holds along, so it goes last.
+    """
+    if entry.id.group in doomed_groups:
+        rank = 3
+    elif _is_doomed_crd(entry):
+        rank = 2
+    else:
+        rank = 0 if entry.id.group_kind in (objects.NAMESPACE, objects.CRD) else 1
+    return (rank, *entry.order, steps.tier(entry.id))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from applygate.actions.actor import Actor, Claims
+from applygate.actions.actor import Actor, Adopt, Claims
 from applygate.actions.performer import Performer
 from applygate.kube.access import Account
 from applygate.model import inventory, names
@@ -30,7 +30,7 @@ class Target:
         """What sees this owner's objects."""
         return Observer(self.tools, self.cache, names.owner_value(owner), listener, endings)
 
-    def performer(self, owner: names.Key, claims: Claims, adopt: bool, observer: Observer) -> Performer:
+    def performer(self, owner: names.Key, claims: Claims, adopt: Adopt, observer: Observer) -> Performer:
         """What writes them, and shows the observer each reply."""
         actor = Actor(self.tools.cluster, claims, owner, self.account, adopt, observer.put)
         return Performer(actor, self.on_apply)

@@ -37,7 +37,7 @@ class Account:
         )
 
     async def get(self, resource: Resource, namespace: str, name: str, brief: bool = False) -> Json | None:
-        """Read one object, or return None if it does not exist."""
+        """Read one object, or return None if it does not exist or its kind is not served."""
         try:
             reply = await self._send("GET", resource, namespace, name, {}, brief=brief)
         except ApiError as error:
@@ -45,6 +45,18 @@ class Account:
                 return None
             raise
         return reply.body
+
+    async def metadata(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        """Read one object's metadata, or return None if the server says that this very object is absent.
+
+        Any other 404, such as a proxy's or that of a server which lags behind a CRD, is raised.
+        """
+        try:
+            return (await self._send("GET", resource, namespace, name, {}, brief=True)).body
+        except ApiError as error:
+            if error.reason == "NotFound" and "could not find the requested resource" not in error.message:
+                return None
+            raise
 
     async def pages(
         self, resource: Resource, namespace: str, params: dict[str, str], brief: bool = False
@@ -96,12 +108,6 @@ class Account:
             brief=brief,
         )
 
-    async def replace(self, resource: Resource, body: Json, manager: str, dry: bool = False) -> http.Reply:
-        """Replace a whole object with a PUT."""
-        return await self._send(
-            "PUT", resource, *_namespace_and_name(body), _write_params(manager, dry), body
-        )
-
     async def rewrite(
         self,
         resource: Resource,
@@ -113,10 +119,12 @@ class Account:
     ) -> http.Reply:
         """Turn the live object into `target`, as a PUT would, but with only the right to patch.
 
-        Its status is left alone. `managed` replaces its managedFields. The patch is conditional on the UID
-        and the version in `live`.
+        Its status stays unless `target` has one. `managed` replaces its managedFields. The patch is
+        conditional on the UID and the version in `live`.
         """
         patch = fields.merge_patch(fields.authored(live), fields.authored(target))
+        if "status" in target:
+            patch |= fields.merge_patch({"status": live.get("status")}, {"status": target["status"]})
         metadata = patch.get("metadata", {}) | objects.preconditions(live)
         if managed is not None:
             metadata["managedFields"] = managed

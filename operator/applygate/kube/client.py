@@ -18,7 +18,7 @@ import orjson
 
 from applygate.kube import decoding, impersonation, transport
 from applygate.kube.credentials import Credentials, Login
-from applygate.kube.errors import ApiError
+from applygate.kube.errors import NOT_SENT, ApiError
 from applygate.kube.restores import Restores
 from applygate.kube.transport import Patience, Response
 from applygate.model.objects import Json
@@ -36,6 +36,7 @@ _REVIEW_SECONDS = 10  # how long the right to impersonate is remembered
 _IN_FLIGHT, _IN_FLIGHT_EACH = 256, 64
 _NAMESPACE = re.compile(r"/namespaces/([^/]+)/")
 _DROPPED = "Dropped"
+_REASONS: dict[type[Exception], str] = {transport.Dropped: _DROPPED, transport.NotSent: NOT_SENT}
 # The server gives up on a request, and on a webhook inside it, after 34 s.
 _PATIENCE = Patience(total=65)
 # An apply body is parsed as YAML, which rejects these characters or turns them into others.
@@ -182,7 +183,7 @@ class Client:
             if login.authorization:
                 sent.append(("Authorization", login.authorization))
             if fenced and not self.may_write():
-                raise ApiError(0, "this replica does not hold the Lease")
+                raise ApiError(0, "this replica does not hold the Lease", NOT_SENT)
             route = transport.Route(login.tls, login.server_name, login.proxy)
             request = transport.Request(method, login.server + path + query, sent, data, patience)
             try:
@@ -195,7 +196,7 @@ class Client:
                     pause = _pause(response, verb)
             except (transport.NoReply, orjson.JSONDecodeError) as lost:
                 self.requests[verb, 0] += 1
-                reason = _DROPPED if isinstance(lost, transport.Dropped) else ""
+                reason = _REASONS.get(type(lost), "")
                 why = lost if isinstance(lost, transport.NoReply) else "what it sent is not JSON"
                 raise ApiError(0, f"no reply from the API server: {why}", reason) from None
             if code == 401 and refused is None and pauses_left:

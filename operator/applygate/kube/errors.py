@@ -2,6 +2,8 @@
 
 from applygate.model.objects import Json
 
+NOT_SENT = "NotSent"  # the reason of an error with code 0, if the request never left
+
 
 class ApiError(Exception):
     """A request that failed: a refusal in the server's own words, or with code 0, no reply at all."""

@@ -65,17 +65,11 @@ OURS = {names.SET_KIND: SETS, names.GATE_KIND: GATES}
 
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices", False)
 AUTOSCALERS = Resource("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", True)
+CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
 CRDS = Resource("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False)
 EVENTS = Resource("", "v1", "Event", "events", True)
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", True)
-MUTATING_WEBHOOKS = Resource(
-    "admissionregistration.k8s.io",
-    "v1",
-    "MutatingWebhookConfiguration",
-    "mutatingwebhookconfigurations",
-    False,
-)
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", False)
 PODS = Resource("", "v1", "Pod", "pods", True)
 SECRETS = Resource("", "v1", "Secret", "secrets", True)

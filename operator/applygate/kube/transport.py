@@ -19,6 +19,10 @@ class NoReply(Exception):
     """The request got no whole reply, and the message says why."""
 
 
+class NotSent(NoReply):
+    """No connection could be made, so the server has not seen the request."""
+
+
 class Dropped(NoReply):
     """The other end closed the connection instead of replying, as it may with one that was idle."""
 
@@ -95,4 +99,4 @@ def light() -> Transport:
 
 def cannot_connect(host: str, port: int | None, error: BaseException) -> NoReply:
     """Describe a connection that could not be made."""
-    return NoReply(f"cannot connect to {host}:{port} ({getattr(error, 'strerror', None) or error})")
+    return NotSent(f"cannot connect to {host}:{port} ({getattr(error, 'strerror', None) or error})")

@@ -173,6 +173,15 @@ def translate(path: Path, source: Any, target: Any, match: Pairing = pair) -> Pa
     return tuple(result)
 
 
+def value_at(path: Path, source: Any, other: Any) -> Any:
+    """Return what `other` has in the place that `path` names in `source`, or ABSENT."""
+    there = translate(path, source, other)
+    parent = dig(other, *there[:-1]) if there else None
+    if there and isinstance(parent, dict):
+        return parent.get(there[-1], ABSENT)
+    return dig(other, *there) if there and isinstance(parent, list) else ABSENT
+
+
 def edited(body: Json, edits: Iterable[tuple[Path, Any]]) -> Json:
     """Return a copy with each path set to its value, or removed where that is ABSENT."""
     result = copy.deepcopy(body)
@@ -193,12 +202,13 @@ def edited(body: Json, edits: Iterable[tuple[Path, Any]]) -> Json:
 
 
 def is_our_apply(entry: Json, manager: str) -> bool:
-    """Whether a managedFields entry is that of this manager's server-side apply."""
-    return entry.get("manager") == manager and entry.get("operation") == "Apply"
+    """Whether a managedFields entry is that of this manager's server-side or client-side apply."""
+    operation = "Update" if manager == names.CLIENT_SIDE_MANAGER else "Apply"
+    return entry.get("manager") == manager and entry.get("operation") == operation
 
 
 def applied_entry(body: Json, manager: str) -> Json | None:
-    """Return the managedFields entry of a manager's server-side apply, or None if it has none."""
+    """Return the managedFields entry of a manager's apply, or None if it has none."""
     for entry in body["metadata"].get("managedFields") or ():
         if is_our_apply(entry, manager):
             return entry  # type: ignore[no-any-return]

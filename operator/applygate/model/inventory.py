@@ -75,13 +75,17 @@ class Entry:
     stalls: bool = False  # the failure needs a person
     keep: bool = False  # orphan it, never delete it
     leaving: bool = False  # no longer in the spec
-    foreign: bool = False  # `IfNotPresent` found it there: not ours
+    foreign: bool = False  # the set uses it and does not own it, as with IfNotPresent
     secret: bool = False  # it came from a Secret source, which may be gone by the time it is pruned
     redo: str = ""  # hash of the UID of a failed Job that is to run again
     values_hash: str = ""  # of the live values after that apply; stored only while it is Applied
     by_hand: str = ""  # hash of the fields that people held when its release began; stored likewise
     old_status: bool = False  # its status is from before that apply, and names no generation
     idle: bool = False  # the plan leaves it as it is, neither applied nor pruned nor waited for
+    new: bool = False  # the last good release did not have it
+    adopted: bool = False  # it existed before this set first applied it
+    zero_replicas: bool = False  # the manifest that was last applied has `replicas: 0`
+    create_time: int = 0  # when the create of a Job with a TTL became due, until the result is known
 
     @property
     def is_planned(self) -> bool:
@@ -119,6 +123,9 @@ _FLAGS = {
     "m": "secret",
     "u": "old_status",
     "i": "idle",
+    "n": "new",
+    "t": "adopted",
+    "z": "zero_replicas",
 }
 
 
@@ -135,7 +142,8 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     values: tuple[object, ...] = entry.content_hash, entry.fields_hash, *entry.order, entry.redo, outcome
     # An Applied line is shorter than a Failed one by more than `v` takes, so GROWTH holds. Few have `a`.
     values += (entry.values_hash, entry.by_hand) if entry.state == "Applied" else ("", "")
-    parts += [f"{tag}={value}" for tag, value in zip("cfhwdrova", values, strict=True) if value]
+    values += (entry.create_time,)
+    parts += [f"{tag}={value}" for tag, value in zip("cfhwdrovae", values, strict=True) if value]
     parts += [tag for tag, name in _FLAGS.items() if getattr(entry, name)]
     return " ".join(parts)
 
@@ -171,6 +179,7 @@ def decode(line: str) -> Decoded:
         state, _, reason = result.partition(":")
         tags = {tag: value for tag, _, value in (each.partition("=") for each in rest)}
         order = _shared_order(*(int(tags.get(tag, 0)) for tag in "hwd"))
+        create_time = int(tags.get("e", 0))
     except ValueError:
         raise Unreadable(f"malformed inventory line {line!r}") from None
     if format_ != FORMAT or state not in get_args(State):
@@ -187,6 +196,7 @@ def decode(line: str) -> Decoded:
         redo=tags.get("r", ""),
         values_hash=tags.get("v", ""),
         by_hand=tags.get("a", ""),
+        create_time=create_time,
         **{name: tag in tags for tag, name in _FLAGS.items()},
     )
     return Decoded(entry, cast(Outcome | None, tags.get("o")))

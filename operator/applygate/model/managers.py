@@ -1,6 +1,5 @@
 """Reading `managedFields`: who holds which fields of an object, and what they hold there."""
 
-import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -56,27 +55,6 @@ def union(trees: Iterable[Json]) -> Json:
         for key, child in tree.items():
             children.setdefault(key, []).append(child)
     return {key: union(each) for key, each in children.items()}
-
-
-def without(entry: Json, body: Json, paths: Iterable[Path]) -> Json:
-    """A copy of an entry that no longer holds these fields of the object."""
-    tree = copy.deepcopy(entry.get("fieldsV1") or {})
-    for path in paths:
-        _remove(tree, body, path)
-    return entry | {"fieldsV1": tree}
-
-
-def _remove(tree: Json, value: Any, path: Path) -> None:
-    part, item = path[0], objects.dig(value, path[0])
-    keys = [f"f:{part}"]
-    if isinstance(part, int):  # keys only go, so an index of them stays good enough
-        keys = [key for _, found in fields.index(_item_keys, tree).find(item) for key in found]
-    for key in (key for key in keys if key in tree):
-        was_leaf = not tree[key]
-        if len(path) > 1:
-            _remove(tree[key], item, path[1:])
-        if len(path) == 1 or not (was_leaf or tree[key]):
-            del tree[key]
 
 
 def _item_keys(tree: Json) -> field_trees.Items[str]:

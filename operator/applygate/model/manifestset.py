@@ -2,13 +2,18 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
-from applygate.model import base
+from applygate.model import base, names
 from applygate.model.base import Duration, Expression, Model, Name, Namespace, Revision, Timestamp
 
 # A spec near etcd's 1.5 MiB would leave no room to report its own failure.
 INLINE_BYTES = 768 * 1024
+
+MaxPrune = Annotated[
+    Annotated[int, Field(ge=0)] | Annotated[str, Field(pattern=names.SHARE_OR_NUMBER)],
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": names.SHARE_OR_NUMBER, "minimum": 0}),
+]
 
 
 class Target(Model):
@@ -125,12 +130,16 @@ class Spec(Model):
     """How long each wave may take, from when it began or the set last stopped being Ready."""
     prune: bool = True
     """Delete what leaves the spec. When false, it is orphaned instead."""
+    max_prune: MaxPrune | None = None
+    """How much one release may delete: a share of the last good release's objects, such as 50% (the
+    default), or a number. Three objects are always allowed. A release that would delete more is refused."""
     deletion_policy: Literal["Delete", "Orphan"] = "Delete"
     """What happens to the objects when the set is deleted."""
     allow_empty: bool = False
     """Accept a render with no objects, which prunes everything."""
     adopt: bool = False
-    """Also take over objects that Flux or Argo CD has marked, and remove the mark."""
+    """Take over objects that kubectl, Helm, Flux, Argo CD or anyone else has made. Their fields that the
+    manifest lacks are removed."""
     preflight: bool = False
     """Dry-run every change first, and change nothing if any is refused."""
     suspend: bool = False
@@ -142,7 +151,8 @@ class Spec(Model):
     set goes back to the last release that succeeded, and goes on reporting the failure."""
     helm_hooks: list[Literal["delete", "test"]] | None = Field(None, max_length=8)
     """The Helm hooks to run besides those of installs and upgrades. With test, a release is Ready only once
-    its tests have passed. With delete, pre-delete and post-delete hooks run when the set is deleted."""
+    its tests have passed. With delete, pre-delete and post-delete hooks run when the set is deleted.
+    Default: [delete]."""
 
 
 class Summary(Model):
@@ -185,8 +195,8 @@ class Apply(Model):
     state: Literal["Pending", "Applied", "Failed", "Skipped"]
     """How the last attempt ended."""
     reason: str | None = None
-    """Invalid, Immutable, AdmissionDenied, OwnedByOther, Forbidden, UnknownKind, NamespaceNotFound,
-    Unavailable or DependencyFailed."""
+    """Invalid, Immutable, AdmissionDenied, OwnedByOther, WouldLoseData, Forbidden, UnknownKind,
+    NamespaceNotFound, Unavailable or DependencyFailed."""
     since: Timestamp | None = None
     """When it first failed for this reason."""
     message: str | None = None
@@ -240,6 +250,10 @@ class Release(Model):
     """How it ended."""
     event: Literal["Install", "Upgrade"] | None = None
     """Which of Helm's hooks it runs. Absent if it has none, or if applygate 0.1.0 began it."""
+    rules_version: int | None = None
+    """The version of applygate's rules that the release began under. Absent if 0.2.0 or earlier began it."""
+    has_delete_hooks: bool | None = None
+    """True if the release has hooks to run when the set is deleted."""
     message: str | None = None
     """Why it failed."""
     change_cause: str | None = None
@@ -295,7 +309,8 @@ class Status(base.Status):
     observed_uid: str | None = Field(None, alias="observedUID")
     """The UID of the set that this status speaks for. Another one shows a restore from a backup."""
     orphaning: bool | None = None
-    """True while the set is being deleted with `--cascade=orphan`, which acts as deletionPolicy: Orphan."""
+    """While the set is being deleted: whether its objects are orphaned although deletionPolicy is Delete,
+    as they are after `--cascade=orphan`."""
     revision: str | None = None
     """The last revision that became Ready."""
     wave: str | None = None

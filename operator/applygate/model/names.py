@@ -20,11 +20,15 @@ RELEASE = f"{GROUP}/release"  # annotation on a Job or Pod that reruns, and the 
 RELEASE_OF = f"{GROUP}/release-of"  # label on those Secrets: the set's owner value
 ARCHIVE = f"{GROUP}/archive"  # label on them: the start of the archive's hash
 INVENTORY = f"{GROUP}/inventory"  # the type of the Secret of `apply --set`, and a label on it
+FORMER_KEY = f"{GROUP}/former-key"  # label on a moved `restart-on` key, which signs nothing new
 LOCKED_BY = f"{GROUP}/locked-by"  # annotation on that Secret: the run that may write
 RENEWED = f"{GROUP}/renewed"  # annotation on it, which that run keeps changing
 
 CONFIG = f"{GROUP}/config"  # annotation on a Pod template: the versions of the configs that it restarts on
 
+# The start of an annotation on a shared ServiceAccount: the imagePullSecrets that one set has added.
+PULL_SECRETS = f"{GROUP}/pull-secrets-"
+ALLOW_DATA_LOSS = f"{GROUP}/allow-data-loss"
 APPLY = f"{GROUP}/apply"
 HEALTH = f"{GROUP}/health"
 ON_IMMUTABLE = f"{GROUP}/on-immutable"
@@ -40,9 +44,12 @@ CHANGE_CAUSE = "kubernetes.io/change-cause"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 MANAGER_PREFIX = "applygate-"
+CLIENT_SIDE_MANAGER = "kubectl-client-side-apply"  # `apply` without --set writes as kubectl does
+OLD_PLAIN_MANAGER = "applygate-apply"  # the manager of `apply` without --set in release 0.2.0
 INVENTORY_PREFIX = "applygate-set-"  # of the name of the Secret of `apply --set`
 LONGEST_COMMAND_SET = 253 - len(INVENTORY_PREFIX)
 
+SHARE_OR_NUMBER = r"^((100|[0-9]{1,2})%|[0-9]{1,9})$"  # the values of `maxPrune`
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 
@@ -84,8 +91,8 @@ def owner_value(key: Key) -> str:
 
 
 def field_manager(owner: str) -> str:
-    """Return the field manager that a set applies as, given its `owner_value`."""
-    return MANAGER_PREFIX + (owner or "apply")
+    """Return the field manager of a set, given its `owner_value`. Without a set it is kubectl's."""
+    return MANAGER_PREFIX + owner if owner else CLIENT_SIDE_MANAGER
 
 
 def short_hash(content: bytes) -> str:

@@ -1,5 +1,6 @@
 """Kubernetes objects as plain JSON, and what makes two of them the same object."""
 
+import re
 import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -31,6 +32,21 @@ SECRET = ("", "Secret")
 POD = ("", "Pod")
 JOB = ("batch", "Job")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+CONFIG_MAP = ("", "ConfigMap")
+SERVICE = ("", "Service")
+SERVICE_ACCOUNT = ("", "ServiceAccount")
+
+# The suffix alone does not tell, because CRDs live under k8s.io too.
+_BUILT_IN_GROUP = re.compile(
+    r"[^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events"
+    r"|flowcontrol\.apiserver|internal\.apiserver|networking|node|rbac\.authorization|resource|scheduling"
+    r"|storage|storagemigration)\.k8s\.io"
+)
+
+
+def is_custom(group: str) -> bool:
+    """Whether an API group comes from a CRD or an aggregated API server, and not from Kubernetes itself."""
+    return not _BUILT_IN_GROUP.fullmatch(group)
 
 
 def split_api_version(api_version: str) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from applygate.model import fields, names, objects
+from applygate.model import fields, managers, names, objects
 from applygate.model.objects import Json
 
 ARGO_MANAGERS = ("argocd-controller", "argocd-application-controller")
@@ -13,6 +13,10 @@ _TRACKING_ID = re.compile(r"[^:]*:([^:/]*)/([^:/]+):([^:/]*)/(.+)")  # APPLICATI
 _ARGO_LABEL = "argocd.argoproj.io/instance"
 # Argo CD 2 tracks by this label, but so does every chart: it counts only where Argo CD wrote it.
 _INSTANCE = "app.kubernetes.io/instance"
+
+
+_HELM_RELEASE = "meta.helm.sh/release-name"
+DEPLOY_TOOLS = ("kubectl", "kubectl-client-side-apply", "kubectl-create", "helm", names.OLD_PLAIN_MANAGER)
 
 
 class Rival(NamedTuple):
@@ -29,8 +33,63 @@ def owner(live: Json) -> str:
 
 
 def is_owned_by(live: Json, value: str) -> bool:
-    """Whether an object has this owner label. An owner that marks nothing must have applied it instead."""
-    return owner(live) == value and bool(value or fields.applied_entry(live, names.field_manager(value)))
+    """Whether an object has this owner label. With no set, whether it has none and was ever applied."""
+    if value or owner(live):
+        return owner(live) == value
+    appliers = ("kubectl", names.OLD_PLAIN_MANAGER)
+    applied = any(fields.applied_entry(live, manager) for manager in appliers)
+    return applied or names.LAST_APPLIED in objects.annotations(live)
+
+
+def is_shareable(id_: objects.ObjectId) -> bool:
+    """Whether a set may add its fields to this object without owning it, if someone else created it."""
+    is_default_account = id_.group_kind == objects.SERVICE_ACCOUNT and id_.name == "default"
+    return is_default_account or id_.group_kind == objects.NAMESPACE
+
+
+def was_left_by_a_set(live: Json) -> bool:
+    """Whether a set applied the object and no other tool has since. Ask only if no set claims the object."""
+    if rivals(live):
+        return False
+    if label := owner(live):
+        is_copy = not fields.applied_entry(live, names.field_manager(label))  # as on a Service's Endpoints
+        return not is_copy and not other_owner(live)
+    entries = managers.entries(live)
+    orphaning = next((each for each in entries if each.get("manager") == managers.RELEASED), None)
+    if orphaning is None or _HELM_RELEASE in objects.annotations(live):
+        return False
+    # Timestamps sort as text. An entry without one may be of any time, and so counts as later.
+    since = orphaning.get("time") or ""
+    return not any(_is_by_a_deploy_tool(each) and (each.get("time") or since) >= since for each in entries)
+
+
+def _is_by_a_deploy_tool(entry: Json) -> bool:
+    is_apply = entry.get("operation") == "Apply" or entry.get("manager") in DEPLOY_TOOLS
+    return is_apply and not entry.get("subresource")
+
+
+def other_owner(live: Json) -> str | None:
+    """Name the Helm release or the controller that owns an object, unless only our own manifest says so."""
+    claims: list[tuple[objects.Path, str]] = []
+    if release := objects.annotations(live).get(_HELM_RELEASE):
+        claims.append((("metadata", "annotations", _HELM_RELEASE), f"the Helm release {release}"))
+    for index, reference in enumerate(live["metadata"].get("ownerReferences") or ()):
+        if reference.get("controller"):
+            claims.append(
+                (("metadata", "ownerReferences", index), f"{reference['kind']} {reference['name']}")
+            )
+    ours = [names.field_manager(owner(live))]
+    return next((name for path, name in claims if fields.owners(live, path) != ours), None)
+
+
+def maker(live: Json) -> str:
+    """Name whoever made or looks after an object that no set owns, for a message."""
+    if tools := rivals(live):
+        return tools[0].tool
+    writers = [each for each in managers.entries(live) if not each.get("subresource")]
+    writers.sort(key=lambda each: (not _is_by_a_deploy_tool(each), each.get("time") or ""))
+    known = [each["manager"] for each in writers if each.get("manager") not in (None, managers.RELEASED)]
+    return other_owner(live) or (f"the field manager {known[0]}" if known else "someone else")
 
 
 def suspension(live: Json) -> str | None:
@@ -65,7 +124,7 @@ def is_synced_by_argo(live: Json) -> bool:
 
 def is_set_manager(manager: str) -> bool:
     """Whether a field manager is that of a set, this one or another."""
-    return manager.startswith(names.MANAGER_PREFIX)
+    return manager.startswith(names.MANAGER_PREFIX) and manager != names.OLD_PLAIN_MANAGER
 
 
 def _tracks_another(live: Json, tracking_id: str) -> bool:

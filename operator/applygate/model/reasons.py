@@ -14,6 +14,8 @@ class Reason(StrEnum):
     SOURCE_NOT_READY = "SourceNotReady"
     RENDER_FAILED = "RenderFailed"
     TOO_LARGE = "TooLarge"
+    TOO_MANY_DELETIONS = "TooManyDeletions"
+    HOOK_FAILED = "HookFailed"
     UNHEALTHY = "Unhealthy"
     TIMED_OUT = "TimedOut"
     PRUNE_FAILED = "PruneFailed"
@@ -28,6 +30,7 @@ class Reason(StrEnum):
     IMMUTABLE = "Immutable"
     ADMISSION_DENIED = "AdmissionDenied"
     OWNED_BY_OTHER = "OwnedByOther"
+    WOULD_LOSE_DATA = "WouldLoseData"
     FORBIDDEN = "Forbidden"
     UNKNOWN_KIND = "UnknownKind"
     NAMESPACE_NOT_FOUND = "NamespaceNotFound"
@@ -58,7 +61,6 @@ class Reason(StrEnum):
     ROLLBACK_REFUSED = "RollbackRefused"
     STORE_FAILED = "StoreFailed"
     HOOKS_SUCCEEDED = "HooksSucceeded"
-    HOOK_FAILED = "HookFailed"
     HOOKS_SKIPPED = "HooksSkipped"
 
     # The command line alone: the status is of an older generation or request

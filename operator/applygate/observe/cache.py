@@ -45,10 +45,11 @@ class Summary(NamedTuple):
     generation: int = 0  # 0 if the object has none
     content_version: int = 0  # the first version that is known to have had the same content
     status_hash: str = ""  # see `status_hash`
+    body: Json | None = None  # the whole object, which only a command keeps: it saves a read before a write
 
     def differs_from(self, other: "Summary") -> bool:
         """Whether the two differ in anything that a set acts on."""
-        return self[1:-3] != other[1:-3]
+        return self._replace(**_NO_NEWS) != other._replace(**_NO_NEWS)
 
     def had_this_content_at(self, version: int) -> bool:
         """Whether the object is known to have had the same content, apart from its status, at a version."""
@@ -58,6 +59,9 @@ class Summary(NamedTuple):
         """This summary, with the `content_version` of the one before it if only the status has changed."""
         same = old and self.generation and _content(old) == _content(self)
         return self._replace(content_version=old.content_version) if old and same else self
+
+
+_NO_NEWS: Json = {"version": 0, "generation": 0, "content_version": 0, "status_hash": "", "body": None}
 
 
 def _content(summary: Summary) -> tuple[object, ...]:

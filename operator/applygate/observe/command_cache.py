@@ -13,7 +13,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.kube.stream import Scope
 from applygate.model import names, objects
-from applygate.model.objects import ObjectId
+from applygate.model.objects import Json, ObjectId
 from applygate.observe.cache import Cache, KindCache, Listener
 
 _AT_ONCE = 16
@@ -54,7 +54,7 @@ class _NamedKind(KindCache):
         self, cluster: Cluster, scope: Scope, listeners: dict[str, Listener], ids: Collection[ObjectId]
     ) -> None:
         super().__init__(cluster, scope, listeners)
-        self._account, self._ids = cluster.own, ids
+        self._account, self._ids = cluster.own, set(ids)
         self._limit = asyncio.Semaphore(_AT_ONCE)
         self._polling: asyncio.Task[None] | None = None
 
@@ -68,6 +68,18 @@ class _NamedKind(KindCache):
         super().close()
         if self._polling:
             self._polling.cancel()
+
+    def _on_event(self, type_: str, body: Json) -> None:
+        super()._on_event(type_, body)
+        if not self.scope.brief:
+            self._keep(body)
+
+    def _keep(self, body: Json) -> None:
+        """Attach a whole object to its summary, if the command has it among its own."""
+        id_ = objects.identify(body)
+        summary = self.items.get(id_)
+        if id_ in self._ids and summary and 0 < summary.version == objects.resource_version(body):
+            self.items[id_] = summary._replace(body=body)
 
     def _on_error(self, error: ApiError) -> None:
         if error.code in (403, 405) and self._polling is None:
@@ -85,20 +97,21 @@ class _NamedKind(KindCache):
 
     async def _read(self, id_: ObjectId) -> ApiError | None:
         """Bring one object up to date, or return why not. An unchanged one costs only its metadata."""
-        resource, brief = self.scope.resource, self.scope.brief
+        resource = self.scope.resource
         try:
             async with self._limit:
                 known = self.items.get(id_)
-                body = await self._account.get(resource, *id_[2:], brief=brief or known is not None)
+                body = await self._account.get(resource, *id_[2:], brief=known is not None)
                 if body and known and objects.resource_version(body) == known.version != 0:
                     return None
-                if body and known and not brief:
+                if body and known:
                     body = await self._account.get(resource, *id_[2:])
         except ApiError as error:
             return error
         self._pages += 1
         if body:
             self._on_event("MODIFIED", body)
+            self._keep(body)
         elif known and self.items.get(id_) is known:  # or else a reply has shown it since
             self._store(id_, known, gone=True)
         return None

@@ -75,6 +75,10 @@ class HealthTracker:
         if summary.finished:
             self.endings[id_] = _Ending(summary.uid, summary.finished)
 
+    def forget_ending(self, id_: ObjectId) -> None:
+        """Forget how a Job's last run ended, because its next run is about to be created."""
+        self.endings.pop(id_, None)
+
     def ending(self, entry: Entry, uids: Mapping[ObjectId, str]) -> inventory.Outcome | None:
         """How the run that this entry stands for ended; never how an earlier one did."""
         uid, outcome = self.endings.get(entry.id, _NOT_ENDED)

@@ -39,8 +39,8 @@ class CachedObjects:
         if kind := self.kind_of(objects.identify(body)):
             kind.put(body)
 
-    async def follow(self, account: Account, entries: Mapping[ObjectId, Entry]) -> None:
-        """Watch these entries' kinds and no others. Returns once all that was applied can be looked up."""
+    async def follow(self, account: Account, entries: Mapping[ObjectId, Entry], wait_for_all: bool) -> None:
+        """Watch these entries' kinds and no others. Returns once the applied ones, or all, are cached."""
         places = {id_[:3]: entry for id_, entry in reversed(list(entries.items()))}
         kinds = {}
         try:
@@ -52,7 +52,8 @@ class CachedObjects:
             raise
         self._keep(kinds)
         if not all(kind.synced for kind in kinds.values()):
-            unknown = (id_ for id_, entry in entries.items() if entry.fields_hash and self.get(id_) is None)
+            awaited = (id_ for id_, entry in entries.items() if wait_for_all or entry.fields_hash)
+            unknown = (id_ for id_ in awaited if self.get(id_) is None)
             for kind in set(filter(None, map(self.kind_of, unknown))):
                 await kind.ready()
 

@@ -84,7 +84,8 @@ class Observer:
         now: float,
     ) -> None:
         """Watch these entries' kinds, and judge each object's health again."""
-        await self._objects.follow(account, entries)
+        # Without a set no inventory says which objects exist, so the first lists must tell.
+        await self._objects.follow(account, entries, wait_for_all=not self._owner)
         await self._tracker.refresh(account, entries, uids, planned, now)
 
     def version_judged(self, id_: ObjectId) -> int:
@@ -99,6 +100,10 @@ class Observer:
     def ending(self, entry: Entry, uids: Mapping[ObjectId, str]) -> inventory.Outcome | None:
         """How the run of a Job or Pod ended, if it has."""
         return self._tracker.ending(entry, uids)
+
+    def forget_ending(self, id_: ObjectId) -> None:
+        """Forget how a Job's last run ended, because its next run is about to be created."""
+        self._tracker.forget_ending(id_)
 
     def put(self, body: Json) -> None:
         """Take in an object from a reply."""

@@ -8,11 +8,16 @@ from applygate.model.objects import JOB, POD, ObjectId
 from applygate.observe.cache import Summary
 from applygate.plan import steps
 
-_AGAIN = f"To run it again, set the annotation {names.REQUESTED_AT} on the set, or repeat `applygate apply`"
+_AGAIN = f"To run it again, set the annotation {names.REQUESTED_AT} on the set"
 _HEALTH = {
     "Succeeded": Health("Current", "it succeeded, and has been removed since"),
-    "Failed": Health("Failed", f"it failed, and has been removed since. {_AGAIN}"),
-    None: Health("Failed", f"it was removed before we saw how it ended. {_AGAIN}"),
+    "Failed": Health(
+        "Failed", f"it failed, and has been removed since. {_AGAIN}, or repeat `applygate apply`"
+    ),
+    None: Health(
+        "Failed",
+        f"it was removed before we saw how it ended. {_AGAIN}, or give `applygate apply` a new --revision",
+    ),
 }
 
 
@@ -42,10 +47,11 @@ def health_if_over(
 ) -> Health | None:
     """The health of a run that is over and removed, and so must not be put back. None for anything else.
 
-    That is one which succeeded, or a Job that its own TTL may have removed, however it ended.
+    That is a Pod which succeeded, or a Job or a Pod that runs once for each release, however it ended.
     """
     if entry.state != "Applied" or entry.foreign or (live and not live.deleting):
         return None
-    if ending == "Succeeded" or (step and step.expires and (ending or live is None)):
+    runs_once = entry.id.group_kind == JOB or (step is not None and step.rerun)
+    if ending == "Succeeded" or (runs_once and (ending or live is None)):
         return Health("Current") if step and step.skip_health else _HEALTH[ending]
     return None

@@ -1,14 +1,17 @@
 """What a manifest's annotations ask of us. A value that we do not know is an error, never a default."""
 
 import difflib
+import functools
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from applygate.model import names, objects
 from applygate.model.inventory import Wave
-from applygate.model.objects import ObjectId
+from applygate.model.objects import Json, ObjectId
 from applygate.plan import hooks, other_tools, restarts, steps
+from applygate.render import parts
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 
@@ -21,7 +24,7 @@ _CHOICES = {
     names.HEALTH: ("Skip",),
     names.RESTART_ON: ("Config",),
 }
-_KNOWN = (
+_ANNOTATIONS = (
     *_CHOICES,
     names.WAVE,
     names.SUSPEND,
@@ -29,7 +32,11 @@ _KNOWN = (
     names.ROLLBACK_TO,
     names.OWNER_NAME,
     names.RELEASE,
+    names.ALLOW_DATA_LOSS,
+    parts.PACKED_FOR,
 )
+_LABELS = (names.OWNER, names.SHARD, parts.LABEL)
+_OUR_PREFIX = re.compile(r"(?i)applygate(\.\w+)?/")  # a wrong domain is a misspelling too
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +50,6 @@ class Rules:
     on_immutable: steps.OnImmutable = "Fail"
     if_absent: bool = False
     skip_health: bool = False
-    warnings: tuple[str, ...] = ()
     hook: bool = False  # it takes its turn as under Helm
     restart_on_config: bool = False
 
@@ -54,6 +60,44 @@ def is_kept(id_: ObjectId, notes: dict[str, str]) -> bool:
         return notes[names.PRUNE] != "Always"
     marked = notes.get("helm.sh/resource-policy") == "keep" or other_tools.keeps(notes)
     return marked or id_.group_kind in steps.DATA_KINDS
+
+
+def refuse_unknown_keys(manifests: Sequence[Manifest]) -> None:
+    """Raise RenderError for a label or an annotation under applygate.dev/ that would have no effect."""
+    for manifest in manifests:
+        for problem in _unknown_keys(manifest.body):
+            raise RenderError(f"{manifest.origin}: {objects.identify(manifest.body)}: {problem}")
+
+
+def _unknown_keys(body: Json) -> Iterator[str]:
+    for key in objects.labels(body):
+        if key in _ANNOTATIONS:
+            yield f"{key} is a label here, and must be an annotation"
+        elif _OUR_PREFIX.match(key) and key not in _LABELS:
+            yield f"the label {key} is unknown; did you mean {_described(_nearest(key))}?"
+    for key in objects.annotations(body):
+        if _OUR_PREFIX.match(key) and key not in _ANNOTATIONS and not key.startswith(names.PULL_SECRETS):
+            yield f"the annotation {key} is unknown; did you mean {_described(_nearest(key))}?"
+
+
+@functools.lru_cache(maxsize=256)
+def _nearest(key: str) -> str:
+    return difflib.get_close_matches(key.lower(), (*_ANNOTATIONS, *_LABELS), n=1, cutoff=0)[0]
+
+
+def _described(key: str) -> str:
+    return f"the label {key}" if key in _LABELS else f"the annotation {key}"
+
+
+def has_misplaced_keep_mark(live: Json) -> bool:
+    """Whether a live object has a misspelt `prune` annotation, or has that key as a label."""
+    marks = objects.labels(live) | {
+        key: value for key, value in objects.annotations(live).items() if key != names.PRUNE
+    }
+    return any(
+        _OUR_PREFIX.match(key) and value != "Always" and _nearest(key) == names.PRUNE
+        for key, value in marks.items()
+    )
 
 
 def read(
@@ -96,12 +140,6 @@ def read(
     if names.RESTART_ON in notes and runs and not rerun and on_immutable == "Fail":
         raise RenderError(f"{manifest.origin}: {id_}: a Job's Pods cannot roll. Use {names.RERUN}: OnChange")
 
-    warnings = [
-        f"{id_}: the annotation {key} means nothing to applygate"
-        + "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key, _KNOWN, 1, 0.85))
-        for key in notes
-        if key.startswith(f"{names.GROUP}/") and key not in _KNOWN
-    ]
     wave = (0, integer(names.WAVE)) if names.WAVE in notes else None
     if phase:
         wave = phase, integer("helm.sh/hook-weight")
@@ -117,7 +155,6 @@ def read(
         on_immutable=cast(steps.OnImmutable, on_immutable),
         if_absent=names.APPLY in notes,
         skip_health=names.HEALTH in notes,
-        warnings=tuple(warnings),
         hook=hook,
         restart_on_config=names.RESTART_ON in notes,
     )

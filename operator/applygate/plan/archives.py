@@ -49,10 +49,9 @@ def content(
             "healthChecks": [
                 each.model_dump(by_alias=True, exclude_none=True) for each in spec.health_checks
             ],
-            "plurals": [[*group_kind, plural] for group_kind, plural in rendered.plurals.items()],
             "leftOut": sorted(map(list, rendered.left_out)),
             "objects": _listed(rendered.manifests),
-            "deleteHooks": _listed(rendered.delete_hooks),
+            **write_delete_hooks(DeleteHooks(rendered.delete_hooks, rendered.plurals)),
             "secretVersions": [[*id_, version] for id_, version in (signed or {}).items()],
         }
     )
@@ -89,7 +88,17 @@ def plan_of(
 
 def delete_hooks_of(archive: bytes) -> DeleteHooks:
     """The delete hooks of a stored release. Raises RenderError if it cannot be read."""
-    stored = _opened(archive)
+    return read_delete_hooks(_opened(archive))
+
+
+def write_delete_hooks(hooks: DeleteHooks) -> Json:
+    """The stored form of delete hooks, which an archive and the inventory of `apply --set` share."""
+    plurals = [[*group_kind, plural] for group_kind, plural in hooks.plurals.items()]
+    return {"deleteHooks": _listed(hooks.manifests), "plurals": plurals}
+
+
+def read_delete_hooks(stored: Json) -> DeleteHooks:
+    """Read what `write_delete_hooks` wrote."""
     return DeleteHooks(Parcel(Manifest(**each) for each in stored.get("deleteHooks", ())), _plurals(stored))
 
 
@@ -101,4 +110,4 @@ def _opened(archive: bytes) -> Json:
 
 
 def _plurals(stored: Json) -> dict[tuple[str, str], str]:
-    return {(group, kind): plural for group, kind, plural in stored["plurals"]}
+    return {(group, kind): plural for group, kind, plural in stored.get("plurals", ())}

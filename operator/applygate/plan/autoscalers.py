@@ -1,15 +1,11 @@
-"""Which objects an autoscaler scales, and the warning for a manifest that sets their replicas too. Pure."""
+"""Which objects an autoscaler scales. Pure."""
 
 from collections.abc import Iterable
 
-from applygate.checks import paths
-from applygate.checks.errors import InvalidCheck
 from applygate.model import objects
 from applygate.model.objects import Json, ObjectId, dig
-from applygate.plan import steps
 
 _APPS = ("Deployment", "ReplicaSet", "StatefulSet")
-_REPLICAS = ("spec", "replicas")
 
 
 def targets(autoscaler: Json) -> ObjectId | None:
@@ -28,24 +24,6 @@ def targets(autoscaler: Json) -> ObjectId | None:
     return ObjectId(group, kind, dig(autoscaler, "metadata", "namespace") or "", name)
 
 
-def scaled(bodies: Iterable[Json]) -> dict[ObjectId, ObjectId]:
-    """Map each object that an autoscaler among these targets to that autoscaler."""
-    return {target: objects.identify(body) for body in bodies if (target := targets(body))}
-
-
-def warnings(step: steps.Step, autoscaler: ObjectId) -> list[str]:
-    """A warning if applying the step would undo what its autoscaler has done."""
-    body = step.body
-    if step.if_absent or dig(body, *_REPLICAS) is None or _covers(step.ignore, body):
-        return []
-    return [
-        f"{step.id} sets spec.replicas, and {autoscaler} scales it: each will undo the other. "
-        "Remove replicas from the manifest, or add .spec.replicas to drift.ignore"
-    ]
-
-
-def _covers(ignored: tuple[str, ...], body: Json) -> bool:
-    try:
-        return any(path == _REPLICAS[: len(path)] for path in paths.locate_all(ignored, body))
-    except InvalidCheck:  # too costly on this object, which its apply reports
-        return False
+def scaled(bodies: Iterable[Json]) -> set[ObjectId]:
+    """The objects that the autoscalers among these target."""
+    return {target for body in bodies if (target := targets(body))}

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from applygate.checks import overrides
 from applygate.kube.catalog import Catalog
-from applygate.model import manifestset, names
+from applygate.model import manifestset, names, text
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
 from applygate.plan import (
+    annotations,
     archives,
     hooks,
     installs,
@@ -25,6 +26,7 @@ from applygate.plan import (
     validating,
 )
 from applygate.plan.delete_hooks import DeleteHooks
+from applygate.render import reading
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
 from applygate.workers import pool
@@ -41,6 +43,7 @@ class Inputs:
     history: Sequence[Json] = ()  # the releases so far, which decide whether Jobs run again
     entries: Mapping[ObjectId, Entry] = field(default_factory=dict)  # the inventory so far
     health_rules: Sequence[overrides.Rule] = ()  # for the objects that no check of the spec matches
+    skipped: Sequence[str] = ()  # a sentence on each folder with manifests that was not read
     storing: bool = False  # the caller stores releases
     installed: bool | None = None  # as the status has it
     find: installs.Find = installs.nothing
@@ -81,7 +84,14 @@ async def build(
         event = await installs.event_of(
             history[0]["number"], rendered.manifests, inputs.history, inputs.installed, inputs.find
         )
-        stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at, event)
+        is_first = False
+        if releases.has_current_rules(history):
+            await rendering.stage(annotations.refuse_unknown_keys, rendered.manifests)
+            await rendering.stage(annotations.refuse_unknown_keys, rendered.delete_hooks)
+            is_first = releases.last_good(history[1:]) is None
+        elif spec.helm_hooks is None:
+            rendered = dataclasses.replace(rendered, delete_hooks=())
+        stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at, event, is_first)
         known = rendered.plurals, rendered.left_out, inputs.health_rules
         make = functools.partial(rendering.stage, preparing.make, rendered.manifests, spec, stamp, *known)
         plan = await make()
@@ -97,7 +107,8 @@ async def build(
     except RenderError as error:
         return Built(obstacle_for(error), digest, event=event)
     warnings = (*rendered.warnings, *plan.warnings)
-    plan = dataclasses.replace(plan, warnings=warnings)
+    gaps = [*inputs.skipped, *map(reading.describe_blank, rendered.blank)]
+    plan = dataclasses.replace(plan, warnings=warnings, incomplete=text.some(gaps) or None)
     return Built(plan, digest, rendered.unresolved, content, event, delete_hooks)
 
 

@@ -10,6 +10,8 @@ from applygate.model.objects import ObjectId
 from applygate.plan import hooks, preparing, rendering, steps
 from applygate.render.manifests import Manifest
 
+WAITING = replace(steps.EMPTY, is_idle=lambda entry: True)  # applies nothing, and removes nothing
+
 
 class DeleteHooks(NamedTuple):
     """A release's pre-delete and post-delete hooks, and the resource names of their kinds."""
@@ -21,8 +23,9 @@ class DeleteHooks(NamedTuple):
         """The plan that runs the hooks of one event, and leaves all else alone. Raises RenderError."""
         # The mark tells this run from that of another event, and from that of an earlier set of this name.
         stamp = preparing.Stamp(key, f"{event}.{uid}", None, event)
+        await rendering.stage(hooks.refuse_twins, self.manifests, [event], ())
         made = await rendering.stage(preparing.make, self.manifests, spec, stamp, self.plurals)
-        return replace(made, is_idle=lambda entry: True)
+        return replace(made, is_idle=WAITING.is_idle)
 
 
 def sparing_kept(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> steps.Plan:

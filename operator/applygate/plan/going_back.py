@@ -21,6 +21,8 @@ def for_rollback(plan: steps.Plan, entries: Mapping[ObjectId, Entry], automatic:
     """
 
     def is_idle(entry: Entry) -> bool:
+        if entry.adopted and entry.id not in plan.steps and not plan.is_idle(entry):
+            return False  # it is orphaned, so that no later release deletes it
         untouched = entry.id in plan.steps or entry.id.group_kind in _UNTOUCHED or entry.order.phase != 0
         holds_data = entry.id.group_kind in _HOLD_DATA or not steps.is_built_in(entry.id.group)
         return untouched or plan.is_idle(entry) or (automatic and holds_data)

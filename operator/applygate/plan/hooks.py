@@ -39,10 +39,15 @@ def named(body: Json) -> set[str]:
     return {hook.strip().lower() for hook in value.split(",")} if value else set()
 
 
+def enabled_by(helm_hooks: Collection[str] | None) -> Collection[str]:
+    """The optional hooks that a spec's `helmHooks` turns on."""
+    return ("delete",) if helm_hooks is None else helm_hooks
+
+
 def without_unused(
-    manifests: Sequence[Manifest], enabled: Collection[str] = ()
+    manifests: Sequence[Manifest], enabled: Collection[str]
 ) -> tuple[list[Manifest], list[str]]:
-    """Leave out the hooks that never run, with a warning for each. `enabled` is the spec's `helmHooks`."""
+    """Leave out the hooks that never run, with a warning for each. `enabled` comes from `enabled_by`."""
     used = set(_PHASES[None]).union(*(_OPTIONAL[each] for each in enabled))
     kept, warnings = [], []
     for manifest in manifests:
@@ -108,10 +113,24 @@ def place(
     if not any(named(each.body) for each in manifests):
         return placing.place(manifests, namespace, namespaced)
     placed = [placing.place([each], namespace, namespaced)[0] for each in manifests]
-    events: list[Event] = ["Install", "Upgrade", *(DELETE_EVENTS if "delete" in enabled else ())]
-    for event in events:
-        placing.place([each.manifest for each in due(placed, event, enabled)], namespace, namespaced)
+    refuse_twins(placed, ("Install", "Upgrade"), enabled)
     return placed
+
+
+def refuse_twins(placed: Sequence[Manifest], events: Sequence[Event], enabled: Collection[str]) -> None:
+    """Raise RenderError if two manifests of the same object are due at one of these events."""
+    for event in events:
+        placing.refuse_twins([each.manifest for each in due(placed, event, enabled)])
+
+
+def install_only(manifests: Sequence[Manifest]) -> list[Due]:
+    """The install hooks that are neither Jobs nor Pods, and that an upgrade does not apply."""
+    return [
+        each
+        for each in due(manifests, "Install", ())
+        if not phases(each.manifest.body, "Upgrade", ())
+        and objects.identify(each.manifest.body).group_kind not in steps.RUN_KINDS
+    ]
 
 
 def of_releases(manifests: Sequence[Manifest], enabled: Collection[str]) -> list[Manifest]:

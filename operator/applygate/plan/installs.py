@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
-from applygate.model import names, objects, times
+from applygate.model import names, objects, ownership, times
 from applygate.model.objects import Json
 from applygate.plan import hooks, releases, rendering, steps
 from applygate.render.manifests import Manifest
@@ -79,7 +79,9 @@ def _witnesses(manifests: Sequence[Manifest]) -> list[Json] | None:
             "metadata": {"namespace": id_.namespace, "name": id_.name},
         }
         for each in manifests
-        if (id_ := objects.identify(each.body)).namespace and not hooks.named(each.body)
+        if (id_ := objects.identify(each.body)).namespace
+        and not hooks.named(each.body)
+        and not ownership.is_shareable(id_)
     ]
 
 

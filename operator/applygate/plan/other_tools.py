@@ -1,4 +1,4 @@
-"""What the marks of Flux, Argo CD and kpt on a manifest mean here. Pure."""
+"""What the marks of Flux, Argo CD, kpt and kapp on a manifest mean here. Pure."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,7 +12,8 @@ _ARGO_HOOK = "argocd.argoproj.io/hook"
 _ARGO_WAVE = "argocd.argoproj.io/sync-wave"
 _KEEP = {
     FLUX_PRUNE: {"disabled"},
-    "argocd.argoproj.io/sync-options": {"prune=false", "delete=false"},
+    "argocd.argoproj.io/sync-options": {"prune=false", "prune=confirm", "delete=false", "delete=confirm"},
+    "kapp.k14s.io/delete-strategy": {"orphan"},
     "cli-utils.sigs.k8s.io/on-remove": {"keep"},
     "client.lifecycle.config.k8s.io/deletion": {"detach"},
 }

@@ -6,10 +6,20 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from applygate.checks import overrides
-from applygate.model import fields, manifestset, names, objects
+from applygate.model import fields, manifestset, masking, names, objects
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
-from applygate.plan import annotations, autoscalers, exports, hooks, ordering, restarts, steps, validating
+from applygate.plan import (
+    annotations,
+    autoscalers,
+    exports,
+    hooks,
+    ordering,
+    releases,
+    restarts,
+    steps,
+    validating,
+)
 from applygate.render import targets
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
@@ -29,6 +39,7 @@ class Stamp:
     release: str  # as `releases.release` spells it
     requested_at: str | None
     event: hooks.Event | None = None
+    is_first: bool = False  # no earlier release of the set has succeeded
 
 
 def make(
@@ -50,8 +61,14 @@ def make(
     checks = [(_matcher(each.target), each) for each in spec.health_checks]
     checks += [(rule.matches, rule.written) for rule in health_rules]
     ignores = [_matcher(each.target) for each in spec.drift.ignore]
-    enabled = spec.helm_hooks or ()
+    enabled = hooks.enabled_by(spec.helm_hooks)
     due = {objects.identify(each.manifest.body): each for each in hooks.due(manifests, stamp.event, enabled)}
+    # A set that found its objects there counts as installed, yet may lack what an install hook would create.
+    if_missing = set()
+    for hook in hooks.install_only(manifests) if stamp.is_first and stamp.event == "Upgrade" else ():
+        if (id_ := objects.identify(hook.manifest.body)) not in due:
+            due[id_] = hook
+            if_missing.add(id_)
     bodies = {id_: each.manifest.body for id_, each in due.items()}
     not_due = frozenset(objects.identify(each.body) for each in manifests).difference(due)
     absent = left_out | not_due
@@ -59,7 +76,7 @@ def make(
         id_: _with_needs(annotations.read(manifest, id_, phase, stamp.event), id_, bodies, absent)
         for id_, (manifest, phase) in due.items()
     }
-    warnings = [warning for rules in asked.values() for warning in rules.warnings]
+    warnings: list[str] = []
     orders, needs = ordering.arrange(bodies, asked, plurals)
     depended_on = {need for rules in asked.values() for need in rules.depends_on}
     owner = names.owner_value(stamp.key)
@@ -73,6 +90,10 @@ def make(
     @functools.cache
     def ignored_by(rules: tuple[int, ...]) -> tuple[str, ...]:
         return tuple(path for rule in rules for path in spec.drift.ignore[rule].paths)
+
+    @functools.cache
+    def public_release() -> str:
+        return _public_release(manifests, spec, stamp)
 
     planned: dict[ObjectId, steps.Step] = {}
     for id_ in sorted(due, key=lambda each: (orders[each], steps.tier(each))):
@@ -100,6 +121,14 @@ def make(
         # The hash is of the whole manifest, so that leaving out more never makes an object due again.
         whole = objects.packed(body)
         sent = exports.cleaned(body, exported=bool(manifest.body["metadata"].get("uid")))
+        if notes and public_release() != stamp.release:
+            sent = fields.edited(
+                sent,
+                [
+                    (("metadata", "annotations", key), value.replace(stamp.release, public_release(), 1))
+                    for key, value in notes.items()
+                ],
+            )
         if b'"protocol":null' in whole and "." not in id_.group:
             sent = _without_blank_protocols(sent)
         planned[id_] = steps.Step(
@@ -114,10 +143,11 @@ def make(
             keep=rules.keep,
             rerun=rules.rerun,
             on_immutable=rules.on_immutable,
-            if_absent=rules.if_absent,
+            if_absent=rules.if_absent or id_ in if_missing,
             skip_health=rules.skip_health or unawaited,
-            expires=id_.group_kind == objects.JOB
-            and objects.dig(body, "spec", "ttlSecondsAfterFinished") is not None,
+            ttl=_ttl(id_, body),
+            zero_replicas=objects.dig(body, "spec", "replicas") == 0,
+            release_marks=(stamp.release, public_release()) if notes else (),
             check=check,
             ignore=ignored_by(tuple(at for at, matches in enumerate(ignores) if matches(manifest.body))),
             string_keys=tuple(_string_data(manifest.body, id_)),
@@ -125,11 +155,33 @@ def make(
             must_succeed=as_in_helm and rules.rerun and not rules.skip_health,
             restarts_on=configs,
         )
-        if id_ in scaled:
-            warnings += autoscalers.warnings(planned[id_], scaled[id_])
     needed = frozenset(need for each in shared for need in each)
     homes = _homes([*planned, *not_due], plurals)
-    return steps.Plan(planned, needed, tuple(warnings), homes, left_out, functools.partial(_stays, not_due))
+    is_idle = functools.partial(_stays, not_due)
+    return steps.Plan(planned, needed, tuple(warnings), homes, left_out, is_idle, restarts.required(bodies))
+
+
+def _public_release(manifests: Sequence[Manifest], spec: manifestset.Spec, stamp: Stamp) -> str:
+    """The release's `HASH.NUMBER` for Jobs and gates, which more people may read than may read its Secrets.
+
+    The digest would let a reader test a guess at a Secret. So a release with Secrets is marked with a hash
+    that leaves their values out, and that is salted with the set's name.
+    """
+    shown = [
+        masking.conceal(each.body, each.secret, lambda value: None)
+        if each.secret or b"Secret" in objects.packed(each.body)
+        else each.body
+        for each in manifests
+    ]
+    if stamp.event in hooks.DELETE_EVENTS or shown == [each.body for each in manifests]:
+        return stamp.release
+    number = stamp.release.rpartition(".")[2]
+    return f"{releases.digest(spec.revision, str(stamp.key), shown)}.{number}"
+
+
+def _ttl(id_: ObjectId, body: Json) -> int | None:
+    seconds = objects.dig(body, "spec", "ttlSecondsAfterFinished")
+    return seconds if id_.group_kind == objects.JOB and isinstance(seconds, int) else None
 
 
 def _mark(body: Json, section: str, key: str, owner: str, more: dict[str, str]) -> None:

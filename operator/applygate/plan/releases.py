@@ -10,6 +10,8 @@ from applygate.model.objects import Json
 from applygate.model.results import present
 
 LEAST_LISTED = 5
+# A release keeps the rules that it began under, so that upgrading the operator changes no object.
+RULES_VERSION = 1
 MESSAGE_BYTES, CAUSE_BYTES = 512, 256
 
 
@@ -33,14 +35,21 @@ def begin(
     if same_revision and digest in (None, head.get("digest")):
         return list(history)
     if same_revision and "digest" not in head:
-        return [head | {"digest": digest}, *history[1:]]
+        return [head | {"digest": digest, "rulesVersion": RULES_VERSION}, *history[1:]]
     new = {"number": head.get("number", 0) + 1, "revision": revision, "digest": digest}
-    whole = [present(new) | {"time": times.stamp(now), "outcome": "Progressing"}]
+    whole = [
+        present(new) | {"time": times.stamp(now), "outcome": "Progressing", "rulesVersion": RULES_VERSION}
+    ]
     whole += (
         each | {"outcome": "Superseded"} if each["outcome"] == "Progressing" else each for each in history
     )
     needed = indispensable(whole) if keep else set()
     return [each for at, each in enumerate(whole) if at < max(keep, LEAST_LISTED) or each["number"] in needed]
+
+
+def has_current_rules(history: Sequence[Json]) -> bool:
+    """Whether the latest release began under today's rules on ownership, pruning, hooks and marks."""
+    return not history or history[0].get("rulesVersion", 0) >= RULES_VERSION
 
 
 def with_head(history: Sequence[Json], changes: Json) -> list[Json]:
@@ -132,10 +141,10 @@ def release(history: Sequence[Json]) -> str:
     return f"{history[0]['digest']}.{history[0]['number']}"
 
 
-def has_run(stamp: str | None, wanted: str) -> bool:
-    """Whether a Job that is marked with the release `stamp` is the run of the release `wanted`.
+def has_run(mark: str | None, wanted: Sequence[str]) -> bool:
+    """Whether a Job with this `HASH.NUMBER` mark is the run of the release that has the `wanted` marks.
 
     A set that has lost its status counts from 1 again, and must not take that for a new release.
     """
-    digest, _, number = wanted.partition(".")
-    return stamp == wanted or (number == "1" and (stamp or "").partition(".")[0] == digest)
+    renumbered = (mark or "").partition(".")[0] + ".1"
+    return mark in wanted or renumbered in wanted

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar, TypeVarTuple
 
 import orjson
@@ -36,6 +36,7 @@ class Rendered:
     unresolved: frozenset[tuple[str, str]]  # apiVersion and kind, where the scope is a guess
     warnings: list[str]
     left_out: frozenset[ObjectId] = frozenset()  # what other tools' marks keep out of `manifests`
+    blank: Sequence[str] = ()  # the names of the sources that hold only whitespace
     delete_hooks: Sequence[Manifest] = ()  # those among them that are no other hook are not in `manifests`
 
 
@@ -64,6 +65,7 @@ async def render(
     else:
         staged = await _within_limits(workers.run(stages.read, spec.manifests, sources, timeout=_SECONDS))
 
+    blank = staged.blank
     served = await _resolve(catalog, staged.kinds)
     if spec.patches:
         versions = {version for (version, _), known in served.items() if known}
@@ -73,7 +75,8 @@ async def render(
             workers.run(stages.patch, staged.manifests, patches, documents, timeout=_SECONDS)
         )
         served = await _resolve(catalog, staged.kinds)
-    return await stage(_placed, staged.manifests, staged.warnings, spec, namespace, served, cluster_scoped)
+    placed = await stage(_placed, staged.manifests, staged.warnings, spec, namespace, served, cluster_scoped)
+    return replace(placed, blank=blank)
 
 
 async def stage(function: Callable[[*Args], T], *args: *Args, is_heavy: bool = False) -> T:
@@ -98,12 +101,15 @@ def _placed(
     cluster_scoped: Collection[tuple[str, str]],
 ) -> Rendered:
     """Name the release, leave out what is not to be applied, and give each object its namespace."""
-    enabled = spec.helm_hooks or ()
+    enabled = hooks.enabled_by(spec.helm_hooks)
     manifests, unused = hooks.without_unused(manifests, enabled)
     warnings = [*earlier_warnings, *unused, *other_tools.warnings(manifests)]
     # Before placing and before more is left out, so that neither learning a kind's scope nor upgrading the
     # operator makes a new release.
-    digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in manifests))
+    hashed = (
+        manifests if spec.helm_hooks else hooks.of_releases(manifests, ())
+    )  # no default enters the digest
+    digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in hashed))
 
     resources = filter(None, map(served.get, stages.kinds(manifests)))
     known = _defined(manifests) | {each.group_kind: each for each in resources}

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from applygate.model import fields, names, objects
 from applygate.model.objects import Json, ObjectId, Path, dig
@@ -32,10 +32,23 @@ def template_path(body: Json) -> Path | None:
 def configs(id_: ObjectId, bodies: Mapping[ObjectId, Json]) -> tuple[ObjectId, ...]:
     """The ConfigMaps and Secrets among these objects that a workload's Pods use, and that releases update."""
     pod = dig(bodies[id_], *(template_path(bodies[id_]) or ()), "spec")
-    used = {
-        ObjectId("", kind, id_.namespace, name) for kind, name in _references(pod) if isinstance(name, str)
-    }
+    used = {each.id for each in _references(pod, id_.namespace)}
     return tuple(sorted(each for each in used if each in bodies and _follows_releases(bodies[each])))
+
+
+def required(bodies: Mapping[ObjectId, Json]) -> dict[ObjectId, ObjectId]:
+    """Map each ConfigMap and Secret without which a Pod of these objects cannot start to one such object."""
+    found: dict[ObjectId, ObjectId] = {}
+    for id_, body in bodies.items():
+        path = () if id_.group_kind == objects.POD else template_path(body)
+        if path is not None:
+            pod = dig(body, *path, "spec")
+            needed = [each.id for each in _references(pod, id_.namespace) if not each.optional]
+            for secret in _items(pod, "imagePullSecrets"):
+                needed.append(ObjectId(*objects.SECRET, id_.namespace, str(dig(secret, "name"))))
+            for config in needed:
+                found.setdefault(config, id_)
+    return found
 
 
 def _follows_releases(config: Json) -> bool:
@@ -44,20 +57,31 @@ def _follows_releases(config: Json) -> bool:
     return always_first and objects.annotations(config).get(names.APPLY) is None
 
 
-def _references(pod: Json) -> Iterator[tuple[str, object]]:
+class _Reference(NamedTuple):
+    id: ObjectId
+    optional: bool
+
+
+def _references(pod: Json, namespace: str) -> Iterator[_Reference]:
+    """Yield the ConfigMaps and Secrets that a Pod spec mounts or reads variables from."""
+    for kind, reference in _reference_fields(pod):
+        name = dig(reference, "name") or dig(reference, "secretName")
+        if isinstance(name, str):
+            yield _Reference(ObjectId("", kind, namespace, name), dig(reference, "optional") is True)
+
+
+def _reference_fields(pod: Json) -> Iterator[tuple[str, object]]:
     for volume in _items(pod, "volumes"):
-        yield "Secret", dig(volume, "secret", "secretName")
-        yield "ConfigMap", dig(volume, "configMap", "name")
-        for source in _items(volume, "projected", "sources"):
-            yield "Secret", dig(source, "secret", "name")
-            yield "ConfigMap", dig(source, "configMap", "name")
+        for source in (volume, *_items(volume, "projected", "sources")):
+            yield "Secret", dig(source, "secret")
+            yield "ConfigMap", dig(source, "configMap")
     for container in _items(pod, "containers") + _items(pod, "initContainers"):
         for source in _items(container, "envFrom"):
-            yield "Secret", dig(source, "secretRef", "name")
-            yield "ConfigMap", dig(source, "configMapRef", "name")
+            yield "Secret", dig(source, "secretRef")
+            yield "ConfigMap", dig(source, "configMapRef")
         for variable in _items(container, "env"):
-            yield "Secret", dig(variable, "valueFrom", "secretKeyRef", "name")
-            yield "ConfigMap", dig(variable, "valueFrom", "configMapKeyRef", "name")
+            yield "Secret", dig(variable, "valueFrom", "secretKeyRef")
+            yield "ConfigMap", dig(variable, "valueFrom", "configMapKeyRef")
 
 
 def _items(value: Any, *path: str) -> list[Any]:

@@ -110,5 +110,7 @@ def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
     keys = sorted(values) if reference.key is None else [reference.key]
     if reference.digest and digests.source_digest([values[key] for key in keys]) != reference.digest:
         raise Differs(name, objects.annotations(body).get(parts.PACKED_FOR))
+    if not keys:
+        return [Source(name, b"", secret)]
     pinned = bool(reference.digest)
     return [Source(f"{name}, key {key}", values[key], secret, pinned and key != keys[0]) for key in keys]

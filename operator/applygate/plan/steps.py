@@ -1,6 +1,6 @@
 """A plan: the objects of one release, each ready to send, in the order that they are due."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -58,10 +58,12 @@ class Step:
     on_immutable: OnImmutable
     if_absent: bool  # it is created, and never updated
     skip_health: bool
-    expires: bool  # a Job with a TTL
     check: "manifestset.HealthCheck | None"  # in place of built-in health
     ignore: tuple[str, ...]  # the JSONPaths of `drift.ignore` that apply to it
     string_keys: tuple[str, ...]  # a Secret's keys that were written as stringData
+    ttl: int | None = None  # a Job's ttlSecondsAfterFinished
+    zero_replicas: bool = False  # the manifest has `replicas: 0`
+    release_marks: tuple[str, ...] = ()  # this release's mark on a Job or gate: unsalted, and as it is sent
     autoscaled: bool = False  # an autoscaler of the same plan targets it
     must_succeed: bool = False  # a hook Job or Pod, which is not done while it merely runs
     restarts_on: tuple[ObjectId, ...] = ()  # the ConfigMaps and Secrets whose change rolls its Pods
@@ -85,6 +87,9 @@ class Plan:
     left_out: frozenset[ObjectId] = frozenset()
     # Tells which of the inventory's other objects are to stay in it as they are, instead of being pruned.
     is_idle: Callable[[Entry], bool] = field(default=lambda entry: False, compare=False)
+    # The ConfigMaps and Secrets that Pod templates of the plan require, each with one such workload.
+    required: Mapping[ObjectId, ObjectId] = field(default_factory=dict)
+    incomplete: str | None = None  # why the input seems to lack objects, so that nothing may be pruned
     stands_in: bool = False  # it is an earlier release's, so applying it fixes no failure of the spec's
 
     def lives_in(self, id_: ObjectId) -> bool:

@@ -13,7 +13,7 @@ Edges = list[tuple[ObjectId, ObjectId]]  # pairs of an object and what it needs
 def all_edges(
     bodies: Mapping[ObjectId, Json], waves: Mapping[ObjectId, Wave], plurals: Mapping[tuple[str, str], str]
 ) -> list[Edges]:
-    """The `edges` of each webhook configuration that has any. Each wave is indexed once."""
+    """The `_edges` of each webhook configuration that has any. Each wave is indexed once."""
     configurations = [id_ for id_ in bodies if id_.group_kind in steps.WEBHOOK_KINDS]
     members: dict[Wave, dict[ObjectId, Json]] = {waves[id_]: {} for id_ in configurations}
     for id_, body in bodies.items() if configurations else ():
@@ -44,20 +44,14 @@ class _Wave:
         return self._servers[service]
 
 
-def edges(
-    webhook: ObjectId, wave: Mapping[ObjectId, Json], plurals: Mapping[tuple[str, str], str]
+def _edges(
+    webhook: ObjectId, wave: _Wave, plurals: Mapping[tuple[str, str], str]
 ) -> Iterator[tuple[ObjectId, ObjectId]]:
     """The order that one webhook configuration implies in its wave, as pairs of an object and what it needs.
 
     The configuration does not wait for its server to be healthy, since many servers need it to start.
     It waits only for the plain objects beside that server, which it could otherwise lock out for good.
     """
-    return _edges(webhook, _Wave(wave), plurals)
-
-
-def _edges(
-    webhook: ObjectId, wave: _Wave, plurals: Mapping[tuple[str, str], str]
-) -> Iterator[tuple[ObjectId, ObjectId]]:
     hooks = [hook for hook in _items(wave.bodies[webhook].get("webhooks")) if isinstance(hook, dict)]
     named = {
         ObjectId("", "Service", str(service.get("namespace")), str(service.get("name")))

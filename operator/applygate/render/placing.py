@@ -15,17 +15,24 @@ def place(
 
     `namespaced` takes an apiVersion and a kind. Raises RenderError if two objects turn out to be the same.
     """
-    placed: dict[objects.ObjectId, Manifest] = {}
+    placed = []
     for manifest in manifests:
         metadata = dict(manifest.body["metadata"])
         if namespaced(manifest.body["apiVersion"], manifest.body["kind"]):
             metadata["namespace"] = metadata.get("namespace") or namespace
         else:
             metadata.pop("namespace", None)
-        body = manifest.body | {"metadata": metadata}
-        identity = objects.identify(body)
-        if first := placed.get(identity):
+        placed.append(dataclasses.replace(manifest, body=manifest.body | {"metadata": metadata}))
+    refuse_twins(placed)
+    return placed
+
+
+def refuse_twins(placed: Sequence[Manifest]) -> None:
+    """Raise RenderError if two of these manifests are of the same object."""
+    seen: dict[objects.ObjectId, Manifest] = {}
+    for manifest in placed:
+        identity = objects.identify(manifest.body)
+        if first := seen.get(identity):
             what = "this object" if manifest.secret or first.secret else identity
             raise RenderError(f"{manifest.origin}: {what} is there twice; the first is at {first.origin}")
-        placed[identity] = dataclasses.replace(manifest, body=body)
-    return list(placed.values())
+        seen[identity] = manifest

@@ -6,8 +6,9 @@ Bodies share no structure with each other or with the input, and always serialis
 import codecs
 import gzip
 import io
+import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -17,10 +18,15 @@ from applygate.render import cuts, limits, parsing, validating
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
 
+_BLANK = re.compile(r"[\s\ufeff]*")
 
-def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
+
+def read(
+    inline: Sequence[Json], sources: Sequence[Source], on_blank: Callable[[str], None] = lambda name: None
+) -> list[Manifest]:
     """Return the objects of the inline manifests and then of the sources, with each List taken apart.
 
+    `on_blank` is given the name of each source that holds only whitespace.
     Raises RenderError for the first fault, and TooLarge past a limit.
     """
     budget, text_left = limits.Budget(), limits.MAX_BYTES
@@ -37,6 +43,8 @@ def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
         if text_left < 0:
             raise TooLarge(f"{source.name}: the sources come to more than {limits.MAX_BYTES >> 20} MiB")
         text = content if isinstance(content, str) else _decode(source.name, content)
+        if _BLANK.fullmatch(text):
+            on_blank(source.name)
         for document, start in parsing.documents(source.name, text, budget, source.secret):
             for body, origin in _unwrap(document, start):
                 validating.check(body, origin, source.secret)
@@ -49,6 +57,11 @@ def read(inline: Sequence[Json], sources: Sequence[Source]) -> list[Manifest]:
         if len(keys) > 1:
             cuts.check(keys, lambda joined: [each.body for each in read([], [joined])])
     return manifests
+
+
+def describe_blank(name: str) -> str:
+    """Explain that a source is blank, as is the output of a generator that failed."""
+    return f"{name} holds nothing but whitespace. If that is meant, write a comment in it"
 
 
 def documents(source: Source) -> Iterator[parsing.Document]:

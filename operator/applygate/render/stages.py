@@ -15,12 +15,14 @@ class Staged(NamedTuple):
     manifests: Parcel[Manifest]
     kinds: set[tuple[str, str]]  # each apiVersion and kind among them
     warnings: list[str]
+    blank: Sequence[str] = ()  # the names of the sources that hold only whitespace
 
 
 def read(inline: Sequence[Json], sources: Sequence[Source]) -> Staged:
     """Read the objects, as `reading.read` does."""
-    manifests = reading.read(inline, sources)
-    return Staged(Parcel(manifests), kinds(manifests), [])
+    blank: list[str] = []
+    manifests = reading.read(inline, sources, blank.append)
+    return Staged(Parcel(manifests), kinds(manifests), [], blank)
 
 
 def patch(manifests: Sequence[Manifest], patches: Sequence[Json], documents: Mapping[str, Json]) -> Staged:

@@ -29,9 +29,16 @@ class _Text(logging.Formatter):
         return f"{times.stamp(record.created)} {record.levelname:<7} {_CONTROL.sub(' ', record.message)}"
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Drop uvloop's traceback for TLS data that arrives on a connection that we have closed."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, RuntimeError) and str(error).endswith("the handler is closed"))
+
+
 def configure(format_: str, level: str) -> None:
     """Send our log to standard error as `text` or `json`. Libraries log only their warnings."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if format_ == "json" else _Text())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
     logging.getLogger("applygate").setLevel(level.upper())

@@ -4,6 +4,7 @@ A set is a ManifestSet, or else what `applygate apply --set` has applied under t
 """
 
 import asyncio
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
@@ -119,8 +120,11 @@ class SetClaims:
                 self._rights = {}
         # First, so that a set which is planned in between is found by one of the two.
         for each in self._unplanned():
-            if each.key != asker and each.could_list(id_) and await self._could_write(each, resource, id_):
-                return Interest(each.key, is_certain=False)
+            # A set that nothing plans holds up no prune for long, but keeps the objects that it spells out.
+            is_awaited = each.could_list(id_)
+            is_wanted = is_awaited or (time.time() >= each.until and each.spells_out(id_))
+            if each.key != asker and is_wanted and await self._could_write(each, resource, id_):
+                return Interest(each.key, is_certain=not is_awaited)
         key = await self._lister(id_, resource, asker, only_takers=False)
         return Interest(key, is_certain=True) if key else None
 

@@ -47,6 +47,7 @@ def conditions_of(facts: Facts) -> list[Condition]:
         also = f" (also {overall.reason}: {overall.message})" if facts.obstacle or facts.suspended else ""
         ready = Condition("Ready", False, Reason.APPLY_FAILED, message + also)
         stalls = failed[0].stalls or (overall.stalled and overall.reason == Reason.TIMED_OUT)
+        stalls = stalls and overall.reason != Reason.HOOK_FAILED
         own = conditions.readiness(ready, stalled=stalls, reconciling=working)
         result = [ready, *(result if overall.stalled and not stalls else own)[1:]]
     elif facts.deleting or (facts.obstacle and facts.obstacle.reason != Reason.DEPENDENCY_NOT_READY):
@@ -101,7 +102,7 @@ def _overall(
 ) -> _Overall:
     """Where the set stands, leaving failed applies aside."""
     obstacle, complete = facts.obstacle, not (failed or pending or unhealthy)
-    if facts.deleting:
+    if facts.deleting and not obstacle:
         hooks = _describe_health(unhealthy) or text.some([str(entry.id) for entry in pending])
         rest = f"waiting for its delete hooks: {hooks}" if hooks else "everything is removed"
         if not hooks and facts.entries:
@@ -153,6 +154,8 @@ def _removal(facts: Facts, reason: Reason) -> _Overall | None:
         return None
     details = text.some([f"{id_}: {wait.message}" for id_, wait in waits.items()] or list(map(str, leaving)))
     message = f"removing {text.count(len(leaving), 'object')}: {details}"
-    if facts.timed_out:
+    # The wait for Pods ends by itself when the time is out.
+    only_pods = facts.deleting and all(id_ in waits and waits[id_].held for id_ in leaving)
+    if facts.timed_out and not only_pods:
         return _Overall(Reason.PRUNE_FAILED, f"after {facts.timed_out}: {message}", stalled=True)
     return _Overall(reason, message)

@@ -3,7 +3,9 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
+from applygate.actions.actor import Actor
 from applygate.engine.contract import Policy, Progress, Stored
 from applygate.engine.engine import Engine
 from applygate.kube import access
@@ -11,10 +13,10 @@ from applygate.model import conditions, inventory, manifestset, names, objects, 
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.model.results import Obstacle, Request, Result, is_restored
+from applygate.model.results import Event, Obstacle, Request, Result, is_restored
 from applygate.plan import releases, steps
 from applygate.sets import cascade, inputs, status, survey, takeover
-from applygate.sets.deletion import Deletion
+from applygate.sets.deletion import Deleted, Deletion
 from applygate.sets.dependencies import Dependencies
 from applygate.sets.forbidden import ForbiddenRetries
 from applygate.sets.old_parts import OldParts
@@ -22,7 +24,6 @@ from applygate.sets.planner import Planner
 from applygate.sets.rollback import report
 from applygate.sets.rollback.course import Course, Navigator, Situation
 from applygate.sets.rollback.keeper import Keeper
-from applygate.sets.rollback.store import ReleaseStore
 from applygate.sets.shared import Shared
 
 
@@ -42,7 +43,7 @@ class SetController:
             stored, self._unreadable = Stored(), str(error)
         self._engine = Engine(shared.target(self.account), self.key, shared.claims, self._clock, stored, wake)
         self._dependencies = Dependencies(self._cluster, self.key, wake, shared.awaited)
-        store = shared.store or ReleaseStore(self._cluster, "default")
+        store = shared.store
         self._rush = store.rush
         rules = shared.tools.health_rules
         self._planner = Planner(self._cluster, shared.renders, self.key, wake, rules, store.namespace)
@@ -51,7 +52,7 @@ class SetController:
         )
         if shared.dependants:
             shared.dependants.note(body)
-        self._deletion = Deletion(self._cluster, store, self.key, self._request.uid, self._status)
+        self._deletion = Deletion(store, self.key, self._request.uid, self._status)
         self._old_parts = OldParts(self._cluster, self.key, self._status, self._clock, wake)
         self._keeper = Keeper(store, self.key, self._status.get("history") or (), wake)
         self._navigator = Navigator(store, self._keeper, self.key, shared.tools.health_rules, wake)
@@ -59,6 +60,7 @@ class SetController:
             self._keeper.doubt()
         self._takeover = takeover.Takeover(self._cluster, self.key, self._status)
         self._claimed: steps.Plan | None = None  # the plan that the other sets know of
+        self._events: list[Event] = []  # since the last pass that returned
         self._is_taking_in = False  # the planner may have a plan that the engine has not
         self._awaits_sources_until = math.inf  # other sets wait that long for what its sources may list
         self._unplanned: survey.Unplanned | None = None  # kept, as making it copies the spec
@@ -124,7 +126,7 @@ class SetController:
             self._status = status.restored(request, last, self._clock())
             return Result(self._status, again_at=self._clock())
         if request.deleting and spec.deletion_policy == "Delete":
-            await self._orphaning.look_back(self._cluster.own, self.key, request.uid)
+            self._events += await self._orphaning.look_back(self._cluster.own, self.key, request.uid)
         if not request.deleting and not await self._has_taken_over():
             self._status = status.not_begun(self._takeover.waits_for, request, last, self._clock())
             return Result(self._status, again_at=self._clock() + takeover.POLL_SECONDS)
@@ -135,7 +137,8 @@ class SetController:
         if policy.fresh:
             self._rush.note_release()
         self._forbidden.update(self.account, progress.facts)
-        events = [*course.events, *progress.events, *self._keeper.take_events()]
+        events = [*self._events, *course.events, *progress.events, *self._keeper.take_events()]
+        self._events = []
         events += self._deletion.advance(progress, spec.timeout, self._clock())
         if request.deleting and not self.entries and progress.idle and self._deletion.is_last_stage:
             if policy.prune:
@@ -143,6 +146,8 @@ class SetController:
             await self._keeper.discard()
             return Result(None, events=events, finalized=True)
 
+        if self._deletion.failure:
+            progress = replace(progress, facts=replace(progress.facts, obstacle=self._deletion.failure))
         deadline = self._report(situation, course, policy, progress)
         parts = self._planner.again_at, self._dependencies.again_at, self._navigator.again_at(self._clock())
         return Result(
@@ -168,8 +173,11 @@ class SetController:
         if request.deleting:
             self._planner.close()
             of_spec = functools.partial(self._planner.delete_hooks, spec, request, self.account)
-            orphaning = self._orphaning.found
-            plan = await self._deletion.plan(spec, self._status, self.entries, orphaning, of_spec, now)
+            actor = Actor(self._cluster, self._shared.claims, self.key, self.account)
+            deleted = Deleted(actor, spec, request, self._status, self.entries, of_spec)
+            plan = await self._deletion.plan(deleted, bool(self._orphaning.found), now)
+            if self._deletion.must_orphan:
+                self._orphaning.found = True
             return Situation(spec, request, self._status, history, plan, self.entries, now)
         installed, self._is_taking_in = self._status.get("installed"), True
         built = await self._planner.refresh(
@@ -177,6 +185,10 @@ class SetController:
         )
         history = releases.begin(history, spec.revision, built.digest, now, spec.keep_releases)
         history = releases.with_event(history, built.event)
+        if built.delete_hooks:
+            history = releases.with_head(
+                history, {"hasDeleteHooks": bool(built.delete_hooks.manifests) or None}
+            )
         history = releases.with_change_cause(history, request.change_cause)
         history = self._keeper.recorded(history, spec.keep_releases)
         return Situation(spec, request, self._status, history, built.plan, self.entries, now)
@@ -192,7 +204,7 @@ class SetController:
         lacks_sources = isinstance(at.plan, Obstacle) and at.plan.reason == Reason.SOURCE_NOT_READY
         patience = self._clock() + survey.SOURCE_SECONDS if lacks_sources else 0.0
         self._awaits_sources_until = min(self._awaits_sources_until, patience)
-        has_plan, orphaning = isinstance(at.plan, steps.Plan), self._orphaning.found
+        has_plan, orphaning = isinstance(at.plan, steps.Plan), bool(self._orphaning.found)
         policy = course.policy(inputs.policy(spec, request, last, course.history, has_plan, orphaning))
         # A release that has been Ready does not fall with what it depended on; only what is pending waits.
         waiting = policy.fresh or conditions.find(last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY

@@ -1,43 +1,62 @@
-"""Takes a set that is being deleted through its delete hooks. No hook can keep it from going."""
+"""Runs the delete hooks of a set that is being deleted. A failed pre-delete hook stops the deletion."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Literal
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
+from applygate.actions import consult, prune
+from applygate.actions.actor import Actor
 from applygate.engine.contract import Facts, Progress
-from applygate.kube import resources
-from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import manifestset, names, text, times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.model.results import Event, is_restored
+from applygate.model.results import Event, Obstacle, Request, is_restored
 from applygate.plan import archives, delete_hooks, hooks, releases, steps
 from applygate.plan.delete_hooks import DeleteHooks
 from applygate.render.errors import RenderError
+from applygate.sets import inputs
 from applygate.sets.rollback.store import Damaged, ReleaseStore
 
 log = logging.getLogger(__name__)
+
 Stage = Literal["PreDelete", "Objects", "PostDelete", "Cleanup"]
+
 _NAMES = {"PreDelete": "pre-delete", "PostDelete": "post-delete"}
-_POLL_SECONDS = 2.0  # no watch tells us that the namespace is being deleted
+_POLL_SECONDS, _STALLED_POLL_SECONDS = 2.0, 10.0  # no watch tells us that the namespace is being deleted
+_RENAME_SECONDS = 1.0  # for the set with the new name to arrive
 _HOPELESS = (Reason.NAMESPACE_NOT_FOUND, Reason.UNKNOWN_KIND)
-# Gives the delete hooks of the spec, if it renders or has rendered.
-OfSpec = Callable[[], Awaitable[DeleteHooks | None]]
+_WAYS_OUT = (
+    f"The objects stay. To run the hook again, set the annotation {names.REQUESTED_AT}. "
+    "To go on without it, set spec.helmHooks: [] or spec.deletionPolicy: Orphan"
+)
+
+
+class Deleted(NamedTuple):
+    """A set that is being deleted, as one pass sees it."""
+
+    actor: Actor
+    spec: manifestset.Spec
+    request: Request
+    status: Json  # the last one
+    entries: Mapping[ObjectId, Entry]
+    hooks_of_spec: Callable[[], Awaitable[DeleteHooks | None]]  # None unless the spec renders or has rendered
 
 
 class Deletion:
     """Chooses the plan for each pass of a set that is being deleted, and keeps its stage in the status."""
 
-    def __init__(self, cluster: Cluster, store: ReleaseStore, key: names.Key, uid: str, status: Json) -> None:
-        self._cluster, self._store, self._key, self._uid = cluster, store, key, uid
+    def __init__(self, store: ReleaseStore, key: names.Key, uid: str, status: Json) -> None:
+        self._store, self._key = store, key
         stored = {} if is_restored(uid, status) else status.get("deletion") or {}
         self._stage: Stage | None = stored.get("stage")  # None unless delete hooks are involved
-        self._since = times.parse(stored.get("since")) or 0.0
+        self._since = times.parse(stored.get("since")) or 0.0  # when this stage began
         self._plans: dict[Stage, steps.Plan] = {}  # of the stages that have work to do
-        self._deadline = 0.0  # of this stage
+        self._rename_ends: float | None = None  # until then, another set may yet come to list the objects
         self._events: list[Event] = []
+        self.must_orphan = False  # the hooks cannot run, so the objects are not deleted
+        self.failure: Obstacle | None = None  # of a pre-delete hook
         self.again_at: float | None = None
 
     @property
@@ -52,83 +71,98 @@ class Deletion:
     @property
     def is_last_stage(self) -> bool:
         """Whether the set may go once its inventory is empty."""
-        return self._stage in (None, "Cleanup")
+        return self._stage in (None, "Cleanup") and self.again_at is None
 
-    async def plan(
-        self,
-        spec: manifestset.Spec,
-        status: Json,
-        entries: Mapping[ObjectId, Entry],
-        orphaning: bool,
-        of_spec: OfSpec,
-        now: float,
-    ) -> steps.Plan:
+    async def plan(self, deleted: Deleted, orphaning: bool, now: float) -> steps.Plan:
         """The plan for this pass: some hooks, or none, which has objects removed. If it raises, ask again."""
-        if orphaning or spec.deletion_policy == "Orphan" or "delete" not in (spec.helm_hooks or ()):
-            if not self.is_last_stage:
+        spec, self.again_at = deleted.spec, None
+        if orphaning or spec.deletion_policy == "Orphan" or not _has_hooks(spec, deleted.status):
+            if self._stage not in (None, "Cleanup"):
                 self._enter("Cleanup", now)
             return steps.EMPTY
+        if self._stage is None and not await self._may_begin(deleted, now):
+            return delete_hooks.WAITING
         if self._stage != "Cleanup" and not self._plans:
-            await self._prepare(spec, status, entries, of_spec, now)
-        if self._stage in _NAMES and await self._is_namespace_going():
-            self._skip(f"the namespace {self._key.namespace} is being deleted, and takes no new object", now)
-        self._deadline = self._since + times.seconds(spec.timeout)
+            await self._prepare(deleted, now)
+        if self._stage in _NAMES and (why := await prune.why_rights_are_gone(deleted.actor)):
+            self._cannot_run(why, now)
+        if self._stage in _NAMES and deleted.request.asks_again(deleted.status):
+            self._since = now
         return self._plans.get(self._stage or "Cleanup", steps.EMPTY)
 
     def advance(self, progress: Progress, timeout: str, now: float) -> list[Event]:
         """After a step, go on to the next stage if this one is over. Returns what there is to tell."""
-        stage, facts, self.again_at = self._stage, progress.facts, None
+        stage, facts, self.failure = self._stage, progress.facts, None
         if stage == "Objects" and not any(entry.leaving for entry in facts.entries.values()):
             self._enter("PostDelete", now)
         elif stage and stage in _NAMES:
+            deadline = self._since + times.seconds(timeout)
             problem = _failure(self._plans[stage], facts)
+            if problem is None and now >= deadline:
+                problem = f"timed out after {timeout}: {_awaited(self._plans[stage], facts)}"
             if progress.wave is None:
                 self._events.append(
                     Event(Reason.HOOKS_SUCCEEDED, f"the {_NAMES[stage]} hooks have run", False)
                 )
-            elif problem or now >= self._deadline:
-                problem = problem or f"timed out after {timeout}: {_awaited(self._plans[stage], facts)}"
-                self._warn(
-                    Reason.HOOK_FAILED, f"the deletion goes on without its {_NAMES[stage]} hooks: {problem}"
-                )
-            else:
-                self.again_at = min(self._deadline, now + _POLL_SECONDS)
-            if self.again_at is None:
                 self._enter(
                     "Objects" if stage == "PreDelete" and "Objects" in self._plans else "Cleanup", now
                 )
+            elif problem is None:
+                self.again_at = min(deadline, now + _POLL_SECONDS)
+            elif stage == "PreDelete":
+                message = f"a pre-delete hook has not succeeded: {problem}. {_WAYS_OUT}"
+                self.failure = Obstacle(Reason.HOOK_FAILED, message, stalls=True)
+                self.again_at = now + _STALLED_POLL_SECONDS
+            else:
+                self._warn(
+                    Reason.HOOK_FAILED, f"the deletion goes on without its post-delete hooks: {problem}"
+                )
+                self._enter("Cleanup", now)
         if self._stage != stage:
             self.again_at = now
         events, self._events = self._events, []
         return events
 
-    async def _prepare(
-        self,
-        spec: manifestset.Spec,
-        status: Json,
-        entries: Mapping[ObjectId, Entry],
-        of_spec: OfSpec,
-        now: float,
-    ) -> None:
+    async def _may_begin(self, deleted: Deleted, now: float) -> bool:
+        """Whether it is known yet if the hooks are to run. They would harm a set that takes the objects."""
+        applied = any(each.fields_hash or each.state == "Applied" for each in deleted.entries.values())
+        if not (applied or releases.last_good(deleted.status.get("history") or [])):
+            self._skip("the set has applied nothing", now)
+            return True
+        if self._rename_ends is None:
+            self._rename_ends = now + max(
+                _RENAME_SECONDS, inputs.handover_seconds(deleted.spec, deleted.request)
+            )
+        other = await consult.successor(
+            deleted.actor, list(deleted.entries.values()), min(now, self._rename_ends)
+        )
+        if other and other.is_certain:
+            self._skip(f"{other.key.title} lists objects of this set", now)
+        elif other or now < self._rename_ends:
+            self.again_at = self._rename_ends if now < self._rename_ends else now + _RENAME_SECONDS
+        return self.again_at is None
+
+    async def _prepare(self, deleted: Deleted, now: float) -> None:
         """Make the plans, and enter the first stage that has one and is not over."""
-        history = status.get("history") or []
-        # Its hooks would clean up after whoever does own those objects.
-        applied = any(each.fields_hash or each.state == "Applied" for each in entries.values())
-        if self._stage is None and not (applied or releases.last_good(history)):
-            return self._skip("the set has applied nothing", now)
+        history = deleted.status.get("history") or []
         rolled_back = bool(history) and "rolledBackTo" in history[0] and not history[0].get("wrote")
-        found = (await self._stored(history) if rolled_back else None) or await of_spec()
-        if (found := found or await self._stored(history)) is None:
-            return self._skip("the sources are missing or do not render, and no release is stored", now)
+        found = (await self._stored(history) if rolled_back else None) or await deleted.hooks_of_spec()
+        if found is None or (not found.manifests and _recorded_hooks(history)):
+            found = await self._stored(history)
+        if found is None:
+            return self._cannot_run("the sources are missing or do not render, and no release is stored", now)
         try:
-            pre, post = [await found.plan(event, spec, self._key, self._uid) for event in hooks.DELETE_EVENTS]
+            pre, post = [
+                await found.plan(event, deleted.spec, self._key, deleted.request.uid)
+                for event in hooks.DELETE_EVENTS
+            ]
         except RenderError as error:
-            return self._skip(str(error), now)
+            return self._cannot_run(str(error), now)
         if pre.steps:
-            self._plans["PreDelete"] = delete_hooks.sparing_kept(pre, entries)
+            self._plans["PreDelete"] = delete_hooks.sparing_kept(pre, deleted.entries)
         if post.steps:
             self._plans["Objects"] = delete_hooks.before(post)
-            self._plans["PostDelete"] = delete_hooks.sparing_kept(post, entries)
+            self._plans["PostDelete"] = delete_hooks.sparing_kept(post, deleted.entries)
         if self._stage not in self._plans:
             is_early = self._stage in (None, "PreDelete")
             self._enter(next(iter(self._plans), "Cleanup") if is_early else "Cleanup", now)
@@ -145,17 +179,13 @@ class Deletion:
                 raise
             return None
 
-    async def _is_namespace_going(self) -> bool:
-        try:
-            found = await self._cluster.own.get(resources.NAMESPACES, "", self._key.namespace, brief=True)
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            return False  # the hook's own refusal will tell
-        return found is None or "deletionTimestamp" in found["metadata"]
-
     def _enter(self, stage: Stage, now: float) -> None:
         self._stage, self._since = stage, now
+
+    def _cannot_run(self, why: str, now: float) -> None:
+        """Give up the hooks. Unless the pre-delete hooks are done, the objects are orphaned."""
+        self.must_orphan = self._stage in (None, "PreDelete")
+        self._skip(why + (". The objects are kept" if self.must_orphan else ""), now)
 
     def _skip(self, why: str, now: float) -> None:
         self._warn(Reason.HOOKS_SKIPPED, f"delete hooks are not run: {why}")
@@ -165,6 +195,20 @@ class Deletion:
         # A namespace that is being deleted takes no Event either.
         log.warning("%s %s: %s", names.SET_KIND, self._key, message)
         self._events.append(Event(reason, message))
+
+
+def _has_hooks(spec: manifestset.Spec, status: Json) -> bool:
+    """Whether a set has delete hooks to run, as far as can be told without its sources."""
+    history = status.get("history") or []
+    # Release 0.2.0 did not record its hooks, and ran them only where the spec asked.
+    may_have_unrecorded = spec.helm_hooks is not None and not releases.has_current_rules(history)
+    return "delete" in hooks.enabled_by(spec.helm_hooks) and (may_have_unrecorded or _recorded_hooks(history))
+
+
+def _recorded_hooks(history: Sequence[Json]) -> bool:
+    """Whether the last good release, or a later one, has delete hooks."""
+    first = (releases.last_good(history) or {}).get("number", 0)
+    return any(each.get("hasDeleteHooks") for each in history if each["number"] >= first)
 
 
 def _failure(plan: steps.Plan, facts: Facts) -> str | None:

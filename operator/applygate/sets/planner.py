@@ -45,8 +45,8 @@ class Planner:
         workers: pool.Pool,
         key: names.Key,
         wake: Callable[[], None],
-        health_rules: Sequence[overrides.Rule] = (),
-        own_namespace: str = "default",
+        health_rules: Sequence[overrides.Rule],
+        own_namespace: str,
     ) -> None:
         self._health_rules, self._own_namespace = health_rules, own_namespace
         self._delete_hooks: DeleteHooks | None = None  # of the last plan

@@ -26,7 +26,7 @@ class Shared:
     renders: Pool  # the workers that build plans
     slots: Slots  # limits the tasks that run at once
     on_apply: Callable[[float], None]  # told how long each apply took
-    store: ReleaseStore | None = None  # of releases; without one, they are in the namespace `default`
+    store: ReleaseStore
     rights: Rights | None = None  # without it, what is Forbidden waits out its back-off
     dependants: Dependants | None = None  # without it, no deletion is warned of
     awaited: states.Registry = field(default_factory=dict)  # the sets and gates that sets wait for

@@ -16,8 +16,6 @@ from applygate.plan import rendering, restarts, sources, steps
 from applygate.sets.rollback import store
 
 _NAME = "applygate-config-key"
-# The label of a key that was moved to a namespace which had a different one. Such a key signs nothing new.
-_FORMER = f"{names.GROUP}/former-key"
 
 
 def signer(cluster: Cluster, namespace: str, owner: names.Key) -> restarts.Sign:
@@ -33,7 +31,7 @@ def signer(cluster: Cluster, namespace: str, owner: names.Key) -> restarts.Sign:
         if len(versions) > 1:
             # A workload keeps the version that a former key gave it, or its Pods would roll for no change.
             for user in users:
-                live_version = restarts.version_in(await _read_workload(cluster, user), secret.id)
+                live_version = restarts.version_in(await read_live(cluster, user), secret.id)
                 if live_version in versions:
                     return live_version
         return versions[0]
@@ -58,7 +56,9 @@ async def copy_key(cluster: Cluster, secret: Json, namespace: str) -> None:
         await _create(cluster, {"namespace": namespace, "name": _NAME}, key)
     elif key not in [_key_in(current), *await _former_keys(cluster, namespace)]:
         name = f"{_NAME}-{hashlib.sha256(key).hexdigest()[:16]}"
-        await _create(cluster, {"namespace": namespace, "name": name, "labels": {_FORMER: "true"}}, key)
+        await _create(
+            cluster, {"namespace": namespace, "name": name, "labels": {names.FORMER_KEY: "true"}}, key
+        )
 
 
 async def _keys(cluster: Cluster, namespace: str) -> list[bytes]:
@@ -81,7 +81,7 @@ async def _keys(cluster: Cluster, namespace: str) -> list[bytes]:
 
 
 async def _former_keys(cluster: Cluster, namespace: str) -> list[bytes]:
-    found = await cluster.own.list(resources.SECRETS, namespace, {"labelSelector": _FORMER})
+    found = await cluster.own.list(resources.SECRETS, namespace, {"labelSelector": names.FORMER_KEY})
     return [_key_in(secret) for secret in found]
 
 
@@ -95,7 +95,7 @@ def _key_in(secret: Json) -> bytes:
     return base64.b64decode(objects.dig(secret, "data", "key") or "")
 
 
-async def _read_workload(cluster: Cluster, step: steps.Step) -> Json:
+async def read_live(cluster: Cluster, step: steps.Step) -> Json:
     """Return a step's live object, which is empty if it does not exist or the operator may not read it."""
     resource = await rendering.try_resolve(cluster.catalog, step.api_version, step.id.kind)
     if resource is None:

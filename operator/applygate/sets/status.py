@@ -27,7 +27,7 @@ class Pass:
     wave: Wave | None
     fresh: bool  # a new generation, request or release
     now: float
-    orphaning: bool = False  # the set was deleted with `--cascade=orphan`
+    orphaning: bool | None = None  # whether the set's deletion orphans its objects, once that is known
     rollback: Rollback | None = None
     rollback_error: str | None = None  # why the last `rollback-to` was refused
     more: Json = field(default_factory=dict)  # the fields that other parts of the controller keep
@@ -71,7 +71,7 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
         pass_.request.echo(last)
         | {
             "observedUID": pass_.request.uid or None,
-            "orphaning": pass_.orphaning or None,
+            "orphaning": pass_.orphaning,
             "revision": spec.revision if ready else last.get("revision"),
             "conditions": conditions.render(
                 wanted, last.get("conditions") or (), pass_.request.generation, now

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -13,14 +14,14 @@ import orjson
 from applygate.kube import access, resources
 from applygate.kube.client import Client
 from applygate.kube.cluster import Cluster
-from applygate.model import conditions, inventory, names, objects, times
+from applygate.model import conditions, inventory, managers, names, objects, times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.model.reasons import Reason
 from applygate.model.results import is_restored
 
 _FRESH_SECONDS = 0.5
-# A set's sources may be a little behind it. One that lacks them for longer is broken, and delays nobody.
+# A set's sources, or its operator, may be a little behind it. After this long, the set delays nobody.
 SOURCE_SECONDS = 30.0
 _ESCAPE = re.compile(r"\\(?:[xuU]|\r?\n)")  # by which a name could be in a text without showing
 
@@ -30,18 +31,38 @@ class Unplanned(NamedTuple):
 
     key: names.Key
     account: access.Account
-    text: str | None  # all of its manifests, or None if sources or patches can bring others
+    text: str  # its inline manifests
+    is_open: bool  # sources or patches can bring other objects
+    until: float = math.inf  # when to stop waiting for it
 
     @classmethod
-    def of(cls, client: Client, key: names.Key, spec: Json) -> "Unplanned":
+    def of(cls, client: Client, key: names.Key, spec: Json, until: float = math.inf) -> "Unplanned":
         """From the set's spec, as the server has it."""
         written = spec.get("manifestsYaml") or ""
         is_open = spec.get("manifestsFrom") or spec.get("patches") or _ESCAPE.search(written)
-        text = None if is_open else written + orjson.dumps(spec.get("manifests")).decode()
-        return cls(key, access.for_set(client, key.namespace, spec.get("serviceAccountName")), text)
+        text = written + orjson.dumps(spec.get("manifests")).decode()
+        account = access.for_set(client, key.namespace, spec.get("serviceAccountName"))
+        return cls(key, account, text, bool(is_open), until)
+
+    @classmethod
+    def of_stored(cls, client: Client, body: Json) -> "Unplanned":
+        """From a set that this process does not run. Nobody may, so the wait for it ends."""
+        key = names.Key(body["metadata"]["namespace"], body["metadata"]["name"])
+        writes = [each.get("time") for each in managers.entries(body) if not each.get("subresource")]
+        changed = max(times.parse(each) or 0 for each in (body["metadata"]["creationTimestamp"], *writes))
+        return cls.of(client, key, body["spec"], min(changed, time.time()) + SOURCE_SECONDS)
 
     def could_list(self, id_: ObjectId) -> bool:
-        return self.text is None or id_.name in self.text
+        """Whether the set may list an object once it is planned, and is still worth waiting for."""
+        return (self.is_open or id_.name in self.text) and time.time() < self.until
+
+    def spells_out(self, id_: ObjectId) -> bool:
+        """Whether its inline manifests have this kind and this name."""
+        pairs = (("kind", id_.kind), ("name", id_.name))
+        return all(
+            re.search(rf"""\b{key}["']?:\s*["']?{re.escape(value)}(?![-.:\w])""", self.text)
+            for key, value in pairs
+        )
 
 
 class Lister(NamedTuple):
@@ -110,7 +131,7 @@ def _note(found: Findings, client: Client, body: Json) -> None:
         found.listers.setdefault(entry.id, []).append(Lister(key, account, takes=not entry.foreign))
     if is_unplanned(body, found.began):
         identity = {each: body["metadata"][each] for each in ("namespace", "name", "uid", "generation")}
-        found.unplanned.append(({"metadata": identity}, Unplanned.of(client, key, body["spec"])))
+        found.unplanned.append(({"metadata": identity}, Unplanned.of_stored(client, body)))
 
 
 def is_unplanned(body: Json, now: float) -> bool:

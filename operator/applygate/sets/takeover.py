@@ -52,7 +52,15 @@ class Takeover:
             return []
         self._secret = secret
         return [
-            Entry(each.id, each.version, fields_hash=each.fields_hash, order=each.order, keep=each.keep)
+            Entry(
+                each.id,
+                each.version,
+                fields_hash=each.fields_hash,
+                order=each.order,
+                keep=each.keep,
+                new=each.new,
+                zero_replicas=each.zero_replicas,
+            )
             for each in listed
             if not each.foreign
         ]

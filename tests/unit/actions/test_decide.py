@@ -31,10 +31,14 @@ def step_of(notes):
     [
         ({}, None, {}, Action.CREATE),
         ({}, live(), {}, Action.UPDATE),
-        ({}, live(owner=None), {}, Action.UPDATE),
-        ({}, live("them"), {"holder": OTHER, "adopt": True}, Action.REFUSE),
+        ({}, live(owner=None), {}, Action.REFUSE),
+        ({}, live(owner=None), {"adopt": "Anything"}, Action.UPDATE),
+        ({}, live(owner=None), {"adopt": "Untracked"}, Action.UPDATE),
+        ({}, live(None, FLUX), {"adopt": "Untracked"}, Action.REFUSE),
+        (RERUN, live(owner=None), {}, Action.REFUSE),
+        ({}, live("them"), {"holder": OTHER, "adopt": "Anything"}, Action.REFUSE),
         ({}, live(None, FLUX), {}, Action.REFUSE),
-        ({}, live(None, FLUX), {"adopt": True}, Action.UPDATE),
+        ({}, live(None, FLUX), {"adopt": "Anything"}, Action.UPDATE),
         (IF_ABSENT, live(None, FLUX), {}, Action.NOTHING),
         (IF_ABSENT, live(deletionTimestamp="now"), {}, Action.AWAIT_DELETION),
         (IF_ABSENT, live(), {"redo": decide.run_id("uid")}, Action.RERUN),
@@ -47,7 +51,7 @@ def step_of(notes):
 )
 def test_an_object_of_the_plan(notes, found, more, action):
     attempt = Attempt(step_of(notes), redo=more.get("redo", ""))
-    others = {"adopt": more.get("adopt", False), "holder": more.get("holder")}
+    others = {"adopt": more.get("adopt", "Nothing"), "holder": more.get("holder")}
     assert decide.for_apply(attempt, found, owner="us", **others).action == action
 
 

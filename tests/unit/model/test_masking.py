@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from applygate.checks import causes, words
 from applygate.cli.diff.masking import Masks
-from applygate.model import masking, text
+from applygate.model import masking
 from applygate.model.masking import Secrets
 from applygate.render import patching, reading
 from applygate.render.errors import RenderError
@@ -142,7 +142,3 @@ async def test_a_worker_masks_before_it_cuts_too():
         assert await workers.run(guarded, f"{CORE}\n", timeout=30) == "***"
     finally:
         await workers.close()
-
-
-def test_the_released_names_still_mask():
-    assert text.mask(f"no {CORE}", text.secret_values(m.secret("s", {"k": CORE}))) == f"no {text.MASK}"

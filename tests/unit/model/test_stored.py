@@ -60,7 +60,7 @@ def test_any_name_comes_back(name):
 
 
 def test_an_unknown_tag_is_skipped():
-    assert inventory.decode("1 apps/v1 Deployment shop web Pending z=9 q") == (Entry(WEB, "v1"), None)
+    assert inventory.decode("1 apps/v1 Deployment shop web Pending y=9 q") == (Entry(WEB, "v1"), None)
 
 
 @pytest.mark.parametrize(

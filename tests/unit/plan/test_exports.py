@@ -116,18 +116,7 @@ def test_the_target_of_an_autoscaler(reference, target):
     assert found == (target and ObjectId(*target, "shop", "api"))
 
 
-@pytest.mark.parametrize(
-    ("replicas", "ignored", "warns"),
-    [
-        (2, ".spec.paused", True),
-        (0, ".x", True),
-        (None, ".x", False),
-        (2, ".spec.replicas", False),
-        (2, ".spec", False),
-    ],
-)
-def test_replicas_on_an_autoscalers_target_earn_a_warning(replicas, ignored, warns):
-    bodies = m.deployment("api", replicas=replicas), m.deployment("api", namespace="other")
-    made = whole_plan(*bodies, scaler({"name": "api"}), drift={"ignore": [{"paths": [ignored]}]})
+def test_the_target_of_an_autoscaler_in_the_plan_is_marked():
+    bodies = m.deployment("api", replicas=2), m.deployment("api", namespace="other")
+    made = whole_plan(*bodies, scaler({"name": "api"}))
     assert [str(id_) for id_, step in made.steps.items() if step.autoscaled] == ["Deployment shop/api"]
-    assert ["ScaledObject shop/load scales it" in each for each in made.warnings] == [True] * warns

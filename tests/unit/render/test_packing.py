@@ -102,7 +102,9 @@ def test_the_command_reads_files_folders_and_standard_input(tmp_path):
     (tmp_path / "sub").mkdir()
     for file in ("b.yml", "a.json", "sub/c.yaml", "notes.txt"):
         (tmp_path / file).write_text(json.dumps(widget(None, file.replace("/", "-"))))
-    flags = ["-n", "ns", "--service-account", "deployer", "--revision", "1e3"]
+    refused = run("shop", "-f", tmp_path)
+    assert (refused.exit_code, refused.stdout) == (2, "") and "Add -R" in refused.stderr
+    flags = ["--no-recursive", "-n", "ns", "--service-account", "deployer", "--revision", "1e3"]
     result = run("shop", "-f", tmp_path, tmp_path / "notes.txt", "-", *flags, input=WIDGET)
     (manifest_set,) = packed = read(result.stdout)
     assert [body["metadata"]["name"] for body in unpack(packed)] == ["a.json", "b.yml", "notes.txt", "w"]
@@ -111,7 +113,6 @@ def test_the_command_reads_files_folders_and_standard_input(tmp_path):
         "deployer",
         "1e3",
     )
-    assert "add -R" in result.stderr
     assert "sub-c.yaml" in run("shop", "-R", "-f", tmp_path).stdout
 
 

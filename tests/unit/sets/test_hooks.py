@@ -8,7 +8,7 @@ from applygate.actions.outcomes import Refused
 from applygate.model import names
 from applygate.plan import installs
 from tests.support import manifests as m
-from tests.support.promises import entries
+from tests.support.promises import condition, entries
 
 pytestmark = pytest.mark.looptime(start=0)
 
@@ -168,13 +168,38 @@ async def test_a_job_runs_for_each_event_that_names_it(world):
         ("Current", Refused("Unavailable", "no answer"), "timed out"),
     ],
 )
-async def test_no_hook_holds_up_a_deletion(world, health, refusal, words):
+@pytest.mark.parametrize("way_out", [{"helmHooks": []}, {"deletionPolicy": "Orphan"}])
+async def test_a_failed_pre_delete_hook_keeps_the_objects(world, health, refusal, words, way_out):
     world.health["drain"], world.outcomes["apply", "drain"] = health, refusal
     app = await deleted(world, *LEAVING, job("later", "pre-delete", 1), timeout="1m")
-    tasks = await done(world, 65)
-    assert app.finalized and not world.cache and "sweep" in tasks and "later" not in tasks
-    (reason, message), (then, _) = told(app)
-    assert (reason, then) == ("HookFailed", "HooksSucceeded") and words in message
+    assert set(await done(world, 300)) == {"drain"} and "app" in world.cache and not app.finalized
+    await restart(app)
+    assert set(await done(world, 300)) <= {"drain"}
+    stalled = condition(app.body, "Stalled")
+    assert stalled["reason"] == "HookFailed" and words in stalled["message"]
+    app.edit(**way_out)
+    await sleep(5)
+    assert app.finalized and ("app" in world.cache) == ("deletionPolicy" in way_out)
+
+
+async def test_a_failed_pre_delete_hook_runs_again_on_request(world):
+    world.health["drain"] = "Failed"
+    app = await deleted(world, *LEAVING)
+    await sleep(30)
+    app.annotate(names.REQUESTED_AT, "again")
+    await sleep(1)
+    assert world.times("redo", "drain") and not app.finalized
+    world.turn("drain", "Current")
+    await sleep(5)
+    assert app.finalized and not world.cache
+
+
+async def test_a_failed_post_delete_hook_holds_nothing_up(world):
+    world.health["sweep"] = "Failed"
+    app = await deleted(world, *LEAVING)
+    await sleep(5)
+    assert app.finalized and not world.cache
+    assert [reason for reason, _ in told(app)] == ["HooksSucceeded", "HookFailed"]
 
 
 @pytest.mark.parametrize("spec", [{"deletionPolicy": "Orphan"}, {"helmHooks": ["test"]}, {"suspend": True}])

@@ -5,11 +5,13 @@ import contextlib
 import json
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, NamedTuple
 
+from applygate.actions import writes
 from applygate.cli import exits, options, terminal
-from applygate.cli.apply import lock, planning, site
+from applygate.cli.apply import deleting, lock, planning, site
 from applygate.cli.apply.planning import Planned, Wanted
 from applygate.cli.apply.run import Limits, Result, Run
 from applygate.cli.apply.site import Site
@@ -17,6 +19,7 @@ from applygate.cli.status import progress, tables
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.model import names, objects, text
+from applygate.model.reasons import Reason
 from applygate.render import reading
 from applygate.sets import inventory_secret
 from applygate.sets.inventory_secret import Record
@@ -48,16 +51,33 @@ async def apply(
     return _conclude(result, output, [(f"{result.summary['title']}: {words}", "")])
 
 
-async def delete(where: options.Where, name: str, orphan: bool, limits: Limits, output: Output) -> int:
+async def delete(
+    where: options.Where, name: str, orphan: bool, with_hooks: bool, limits: Limits, output: Output
+) -> int:
     """Remove a set's objects and then its inventory, and return the exit code."""
     async with site.connect(where, name) as at:
         if await at.read_secret() is None:
             raise at.no_such_set()
         async with _locked(at, None) as held:
             await at.refuse_if_taken_over()  # again: one that comes from now on waits for the lock
-            record = site.record_in(held.secret)
-            result = await _run(at, planning.removal(record, orphan), record, held, limits, output)
+            record, uid = site.record_in(held.secret), held.secret["metadata"]["uid"]
+            deadline = time.time() + limits.seconds
+            for stage in await deleting.stages(
+                at, record, uid, orphan=orphan, with_hooks=with_hooks, seconds=limits.seconds
+            ):
+                left = limits._replace(seconds=max(deadline - time.time(), 0))
+                result = await _run(at, stage.planned, site.record_in(held.secret), held, left, output)
+                if not result.succeeded and stage.name != "PostDelete":
+                    break
+                if not result.succeeded:
+                    terminal.complain(
+                        "warning", f"a post-delete hook has not succeeded: {result.summary['message']}"
+                    )
             held.is_spent = result.succeeded
+    if not result.succeeded and stage.name == "PreDelete":
+        ways_out = "The objects stay. Run this again, or pass --no-hooks or --orphan"
+        message = f"a pre-delete hook has not succeeded: {result.summary['message']}. {ways_out}"
+        result.summary.update(stalled=True, reason=Reason.HOOK_FAILED.value, message=message)
     state = "is deleted" if result.succeeded else f"is not deleted: {result.summary['message']}"
     return _conclude(result, output, [(terminal.one_line(f"{result.summary['title']} {state}"), "")])
 
@@ -98,17 +118,25 @@ async def _locked(at: Site, wanted: Wanted | None) -> AsyncIterator[lock.Held]:
 
 
 async def _create_home(at: Site, wanted: Wanted) -> None:
-    """Create the namespace of the inventory, if the manifests have it. The run then adopts it."""
+    """Create the namespace of the inventory, if the manifests have it, as an object of the set."""
     home = objects.ObjectId(*objects.NAMESPACE, "", at.key.namespace)
-    bodies = (each.body for each in reading.read([], wanted.sources))
+    bodies = (each.body for each in reading.read([], wanted.files.sources))
     if (body := next((each for each in bodies if objects.identify(each) == home), None)) is None:
         secret = inventory_secret.name_for(at.key)
         raise exits.Trouble(
             f"the namespace {home.name}, which is to hold the Secret {secret}, does not exist"
         )
-    marks = {"labels": objects.labels(body), "annotations": objects.annotations(body)}
-    bare = {"apiVersion": "v1", "kind": home.kind, "metadata": {"name": home.name} | marks}
-    await at.cluster.own.apply(resources.NAMESPACES, bare, names.field_manager(""))
+    owner = names.owner_value(at.key)
+    marks = {
+        "labels": objects.labels(body) | {names.OWNER: owner},
+        "annotations": objects.annotations(body) | {names.OWNER_NAME: str(at.key)},
+    }
+    bare = {
+        "apiVersion": "v1",
+        "kind": home.kind,
+        "metadata": {"name": home.name} | marks | writes.ONLY_IF_ABSENT,
+    }
+    await at.cluster.own.apply(resources.NAMESPACES, bare, names.field_manager(owner))
 
 
 async def _run(

@@ -14,12 +14,13 @@ _Timeout = Annotated[str, typer.Option(metavar="DURATION", help="For the whole r
 def apply(
     filenames: options.Paths,
     more: options.MorePaths = None,
-    recursive: options.Recursive = False,
+    recursive: options.Recursive = None,
     set_name: options.SetName = None,
     revision: options.SetRevision = None,
     timeout: _Timeout = "10m",
     wait: Annotated[bool, typer.Option(help="Wait for the health of the last wave too.")] = True,
     prune: options.Prune = True,
+    max_prune: options.MaxPrune = None,
     adopt: options.Adopt = False,
     health_rules: options.HealthRules = None,
     output: options.Output = Format.table,
@@ -36,13 +37,13 @@ def apply(
     Exit code: 0 Ready; 1 an object failed, or time is out; 2 trouble.
     """
     seconds = _seconds(timeout)
-    options.check_needs_set(set_name, revision)
+    options.check_needs_set(set_name, revision, max_prune)
 
     from applygate.cli import files
     from applygate.cli.apply import applying, planning, run
 
-    sources = files.read([*filenames, *(more or ())], recursive)
-    wanted = planning.Wanted(sources, revision, adopt, prune, files.health_rules(health_rules))
+    read = files.read([*filenames, *(more or ())], recursive)
+    wanted = planning.Wanted(read, revision, adopt, prune, max_prune, files.health_rules(health_rules))
     where, limits = options.Where(kubeconfig, context, namespace), run.Limits(timeout, seconds, wait)
     shown = applying.Output(output == Format.json, full)
     raise typer.Exit(applying.to_the_end(applying.apply(where, set_name, wanted, limits, shown)))
@@ -53,6 +54,7 @@ def delete(
         str, typer.Option("--set", metavar="NAME", callback=options.check_set_name, help="As given to apply.")
     ],
     orphan: Annotated[bool, typer.Option("--orphan", help="Keep the objects, and only forget them.")] = False,
+    hooks: Annotated[bool, typer.Option(help="Run the set's pre-delete and post-delete hooks.")] = True,
     timeout: _Timeout = "10m",
     output: options.Output = Format.table,
     full: options.Full = False,
@@ -62,7 +64,7 @@ def delete(
 ) -> None:
     """Delete what `apply --set` has applied, as deleting a set does.
 
-    Exit code: 0 all is gone or kept; 1 an object cannot be removed, or time is out; 2 trouble.
+    Exit code: 0 all is gone or kept; 1 a hook failed, an object cannot be removed, or time is out; 2 trouble.
     """
     seconds = _seconds(timeout)
 
@@ -70,7 +72,7 @@ def delete(
 
     where, limits = options.Where(kubeconfig, context, namespace), run.Limits(timeout, seconds)
     shown = applying.Output(output == Format.json, full)
-    raise typer.Exit(applying.to_the_end(applying.delete(where, set_name, orphan, limits, shown)))
+    raise typer.Exit(applying.to_the_end(applying.delete(where, set_name, orphan, hooks, limits, shown)))
 
 
 def _seconds(timeout: str) -> float:

@@ -23,8 +23,16 @@ class Ending:
             self._hopeful_at = now
         if progress.tasks or not progress.idle:
             return None
-        if ready or (facts.deleting and not facts.entries):
+        if (
+            facts.deleting
+            and progress.wave is None
+            and not any(each.leaving for each in facts.entries.values())
+        ):
             return True
+        if ready:
+            return True
+        if any(wait.recreating for wait in facts.waits.values()):
+            return None
         if any(wait.held and not wait.settled for wait in facts.waits.values()):
             return False
         if _has_turns_to_come(facts):
@@ -42,7 +50,9 @@ class Ending:
 
 
 def _has_turns_to_come(facts: Facts) -> bool:
-    return any(entry.is_planned and entry.state == "Pending" for entry in facts.entries.values())
+    """Whether an object is still to be tried. One that failed earlier may be waiting to be replaced."""
+    planned = (entry for entry in facts.entries.values() if entry.is_planned)
+    return any(entry.state == "Pending" or entry.id in facts.waits for entry in planned)
 
 
 def _needs_a_person(facts: Facts) -> bool:

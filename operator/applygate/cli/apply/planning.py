@@ -10,12 +10,13 @@ from applygate.checks import overrides
 from applygate.cli import signing, terminal
 from applygate.cli.apply.site import Site
 from applygate.cli.exits import Trouble
+from applygate.cli.files import Input
 from applygate.engine.contract import Policy
-from applygate.model import manifestset, names, objects, ownership
+from applygate.model import manifestset, names, objects, ownership, text
 from applygate.model.objects import Json
 from applygate.model.results import Obstacle
-from applygate.plan import builder, installs, releases, rendering, steps
-from applygate.render.manifests import Source
+from applygate.plan import archives, builder, installs, releases, rendering, steps
+from applygate.sets.inputs import DEFAULT_MAX_PRUNE
 from applygate.sets.inventory_secret import Record
 from applygate.workers.pool import Pool
 
@@ -26,10 +27,11 @@ _AT_ONCE = 16
 class Wanted:
     """What the flags ask to be applied, and how."""
 
-    sources: Sequence[Source]
+    files: Input
     revision: str | None = None
     adopt: bool = False
     prune: bool = True
+    max_prune: str | None = None
     health_rules: Sequence[overrides.Rule] = ()
 
 
@@ -40,6 +42,7 @@ class Planned:
     plan: steps.Plan
     policy: Policy  # for the first step
     history: list[Json]  # with this release at its head
+    kept: Json  # the other fields to store with the inventory, such as the delete hooks
 
 
 async def plan(site: Site, wanted: Wanted, record: Record) -> Planned:
@@ -51,10 +54,12 @@ async def plan(site: Site, wanted: Wanted, record: Record) -> Planned:
     cluster, entries, before = site.cluster, record.stored.entries, record.status.get("history") or []
     # With no history to go by, each run is a release of its own, and so runs the hooks again.
     revision = wanted.revision if site.key.name else secrets.token_hex(8)
+    helm_hooks = None if site.key.name else list[str]()  # without a set, there is no deletion to run hooks at
     inputs = builder.Inputs(
         site.key,
-        manifestset.Spec.model_validate({"revision": revision, "allowEmpty": True}),
-        wanted.sources,
+        manifestset.Spec.model_validate({"revision": revision, "allowEmpty": True, "helmHooks": helm_hooks}),
+        wanted.files.sources,
+        skipped=wanted.files.skipped,
         history=before,
         entries={entry.id: entry for entry in entries},
         health_rules=wanted.health_rules,
@@ -72,24 +77,49 @@ async def plan(site: Site, wanted: Wanted, record: Record) -> Planned:
     for warning in dict.fromkeys(built.plan.warnings):
         terminal.complain("warning", warning)
     if not rendered[0].manifests:  # as from a generator that failed; with --set, it would prune everything
-        raise Trouble(f"there is no object to apply in {', '.join(each.name for each in wanted.sources)}")
+        raise Trouble(
+            f"there is no object to apply in {', '.join(each.name for each in wanted.files.sources)}"
+        )
+    _check_namespaces(site, built.plan)
     if site.key.name and not has_label_alone:
+        home = objects.ObjectId(
+            *objects.NAMESPACE, "", site.key.namespace
+        )  # this run may have just created it
         await _refuse_unlisted(
-            site, inputs.find, [each for id_, each in built.plan.steps.items() if id_ not in inputs.entries]
+            site,
+            inputs.find,
+            [each for id_, each in built.plan.steps.items() if id_ not in inputs.entries and id_ != home],
         )
     history = releases.with_event(releases.begin(before, revision, built.digest, time.time()), built.event)
+    has_current_rules = releases.has_current_rules(history)
     # Running the command is a request, as `requested-at` is on a ManifestSet.
     policy = Policy(
         prune=wanted.prune,
-        adopt=wanted.adopt,
+        max_prune=(wanted.max_prune or DEFAULT_MAX_PRUNE) if has_current_rules else None,
+        adopt="Anything" if wanted.adopt else "Nothing" if has_current_rules else "Untracked",
         fresh=True,
         restore=True,
         rerun_failed=True,
+        rerun_removed=history[0]["number"] != (before[0]["number"] if before else None),
         succeeded=releases.has_succeeded(history),
         follows_success=releases.last_good(history) is not None,
         may_search=has_label_alone,
     )
-    return Planned(built.plan, policy, history)
+    hooks = built.delete_hooks
+    kept = archives.write_delete_hooks(hooks) if hooks and hooks.manifests else {}
+    return Planned(built.plan, policy, history, kept)
+
+
+def _check_namespaces(site: Site, plan: steps.Plan) -> None:
+    """Raise Trouble for an object outside the namespace of -n. With --set, only name such objects."""
+    elsewhere = [str(id_) for id_ in plan.steps if id_.namespace not in ("", site.key.namespace)]
+    named = text.some(elsewhere, 10, ", ")
+    if elsewhere and site.key.name:
+        terminal.complain(
+            "warning", f"the set is kept in {site.key.namespace}, and has objects elsewhere: {named}"
+        )
+    elif elsewhere and site.has_explicit_namespace:
+        raise Trouble(f"-n names the namespace {site.key.namespace}, but the files have {named}")
 
 
 async def _refuse_unlisted(site: Site, find: installs.Find, new: Sequence[steps.Step]) -> None:
@@ -101,12 +131,6 @@ async def _refuse_unlisted(site: Site, find: installs.Find, new: Sequence[steps.
                     f"{objects.identify(live)} is not in the inventory of {site.key}, and has its label. "
                     "A ManifestSet of that name may hold it, and you may not get ManifestSets to find out"
                 )
-
-
-def removal(record: Record, orphan: bool) -> Planned:
-    """The plan of `delete`: no objects, so that all of the inventory leaves."""
-    policy = Policy(prune=not orphan, drift="Ignore", deleting=True, fresh=True, succeeded=True)
-    return Planned(steps.EMPTY, policy, record.status.get("history") or [])
 
 
 def title(key: names.Key) -> str:

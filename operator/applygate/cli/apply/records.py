@@ -33,7 +33,6 @@ def _rules(step: steps.Step) -> Json:
     rules = {
         "skipHealth": step.skip_health,
         "mustSucceed": step.must_succeed,
-        "expires": step.expires,
         "ifAbsent": step.if_absent,
         "check": step.check and step.check.model_dump(by_alias=True, exclude_none=True),
     }
@@ -65,6 +64,5 @@ def _outline(entry: Entry, rules: Json) -> steps.Step:
         string_keys=(),
         skip_health=bool(rules.get("skipHealth")),
         must_succeed=bool(rules.get("mustSucceed")),
-        expires=bool(rules.get("expires")),
         if_absent=bool(rules.get("ifAbsent")),
     )

@@ -28,6 +28,7 @@ from applygate.sets.inventory_secret import Record
 _RETRY_SECONDS = 1.0
 _OUTAGE_SECONDS = 30.0
 _PARTING_SECONDS = 3.0
+_RECREATE_SECONDS = 120.0  # past the timeout, for an object that has been deleted to be created again
 
 
 class Limits(NamedTuple):
@@ -52,6 +53,7 @@ class Run:
         self, site: Site, target: Target, planned: Planned, record: Record, held: Held | None, limits: Limits
     ) -> None:
         self._key, self._plan, self._held = site.key, planned.plan, held
+        self._kept = planned.kept
         self._woken = asyncio.Event()
         claims = LiveClaims(site.cluster, lambda: self._engine.entries)
         self._engine: Engine = Engine(target, site.key, claims, time.time, record.stored, self._woken.set)
@@ -70,16 +72,24 @@ class Run:
         while True:
             progress, now = await self._step(), time.time()
             summary = self._summarize(progress.facts)
+            if obstacle := progress.facts.obstacle:
+                # A refused release leaves no trace, not even in the inventory.
+                if obstacle.stalls or (limits.seconds and now >= deadline):
+                    return Result(False, summary)
+                await self._pause(progress, deadline if limits.seconds else None)
+                continue
             if (succeeded := ending.outcome(progress, summary["ready"], now)) is not None:
                 return await self._conclude(progress, progress.facts, succeeded)
-            if now >= deadline and (limits.seconds or (progress.idle and not progress.tasks)):
+            is_recreating = any(wait.recreating for wait in progress.facts.waits.values())
+            ends_at = deadline + _RECREATE_SECONDS if is_recreating else deadline
+            if now >= ends_at and (limits.seconds or (progress.idle and not progress.tasks)):
                 return await self._conclude(
                     progress, replace(progress.facts, timed_out=limits.timeout), False
                 )
             await self._store(progress)
             self._engine.start(progress.tasks)
             show(summary)
-            await self._pause(progress, deadline if limits.seconds else None)
+            await self._pause(progress, ends_at if limits.seconds else None)
 
     async def stop(self) -> bool:
         """Start no more writes. Says whether those that were under way have ended."""
@@ -109,7 +119,9 @@ class Run:
                 if not is_outage or time.monotonic() > began + _OUTAGE_SECONDS:
                     raise
                 await asyncio.sleep(_RETRY_SECONDS)
-        self._policy = replace(self._policy, fresh=False, restore=False, rerun_failed=False)
+        self._policy = replace(
+            self._policy, fresh=False, restore=False, rerun_failed=False, rerun_removed=False
+        )
         self._removed |= {entry.id: (entry, fate) for entry, fate in progress.removed}
         for event in progress.events:
             if event.warning and event.reason != Reason.ORPHANED and event.message not in self._warned:
@@ -125,7 +137,7 @@ class Run:
             )
             # A run that does not wait has installed the release all the same: the next is an upgrade.
             await self._store(progress, installs_it=succeeded)
-        elif not succeeded:
+        else:
             await self._store(progress)
         return Result(succeeded, self._summarize(facts))
 
@@ -133,7 +145,7 @@ class Run:
         """Write the inventory if it has changed. No task may start before that."""
         if self._held:
             installed = installs.is_installed(self._history, installs_it or self._stored.get("installed"))
-            status = records.status(progress, self._plan, self._history, installed)
+            status = records.status(progress, self._plan, self._history, installed) | self._kept
             if status != self._stored:
                 await self._held.store(status)
                 self._stored = status

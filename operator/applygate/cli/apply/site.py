@@ -27,6 +27,7 @@ class Site:
 
     cluster: clusters.Cluster
     key: names.CommandKey  # it has no name without --set
+    has_explicit_namespace: bool  # -n was given
 
     async def refuse_if_taken_over(self) -> bool:
         """Raise Trouble if a ManifestSet has this set's name. Returns False if the caller may not know."""
@@ -71,7 +72,7 @@ async def connect(where: options.Where, set_name: str | None) -> AsyncIterator[S
         namespace = where.namespace or (await cluster.client.credentials.current()).namespace
         # The caller may have no rights beyond it.
         narrowed = dataclasses.replace(cluster, namespaces=(namespace,))
-        yield Site(narrowed, names.CommandKey(namespace, set_name or ""))
+        yield Site(narrowed, names.CommandKey(namespace, set_name or ""), bool(where.namespace))
 
 
 def record_in(secret: Json | None) -> inventory_secret.Record:

@@ -17,13 +17,14 @@ def diff(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
     more: options.MorePaths = None,
-    recursive: options.Recursive = False,
+    recursive: options.Recursive = None,
     summary: Annotated[
         bool, typer.Option("--summary", help="Name each object and each refusal, without the lines.")
     ] = False,
     set_name: options.SetName = None,
     revision: options.SetRevision = None,
     prune: options.Prune = True,
+    max_prune: options.MaxPrune = None,
     adopt: options.Adopt = False,
 ) -> None:
     """Show what would change, and what would be refused.
@@ -38,15 +39,19 @@ def diff(
     from applygate.cli import files, setfiles
     from applygate.cli.apply import planning
     from applygate.cli.diff import compare, plain, report
+    from applygate.model.results import present
     from applygate.render import reading
 
     where = options.Where(kubeconfig, context, namespace)
-    sources = files.read([*filenames, *(more or ())], recursive)
-    if set_name is None and setfiles.has_set(manifests := reading.read([], sources)):
-        compared = asyncio.run(compare.compare(manifests, where))
+    read = files.read([*filenames, *(more or ())], recursive)
+    if set_name is None and setfiles.has_set(manifests := reading.read([], read.sources)):
+        # The flags act as they would on `pack`.
+        overrides = {"max_prune": max_prune, "adopt": adopt or None}
+        compared = asyncio.run(compare.compare(manifests, where, present(overrides)))
     else:
+        options.check_needs_set(set_name, revision, max_prune)
         compared = asyncio.run(
-            plain.compare(where, set_name, planning.Wanted(sources, revision, adopt, prune))
+            plain.compare(where, set_name, planning.Wanted(read, revision, adopt, prune, max_prune))
         )
     for key, found in compared.items():
         for finding in found:

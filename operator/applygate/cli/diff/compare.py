@@ -53,14 +53,23 @@ class _Planned(NamedTuple):
     account: access.Account
 
 
-async def compare(manifests: Sequence[Manifest], where: options.Where) -> dict[names.Key, list[Finding]]:
-    """The findings for each set, as if all the files were applied at once. Nothing is written."""
+async def compare(
+    manifests: Sequence[Manifest], where: options.Where, overrides: Json
+) -> dict[names.Key, list[Finding]]:
+    """The findings for each set, as if all the files were applied at once. Nothing is written.
+
+    `overrides` replaces fields of each set's spec.
+    """
     async with clusters.connect(where.kubeconfig, where.context) as cluster:
         default = (await cluster.client.credentials.current()).namespace
         contents = setfiles.sort(manifests, where.namespace, default)
         fetch = functools.partial(sources.get, cluster.own)
         async with building.builder(contents, cluster.catalog, fetch) as builder:
-            sets = [await _plan(cluster, builder, written) for written in contents.sets]
+            overridden = (
+                dataclasses.replace(each, spec=each.spec.model_copy(update=overrides))
+                for each in contents.sets
+            )
+            sets = [await _plan(cluster, builder, written) for written in overridden]
         bodies = [each.body for planned in sets for each in planned.built.rendered.manifests]
         foundations = _foundations([*contents.beside.values(), *bodies], contents.sets)
         peers = [
@@ -121,8 +130,8 @@ async def _predict(
     def promised(id_: ObjectId) -> list[ObjectId]:
         return [foundations[key] for key in (id_.namespace, id_.group_kind) if key in foundations]
 
-    actor = Actor(cluster, known, written.key, planned.account, spec.adopt)
     policy = inputs.policy(spec, request, status, history)
+    actor = Actor(cluster, known, written.key, planned.account, policy.adopt)
     return findings(plan, await prediction.predict(actor, planned.stored, plan, policy, promised))
 
 

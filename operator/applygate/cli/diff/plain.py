@@ -20,7 +20,9 @@ async def compare(
         )
         planned = await planning.plan(at, wanted, record)
         ours = claims.FileSet.of(at.key, cluster.own, record.stored, planned.plan)
-        actor = Actor(cluster, await claims.gather(cluster, [ours]), at.key, cluster.own, wanted.adopt)
+        actor = Actor(
+            cluster, await claims.gather(cluster, [ours]), at.key, cluster.own, planned.policy.adopt
+        )
         previews = await prediction.predict(
             actor, record.stored, planned.plan, planned.policy, lambda id_: ()
         )

@@ -69,7 +69,12 @@ def _finding(finding: Finding, owner: str, width: int | None, brief: bool) -> It
         notes.append(f"{found.refused.reason}: {found.refused.message}")
     elif found.refused:
         notes.append("immutable: " + ", ".join(each["path"] for each in found.refused.fields))
-    elif found.action == Action.UPDATE and found.live and ownership.owner(found.live) != owner:
+    elif (
+        found.action == Action.UPDATE
+        and found.live
+        and found.result
+        and ownership.owner(found.live) != ownership.owner(found.result)
+    ):
         notes.append("it exists, and this set would take it over")
     elif found.action == Action.RERUN and not changes:
         notes.append("it runs again for each release")

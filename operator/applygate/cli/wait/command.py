@@ -46,7 +46,7 @@ def wait(
             help="The objects of a file, a folder, or - for standard input.",
         ),
     ] = None,
-    recursive: options.Recursive = False,
+    recursive: options.Recursive = None,
     selector: Annotated[
         str | None, typer.Option("--selector", "-l", metavar="LABELS", help="Such as app=web,tier!=db.")
     ] = None,

@@ -10,9 +10,9 @@ from applygate.model.masking import Secrets
 from applygate.render import reading
 
 
-def targets(filenames: Sequence[str], recursive: bool) -> tuple[list[Target], Secrets]:
+def targets(filenames: Sequence[str], recursive: bool | None) -> tuple[list[Target], Secrets]:
     """A target for each distinct object of the files, and their secrets. Raises Trouble if there is none."""
-    sources = files.read(filenames, recursive)
+    sources = files.read(filenames, recursive).sources
     bodies = [each.body for each in reading.read([], sources)]
     if not bodies:
         raise Trouble(f"there is no object in {', '.join(each.name for each in sources)}")

@@ -43,7 +43,13 @@ class Course:
         """The policy for this course, given the one that the spec's own release would have."""
         policy = replace(own, fresh=own.fresh or self.turned, restore=own.restore or self.turned)
         if self.rollback:
-            return replace(policy, succeeded=self.rollback.succeeded, follows_success=True, preflight=False)
+            return replace(
+                policy,
+                succeeded=self.rollback.succeeded,
+                follows_success=True,
+                preflight=False,
+                max_prune=None,
+            )
         return replace(policy, succeeded=True, preflight=False, repair_only=True) if self.obstacle else policy
 
 

@@ -11,7 +11,7 @@ from applygate.model.results import Request
 from applygate.plan import releases
 
 # What the release's own content is to blame for. A missing right or a rival would stop the old one too.
-_OF_CONTENT = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED)
+_OF_CONTENT = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED, Reason.WOULD_LOSE_DATA)
 _OF_OTHERS = (Reason.FORBIDDEN, Reason.OWNED_BY_OTHER)
 _CAUSE_BYTES = 2048
 
