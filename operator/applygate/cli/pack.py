@@ -52,7 +52,7 @@ def pack(
             f"the input seems incomplete, and the set would prune what it lacks: {text.some(gaps)}"
         )
     enabled = hooks.enabled_by(spec.get("helmHooks"))
-    planned, unused = hooks.without_unused(read, enabled)
+    planned, unused = hooks.without_unused(list(map(other_tools.translate, read)), enabled)
     applied = [each for each in planned if not other_tools.why_left_out(each.body)]
     annotations.refuse_unknown_keys(applied)
     home = spec.get("targetNamespace") or metadata.get("namespace", "")

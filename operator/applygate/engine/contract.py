@@ -63,6 +63,10 @@ class Policy:
     def removes_additions(self) -> bool:
         return self.additions == "Remove" and self.drift == "Repair"
 
+    def reruns_removed(self, ending: inventory.Outcome | None) -> bool:
+        """Whether to create a Job or Pod again that has been removed, given how it was seen to end."""
+        return ending != "Succeeded" and (self.rerun_removed or (self.rerun_failed and ending == "Failed"))
+
 
 # Asked before each round of writes, and told whether any is due. An obstacle holds them all back.
 Permit = Callable[[bool], Awaitable[Obstacle | None]]

@@ -224,11 +224,12 @@ class Engine:
         observer = self._observer
         for id_, health in observer.health.items():
             entry, cached = self.entries[id_], observer.objects.get(id_)
-            if health.state != "Failed" or not decide.is_our_run(entry):
-                continue
-            is_removed = id_ in observer.over
-            was_seen_to_fail = not is_removed or observer.ending(entry, self._ledger.uids) == "Failed"
-            if (policy.rerun_failed and was_seen_to_fail) or (policy.rerun_removed and is_removed):
+            if id_ in observer.over:
+                ending = observer.ending(entry, self._ledger.uids)
+                is_due = policy.reruns_removed(ending)
+            else:
+                is_due = policy.rerun_failed and health.state == "Failed"
+            if is_due and decide.is_our_run(entry):
                 self._ledger.reapply(id_, redo=decide.run_id(cached.uid) if cached else "")
 
     def _waits_for_permit(self, policy: Policy) -> bool:

@@ -91,8 +91,7 @@ class _Prediction:
         ending = (ours and ours.finished) or self._endings.get(id_)
         over = runs.health_if_over(entry, step, ours, ending)
         if over:
-            reruns = policy.rerun_removed or (policy.rerun_failed and ending == "Failed")
-            return found if over.state == "Failed" and reruns else Preview(Action.NOTHING)
+            return found if policy.reruns_removed(ending) else Preview(Action.NOTHING)
         may_rerun = policy.rerun_failed and decide.is_our_run(entry)
         if may_rerun and ours and found.live and _has_failed(step, found.live):
             return await self._preview(step, decide.run_id(ours.uid))

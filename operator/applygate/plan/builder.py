@@ -13,7 +13,6 @@ from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
 from applygate.plan import (
-    annotations,
     archives,
     hooks,
     installs,
@@ -74,9 +73,10 @@ async def build(
     """
     spec, digest, event = inputs.spec, None, None
     cluster_scoped = {id_.group_kind for id_ in inputs.entries if not id_.namespace}
+    old_digest = None if releases.has_current_rules(inputs.history) else inputs.history[0].get("digest")
     try:
         rendered = await rendering.render(
-            catalog, workers, spec, inputs.owner.namespace, inputs.sources, cluster_scoped
+            catalog, workers, spec, inputs.owner.namespace, inputs.sources, cluster_scoped, old_digest
         )
         on_rendered(rendered)
         digest = rendered.digest
@@ -84,13 +84,7 @@ async def build(
         event = await installs.event_of(
             history[0]["number"], rendered.manifests, inputs.history, inputs.installed, inputs.find
         )
-        is_first = False
-        if releases.has_current_rules(history):
-            await rendering.stage(annotations.refuse_unknown_keys, rendered.manifests)
-            await rendering.stage(annotations.refuse_unknown_keys, rendered.delete_hooks)
-            is_first = releases.last_good(history[1:]) is None
-        elif spec.helm_hooks is None:
-            rendered = dataclasses.replace(rendered, delete_hooks=())
+        is_first = releases.has_current_rules(history) and releases.last_good(history[1:]) is None
         stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at, event, is_first)
         known = rendered.plurals, rendered.left_out, inputs.health_rules
         make = functools.partial(rendering.stage, preparing.make, rendered.manifests, spec, stamp, *known)

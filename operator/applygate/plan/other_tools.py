@@ -1,9 +1,11 @@
 """What the marks of Flux, Argo CD, kpt and kapp on a manifest mean here. Pure."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
 from applygate.model import names, objects, text
 from applygate.model.objects import Json
+from applygate.plan import hooks, steps
 from applygate.render.manifests import Manifest
 
 FLUX_PRUNE = "kustomize.toolkit.fluxcd.io/prune"  # a label or an annotation
@@ -19,6 +21,30 @@ _KEEP = {
 }
 _SYNC_HOOKS = {"presync", "sync", "postsync"}
 _OTHER_HOOKS = {"skip", "syncfail", "predelete", "postdelete"}
+_AS_HELM_HOOKS = {
+    "presync": "pre-install,pre-upgrade",
+    "postsync": "post-install,post-upgrade",
+    "predelete": "pre-delete",
+    "postdelete": "post-delete",
+}
+
+
+def translate(manifest: Manifest) -> Manifest:
+    """Spell Argo CD's sync wave and hooks as our annotations and Helm's, unless the manifest has those."""
+    notes = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
+    wave, argo_hooks = notes.get(_ARGO_WAVE), _words(notes.get(_ARGO_HOOK))
+    if names.WAVE in notes or hooks.HOOK in notes or (wave is None and _ARGO_HOOK not in notes):
+        return manifest
+    if "sync" in argo_hooks and objects.identify(manifest.body).group_kind in steps.RUN_KINDS:
+        notes[names.RERUN] = "OnChange"
+    helm_hooks = [helm for argo, helm in _AS_HELM_HOOKS.items() if argo in argo_hooks]
+    if helm_hooks and "sync" not in argo_hooks:
+        del notes[_ARGO_HOOK]
+        notes |= {hooks.HOOK: ",".join(helm_hooks), "helm.sh/hook-weight": wave or "0"}
+    elif wave is not None:
+        notes[names.WAVE] = wave
+    metadata = manifest.body["metadata"] | {"annotations": notes}
+    return dataclasses.replace(manifest, body=manifest.body | {"metadata": metadata})
 
 
 def keeps(marks: Mapping[str, str]) -> bool:
@@ -33,33 +59,17 @@ def why_left_out(body: Json) -> str | None:
         return f"{_LOCAL_CONFIG} marks what is not meant for a cluster"
     hooks = _words(notes.get(_ARGO_HOOK))
     if hooks & _OTHER_HOOKS and not hooks & _SYNC_HOOKS:
-        return f"Argo CD's hooks Skip, SyncFail, PreDelete and PostDelete ({_ARGO_HOOK}) do not run"
+        return f"its Argo CD hook ({_ARGO_HOOK}) does not run"
     return None
 
 
 def warnings(manifests: Iterable[Manifest]) -> list[str]:
-    """One warning for each kind of mark that leaves objects out, or that is not read."""
+    """One warning for each kind of mark that leaves objects out."""
     marked: dict[str, list[Json]] = {}
     for manifest in manifests:
-        why = why_left_out(manifest.body)
-        for warning in [f"left out, as {why}"] if why else _unread(objects.annotations(manifest.body)):
-            marked.setdefault(warning, []).append(manifest.body)
-    return [f"{_listed(bodies)}: {warning}" for warning, bodies in marked.items()]
-
-
-def _unread(notes: Mapping[str, str]) -> list[str]:
-    """What to say of Argo CD's marks of order, unless the manifest has ours beside them."""
-    if notes.get(names.WAVE) is not None:
-        return []
-    found = []
-    if notes.get(_ARGO_WAVE) is not None:
-        found.append(f"{_ARGO_WAVE} is not read. Use {names.WAVE}")
-    if notes.get(_ARGO_HOOK) is not None:
-        found.append(
-            f"{_ARGO_HOOK} is not read. Use {names.WAVE} for the order, "
-            f"and {names.RERUN}: OnChange to run a Job for each release"
-        )
-    return found
+        if why := why_left_out(manifest.body):
+            marked.setdefault(why, []).append(manifest.body)
+    return [f"{_listed(bodies)}: left out, as {why}" for why, bodies in marked.items()]
 
 
 def _listed(bodies: Sequence[Json]) -> str:

@@ -13,7 +13,7 @@ from applygate.kube.resources import Resource
 from applygate.model import manifestset, objects
 from applygate.model.objects import ObjectId, dig
 from applygate.model.parcel import Parcel
-from applygate.plan import hooks, other_tools, releases
+from applygate.plan import annotations, hooks, other_tools, releases
 from applygate.render import placing, stages, weighing
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
@@ -46,11 +46,13 @@ async def render(
     spec: manifestset.Spec,
     namespace: str,
     fetched: Sequence[Source],
-    cluster_scoped: Collection[tuple[str, str]] = (),
+    cluster_scoped: Collection[tuple[str, str]],
+    old_digest: str | None,
 ) -> Rendered:
     """Read, patch and place a spec's objects. Large or risky input is handled in a worker.
 
-    `cluster_scoped` are the kinds last known to be so, for when their API is down.
+    `cluster_scoped` are the kinds last known to be so, for when their API is down. `old_digest` names the
+    set's latest release if that began under older rules, which it keeps.
     """
     sources = [Source("manifestsYaml", spec.manifests_yaml)] if spec.manifests_yaml else []
     inline = len(orjson.dumps(spec.manifests)) + len((spec.manifests_yaml or "").encode())
@@ -75,7 +77,9 @@ async def render(
             workers.run(stages.patch, staged.manifests, patches, documents, timeout=_SECONDS)
         )
         served = await _resolve(catalog, staged.kinds)
-    placed = await stage(_placed, staged.manifests, staged.warnings, spec, namespace, served, cluster_scoped)
+    placed = await stage(
+        _placed, staged.manifests, staged.warnings, spec, namespace, served, cluster_scoped, old_digest
+    )
     return replace(placed, blank=blank)
 
 
@@ -99,18 +103,19 @@ def _placed(
     namespace: str,
     served: Mapping[tuple[str, str], Resource | None],
     cluster_scoped: Collection[tuple[str, str]],
+    old_digest: str | None,
 ) -> Rendered:
     """Name the release, leave out what is not to be applied, and give each object its namespace."""
-    enabled = hooks.enabled_by(spec.helm_hooks)
+    # Before placing and before any default counts, so that neither learning a kind's scope nor upgrading the
+    # operator makes a new release.
+    enabled: Collection[str] = spec.helm_hooks or ()
+    hashed, _ = hooks.without_unused(manifests, enabled)
+    digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in hashed))
+    if digest != old_digest:
+        annotations.refuse_unknown_keys(manifests)
+        manifests, enabled = list(map(other_tools.translate, manifests)), hooks.enabled_by(spec.helm_hooks)
     manifests, unused = hooks.without_unused(manifests, enabled)
     warnings = [*earlier_warnings, *unused, *other_tools.warnings(manifests)]
-    # Before placing and before more is left out, so that neither learning a kind's scope nor upgrading the
-    # operator makes a new release.
-    hashed = (
-        manifests if spec.helm_hooks else hooks.of_releases(manifests, ())
-    )  # no default enters the digest
-    digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in hashed))
-
     resources = filter(None, map(served.get, stages.kinds(manifests)))
     known = _defined(manifests) | {each.group_kind: each for each in resources}
 

@@ -172,7 +172,7 @@ class SetController:
         history, now = self._status.get("history") or [], self._clock()
         if request.deleting:
             self._planner.close()
-            of_spec = functools.partial(self._planner.delete_hooks, spec, request, self.account)
+            of_spec = functools.partial(self._planner.delete_hooks, spec, request, self.account, history)
             actor = Actor(self._cluster, self._shared.claims, self.key, self.account)
             deleted = Deleted(actor, spec, request, self._status, self.entries, of_spec)
             plan = await self._deletion.plan(deleted, bool(self._orphaning.found), now)

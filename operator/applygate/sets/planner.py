@@ -152,10 +152,10 @@ class Planner:
         return self._built
 
     async def delete_hooks(
-        self, spec: manifestset.Spec, request: Request, account: Account
+        self, spec: manifestset.Spec, request: Request, account: Account, history: Sequence[Json]
     ) -> DeleteHooks | None:
         """The spec's delete hooks. If its sources have gone with the set, those of its last plan."""
-        await self.refresh(spec, request, account, {}, (), 0.0, installed=True)
+        await self.refresh(spec, request, account, {}, history, 0.0, installed=True)
         self.close()
         if self._interrupted:  # going on would skip the hooks
             self._interrupted = None

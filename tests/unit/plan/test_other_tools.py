@@ -51,7 +51,7 @@ def test_keep_marks(labels, notes, kept):
         ({LOCAL: "false"}, False),
         ({LOCAL: None}, False),
         ({HOOK: "Skip"}, True),
-        ({HOOK: "SyncFail, PreDelete"}, True),
+        ({HOOK: "SyncFail, Skip"}, True),
         ({HOOK: "PreSync,PostDelete"}, False),
     ],
 )
@@ -70,17 +70,76 @@ async def test_a_set_of_nothing_but_local_config_renders_and_waits_for_no_kind()
 
 
 async def test_an_object_is_not_left_out_for_sharing_its_name_with_a_hook():
-    built = await build(m.job("db"), m.job("db", notes={HOOK: "PostDelete"}))
+    built = await build(m.job("db"), m.job("db", notes={HOOK: "SyncFail"}))
     assert (len(built.plan.steps), built.plan.left_out) == (1, frozenset())
 
 
-async def test_each_kind_of_unread_mark_earns_one_warning():
-    wave = {"argocd.argoproj.io/sync-wave": "2"}
-    bodies = [m.config_map(f"c{n}", notes=wave) for n in range(8)]
-    ported = m.config_map("ported", notes=wave | m.wave(2))
-    waves, hooks = (await build(ported, *bodies, m.job("seed", notes={HOOK: "PostSync"}))).plan.warnings
-    assert "and 3 more" in waves and names.WAVE in waves and "ported" not in waves
-    assert "Job seed" in hooks and names.RERUN in hooks
+async def test_argo_cds_waves_and_hooks_keep_their_meaning():
+    def marks(hook=None, wave=None):
+        return {HOOK: hook, "argocd.argoproj.io/sync-wave": wave}
+
+    built = await build(
+        m.job("smoke", notes=marks("PostSync")),
+        m.config_map("late", notes=marks(wave="2")),
+        m.job("seed", notes=marks("Sync", "1")),
+        m.config_map("ours-wins", notes=marks(wave="9") | m.wave(0)),
+        m.job("migrate", notes=marks("PreSync", "5")),
+        m.job("backup", notes=marks("PreDelete")),
+    )
+    order = [(id_.name, step.rerun) for id_, step in built.plan.steps.items()]
+    assert order == [
+        ("migrate", True),
+        ("ours-wins", False),
+        ("seed", True),
+        ("late", False),
+        ("smoke", True),
+    ]
+    assert [each.body["metadata"]["name"] for each in built.delete_hooks.manifests] == ["backup"]
+    assert not built.plan.warnings
+
+
+@pytest.mark.parametrize(
+    ("marks", "words"),
+    [
+        ({"notes": {"applygate.dev/purne": "Never"}}, "did you mean the annotation applygate.dev/prune?"),
+        ({"notes": {"applygate.io/wave": "1"}}, "did you mean the annotation applygate.dev/wave?"),
+        ({"notes": {"applygate.dev/shard": "a"}}, "did you mean the label applygate.dev/shard?"),
+        ({"labels": {"applygate.dev/prune": "Never"}}, "is a label here, and must be an annotation"),
+    ],
+)
+async def test_a_key_of_ours_that_would_have_no_effect_is_refused(marks, words):
+    obstacle = (await build(m.config_map("c", **marks))).plan
+    assert obstacle.reason == "RenderFailed" and words in obstacle.message
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        {OPTIONS: "Prune=confirm"},
+        {OPTIONS: "Replace=true,Delete=confirm"},
+        {"kapp.k14s.io/delete-strategy": "orphan"},
+    ],
+)
+def test_a_mark_that_asks_for_confirmation_or_orphaning_keeps(notes):
+    assert [step.keep for step in plan(m.config_map("c", notes=notes)).values()] == [True]
+
+
+async def test_the_default_delete_hooks_do_not_enter_the_digest():
+    with_hook = await build(m.config_map("c"), m.job("backup", notes=m.hook("pre-delete")))
+    assert with_hook.delete_hooks.manifests and with_hook.digest == (await build(m.config_map("c"))).digest
+
+
+async def test_a_jobs_mark_tells_nothing_of_a_secret():
+    async def mark(password):
+        built = await build(
+            m.secret("login", {"password": password}), m.job("j", notes={names.RERUN: "OnChange"})
+        )
+        *_, job = built.plan.steps.values()
+        assert built.digest not in job.raw.decode()
+        return job.raw, job.content_hash
+
+    (one, one_hash), (other, other_hash) = await mark("guess"), await mark("truth")
+    assert one == other and one_hash != other_hash
 
 
 @pytest.mark.parametrize(
@@ -105,9 +164,9 @@ def test_a_tracking_id_claims_only_the_object_that_it_names(namespace, tracked, 
 
 def test_pack_warns_of_marks_and_packs_their_objects_all_the_same():
     bodies = (
-        m.job("wipe", notes={HOOK: "PreDelete"}),
+        m.job("wipe", notes={HOOK: "SyncFail"}),
         m.job("seed", notes={"argocd.argoproj.io/sync-wave": "1"}),
     )
     done = cli("pack", "app", "-f", "-", input=m.text(*bodies))
-    assert done.code == 0 and "wipe" in done.out
-    assert "Job wipe: left out" in done.err and names.WAVE in done.err
+    assert done.code == 0 and "wipe" in done.out and names.WAVE not in done.out
+    assert "Job wipe: left out" in done.err
