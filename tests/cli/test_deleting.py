@@ -131,3 +131,19 @@ def test_a_recreate_goes_on_to_create_past_the_timeout(space, tmp_path):
         space.patch(pod, {"metadata": {"finalizers": None}})
         running.end()
     assert space.get(web("b"))["spec"]["selector"] == web("b")["spec"]["selector"]
+
+
+def test_delete_runs_no_hook_against_what_the_set_was_refused(space):
+    space.apply(MAPS[0], manager="helm")
+    assert apply(space, MAPS[0], MAPS[1], *hooks("task:succeed"), flags=SET).code == 1
+    done = delete(space)
+    assert done.code == 0 and "belongs to someone else" in done.err and "Job/" not in done.out
+    assert space.get(MAPS[0]) and space.get(MAPS[1]) is None
+
+
+def test_only_a_release_that_succeeds_drops_the_delete_hooks(space):
+    applied(space, MAPS[0], *hooks("task:fail"), flags=SET)
+    assert apply(space, MAPS[0], m.service("web", ports=()), flags=SET).code == 1
+    assert delete(space).code == 1 and space.get(MAPS[0])
+    applied(space, MAPS[0], flags=SET)
+    assert delete(space).code == 0

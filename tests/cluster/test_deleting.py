@@ -157,3 +157,56 @@ def test_a_running_job_that_is_deleted_is_not_put_back_for_the_same_release(spac
     assert space.get(job) is None
     space.set("app", job, revision="2")
     until(lambda: space.get(job))
+
+
+@pytest.mark.parametrize("stopped_by", ["a name clash", "a hook"])
+def test_a_set_that_never_took_over_runs_no_uninstall_hook(space, stopped_by):
+    space.apply(DATA, manager="helm")
+    check = m.job(
+        "check", "task:fail" if stopped_by == "a hook" else "task:succeed", notes=m.hook("pre-upgrade")
+    )
+    resource = space.set("app", DATA, extra := m.config_map("extra"), check, backup())
+    space.stalled(resource)
+    until(lambda: stopped_by == "a hook" or space.get(extra))
+    space.delete(resource)
+    space.gone(resource)
+    assert jobs_created(space) == ["check"] and space.get(DATA) and space.get(extra) is None
+
+
+def test_a_refused_release_does_not_replace_the_backup_hook(space):
+    maps = [m.config_map(f"map-{number}") for number in range(4)]
+    resource = space.set("app", *maps, backup())
+    space.wait(resource, lambda body: "sha256" in body["status"]["history"][0])
+    space.stalled(space.set("app", DATA, m.job("wipe", notes=m.hook("pre-delete"))))
+    space.delete(resource)
+    space.gone(resource)
+    assert jobs_created(space) == ["backup"]
+
+
+def test_a_hook_that_is_newer_than_the_stored_release_is_not_passed_over(alone):
+    source = alone.apply(m.config_map("source", {"all.yaml": m.text(DATA)}))
+    resource = alone.set("app", manifestsFrom=[{"kind": "ConfigMap", "name": "source"}])
+    alone.wait(resource, lambda body: "sha256" in body["status"]["history"][0])
+    alone.apply(m.config_map("source", {"all.yaml": m.text(DATA, backup())}))
+    alone.wait(resource, lambda body: body["status"]["history"][0].get("hasDeleteHooks"))
+    alone.operator.kill()
+    alone.delete(source)
+    alone.delete(resource)
+    alone.operator.start()
+    alone.gone(resource)
+    assert owner_of(alone.get(DATA)) is None
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_another_attempt_runs_the_corrected_hook(alone, restart):
+    space = alone
+    space.delete(resource := space.ready(space.set("app", DATA, backup("task:fail"))))
+    space.stalled(resource)
+    space.set("app", DATA, backup())
+    if restart:
+        space.operator.kill()
+        space.operator.start()
+        space.reason(resource, "ApplyFailed")
+    space.request_again(resource)
+    space.gone(resource)
+    assert jobs_created(space) == ["backup", "backup"]

@@ -229,7 +229,9 @@ class Engine:
                 is_due = policy.reruns_removed(ending)
             else:
                 is_due = policy.rerun_failed and health.state == "Failed"
-            if is_due and decide.is_our_run(entry):
+            # A delete hook that was corrected is no longer Applied, and has no new release to make it run.
+            is_corrected_hook = policy.deleting and cached and id_.group_kind in steps.RUN_KINDS
+            if is_due and (decide.is_our_run(entry) or is_corrected_hook):
                 self._ledger.reapply(id_, redo=decide.run_id(cached.uid) if cached else "")
 
     def _waits_for_permit(self, policy: Policy) -> bool:

@@ -96,8 +96,9 @@ class Ledger:
         self.entries[id_] = replace(self.entries[id_], stalls=False)
 
     def reapply(self, id_: ObjectId, redo: str = "") -> None:
-        """Have an applied object applied once more. `redo` names a run that is to be replaced."""
-        self.entries[id_] = replace(_pending(self.entries[id_]), redo=redo)
+        """Have an object applied once more. `redo` names a run that is to be replaced."""
+        entry = self.entries[id_]
+        self.entries[id_] = replace(entry if entry.state == "Failed" else _pending(entry), redo=redo)
 
     def record_create(self, step: steps.Step, now: float) -> None:
         """Note that a Job with a TTL is about to be created, as the Job itself may leave no trace."""

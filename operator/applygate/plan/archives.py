@@ -19,6 +19,7 @@ from applygate.render.manifests import Manifest
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 _FORMAT = 1
+HOOK_FIELDS = ("deleteHooks", "plurals")  # what `write_delete_hooks` writes
 _HEAVY_BYTES = 1 << 20  # unzipping and parsing cannot be interrupted, so more than this goes to a worker
 
 

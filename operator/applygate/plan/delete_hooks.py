@@ -1,13 +1,14 @@
 """The plans that a set with delete hooks goes through on its way out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from applygate.model import inventory, manifestset, names
 from applygate.model.inventory import Entry
-from applygate.model.objects import ObjectId
-from applygate.plan import hooks, preparing, rendering, steps
+from applygate.model.objects import Json, ObjectId
+from applygate.model.reasons import Reason
+from applygate.plan import hooks, preparing, releases, rendering, steps
 from applygate.render.manifests import Manifest
 
 WAITING = replace(steps.EMPTY, is_idle=lambda entry: True)  # applies nothing, and removes nothing
@@ -26,6 +27,22 @@ class DeleteHooks(NamedTuple):
         await rendering.stage(hooks.refuse_twins, self.manifests, [event], ())
         made = await rendering.stage(preparing.make, self.manifests, spec, stamp, self.plurals)
         return replace(made, is_idle=WAITING.is_idle)
+
+
+def why_not_installed(entries: Collection[Entry], history: Sequence[Json]) -> str | None:
+    """Say why a set has no installation of its own for delete hooks to act on. None if it has one.
+
+    A hook finds its targets by name, so a chart's uninstall Job would remove what Helm or another set runs.
+    """
+    applied = [each for each in entries if not each.foreign and (each.fields_hash or each.state == "Applied")]
+    # A run with --no-wait leaves no success in the history, only in the inventory.
+    if releases.last_good(history) or any(not each.new for each in applied):
+        return None
+    for entry in entries:
+        if entry.reason == Reason.OWNED_BY_OTHER:
+            return f"no release has succeeded, and {entry.id} belongs to someone else"
+    has_objects = any(each.order.phase == 0 for each in applied)
+    return None if has_objects else "the set has applied nothing of its own, hooks aside"
 
 
 def sparing_kept(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> steps.Plan:

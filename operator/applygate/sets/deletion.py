@@ -82,12 +82,12 @@ class Deletion:
             return steps.EMPTY
         if self._stage is None and not await self._may_begin(deleted, now):
             return delete_hooks.WAITING
+        if self._stage in _NAMES and deleted.request.asks_again(deleted.status):
+            self._since, self._plans = now, {}  # the hook may have been corrected
         if self._stage != "Cleanup" and not self._plans:
             await self._prepare(deleted, now)
         if self._stage in _NAMES and (why := await prune.why_rights_are_gone(deleted.actor)):
             self._cannot_run(why, now)
-        if self._stage in _NAMES and deleted.request.asks_again(deleted.status):
-            self._since = now
         return self._plans.get(self._stage or "Cleanup", steps.EMPTY)
 
     def advance(self, progress: Progress, timeout: str, now: float) -> list[Event]:
@@ -125,9 +125,9 @@ class Deletion:
 
     async def _may_begin(self, deleted: Deleted, now: float) -> bool:
         """Whether it is known yet if the hooks are to run. They would harm a set that takes the objects."""
-        applied = any(each.fields_hash or each.state == "Applied" for each in deleted.entries.values())
-        if not (applied or releases.last_good(deleted.status.get("history") or [])):
-            self._skip("the set has applied nothing", now)
+        history = deleted.status.get("history") or []
+        if why := delete_hooks.why_not_installed(deleted.entries.values(), history):
+            self._skip(why, now)
             return True
         if self._rename_ends is None:
             self._rename_ends = now + max(
@@ -145,8 +145,9 @@ class Deletion:
     async def _prepare(self, deleted: Deleted, now: float) -> None:
         """Make the plans, and enter the first stage that has one and is not over."""
         history = deleted.status.get("history") or []
-        rolled_back = bool(history) and "rolledBackTo" in history[0] and not history[0].get("wrote")
-        found = (await self._stored(history) if rolled_back else None) or await deleted.hooks_of_spec()
+        # A release that was refused or rolled back is not what runs, and may even be another app's.
+        spec_runs = not history or releases.has_succeeded(history) or history[0].get("wrote")
+        found = (None if spec_runs else await self._stored(history)) or await deleted.hooks_of_spec()
         if found is None or (not found.manifests and _recorded_hooks(history)):
             found = await self._stored(history)
         if found is None:
@@ -170,14 +171,17 @@ class Deletion:
 
     async def _stored(self, history: list[Json]) -> DeleteHooks | None:
         """The hooks of the last good release, if that can be read."""
-        if not (sha256 := (releases.last_good(history) or {}).get("sha256")):
+        good = releases.last_good(history) or {}
+        if not (sha256 := good.get("sha256")):
             return None
         try:
-            return await archives.unpack(archives.delete_hooks_of, await self._store.get(self._key, sha256))
+            found = await archives.unpack(archives.delete_hooks_of, await self._store.get(self._key, sha256))
         except (ApiError, Damaged, RenderError) as error:
             if isinstance(error, ApiError) and error.code != 403:
                 raise
             return None
+        # Adding a delete hook starts no release, so the stored release may be older than the hook.
+        return None if good.get("hasDeleteHooks") and not found.manifests else found
 
     def _enter(self, stage: Stage, now: float) -> None:
         self._stage, self._since = stage, now

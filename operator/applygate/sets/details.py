@@ -96,6 +96,8 @@ def detail_of(facts: Facts, entry: Entry) -> Json:
         prune = (wait and wait.message) or "waiting for its turn"
         if id_ in facts.stuck:
             prune = facts.stuck[id_].message
+    elif entry.idle and facts.deleting:
+        apply["message"] = "it stays until the delete hooks have run"
     elif _is_notably_idle(entry):
         apply["message"] = "left as it is: the release that runs neither writes it nor waits for it"
     elif entry.state == "Failed":

@@ -30,7 +30,7 @@ async def stages(
     entries = {entry.id: entry for entry in record.stored.entries}
     found = archives.read_delete_hooks(record.status)
     plans = {}
-    if found.manifests and with_hooks and not orphan and not await _is_renamed(site, record):
+    if found.manifests and with_hooks and not orphan and await _may_run_hooks(site, record):
         pre, post = [
             await found.plan(event, manifestset.Spec(), site.key, uid) for event in hooks.DELETE_EVENTS
         ]
@@ -59,12 +59,14 @@ async def stages(
     ]
 
 
-async def _is_renamed(site: Site, record: Record) -> bool:
-    """Whether another set is waiting to take objects of this one, which the hooks would harm."""
+async def _may_run_hooks(site: Site, record: Record) -> bool:
+    """Whether the hooks would harm no other set or tool. Prints a warning if they would."""
     entries = record.stored.entries
     leaving = {entry.id: replace(entry, leaving=True) for entry in entries}
     actor = Actor(site.cluster, LiveClaims(site.cluster, lambda: leaving), site.key, site.cluster.own)
-    other = await consult.successor(actor, entries, time.time())
-    if other and other.is_certain:
-        terminal.complain("warning", f"delete hooks are not run: {other.key.title} lists objects of this set")
-    return bool(other and other.is_certain)
+    why = delete_hooks.why_not_installed(entries, record.status.get("history") or [])
+    if not why and (other := await consult.successor(actor, entries, time.time())) and other.is_certain:
+        why = f"{other.key.title} lists objects of this set"
+    if why:
+        terminal.complain("warning", f"delete hooks are not run: {why}")
+    return not why

@@ -22,7 +22,7 @@ from applygate.model import times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.plan import installs, releases
+from applygate.plan import archives, installs, releases
 from applygate.sets.inventory_secret import Record
 
 _RETRY_SECONDS = 1.0
@@ -145,7 +145,10 @@ class Run:
         """Write the inventory if it has changed. No task may start before that."""
         if self._held:
             installed = installs.is_installed(self._history, installs_it or self._stored.get("installed"))
-            status = records.status(progress, self._plan, self._history, installed) | self._kept
+            status = records.status(progress, self._plan, self._history, installed)
+            if not installs_it:  # a release that fails must not drop the backup hook of the one that runs
+                status |= {key: self._stored[key] for key in archives.HOOK_FIELDS if key in self._stored}
+            status |= self._kept
             if status != self._stored:
                 await self._held.store(status)
                 self._stored = status
