@@ -145,6 +145,17 @@ def test_a_release_may_drop_a_field_from_its_crd_and_its_own_objects_together(sp
     space.ready(space.set("app", *after, serviceAccountName=account))
 
 
+@pytest.mark.parametrize("holder", ["a person", "the object's maker"])
+def test_a_release_may_not_drop_someone_elses_field_from_an_object_that_it_lists(space, holder):
+    account, listed = space.account(), vault(space, "listed", spec={"bucket": "b"})
+    ours = [listed] if holder == "a person" else []
+    space.ready(space.set("app", vaults(space, ["bucket", "keep"]), *ours, serviceAccountName=account))
+    space.apply(vault(space, "listed", spec={"keep": "7y"}), manager="kubectl")
+    resource = space.set("app", older := vaults(space, ["bucket"]), listed, serviceAccountName=account)
+    assert detail(space.stalled(resource), older["metadata"]["name"])["apply"]["reason"] == "WouldLoseData"
+    assert space.get(listed)["spec"]["keep"] == "7y"
+
+
 def test_diff_warns_of_a_version_that_a_set_still_applies(space):
     account = space.account()
     crd = vaults(space, ["bucket"], versions=("v2", "v1"))

@@ -6,6 +6,7 @@ The server prunes a field that leaves the schema from every object that it reads
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from applygate.actions import adoption
 from applygate.actions.actor import Actor
 from applygate.actions.computing import compute
 from applygate.actions.decide import Attempt
@@ -27,6 +28,7 @@ async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | Non
     if _allows_loss(wanted, live, actor.manager):
         return None
     old_versions, new_versions = _versions(live), _versions(wanted)
+    adopts = actor.adopt != "Nothing" or not actor.owner  # without a set, kubectl's fields count as ours
     for name in sorted(old_versions.keys() & new_versions.keys()):
         old, new = (dig(each[name], "schema", "openAPIV3Schema") for each in (old_versions, new_versions))
         if not old_versions[name].get("served") or not await compute(_may_drop_fields, old, new):
@@ -36,7 +38,9 @@ async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | Non
             async for page in actor.cluster.observer(actor.account, "").pages(resource, "", {}):
                 stored = [objects.identify(each) for each in page["items"]]
                 planned = {id_: attempt.planned[id_] for id_ in stored if id_ in attempt.planned}
-                if loss := await compute(_first_loss, page["items"], old, new, planned):
+                if loss := await compute(
+                    _first_loss, page["items"], old, new, planned, actor.owner, actor.manager, adopts
+                ):
                     return Refused(Reason.WOULD_LOSE_DATA, f"its version {name} drops {loss}. {_WAY_OUT}")
         except ApiError as error:
             if error.code != 403:
@@ -118,19 +122,32 @@ def _schema_of(key: str, schema: Json) -> Json | None:
 
 
 def _first_loss(
-    stored: list[Json], old: Json, new: Json, planned: Mapping[ObjectId, steps.Step]
+    stored: list[Json],
+    old: Json,
+    new: Json,
+    planned: Mapping[ObjectId, steps.Step],
+    owner: str,
+    manager: str,
+    adopts: bool,
 ) -> str | None:
     """Name the first object that would lose data, and its fields."""
     for body in stored:
         id_ = objects.identify(body)
         content = {key: body[key] for key in body.keys() - {"apiVersion", "kind", "metadata", "status"}}
         lost = list(_pruned(content, old, new, ()))
-        if id_ in planned and not planned[id_].if_absent:  # the release itself takes the others out
+        if lost and id_ in planned and not planned[id_].if_absent and ownership.owner(body) in ("", owner):
             manifest = planned[id_].body
-            lost = [path for path in lost if fields.value_at(path, body, manifest) is not fields.ABSENT]
+            tools = adoption.earlier_tools(body, manifest, manager, adopts)
+            lost = [path for path in lost if _survives_update(path, body, manifest, tools)]
         if lost:
             return f"{text.some(sorted(map(fields.spell, lost)), 4, ', ')}, which {id_} sets"
     return None
+
+
+def _survives_update(path: Path, live: Json, manifest: Json, tools: set[str]) -> bool:
+    """Whether applying a manifest leaves a field: the manifest sets it, or a manager outside `tools` does."""
+    is_others = any(each.get("manager") not in tools for each in managers.holders(live, path))
+    return is_others or fields.value_at(path, live, manifest) is not fields.ABSENT
 
 
 def _pruned(value: Any, old: Json, new: Json, path: Path) -> Iterator[Path]:

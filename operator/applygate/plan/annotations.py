@@ -23,6 +23,7 @@ _CHOICES = {
     names.APPLY: ("IfNotPresent",),
     names.HEALTH: ("Skip",),
     names.RESTART_ON: ("Config",),
+    names.ALLOW_DATA_LOSS: ("true", "false"),
 }
 _ANNOTATIONS = (
     *_CHOICES,
@@ -32,7 +33,6 @@ _ANNOTATIONS = (
     names.ROLLBACK_TO,
     names.OWNER_NAME,
     names.RELEASE,
-    names.ALLOW_DATA_LOSS,
     parts.PACKED_FOR,
 )
 _LABELS = (names.OWNER, names.SHARD, parts.LABEL)
