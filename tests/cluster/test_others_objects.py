@@ -89,6 +89,27 @@ def test_an_orphan_is_free_for_a_set_until_someone_applies_it(space):
     assert owner_of(space.get(bodies[0])) and not owner_of(space.get(bodies[1]))
 
 
+def test_an_apply_from_before_the_orphaning_does_not_stop_a_reinstall(space):
+    old = space.ready(space.set("old", body := m.config_map("c"), deletionPolicy="Orphan"))
+    space.apply(m.obj("v1", "ConfigMap", "c", notes={"injected": "yes"}), manager="injector")
+    removed(space, old)
+    space.ready(space.set("new", body))
+
+
+@pytest.mark.parametrize("rules", [None, [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]])
+def test_a_role_that_the_aggregation_controller_put_back_does_not_stop_a_reinstall(space, rules):
+    def role(name, **rest):
+        return m.obj("rbac.authorization.k8s.io/v1", "ClusterRole", f"{space.name}-{name}", **rest)
+
+    space.apply(role("remnant", rules=rules), manager="clusterrole-aggregation-controller")
+    space.apply(role("theirs", rules=rules, labels={"team": "a"}), manager="helm")
+    rule = {"clusterRoleSelectors": [{"matchLabels": {"to": space.name}}]}
+    bodies = [role(name, aggregationRule=rule) for name in ("remnant", "theirs")]
+    space.stalled(space.set("app", *bodies, serviceAccountName=space.account()))
+    until(lambda: owner_of(space.get(bodies[0])))
+    assert not owner_of(space.get(bodies[1]))
+
+
 def test_a_label_that_was_taken_off_is_only_drift(space):
     space.ready(space.set("app", body := m.config_map("c")))
     space.patch(body, {"metadata": {"labels": None}})

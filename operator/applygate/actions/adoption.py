@@ -4,7 +4,7 @@ import collections
 from collections.abc import Sequence
 
 from applygate.actions import extras
-from applygate.model import fields, managers, names, ownership
+from applygate.model import fields, managers, names, ownership, times
 from applygate.model.objects import Json
 
 _UNKNOWN = "before-first-apply"  # the server's name for all that came before managedFields
@@ -84,10 +84,12 @@ def without_ours(live: Json, manager: str) -> list[Json]:
     ours = [each for each in managers.entries(live) if each.get("manager") in (manager, managers.RELEASED)]
     held = managers.union(managers.fields_of(each, live) for each in ours)
     released = entry(managers.RELEASED, "Update", live["apiVersion"], {f"f:{managers.RELEASED}": held})
-    # The time tells which applies came later. It is the server's latest, as our own clock may differ.
+    others = [each for each in managers.entries(live) if each not in ours]
+    # An apply at this time or after counts as a later one. It is the server's time, as our clock may differ.
     if latest := max((each.get("time") or "" for each in managers.entries(live)), default=""):
-        released["time"] = latest
-    return [*(each for each in managers.entries(live) if each not in ours), *([released] if ours else [])]
+        is_taken = any(each.get("time") == latest and ownership.is_by_a_deploy_tool(each) for each in others)
+        released["time"] = times.stamp((times.parse(latest) or 0) + 1) if is_taken else latest
+    return [*others, *([released] if ours else [])]
 
 
 def entry(manager: str, operation: str, api_version: str, held: Json) -> Json:

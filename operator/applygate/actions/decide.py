@@ -144,7 +144,9 @@ def for_apply(
 
 def _by_owner(step: steps.Step, live: Json, owner: str, adopt: Adopt, action: Action) -> Decision:
     """Decide whether a set may take this action on an object that no other set claims."""
-    is_ours = ownership.owner(live) == owner or ownership.was_left_by_a_set(live)
+    is_ours = (
+        ownership.owner(live) == owner or ownership.was_left_by_a_set(live) or ownership.is_remnant(live)
+    )
     has_our_fields = fields.applied_entry(live, names.field_manager(owner)) is not None
     if not is_ours and ownership.is_shareable(step.id):
         is_needless = not has_our_fields and sharing.holds_manifest(live, step)

@@ -60,10 +60,24 @@ def was_left_by_a_set(live: Json) -> bool:
         return False
     # Timestamps sort as text. An entry without one may be of any time, and so counts as later.
     since = orphaning.get("time") or ""
-    return not any(_is_by_a_deploy_tool(each) and (each.get("time") or since) >= since for each in entries)
+    return not any(is_by_a_deploy_tool(each) and (each.get("time") or since) >= since for each in entries)
 
 
-def _is_by_a_deploy_tool(entry: Json) -> bool:
+def is_remnant(live: Json) -> bool:
+    """Whether the object is what Kubernetes made of an aggregated ClusterRole that had just been deleted.
+
+    The aggregation controller applies the role's rules, which creates the role if its cache is behind.
+    """
+    if objects.identify(live).group_kind != ("rbac.authorization.k8s.io", "ClusterRole"):
+        return False
+    if live.get("aggregationRule") or objects.labels(live) or objects.annotations(live):
+        return False
+    writers = {each.get("manager") for each in managers.entries(live)}
+    return writers == {"clusterrole-aggregation-controller"} or not (writers or live.get("rules"))
+
+
+def is_by_a_deploy_tool(entry: Json) -> bool:
+    """Whether a managedFields entry is that of a server-side apply, or of kubectl's or Helm's install."""
     is_apply = entry.get("operation") == "Apply" or entry.get("manager") in DEPLOY_TOOLS
     return is_apply and not entry.get("subresource")
 
@@ -87,7 +101,7 @@ def maker(live: Json) -> str:
     if tools := rivals(live):
         return tools[0].tool
     writers = [each for each in managers.entries(live) if not each.get("subresource")]
-    writers.sort(key=lambda each: (not _is_by_a_deploy_tool(each), each.get("time") or ""))
+    writers.sort(key=lambda each: (not is_by_a_deploy_tool(each), each.get("time") or ""))
     known = [each["manager"] for each in writers if each.get("manager") not in (None, managers.RELEASED)]
     return other_owner(live) or (f"the field manager {known[0]}" if known else "someone else")
 
