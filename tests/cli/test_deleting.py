@@ -147,3 +147,12 @@ def test_only_a_release_that_succeeds_drops_the_delete_hooks(space):
     assert delete(space).code == 1 and space.get(MAPS[0])
     applied(space, MAPS[0], flags=SET)
     assert delete(space).code == 0
+
+
+def test_status_says_why_a_config_is_not_pruned(space):
+    volumes = [{"name": "config", "configMap": {"name": "map-0"}}]
+    web = m.deployment("web", spec={"template": m.template("web", "app:1", volumes=volumes)})
+    applied(space, web, MAPS[0], flags=SET)
+    applied(space, web, flags=SET)
+    shown = cli("status", *SET, *at(space)).out
+    assert "is Ready" in shown and "require it" in shown

@@ -210,3 +210,20 @@ def test_another_attempt_runs_the_corrected_hook(alone, restart):
     space.request_again(resource)
     space.gone(resource)
     assert jobs_created(space) == ["backup", "backup"]
+
+
+def test_a_deletion_waits_for_the_pods_of_a_cron_job(space):
+    template = {"spec": m.job("report", "task:running")["spec"]}
+    cron = m.obj("batch/v1", "CronJob", "report", spec={"schedule": "@yearly", "jobTemplate": template})
+    resource = space.ready(space.set("app", cron))
+    job = m.job("report-1", "task:running")  # the sandbox has no controller for CronJobs
+    owner = {"apiVersion": "batch/v1", "kind": "CronJob", "name": "report", "blockOwnerDeletion": True}
+    job["metadata"]["ownerReferences"] = [owner | {"uid": space.get(cron)["metadata"]["uid"]}]
+    space.apply(job)
+    space.patch(cron, {"status": {"active": [{"kind": "Job", "name": "report-1"}]}}, "/status")
+    pod = m.obj("v1", "Pod", until(lambda: space.list("v1", "Pod"))[0]["metadata"]["name"])
+    space.patch(pod, {"metadata": {"finalizers": ["example.com/slow"]}})
+    space.delete(resource)
+    space.reason(resource, "Deleting", "waiting for its Pods to stop")
+    space.patch(pod, {"metadata": {"finalizers": None}})
+    space.gone(resource)

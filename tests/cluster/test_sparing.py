@@ -198,3 +198,42 @@ def test_a_set_that_no_operator_plans_delays_a_prune_only_for_a_while(space):
     space.reason(space.set("app", MAPS[0]), "Progressing", "may be moving")
     space.gone(MAPS[2], seconds=60)
     until(lambda: owner_of(space.get(MAPS[1])) is None)
+
+
+def test_undoing_a_refused_release_does_not_run_an_expired_job_again(alone):
+    seed = m.job("seed", spec={"ttlSecondsAfterFinished": 1})
+    alone.ready(alone.set("app", *MAPS, seed))
+    alone.gone(seed)
+    alone.reason(alone.set("app", m.config_map("blog")), "TooManyDeletions")
+    alone.operator.kill()
+    alone.operator.start()
+    alone.ready(alone.set("app", *MAPS, seed))
+    assert sum(each["objectRef"]["resource"] == "jobs" for each in alone.writes()) == 1
+
+
+def test_a_secret_stays_while_a_volume_driver_requires_it(space):
+    volumes = [
+        {"name": "a", "csi": {"driver": "vault.example.com", "nodePublishSecretRef": {"name": "vault"}}},
+        {"name": "b", "azureFile": {"secretName": "azure", "shareName": "files"}},
+        {"name": "c", "flexVolume": {"driver": "example.com/cifs", "secretRef": {"name": "cifs"}}},
+    ]
+    web = m.deployment("web", spec={"template": m.template("web", "app:1", volumes=volumes)})
+    secrets = [m.secret(name, {"key": "value"}) for name in ("vault", "azure", "cifs")]
+    space.ready(space.set("app", web, *secrets))
+    space.ready(space.set("app", web))
+    assert all(map(space.get, secrets))
+
+
+def test_diff_knows_that_a_kept_resource_keeps_its_crd(space):
+    account, crd = space.account(), m.crd(space.group, notes={names.PRUNE: "Always"})
+    widget = m.obj(f"{space.group}/v1", "Widget", "db", notes=SKIP)
+    space.ready(space.set("app", MAPS[0], crd, widget, serviceAccountName=account))
+    owner = {"apiVersion": widget["apiVersion"], "kind": "Widget", "name": "db"}
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = m.obj("v1", "PersistentVolumeClaim", "data", spec=spec)
+    claim["metadata"]["ownerReferences"] = [owner | {"uid": space.get(widget)["metadata"]["uid"]}]
+    space.apply(claim)
+    smaller = mset(MAPS[0], serviceAccountName=account)
+    assert list(headings(diff(space, smaller)).values()) == ["release", "release"]
+    space.ready(space.apply(smaller))
+    assert space.get(crd) and space.get(widget)

@@ -22,18 +22,26 @@ async def instead_of_prune(actor: Actor, removal: Removal) -> Decision | None:
     reader = actor.cluster.observer(actor.account, id_.name if id_.group_kind == objects.NAMESPACE else "")
     errors: list[ApiError] = []
     places = await _places(actor, id_, errors.append)
-    found, failed = await listing.of_kinds(reader, places, "", lambda body: _must_stay(actor, removal, body))
+
+    def is_ours_or_stays(body: Json) -> bool:
+        return (_is_applied(body) and ownership.owner(body) == actor.owner) or _must_stay(
+            actor, removal, body
+        )
+
+    listed, failed = await listing.of_kinds(reader, places, "", is_ours_or_stays)
     errors += failed
-    lasting = [body for _, body in found if not _is_on_its_way_out(actor, body)]
+    found = [body for _, body in listed if _must_stay(actor, removal, body)]
+    lasting = [body for body in found if not _is_on_its_way_out(actor, body)]
+    for _, body in () if removal.in_turn else listed:  # a preview still finds what would be orphaned first
+        if body not in found and (
+            ownership.other_owner(body) or await owned_claim(actor, body, removal.lists)
+        ):
+            lasting.append(body)
     if lasting or (found and removal.final):
-        return Decision(Action.ORPHAN, f"it holds {_named(actor, lasting or [body for _, body in found])}")
+        return Decision(Action.ORPHAN, f"it holds {_named(actor, lasting or found)}")
     if errors:
         raise ApiError(errors[0].code, f"what it holds cannot be listed: {errors[0].message}")
-    return (
-        Decision(Action.WAIT_FOR_CONTENTS, f"it holds {_named(actor, [body for _, body in found])}")
-        if found
-        else None
-    )
+    return Decision(Action.WAIT_FOR_CONTENTS, f"it holds {_named(actor, found)}") if found else None
 
 
 async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None:

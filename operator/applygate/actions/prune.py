@@ -18,8 +18,7 @@ from applygate.model.reasons import Reason
 from applygate.probes import causes
 
 _PATIENCE_SECONDS = 30.0  # for another set to plan; after that, Ready no longer waits for the prune
-
-
+_CRON_JOB = ("batch", "CronJob")
 _POD_OWNERS = {
     ("", "ReplicationController"),
     *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")),
@@ -164,10 +163,12 @@ async def _carry_out(
 
 async def _has_pods(actor: Actor, resource: Resource, id_: ObjectId) -> bool:
     """Whether a workload has Pods. Without any, its deletion need not wait for the garbage collector."""
-    if id_.group_kind not in _POD_OWNERS:
+    if id_.group_kind not in (*_POD_OWNERS, _CRON_JOB):
         return False
     reader = actor.cluster.observer(actor.account, id_.namespace)
     workload = await reader.get(resource, id_.namespace, id_.name)
+    if id_.group_kind == _CRON_JOB:
+        return bool(objects.dig(workload, "status", "active"))
     return workload is not None and bool(await causes.pods_of(reader, workload))
 
 

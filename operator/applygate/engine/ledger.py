@@ -80,7 +80,11 @@ class Ledger:
         aligned = {id_: _aligned(self.entries.get(id_), step) for id_, step in planned.items()}
         for id_, entry in self.entries.items():
             if id_ not in planned:
-                aligned[id_] = replace(_pending(entry), leaving=True, idle=False, redo="")
+                # A Job that comes back before it is pruned, as after a refused release, has already run.
+                has_run = id_.group_kind in steps.RUN_KINDS and entry.state == "Applied"
+                aligned[id_] = replace(
+                    entry if has_run else _pending(entry), leaving=True, idle=False, redo=""
+                )
                 self._forget_failure(id_)
         self.entries = aligned
 

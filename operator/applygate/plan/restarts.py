@@ -9,6 +9,7 @@ from applygate.model.objects import Json, ObjectId, Path, dig
 from applygate.plan import hooks, steps
 
 _TEMPLATES: tuple[Path, ...] = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
+_DRIVERS_WITH_SECRET_REF = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
 # Gives the version of a Secret, from its step and those of its users. No reader may be able to work it out.
 Sign = Callable[[steps.Step, Sequence[steps.Step]], Awaitable[str]]
 
@@ -44,11 +45,19 @@ def required(bodies: Mapping[ObjectId, Json]) -> dict[ObjectId, ObjectId]:
         if path is not None:
             pod = dig(body, *path, "spec")
             needed = [each.id for each in _references(pod, id_.namespace) if not each.optional]
-            for secret in _items(pod, "imagePullSecrets"):
-                needed.append(ObjectId(*objects.SECRET, id_.namespace, str(dig(secret, "name"))))
+            needed += (ObjectId(*objects.SECRET, id_.namespace, name) for name in _kubelet_secrets(pod))
             for config in needed:
                 found.setdefault(config, id_)
     return found
+
+
+def _kubelet_secrets(pod: Json) -> list[str]:
+    """The names of the Secrets with which the kubelet pulls a Pod's images and mounts its volumes."""
+    found = [dig(secret, "name") for secret in _items(pod, "imagePullSecrets")]
+    for volume in _items(pod, "volumes"):
+        found += dig(volume, "csi", "nodePublishSecretRef", "name"), dig(volume, "azureFile", "secretName")
+        found += (dig(volume, driver, "secretRef", "name") for driver in _DRIVERS_WITH_SECRET_REF)
+    return [name for name in found if isinstance(name, str)]
 
 
 def _follows_releases(config: Json) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 from applygate.checks import health
 from applygate.checks.health import Health
@@ -49,6 +50,7 @@ async def status(where: options.Where, name: str, as_json: bool, full: bool) -> 
             try:
                 await observer.refresh(target.account, ledger.entries, {}, planned, time.time())
                 facts = _facts(ledger, planned, observer, releases.has_succeeded(history))
+                facts = replace(facts, waits=records.waits(record.status, stored.entries))
             finally:
                 observer.close()
     if lock := inventory_secret.lock_on(secret):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from applygate.actions.outcomes import Waiting
 from applygate.engine.contract import Progress
 from applygate.model import manifestset
 from applygate.model.inventory import Entry
@@ -25,7 +26,21 @@ def status(progress: Progress, plan: steps.Plan, history: list[Json], installed:
         if id_ in plan.steps and (found := _rules(plan.steps[id_]))
     }
     fields = {"inventory": progress.inventory, "objects": failures, "history": history, "rules": rules}
-    return present(fields | {"installed": installed, "unsearched": progress.facts.unsearched})
+    facts = progress.facts
+    unpruned = {
+        str(at): facts.waits[id_].message
+        for at, (id_, entry) in enumerate(facts.entries.items())
+        if entry.leaving and not facts.deleting and id_ in facts.waits and facts.waits[id_].settled
+    }
+    return present(
+        fields | {"installed": installed, "unsearched": facts.unsearched, "unpruned": unpruned or None}
+    )
+
+
+def waits(stored: Json, entries: Sequence[Entry]) -> dict[ObjectId, Waiting]:
+    """Why the last run left objects unpruned, where that does not hold up Ready."""
+    unpruned = stored.get("unpruned") or {}
+    return {entries[int(at)].id: Waiting(message, settled=True) for at, message in unpruned.items()}
 
 
 def _rules(step: steps.Step) -> Json:
