@@ -201,6 +201,26 @@ def test_what_a_webhook_set_at_creation_stays(space):
     assert pod_of(space.get(web())) == before and before["priorityClassName"] == "real"
 
 
+def test_what_a_webhook_put_into_an_empty_map_or_in_place_of_a_default_stays(space):
+    chosen = {"resources": {"limits": {"cpu": "1"}}, "imagePullPolicy": "Never"}
+
+    def judge(request):
+        if request["name"] == "canary":
+            return "in force"
+        container = "/spec/template/spec/containers/0"
+        return [{"op": "add", "path": f"{container}/{key}", "value": value} for key, value in chosen.items()]
+
+    with Webhook(space.plane, judge) as webhook:
+        rules = {"resources": ("deployments", "configmaps"), "kind": "Mutating", "operations": ("CREATE",)}
+        configuration = space.apply(webhook.configuration(space, **rules))
+        until(lambda: admission.refuses(space, m.config_map("canary")))
+        space.ready(space.set("app", web({"resources": {}})))
+        space.delete(configuration)
+    for strategy in ({}, {"type": "Recreate"}):  # by an apply, and by a patch
+        space.ready(space.set("app", web({"resources": {}, "image": "app:latest"}, strategy=strategy)))
+        assert pod_of(space.get(web()))["containers"][0].items() >= chosen.items()
+
+
 def test_an_update_needs_no_create_to_be_allowed(space):
     space.ready(space.set("app", web()))
     admission.policy(space, "false", "'no new ones'", operations=["CREATE"], resources=["deployments"])
@@ -430,9 +450,9 @@ def test_an_empty_map_is_no_change_to_a_field_that_cannot_change(space):
 
 def test_a_service_cannot_give_up_its_address_along_with_its_selector(space):
     # A create would get both IP families, and a single-stack server panics at an update that names them.
+    log = space.plane.directory / "kube-apiserver.log"
+    earlier_panics = log.read_text().count("Observed a panic")  # the oracle of tests/histories causes some
     space.ready(space.set("app", service()))
     apply = detail(space.stalled(space.set("app", service(**HEADLESS))), "web")["apply"]
     assert (apply["reason"], [each["path"] for each in apply["fields"]]) == ("Immutable", ["spec.clusterIP"])
-    assert not any(
-        "Observed a panic" in log.read_text() for log in space.plane.directory.glob("*apiserver*.log")
-    )
+    assert log.read_text().count("Observed a panic") == earlier_panics

@@ -1,9 +1,11 @@
 """The tools that histories go through. Each applies manifests, and gives a Refusal or None for each."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from tests.cli.support import cli
 from tests.support import manifests, promises
 from tests.support.space import detail
 
@@ -63,6 +65,30 @@ def _refusals(body, part):
             yield Refusal(said["reason"], said.get("message", ""), tuple(said.get("fields", ())))
         else:
             yield None
+
+
+class Command:
+    """Applies with `applygate apply`, without --set."""
+
+    def __init__(self, space):
+        self._kubeconfig = space.plane.kubeconfig
+
+    def __call__(self, bodies):
+        return [each for part in _parts(bodies) for each in self._apply(part)]
+
+    def _apply(self, bodies):
+        flags = "--no-wait", "--output=json", "--kubeconfig", self._kubeconfig
+        done = cli("apply", "-f", "-", *flags, input=manifests.text(*bodies))
+        assert done.code in (0, 1), done.err
+        said = {(each["kind"], each["name"]): each["apply"] for each in json.loads(done.out)["objects"]}
+        for body in bodies:
+            apply = said[body["kind"], body["metadata"]["name"]]
+            is_applied = apply["state"] == "Applied"
+            yield (
+                None
+                if is_applied
+                else Refusal(apply["reason"], apply["message"], tuple(apply.get("fields", ())))
+            )
 
 
 class Kubectl:

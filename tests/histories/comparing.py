@@ -44,6 +44,12 @@ def content(body, manifest):
         for index, port in enumerate(spec.get("ports", ())):
             if not is_set(manifest, ("spec", "ports", index, "nodePort")):
                 _drop(port, "nodePort")
+    if body["kind"] == "Gadget":
+        # The server records no manager for an empty list with merge keys. So nothing shows that we wrote
+        # it, and it stays when it leaves the manifest.
+        for key in ("hosts", "ports"):
+            if body.get("spec", {}).get(key) == [] and not is_set(manifest, ("spec", key)):
+                del body["spec"][key]
     return body
 
 

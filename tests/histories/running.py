@@ -57,7 +57,7 @@ def _round(site, steps, apply, accepted):
         refusals = apply(bodies)
 
         def judge(index):
-            live, start, refusal = space.get(bodies[index]), starts[index], refusals[index]
+            live, start, refusal = site.read(bodies[index]), starts[index], refusals[index]
             verdict = oracle.judge(site, steps[index], live, refusal is not None, accepted[index])
             return Result(*verdict, refusal, _rollouts(watches[start["kind"]], start, live) if start else 0)
 

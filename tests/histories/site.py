@@ -38,6 +38,10 @@ class Site:
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(work, items))
 
+    def read(self, manifest):
+        """The live object for the oracle to judge, or None."""
+        return self.space.get(manifest)
+
     def create_dry(self, manifest):
         """The object that a plain create would give, or None if the server finds the manifest invalid."""
         path = self.space.path(manifest, collection=True)

@@ -187,8 +187,10 @@ class _Writer:
 
     async def _get(self) -> Json | None:
         cached, is_first_read = self._attempt.cached, self.live is None and self._attempt.last is None
-        if cached and cached.body and is_first_read and not cached.deleting:
-            self.live = cached.body  # if it is out of date, the write conflicts and the next read is real
+        body = cached.body if cached and is_first_read and not cached.deleting else None
+        # A kind is watched in one version, and the manifests may use several.
+        if body and body["apiVersion"] == self._step.api_version:
+            self.live = body  # if it is out of date, the write conflicts and the next read is real
             return self.live
         live = await self._actor.account.get(self._resource, self._step.id.namespace, self._step.id.name)
         if live:

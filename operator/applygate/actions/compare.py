@@ -47,7 +47,11 @@ async def inspect(
 
     `version` names the state that raised the suspicion, and `entry` says how the last apply left the object.
     """
-    step = attempt.step
+    step, cached = attempt.step, attempt.cached
+    as_applied = (entry.fields_hash, entry.values_hash)
+    if not actor.owner and cached and (cached.fields_hash, cached.values_hash) == as_applied:
+        # Only additions can have raised the suspicion, and `apply` without --set does not look for those.
+        return Inspected(version, None, *as_applied)
     live, hashes = None, None
 
     async def read() -> Json | None:

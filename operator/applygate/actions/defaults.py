@@ -14,6 +14,7 @@ from applygate.model.objects import Json, Path, dig
 
 Derived = Iterator[tuple[Path, Any]]  # paths in a manifest, each with the default that it gets, or ABSENT
 
+_UNSET: tuple[Any, ...] = (None, "", [])  # these get the default, and an empty map does not
 _CERTIFICATE_REQUEST = ("certificates.k8s.io", "CertificateSigningRequest")
 
 
@@ -22,6 +23,14 @@ class Stale(NamedTuple):
 
     values: list[tuple[Path, Any]]  # to send along with the manifest, by their paths in it
     removals: list[Path]  # to take out, which only a patch can do
+
+
+class _Aliases(NamedTuple):
+    """Two fields that the server fills in from each other, and their value if a manifest has neither."""
+
+    field: Path
+    alias: Path
+    default: str | None = None
 
 
 def stale(live: Json, old: Json, new: Json, is_ours: Callable[[Json], bool]) -> Stale:
@@ -33,12 +42,15 @@ def stale(live: Json, old: Json, new: Json, is_ours: Callable[[Json], bool]) -> 
     group_kind = objects.identify(live).group_kind
     if group_kind == objects.SERVICE:
         if _is_headless(new) != _is_headless(live):
-            return found  # no update can change that, and the server panics if its IP families change too
+            # The server must refuse this update, and panics instead if the update also adds an IP family.
+            if _is_headless(new) and len(dig(live, "spec", "clusterIPs") or ()) == 1:
+                found.values.append((("spec", "ipFamilyPolicy"), "SingleStack"))
+            return found
         found.values.extend(_second_ip_family(live, new))
     old_defaults = dict(_derive(group_kind, old))
     for path, wanted in _derive(group_kind, new):
         in_live = fields.translate(path, new, live)
-        if dig(new, *path) or in_live is None or not (value := dig(live, *in_live)):
+        if dig(new, *path) not in _UNSET or in_live is None or not (value := dig(live, *in_live)):
             continue
         in_old = fields.translate(path, new, old)
         was_written = in_old is not None and bool(dig(old, *in_old))
@@ -67,6 +79,21 @@ def ignored_changes(live: Json, old: Json, new: Json) -> list[Change]:
         changed = [path for path in paths if dig(new, *path) not in (None, dig(live, *path))]
         return [Change(path, path, dig(live, *path), dig(new, *path)) for path in changed]
     return []
+
+
+def restored_from_alias(live: Json, old: Json, new: Json) -> list[Change]:
+    """The immutable fields that leave the manifest, and that the server would fill in again from an alias."""
+    pair = _IMMUTABLE_ALIASES.get(objects.identify(live).group_kind)
+    if pair is None or dig(new, *pair.field):
+        return []
+    wanted = dig(new, *pair.alias) or pair.default
+    kept = [path for path in (pair.field, pair.alias) if dig(old, *path) and dig(live, *path) != wanted]
+    return [Change(path, path, dig(live, *path), dig(new, *path) or ABSENT) for path in kept]
+
+
+def is_empty_map(path: Path, value: Any) -> bool:
+    """Whether a live value of a built-in kind is what the server makes of `{}` at this path."""
+    return value in ({}, _FILLED_MAPS.get(path, {}))
 
 
 def _derive(group_kind: tuple[str, str], manifest: Json) -> Derived:
@@ -147,6 +174,25 @@ def _is_headless(service: Json) -> bool:
     return "None" in (dig(service, "spec", "clusterIP"), dig(service, "spec", "clusterIPs", 0))
 
 
+_IMMUTABLE_ALIASES = {
+    objects.POD: _Aliases(("spec", "serviceAccountName"), ("spec", "serviceAccount"), "default"),
+    ("", "PersistentVolumeClaim"): _Aliases(
+        ("spec", "dataSource", "name"), ("spec", "dataSourceRef", "name")
+    ),
+}
+_DOUBLING = {"type": "Percent", "value": 100, "periodSeconds": 15}
+# Maps that are absent by default, and that get these values once a manifest names them.
+_FILLED_MAPS: dict[Path, Json] = {
+    ("spec", "ordinals"): {"start": 0},
+    ("spec", "behavior"): {
+        "scaleUp": {
+            "stabilizationWindowSeconds": 0,
+            "selectPolicy": "Max",
+            "policies": [{"type": "Pods", "value": 4, "periodSeconds": 15}, _DOUBLING],
+        },
+        "scaleDown": {"selectPolicy": "Max", "policies": [_DOUBLING]},
+    },
+}
 # A bare Pod is not here, as the server lets none of these fields of a Pod change.
 _POD_TEMPLATES: dict[tuple[str, str], Path] = {
     ("apps", "Deployment"): ("spec", "template"),

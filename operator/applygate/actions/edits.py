@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from applygate.actions import adoption, extras, search, undo_changes
+from applygate.actions import adoption, extras, nulls, search, undo_changes
 from applygate.actions.actor import Actor
 from applygate.actions.computing import compute
 from applygate.actions.extras import Extra
@@ -15,7 +15,8 @@ from applygate.model.fields import ABSENT
 from applygate.model.objects import Json, Path, dig
 from applygate.plan import steps
 
-_CPU_TARGET = ("spec", "targetCPUUtilizationPercentage")  # what autoscaling/v1 makes of the metrics of v2
+# One setting of an autoscaler, as autoscaling/v1 and v2 spell it.
+_METRICS: set[Path] = {("spec", "targetCPUUtilizationPercentage"), ("spec", "metrics")}
 
 
 class Edit(NamedTuple):
@@ -24,14 +25,6 @@ class Edit(NamedTuple):
     extra: Extra  # the place, and the value that is there
     to: Any = ABSENT  # ABSENT removes the value, so that the server works out its default
     inherited: bool = False  # another tool or a person set the value, so a warning is due if it has to stay
-
-
-def emptied(old: Json, new: Json) -> list[Path]:
-    """The maps and lists that the new manifest empties. An apply would drop them altogether."""
-    stores_empty_lists = objects.is_custom(objects.identify(new).group)
-    blanks: tuple[Any, ...] = ({}, []) if stores_empty_lists else ({},)
-    empty = (path for path in fields.leaves(new) if dig(new, *path) in blanks)
-    return [path for path in empty if fields.value_at(path, new, old) not in (ABSENT, None, *blanks)]
 
 
 def find(
@@ -61,11 +54,26 @@ def find(
     edits += (
         Edit(Extra(path, dig(merged, *path), len(path))) for path in stale_defaults if dig(merged, *path)
     )
-    for path in emptied(live, body):
-        there = fields.translate(path, body, merged)
-        if there and dig(merged, *there) is None:
-            edits.append(Edit(Extra(there, ABSENT, len(there)), to=dig(body, *path)))
-    return edits
+    return edits + _dropped_empty_values(live, merged, body)
+
+
+def _dropped_empty_values(live: Json, merged: Json, body: Json) -> list[Edit]:
+    """Put back the manifest's empty maps and lists. An apply drops a map from which it removes all our keys."""
+    is_custom = objects.is_custom(objects.identify(body).group)
+    values: dict[Path, Any] = {}
+    for leaf in nulls.empty_values(body):
+        parent_is_dropped = dig(body, *leaf) == [] and fields.value_at(leaf[:-1], body, merged) is ABSENT
+        path = leaf[:-1] if parent_is_dropped else leaf
+        in_merged, in_live = fields.translate(path, body, merged), fields.translate(path, body, live)
+        before = dig(live, *in_live) if in_live else None
+        if not in_merged or dig(merged, *in_merged) is not None or (before is None and not is_custom):
+            continue
+        values[in_merged] = dig(body, *path)
+        if is_custom and in_live and isinstance(before, dict) and isinstance(values[in_merged], dict):
+            # The keys that nobody holds went with the map, and may be a webhook's.
+            unheld = [key for key in before if not fields.owners(live, (*in_live, key), exact=True)]
+            values[in_merged] = {key: before[key] for key in unheld} | values[in_merged]
+    return [Edit(Extra(path, ABSENT, len(path)), to=value) for path, value in values.items()]
 
 
 async def make(trials: Trials, merged: Json, edits: list[Edit]) -> tuple[Json, list[Edit]]:
@@ -100,18 +108,20 @@ async def without_old_version(actor: Actor, trials: Trials, last: Resource, merg
     id_ = objects.identify(merged)
     there = await actor.account.get(last, id_.namespace, id_.name)
     carriers = objects.annotations(merged).keys() - objects.annotations(there or merged).keys()
-    result = await trials.rewrite(await compute(_without_traces, merged, body, carriers, actor.manager))
+    target = await compute(_without_traces, trials.live, merged, body, carriers, actor.manager)
+    result = await trials.rewrite(target)
     if isinstance(result, ApiError):
         return merged
     return result | {"metadata": result["metadata"] | {"managedFields": managers.entries(merged)}}
 
 
-def _without_traces(merged: Json, body: Json, carriers: set[str], manager: str) -> Json:
+def _without_traces(live: Json, merged: Json, body: Json, carriers: set[str], manager: str) -> Json:
     """The manifest, with all that others have in the merged object but for these annotations."""
     traces: set[Path] = {("metadata", "annotations", key) for key in carriers}
-    if not managers.holders(merged, _CPU_TARGET):
-        traces.add(_CPU_TARGET)
+    if {owner for path in _METRICS for owner in fields.owners(live, path)} == {manager}:
+        traces |= _METRICS
+    merged = _edited(merged, _dropped_empty_values(live, merged, body))
     changes = fields.changes(fields.authored(merged), fields.authored(body))
     lacking = (each for each in changes if extras.is_unset(each.new) and each.old_path not in traces)
-    kept = [each for each in lacking if manager not in fields.owners(merged, each.old_path)]
+    kept = [each for each in lacking if manager not in fields.owners(merged, each.old_path, exact=True)]
     return undo_changes.undo(body, merged, kept)

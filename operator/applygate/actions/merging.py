@@ -106,6 +106,8 @@ def _sort_changes(live: Json, body: Json, manager: str) -> tuple[list[Change], l
 def _is_carried(live: Json, body: Json, change: Change, manager: str) -> bool:
     """Whether an apply would keep a field that the manifest lacks: it is not ours, or a part of ours."""
     holders = managers.holders(live, change.old_path)
+    if _is_in_empty_map(body, change) and not fields.owners(live, change.old_path, exact=True):
+        return True  # an apply of `resources: {}` holds that map, but not what a webhook has put into it
     if holders:
         return not all(fields.is_our_apply(each, manager) for each in holders)
     for end in range(1, len(change.old_path)):
@@ -113,6 +115,12 @@ def _is_carried(live: Json, body: Json, change: Change, manager: str) -> bool:
             around = managers.holders(live, change.old_path[:end])
             return not any(fields.is_our_apply(each, manager) for each in around)
     return True
+
+
+def _is_in_empty_map(body: Json, change: Change) -> bool:
+    """Whether the manifest has `{}` around a field, other than as a selector, which is replaced whole."""
+    parents = (change.new_path[:end] for end in range(1, len(change.new_path)))
+    return any(dig(body, *path) == {} and not str(path[-1]).lower().endswith("selector") for path in parents)
 
 
 def _ever_wider(

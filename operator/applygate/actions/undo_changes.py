@@ -15,13 +15,16 @@ class Reorder(Change):
 
 def changes(live: Json, desired: Json, manager: str) -> list[Change]:
     """What an apply would change. A field that the manifest lacks counts only if this manager holds it."""
-    before, after = fields.authored(live), fields.authored(desired)
-    found = [
+    return [
         change
-        for change in fields.changes(before, after)
+        for change in all_changes(fields.authored(live), fields.authored(desired))
         if change.new is not ABSENT or manager in fields.owners(live, change.old_path)
     ]
-    return found + list(_reorders(before, after, (), ()))
+
+
+def all_changes(before: Json, after: Json) -> list[Change]:
+    """Every difference between two objects, including the order of their lists."""
+    return [*fields.changes(before, after), *_reorders(before, after, (), ())]
 
 
 def _reorders(old: Any, new: Any, old_path: Path, new_path: Path) -> Iterator[Change]:

@@ -16,6 +16,7 @@ from applygate.actions import (
     edits,
     ignored_fields,
     merging,
+    nulls,
     refusals,
     replicas,
 )
@@ -69,6 +70,7 @@ class Wanted(NamedTuple):
     body: Json  # the new manifest, with the ignored fields and derived defaults that must be sent with it
     tools: set[str]  # the field managers whose fields count as those of our last apply
     stale_defaults: list[Path]  # the live fields to remove
+    stuck: list[Change]  # the changes that the server would accept, and then not make
 
 
 async def wanted(actor: Actor, attempt: Attempt, live: Json) -> Wanted:
@@ -97,8 +99,12 @@ def _wanted_by_set(step: steps.Step, live: Json, manager: str, adopts: bool) -> 
     old = managers.extract(written, fields.authored(live)) if written else {}
     stale = defaults.stale(live, old, body, is_ours)
     ignored = ignored_fields.places(step, live)
-    values = [each for each in stale.values if fields.translate(each[0], body, live) not in ignored]
-    return Wanted(step, old, fields.edited(body, values) if values else body, tools, stale.removals)
+    values = stale.values + [(path, ABSENT) for path in nulls.over_our_maps(body, live, written)]
+    values = [(path, value) for path, value in values if fields.translate(path, body, live) not in ignored]
+    stuck = defaults.ignored_changes(live, old, body)
+    if not adoption.is_adoption(live, manager):  # which leaves an immutable field that the manifest omits
+        stuck += defaults.restored_from_alias(live, old, body)
+    return Wanted(step, old, fields.edited(body, values) if values else body, tools, stale.removals, stuck)
 
 
 def _with_live_release_mark(step: steps.Step, body: Json, live: Json) -> Json:
@@ -119,12 +125,13 @@ def _wanted_by_command(step: steps.Step, live: Json, old: Json) -> Wanted:
     stale = defaults.stale(live, old, body, lambda entry: entry.get("manager") in tools)
     # With no set there is no `drift.ignore`, so the replicas are all that can be ignored.
     values = stale.values + ([(replicas.PATH, dig(live, *replicas.PATH))] if step.ignore else [])
-    return Wanted(step, old, fields.edited(body, values) if values else body, tools, stale.removals)
+    stuck = defaults.ignored_changes(live, old, body) + defaults.restored_from_alias(live, old, body)
+    return Wanted(step, old, fields.edited(body, values) if values else body, tools, stale.removals, stuck)
 
 
 def without_dry_run(want: Wanted, live: Json, manager: str, remove_additions: bool) -> Update | None:
     """The update, if it is an ordinary one that takes a single request. Otherwise `work_out` must find it."""
-    if defaults.ignored_changes(live, want.old, want.body):
+    if want.stuck:
         return None
     if manager == names.CLIENT_SIDE_MANAGER:
         patch = _client_side_patch(want, live)
@@ -137,7 +144,7 @@ def without_dry_run(want: Wanted, live: Json, manager: str, remove_additions: bo
         or ownership.rivals(live)
         or (remove_additions and managers.by_hand_hash(live))
         or want.stale_defaults
-        or edits.emptied(want.old, want.body)
+        or nulls.may_lose_empty_value(want.body, live, managers.fields_of(last_apply, live))
     )
     return None if needs_patch else Update(want.body, {})
 
@@ -177,14 +184,12 @@ async def work_out(
 ) -> Update | Blocked:
     """Plan any update by dry runs. `is_known` recognises a refusal that has been looked into before."""
     manager, trials = actor.manager, Trials(actor, resource, live)
-    stuck = defaults.ignored_changes(live, want.old, want.body)
     if not actor.owner:
         tried = await try_client_side(trials, want)
         if isinstance(tried, ApiError):
             return Blocked(want.body, tried, by_patch=True)
-        return Update(
-            want.body, tried, await compute(_client_side_patch, want, live), appliable=False, stuck=stuck
-        )
+        patch = await compute(_client_side_patch, want, live)
+        return Update(want.body, tried, patch, appliable=False, stuck=want.stuck)
     last_version = (fields.applied_entry(live, manager) or {}).get("apiVersion", want.step.api_version)
     last_resource = await actor.cluster.catalog.resolve(last_version, resource.kind)
     merged = await merging.merge(trials, want.body, manager, is_known, retired=last_resource is None)
@@ -207,14 +212,15 @@ async def work_out(
     result, refused = await edits.make(trials, base, needed)
     left = text.some([fields.spell(each.extra.path) for each in refused if each.inherited], 4, ", ")
     unappliable = merged.refusal if merged.refusal and refusals.is_unappliable(merged.refusal) else None
-    written = [each for each in managers.entries(result) if each.get("manager") in want.tools]
+    # Not by `result`: its patch repeats what webhooks added to an earlier dry run, which would become ours.
+    written = [each for each in managers.entries(merged.result) if each.get("manager") in want.tools]
     return Update(
         body=merged.body,
         result=result,
         patch=await compute(_patch, live, trials.managed, merged, result, want.tools, manager),
         held=managers.union(managers.fields_of(each, result) for each in written) if merged.refusal else None,
         appliable=unappliable is None,
-        stuck=stuck,
+        stuck=want.stuck,
         advice=[refusals.describe_unappliable(unappliable)] if unappliable else [],
         caveats=[f"the manifest lacks {left}, which cannot be removed and stays as it is"] if left else [],
     )
@@ -225,16 +231,15 @@ def _patch(
 ) -> Patch | None:
     """The patch to make, which also takes earlier tools out of managedFields. None if an apply will do."""
     apply_suffices = merged.refusal is None and fields.authored(result) == fields.authored(merged.result)
-    # The apply after a patch has nothing left to remove, so it need not pass through an older version.
-    version = {} if apply_suffices else {"apiVersion": live["apiVersion"]}
-    entries = [
-        each | version if fields.is_our_apply(each, manager) else each
-        for each in managed
-        if not adoption.is_earlier(each, tools, manager)
-    ]
+    entries = [each for each in managed if not adoption.is_earlier(each, tools, manager)]
+    label: Json = {"f:metadata": {"f:labels": {f"f:{names.OWNER}": {}}}}
+    if not apply_suffices and (last_apply := fields.applied_entry(live, manager)):
+        # The apply after the patch must remove nothing more, such as a default that the patch has restored.
+        # So the fields of our last apply pass to the patch's own entry, which is deleted at the end.
+        entries = adoption.with_ours(entries, live["apiVersion"], manager, label)
+        entries.append(adoption.entry(manager, "Update", live["apiVersion"], last_apply["fieldsV1"]))
     if not entries and managers.entries(live) + managers.entries(merged.result):
         # The server reads an empty list as no change, and makes up a manager for an object that has none.
-        label: Json = {"f:metadata": {"f:labels": {f"f:{names.OWNER}": {}}}}
         entries = adoption.with_ours([], live["apiVersion"], manager, label)
     if apply_suffices and entries == managers.entries(live):
         return None

@@ -1,17 +1,18 @@
 """The cache of one command: it follows known objects, with whatever rights the caller has.
 
 A kind is watched in its objects' own namespaces. Where that is not allowed, each object is read by name.
+Without an owner label to select by, the objects of a cluster-scoped kind are read by name and then watched.
 """
 
 import asyncio
 import collections
-from collections.abc import Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.kube.stream import Scope
+from applygate.kube.stream import Scope, Stream
 from applygate.model import names, objects
 from applygate.model.objects import Json, ObjectId
 from applygate.observe.cache import Cache, KindCache, Listener
@@ -43,7 +44,7 @@ class CommandCache(Cache):
         ids = self._ids[(*scope.resource.group_kind, scope.namespace)]
         kind = _NamedKind(self._cluster, scope, self.listeners, ids)
         if not scope.selector and not scope.resource.namespaced:  # a list of all CRDs can take 100 MB
-            kind.poll()
+            kind.watch_without_listing()
         return kind
 
 
@@ -54,9 +55,26 @@ class _NamedKind(KindCache):
         self, cluster: Cluster, scope: Scope, listeners: dict[str, Listener], ids: Collection[ObjectId]
     ) -> None:
         super().__init__(cluster, scope, listeners)
+        self._cluster = cluster
         self._account, self._ids = cluster.own, set(ids)
         self._limit = asyncio.Semaphore(_AT_ONCE)
         self._polling: asyncio.Task[None] | None = None
+
+    def watch_without_listing(self) -> None:
+        """Read the objects by name in place of the list that a watch begins with."""
+        self.stream.close()
+        client, seconds = self._cluster.client, self._cluster.watches.seconds
+        hooks = self._read_all, self._on_event, self._on_error
+        self.stream = Stream(client, self.scope, seconds, *hooks, page_size=1)
+
+    async def _read_all(self, pages: AsyncIterator[Json]) -> str:
+        """Read each object, and return a resourceVersion from before those reads."""
+        first_page = await anext(pages)
+        for error in await asyncio.gather(*map(self._read, self._ids)):
+            if error:
+                raise error
+        self._mark_synced()
+        return str(first_page["metadata"]["resourceVersion"])
 
     def poll(self) -> None:
         """Give up the watch, and read the objects again and again."""

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -46,7 +46,8 @@ class ControlPlane:
     """A context manager that runs etcd, the API server, the controller manager and a stand-in kubelet.
 
     A `directory` that the caller names is kept, with the servers' logs. Otherwise a temporary one is removed.
-    With `fsync`, etcd syncs each write to disk, as in a real cluster.
+    With `fsync`, etcd syncs each write to disk, as in a real cluster. `apiserver_flags` are added to the API
+    server's command line, for example to turn on a feature gate.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class ControlPlane:
         directory: Path | str | None = None,
         audit: bool = False,
         fsync: bool = False,
+        apiserver_flags: Sequence[str] = (),
     ) -> None:
         self.bin = programs.kubernetes(version)
         self.port = processes.free_port()
@@ -63,6 +65,7 @@ class ControlPlane:
         self._etcd_port = processes.free_port()
         self._audit = audit
         self._fsync = fsync
+        self._apiserver_flags = apiserver_flags
         self._cleanup = contextlib.ExitStack()
         self._commands: dict[str, list[str]] = {}  # each server's command line, by name, to start it again
         self._running: dict[str, processes.Process] = {}
@@ -187,6 +190,7 @@ class ControlPlane:
         self._commands["kube-apiserver"] = [
             *commands.apiserver(self.bin, self.directory, self.port, self._etcd_port),
             *(commands.audit(self.directory, self.audit_log) if self._audit else ()),
+            *self._apiserver_flags,
         ]
         self._commands["kube-controller-manager"] = commands.controller_manager(
             self.bin, self.directory, manager_config

@@ -13,6 +13,10 @@ properties:
     type: string
     default: basic
     x-kubernetes-validations: [{rule: self == oldSelf, message: the tier is set once}]
+  subdomain: {type: string}  # this and the next three are for mutators
+  hostname: {type: string}
+  nodeName: {type: string}
+  priorityClassName: {type: string}
   note: {type: string, nullable: true}
   limit: {type: integer, nullable: true, default: 5}
   tags: {type: object, additionalProperties: {type: string}}
