@@ -80,7 +80,7 @@ class MutatedSite(Site):
         return _with_values(super().put_dry(_with_values(body, filled_in(self.space.get(body)))), {})
 
     def keeping_values(self, apply):
-        """Wrap a tool, so that the default moves before each step, and `lost` names each value that changes."""
+        """Wrap a tool, so that the default moves before each step. `lost` names each value that changes."""
 
         def checked(bodies):
             self._move_default()

@@ -58,7 +58,7 @@ def find(
 
 
 def _dropped_empty_values(live: Json, merged: Json, body: Json) -> list[Edit]:
-    """Put back the manifest's empty maps and lists. An apply drops a map from which it removes all our keys."""
+    """Put back the manifest's empty maps and lists, which an apply drops along with our last key in them."""
     is_custom = objects.is_custom(objects.identify(body).group)
     values: dict[Path, Any] = {}
     for leaf in nulls.empty_values(body):
