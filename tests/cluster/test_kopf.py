@@ -7,7 +7,8 @@ import json
 import pytest
 
 from applygate.kube import cluster as clusters
-from applygate.kube import decoding, resources
+from applygate.kube import resources
+from applygate.kube.http import decoding
 from applygate.runtime.kopf_adapter.watching import KopfWatcher
 from tests.support import manifests as m
 from tests.support.space import Space

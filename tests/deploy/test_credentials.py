@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from applygate.kube import credentials, exec_plugin
+from applygate.kube.auth import credentials, exec_plugin
 from applygate.kube.client import Client
 from applygate.kube.errors import ConfigError
 from applygate.sandbox import operator as operators

@@ -7,7 +7,7 @@ from importlib import resources
 
 import pytest
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.model import crds
 from applygate.render.manifests import Source
 from tests.deploy import chart, tools

@@ -2,7 +2,7 @@
 
 import pytest
 
-from applygate.actions import client_side
+from applygate.actions.update import client_side
 from applygate.model import objects
 
 # kubectl finds no patch strategy in these: one is its own schema, and the server alone writes the others.

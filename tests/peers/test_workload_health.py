@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from applygate.checks import causes, health
+from applygate.checks import health
+from applygate.checks.health import causes
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Sequence
 
-from applygate.actions import extras
+from applygate.actions.update import extras
 from applygate.model import fields, managers, names, ownership, times
 from applygate.model.objects import Json
 

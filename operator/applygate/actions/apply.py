@@ -6,13 +6,15 @@ win an object, and a suspension or a rival's mark cannot slip in between the loo
 
 from dataclasses import replace
 
-from applygate.actions import conflicts, consult, decide, messages, refusals, sharing, update, writes
+from applygate.actions import conflicts, consult, decide, messages, refusals, sharing, writes
 from applygate.actions.actor import Actor
 from applygate.actions.computing import compute
 from applygate.actions.decide import Action, Attempt, Decision
 from applygate.actions.outcomes import Applied, Refused, Waiting
-from applygate.actions.update import Blocked, Update
-from applygate.checks import causes, health
+from applygate.actions.update import planning
+from applygate.actions.update.planning import Blocked, Update
+from applygate.checks import health
+from applygate.checks.health import causes
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, objects, ownership
@@ -25,7 +27,9 @@ _AWAITING_DELETION = "waiting for the old object to be deleted"
 
 async def apply(actor: Actor, attempt: Attempt) -> Applied | Refused | Waiting:
     """Make one try at bringing an object in line with its step. A refusal is an outcome, and not raised."""
-    step, resource, writer = attempt.step, None, None
+    step = attempt.step
+    resource = None
+    writer = None
     try:
         resource = await actor.resolve(step)
         writer = _Writer(actor, resource, attempt)
@@ -40,13 +44,18 @@ class _Writer:
     """One attempt's requests."""
 
     def __init__(self, actor: Actor, resource: Resource, attempt: Attempt) -> None:
-        self._actor, self._resource, self._attempt, self._step = actor, resource, attempt, attempt.step
+        self._actor = actor
+        self._resource = resource
+        self._attempt = attempt
+        self._step = attempt.step
         self._refused_create: ApiError | None = None
         self.live: Json | None = None  # as it was last read; a refusal may quote it
 
     async def run(self) -> Applied | Refused | Waiting:
         """Write at once where the cache allows. Else, and after each conflict, read and decide."""
-        actor, resource, cached = self._actor, self._resource, self._attempt.cached
+        actor = self._actor
+        resource = self._resource
+        cached = self._attempt.cached
         try:
             match decide.without_reading(self._attempt, actor.owner):
                 case Action.CREATE:
@@ -94,7 +103,9 @@ class _Writer:
         return await self._carry_out(decision, live)
 
     async def _create(self) -> Applied:
-        actor, resource, step = self._actor, self._resource, self._step
+        actor = self._actor
+        resource = self._resource
+        step = self._step
         try:
             if (refusal := self._refused_create) is None:
                 return self._applied(await writes.create(actor, resource, step, dry=False))
@@ -104,11 +115,13 @@ class _Writer:
 
     async def _update(self, live: Json) -> Applied | Refused | Waiting:
         """Send an ordinary update at once. Work out any other, and one that is refused, by dry runs."""
-        actor, resource, attempt = self._actor, self._resource, self._attempt
+        actor = self._actor
+        resource = self._resource
+        attempt = self._attempt
         if attempt.last is None:
-            want = await update.wanted(actor, attempt, live)
+            want = await planning.wanted(actor, attempt, live)
             ordinary = await compute(
-                update.without_dry_run, want, live, actor.manager, attempt.remove_additions
+                planning.without_dry_run, want, live, actor.manager, attempt.remove_additions
             )
             try:
                 if ordinary:
@@ -143,7 +156,8 @@ class _Writer:
     async def _carry_out(self, decision: Decision, live: Json) -> Applied | Refused | Waiting:
         match decision.action:
             case Action.NOTHING:
-                fields_hash, ours = fields.fingerprint(live, self._actor.manager), self._is_ours(live)
+                fields_hash = fields.fingerprint(live, self._actor.manager)
+                ours = self._is_ours(live)
                 return Applied(live["metadata"]["uid"], fields_hash, foreign=not ours, was_ours=ours)
             case Action.AWAIT_DELETION:
                 is_ours_to_replace = self._step.on_immutable != "Fail" and self._is_ours(live)
@@ -174,7 +188,8 @@ class _Writer:
             if refusals.is_conflict(error):
                 raise
             return messages.refused(self._actor.account, self._resource, self._step, error, live)
-        event, recreating = messages.after_recreation(self._step, live), decision.action == Action.RECREATE
+        event = messages.after_recreation(self._step, live)
+        recreating = decision.action == Action.RECREATE
         return replace(self._wait(_AWAITING_DELETION, live), event=event, recreating=recreating)
 
     def _wait(self, message: str, live: Json, *, seconds: float = 30, held: bool = False) -> Waiting:
@@ -186,7 +201,8 @@ class _Writer:
         return ownership.is_owned_by(live, self._actor.owner)
 
     async def _get(self) -> Json | None:
-        cached, is_first_read = self._attempt.cached, self.live is None and self._attempt.last is None
+        cached = self._attempt.cached
+        is_first_read = self.live is None and self._attempt.last is None
         body = cached.body if cached and is_first_read and not cached.deleting else None
         # A kind is watched in one version, and the manifests may use several.
         if body and body["apiVersion"] == self._step.api_version:

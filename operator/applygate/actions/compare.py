@@ -2,20 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-from applygate.actions import (
-    conflicts,
-    extras,
-    merging,
-    messages,
-    refusals,
-    replicas,
-    update,
-)
+from applygate.actions import conflicts, messages, refusals
 from applygate.actions.actor import Actor
 from applygate.actions.computing import compute
 from applygate.actions.decide import Attempt
 from applygate.actions.outcomes import Inspected, Waiting
-from applygate.actions.trials import Trials
+from applygate.actions.update import extras, merging, planning, replicas
+from applygate.actions.update.trials import Trials
 from applygate.checks import health
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -47,12 +40,14 @@ async def inspect(
 
     `version` names the state that raised the suspicion, and `entry` says how the last apply left the object.
     """
-    step, cached = attempt.step, attempt.cached
+    step = attempt.step
+    cached = attempt.cached
     as_applied = (entry.fields_hash, entry.values_hash)
     if not actor.owner and cached and (cached.fields_hash, cached.values_hash) == as_applied:
         # Only additions can have raised the suspicion, and `apply` without --set does not look for those.
         return Inspected(version, None, *as_applied)
-    live, hashes = None, None
+    live = None
+    hashes = None
 
     async def read() -> Json | None:
         nonlocal live, hashes
@@ -91,12 +86,13 @@ async def _our_fields(
     same_fields = hashes.fields == entry.fields_hash and ownership.owner(live) == actor.owner
     if same_fields and entry.values_hash in ("", hashes.values):
         return _Comparison(is_settled=True)
-    want, trials = await update.wanted(actor, attempt, live), Trials(actor, resource, live)
+    want = await planning.wanted(actor, attempt, live)
+    trials = Trials(actor, resource, live)
     if actor.owner:
         merged = await merging.merge(trials, want.body, actor.manager)
         result = merged.error if isinstance(merged, merging.Unmergeable) else merged.result
     else:
-        result = await update.try_client_side(trials, want)
+        result = await planning.try_client_side(trials, want)
     if isinstance(result, ApiError):
         raise result
     if drifted := await compute(_drift, attempt.step, want.body, live, result, actor.manager):
@@ -107,7 +103,9 @@ async def _our_fields(
 
 def _drift(step: steps.Step, body: Json, live: Json, result: Json, manager: str) -> _Comparison | None:
     """Word the edits that set the live object apart from the dry run's result, if there are any."""
-    changed, telling, hidden = [], [], messages.secrets(step, live)
+    changed = []
+    telling = []
+    hidden = messages.secrets(step, live)
     for change in fields.changes(fields.authored(live), fields.authored(result)):
         if _is_drift(step, body, change, result, manager):
             by = sorted(set(fields.owners(live, change.old_path)) - {manager})

@@ -9,7 +9,8 @@ from applygate.workers import offload, pool
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
-_SECONDS_HERE, _SECONDS_IN_WORKER = 0.1, 60.0
+_SECONDS_HERE = 0.1
+_SECONDS_IN_WORKER = 60.0
 
 
 async def compute(function: Callable[[*Args], Result], *args: *Args) -> Result:

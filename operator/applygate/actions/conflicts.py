@@ -11,7 +11,9 @@ from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
 
 T = TypeVar("T")
-_ON_ITS_VERSION, _IN_ALL = 3, 6  # tries
+# tries
+_ON_ITS_VERSION = 3
+_IN_ALL = 6
 _PAUSE = Backoff(0.01, 0.07, jitter=1)
 
 

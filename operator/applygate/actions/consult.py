@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from applygate.actions import contents, crd_changes, decide, diagnose, merging, messages, refusals, update
+from applygate.actions import contents, crd_changes, decide, diagnose, messages, refusals
 from applygate.actions.actor import Actor, Interest
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.lists import Lists
 from applygate.actions.outcomes import Refused
-from applygate.actions.trials import Trials
-from applygate.actions.update import Blocked, Update
+from applygate.actions.update import merging, planning
+from applygate.actions.update.planning import Blocked, Update
+from applygate.actions.update.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import names, objects, ownership
@@ -55,8 +56,8 @@ async def plan_update(actor: Actor, resource: Resource, attempt: Attempt, live: 
     def is_known(error: ApiError) -> bool:
         return _is_diagnosed(attempt.step, live, error, attempt.last)
 
-    want = await update.wanted(actor, attempt, live)
-    return await update.work_out(actor, resource, want, live, attempt.remove_additions, is_known)
+    want = await planning.wanted(actor, attempt, live)
+    return await planning.work_out(actor, resource, want, live, attempt.remove_additions, is_known)
 
 
 async def after_refusal(
@@ -88,17 +89,18 @@ async def _examine(
     actor: Actor, resource: Resource, attempt: Attempt, live: Json, blocked: Blocked
 ) -> Refused:
     """Find out why an update was refused. The same case is diagnosed once, however often it is retried."""
-    step, error = attempt.step, blocked.error
+    step = attempt.step
+    error = blocked.error
     if not refusals.is_about_content(error):
         return messages.refused(actor.account, resource, step, error, live)
     if attempt.last and _is_diagnosed(step, live, error, attempt.last):
         return attempt.last
-    want = await update.wanted(actor, attempt, live)
+    want = await planning.wanted(actor, attempt, live)
 
     async def try_update(body: Json) -> ApiError | None:
         trials = Trials(actor, resource, objects.unversioned(live))
         if not actor.owner:
-            patched = await update.try_client_side(trials, want._replace(body=body))
+            patched = await planning.try_client_side(trials, want._replace(body=body))
             return patched if isinstance(patched, ApiError) else None
         if not blocked.by_patch:
             applied = await trials.apply(body)

@@ -49,7 +49,8 @@ async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None
 
     Raises ApiError if there is no telling.
     """
-    id_, uid = objects.identify(live), live["metadata"]["uid"]
+    id_ = objects.identify(live)
+    uid = live["metadata"]["uid"]
     may_lose_data = objects.annotations(live).get(names.PRUNE) == "Always"
     if may_lose_data or not objects.is_custom(id_.group) or id_.group == names.GROUP:
         return None
@@ -99,7 +100,8 @@ async def _places(
 
 def _must_stay(actor: Actor, removal: Removal, body: Json) -> bool:
     """Whether a set or a person has asked for this object to stay, or it is another set's, or a set."""
-    id_, metadata = objects.identify(body), body["metadata"]
+    id_ = objects.identify(body)
+    metadata = body["metadata"]
     is_copy = steps.is_built_in(id_.group) and metadata.get(
         "ownerReferences"
     )  # as a ReplicaSet has its owner's marks

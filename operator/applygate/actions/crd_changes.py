@@ -27,7 +27,8 @@ async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | Non
     wanted = attempt.step.body
     if _allows_loss(wanted, live, actor.manager):
         return None
-    old_versions, new_versions = _versions(live), _versions(wanted)
+    old_versions = _versions(live)
+    new_versions = _versions(wanted)
     adopts = actor.adopt != "Nothing" or not actor.owner  # without a set, kubectl's fields count as ours
     for name in sorted(old_versions.keys() & new_versions.keys()):
         old, new = (dig(each[name], "schema", "openAPIV3Schema") for each in (old_versions, new_versions))
@@ -52,7 +53,8 @@ async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | Non
 
 async def unserved_versions(actor: Actor, attempt: Attempt, live: Json) -> list[str]:
     """A warning for each version that the update stops serving while a set applies objects in it."""
-    warnings, wanted = [], _versions(attempt.step.body)
+    warnings = []
+    wanted = _versions(attempt.step.body)
     for name, version in _versions(live).items():
         if not version.get("served") or dig(wanted, name, "served"):
             continue
@@ -94,7 +96,8 @@ def _versions(crd: Json) -> dict[str, Json]:
 
 def _resource(crd: Json, version: str) -> Resource:
     spec = crd["spec"]
-    kind, plural = spec["names"]["kind"], spec["names"]["plural"]
+    kind = spec["names"]["kind"]
+    plural = spec["names"]["plural"]
     return Resource(spec["group"], version, kind, plural, spec["scope"] == "Namespaced")
 
 
@@ -158,7 +161,8 @@ def _pruned(value: Any, old: Json, new: Json, path: Path) -> Iterator[Path]:
             yield from _pruned(item, old.get("items") or {}, items, (*path, index))
     elif isinstance(value, dict):
         for key, item in value.items():
-            before, after = _schema_of(key, old) or {}, _schema_of(key, new)
+            before = _schema_of(key, old) or {}
+            after = _schema_of(key, new)
             if after is not None:
                 yield from _pruned(item, before, after, (*path, key))
             elif not _is_default(item, before):

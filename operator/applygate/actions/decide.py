@@ -103,7 +103,8 @@ def is_our_run(entry: Entry) -> bool:
 
 def without_reading(attempt: Attempt, owner: str) -> Action | None:
     """CREATE or UPDATE if the cache shows enough, which saves a read. The write's condition checks it."""
-    step, cached = attempt.step, attempt.cached
+    step = attempt.step
+    cached = attempt.cached
     if step.if_absent:
         return None
     if cached is None:

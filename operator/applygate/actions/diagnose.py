@@ -7,8 +7,9 @@ and no kind is known here: a field is in the way if the update passes without it
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from applygate.actions import refusals, search, trials, undo_changes
+from applygate.actions import refusals
 from applygate.actions.computing import compute
+from applygate.actions.update import search, trials, undo_changes
 from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -44,8 +45,12 @@ class Diagnosis:
         try_update: Callable[[Json], Awaitable[ApiError | None]],
     ) -> None:
         """`try_update` dry-runs an update to a manifest, and returns the refusal if there is one."""
-        self._account, self._resource, self._manager = account, resource, manager
-        self._desired, self._live, self._try_update = desired, live, try_update
+        self._account = account
+        self._resource = resource
+        self._manager = manager
+        self._desired = desired
+        self._live = live
+        self._try_update = try_update
         self._left = MOST_DRY_RUNS - _SPENT_BEFORE  # dry runs that may still be made
 
     async def run(self, refusal: ApiError) -> Finding:

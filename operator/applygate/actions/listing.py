@@ -23,7 +23,8 @@ async def of_kinds(
     reader: Account, places: Iterable[tuple[Resource, str]], selector: str, is_chosen: Callable[[Json], bool]
 ) -> Listing:
     """List each kind in its namespace. One that is gone, or has no lists, has no objects."""
-    listing, limit = Listing([], []), asyncio.Semaphore(_AT_ONCE)
+    listing = Listing([], [])
+    limit = asyncio.Semaphore(_AT_ONCE)
     query = {"labelSelector": selector} if selector else {}
 
     async def look(resource: Resource, namespace: str) -> None:

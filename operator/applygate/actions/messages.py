@@ -5,7 +5,8 @@ from typing import Any
 
 import orjson
 
-from applygate.actions import diagnose, outcomes, refusals, undo_changes
+from applygate.actions import diagnose, outcomes, refusals
+from applygate.actions.update import undo_changes
 from applygate.kube import access
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -64,7 +65,8 @@ def refused(
 
 def refused_removal(account: access.Account, resource: Resource | None, entry: Entry, error: ApiError) -> str:
     """Why an object could not be removed. Its manifest is gone, so a Secret's values cannot be masked."""
-    words, lead = error.message, refusals.about_rights(error)
+    words = error.message
+    lead = refusals.about_rights(error)
     if entry.secret or entry.id.group_kind in (objects.SECRET, (names.GROUP, names.SET_KIND)):
         words = lead or _withheld(error)
     if resource and lead:
@@ -95,7 +97,8 @@ def diagnosed(finding: diagnose.Finding, step: steps.Step, live: Json, case: obj
         f"{f['path']} (live {f.get('live', 'absent')}, desired {f.get('desired', 'absent')})" for f in found
     ]
     lead = "Cannot be changed" if finding.exact else "Some of these cannot be changed"
-    quote, way_out = text.shorten(words, _QUOTE_BYTES), _way_out(finding, step)
+    quote = text.shorten(words, _QUOTE_BYTES)
+    way_out = _way_out(finding, step)
     if any(
         change.path[-1] == "storage" and "volumeClaimTemplates" in change.path for change in finding.fields
     ):
@@ -108,7 +111,8 @@ def after_recreation(step: steps.Step, live: Json) -> outcomes.Notice | None:
     """A warning for a StatefulSet that is replaced with other claim sizes, which its claims do not follow."""
     if step.id.group_kind != ("apps", "StatefulSet"):
         return None
-    before, after = _claim_sizes(live), _claim_sizes(step.body)
+    before = _claim_sizes(live)
+    after = _claim_sizes(step.body)
     first = objects.dig(live, "spec", "ordinals", "start") or 0
     ordinals = range(first, first + min(objects.dig(live, "spec", "replicas") or 1, 100))
     resized = [name for name, size in before.items() if after.get(name, size) != size]

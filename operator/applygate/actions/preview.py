@@ -7,7 +7,7 @@ from applygate.actions import conflicts, consult, crd_changes, messages, prune, 
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
-from applygate.actions.update import Blocked, Update
+from applygate.actions.update.planning import Blocked, Update
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, names, objects
@@ -36,7 +36,9 @@ async def preview(
     `coming` are the objects of the plan that are not applied yet. `promised` are this object's Namespace and
     CRD, if they will be there first though the plan lacks them. A refusal for want of either is UNCHECKED.
     """
-    step, resource, live = attempt.step, None, None
+    step = attempt.step
+    resource = None
+    live = None
 
     def excused(error: ApiError | None) -> Preview | None:
         if need := error and _missing(step, error, coming, promised):
@@ -113,7 +115,9 @@ async def _create(actor: Actor, resource: Resource, step: steps.Step) -> Preview
 
 async def preview_removal(actor: Actor, removal: Removal) -> Preview:
     """Predict a removal. An object that is gone, going or not ours is NOTHING, and has no `live`."""
-    entry, resource, live = removal.entry, None, None
+    entry = removal.entry
+    resource = None
+    live = None
     try:
         resource = await prune.resolve(actor, entry)
         if resource is None or (live := await consult.find_ours(actor, resource, entry.id)) is None:

@@ -38,7 +38,9 @@ async def resolve(actor: Actor, entry: Entry) -> Resource | None:
 
     Discovery alone is no proof: one API server may lag behind the others.
     """
-    catalog, reader, (group, kind) = actor.cluster.catalog, actor.cluster.own, entry.id.group_kind
+    catalog = actor.cluster.catalog
+    reader = actor.cluster.own
+    (group, kind) = entry.id.group_kind
     resource = await catalog.resolve_any(entry.api_version, kind)
     if resource or not objects.is_custom(group):
         return resource
@@ -76,7 +78,8 @@ async def foresee(actor: Actor, removal: Removal) -> Action:
 
 async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
     """Make one try at deleting or orphaning an object. A refusal is an outcome, and not raised."""
-    id_, resource = removal.entry.id, None
+    id_ = removal.entry.id
+    resource = None
 
     async def act(live: Json | None) -> Gone | Waiting:
         if resource is None or live is None:
@@ -114,7 +117,8 @@ async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
 async def _carry_out(
     actor: Actor, resource: Resource, removal: Removal, live: Json, decision: Decision
 ) -> Gone | Waiting:
-    id_, version = removal.entry.id, objects.resource_version(live)
+    id_ = removal.entry.id
+    version = objects.resource_version(live)
     match decision.action:
         case Action.AWAIT_DELETION if id_ == (*objects.NAMESPACE, "", actor.key.namespace):
             return Gone()  # it is waiting for this set
@@ -174,7 +178,8 @@ async def _has_pods(actor: Actor, resource: Resource, id_: ObjectId) -> bool:
 
 async def why_rights_are_gone(actor: Actor) -> str | None:
     """Why waiting for a grant is pointless, if it is: the set's namespace or its account is going or gone."""
-    own, namespace = actor.cluster.own, actor.key.namespace
+    own = actor.cluster.own
+    namespace = actor.key.namespace
     places = [(resources.NAMESPACES, "", namespace)]
     if actor.account.confined is None and actor.account.user:
         places.append((resources.SERVICE_ACCOUNTS, namespace, actor.account.user.rpartition(":")[2]))

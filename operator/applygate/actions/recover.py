@@ -24,7 +24,8 @@ async def find(actor: Actor) -> Found:
     Controllers copy labels to what they create, so our field manager must have written the object too. Anyone
     can put both on an object of their own, so the actor's account must also be one that could have.
     """
-    cluster, errors = actor.cluster, list[ApiError]()
+    cluster = actor.cluster
+    errors = list[ApiError]()
     namespaces = (actor.account.confined,) if actor.account.confined else cluster.namespaces or ("",)
     served = await cluster.catalog.everything(on_failure=errors.append)
     places = [

@@ -5,7 +5,8 @@ import re
 from applygate.kube.errors import NOT_SENT, ApiError
 from applygate.model.reasons import Reason
 
-ALREADY_ALLOCATED, EXCEEDED_QUOTA = "already allocated", "exceeded quota"
+ALREADY_ALLOCATED = "already allocated"
+EXCEEDED_QUOTA = "exceeded quota"
 _UNTYPED = "failed to create typed patch object"
 _DENIALS = ("denied the request", "denied request", "violates PodSecurity")
 # The authorizer's own sentence. A webhook's or a policy's words never come first, so they cannot pass for it.

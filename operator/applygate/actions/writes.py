@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from applygate.actions import adoption, client_side, nulls, refusals
+from applygate.actions import adoption, refusals
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
-from applygate.actions.update import Update
+from applygate.actions.update import client_side, nulls
+from applygate.actions.update.planning import Update
 from applygate.checks import health
 from applygate.kube import client as http
 from applygate.kube.errors import ApiError
@@ -74,7 +75,8 @@ async def _post(actor: Actor, resource: Resource, body: Json, refusal: ApiError,
 
 async def update(actor: Actor, resource: Resource, live: Json, planned: Update) -> Written:
     """Make an update. One request changes the content, so there is one rollout. The first can conflict."""
-    condition, warnings = objects.preconditions(live), list[str]()
+    condition = objects.preconditions(live)
+    warnings = list[str]()
     if patch := planned.patch:
         live, warnings = await actor.account.rewrite(
             resource, live, patch.target, actor.manager, managed=patch.managed
@@ -86,7 +88,8 @@ async def update(actor: Actor, resource: Resource, live: Json, planned: Update) 
     try:
         if planned.appliable:
             live, more, _ = await apply(actor, resource, planned.body, condition)
-            held, warnings = None, list(dict.fromkeys(warnings + more))
+            held = None
+            warnings = list(dict.fromkeys(warnings + more))
     except ApiError as error:
         if held is None or not refusals.is_about_content(error):
             raise

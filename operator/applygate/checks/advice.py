@@ -58,7 +58,8 @@ def omitted_zero(check: expression.Check, body: Json, guess: bool = False) -> st
         if is_known or (guess and is_absent):
             return _zero_advice(name, check.value, fix, is_known)
     if isinstance(check, expression.Cel):
-        fix, found = check.source, []
+        fix = check.source
+        found = []
         for pattern, zero in _CEL_ZEROES:
             for name in pattern.findall(check.source):
                 is_absent = bool(body.get("status")) and dig(body, "status", name) is None

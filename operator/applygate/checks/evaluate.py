@@ -10,7 +10,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from applygate.checks import advice, cel, expression, freshness, health, results, status, visibility, words
+from applygate.checks import advice, expression, freshness, health, results, status, visibility, words
+from applygate.checks.cel import execution
 from applygate.checks.expression import Check
 from applygate.checks.results import CheckResult
 from applygate.model.objects import SECRET, Json, dig
@@ -99,7 +100,7 @@ def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult
     """Evaluate one check alone. A result that rests on an out-of-date status becomes StaleStatus."""
     if body is None:
         if isinstance(check, expression.Cel):
-            cel.validate(check.source, context.masked)
+            execution.validate(check.source, context.masked)
         return CheckResult(
             Reason.MET if isinstance(check, expression.Delete) else Reason.FIELD_ABSENT, "not found"
         )

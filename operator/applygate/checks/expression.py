@@ -7,8 +7,9 @@ import functools
 import re
 from dataclasses import dataclass
 
-from applygate.checks import celtext, dialect
+from applygate.checks.cel import references
 from applygate.checks.errors import InvalidCheck as InvalidCheck
+from applygate.checks.jsonpath import dialect
 
 MAX_LENGTH = 8192
 
@@ -102,7 +103,7 @@ def reads_status(check: Check) -> bool:
         # A first step that is no plain name, such as `..` or `*`, may lead there too.
         first = check.steps[0].text.removeprefix(".")
         return "status" in first or not first.strip("[]'\"").partition(".")[0].isidentifier()
-    return isinstance(check, Condition) or (isinstance(check, Cel) and celtext.reads_status(check.source))
+    return isinstance(check, Condition) or (isinstance(check, Cel) and references.reads_status(check.source))
 
 
 def _condition(text: str, rest: str) -> Condition:

@@ -6,7 +6,9 @@ from typing import Any
 
 import jsonpath_ng
 
-from applygate.checks import cel, celtext, dialect, expression, freshness, literals, paths, status, words
+from applygate.checks import expression, freshness, literals, status, words
+from applygate.checks.cel import execution, references
+from applygate.checks.jsonpath import dialect, paths
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 
@@ -73,11 +75,11 @@ def json_path(check: expression.JsonPath, body: Json, masked: bool) -> CheckResu
 
 def cel_result(check: expression.Cel, body: Json, masked: bool) -> CheckResult:
     """Run the check's CEL expression. Call this only in a worker process."""
-    result = cel.run(check.source, body, masked)
+    result = execution.run(check.source, body, masked)
     sources = (
-        (None, *_stale_sources(check, body, masked, result)) if celtext.reads_status(check.source) else ()
+        (None, *_stale_sources(check, body, masked, result)) if references.reads_status(check.source) else ()
     )
-    chains = celtext.required_chains(check.source)
+    chains = references.required_chains(check.source)
     if isinstance(result, bool):
         known = {".".join(names): dig(body, *names) for names in chains if not masked}
         plain = (
@@ -114,7 +116,8 @@ def _stale_sources(check: expression.Cel, body: Json, masked: bool, result: obje
     """
     if not isinstance(result, bool) or not (stale := freshness.stale_entries(body)):
         return []
-    named, optional = celtext.literals(check.source), celtext.optional_fields(check.source)
+    named = references.literals(check.source)
+    optional = references.optional_fields(check.source)
     by_type = any(entry["type"] in named for entry in freshness.all_conditions(body))
     suspects = [each for each in stale if not by_type or str(each.get("type")) in named or "type" not in each]
     # An expression that allows for a field's absence would not miss it.
@@ -123,7 +126,7 @@ def _stale_sources(check: expression.Cel, body: Json, masked: bool, result: obje
     if any(str(entry.get("type")) in named for entry in status.conditions(body) if entry in suspects):
         return suspects
     try:
-        same = cel.run(check.source, freshness.without(body, stale, named), masked) == result
+        same = execution.run(check.source, freshness.without(body, stale, named), masked) == result
     except expression.InvalidCheck:
         same = False
     return [] if same else suspects or stale
@@ -135,7 +138,8 @@ def spell(steps: dialect.Steps, masked: bool) -> str:
 
 
 def _explain_no_match(steps: dialect.Steps, trail: paths.Trail, masked: bool) -> str:
-    step, where = steps[trail.taken], spell(steps[: trail.taken], masked) or "the object"
+    step = steps[trail.taken]
+    where = spell(steps[: trail.taken], masked) or "the object"
     if trail.taken and any(
         isinstance(node, jsonpath_ng.Descendants) for node in steps[trail.taken - 1].nodes
     ):

@@ -7,7 +7,8 @@ from typing import Any
 
 import jsonpath_ng
 
-from applygate.checks import dialect, literals, results, words
+from applygate.checks import literals, results, words
+from applygate.checks.jsonpath import dialect
 from applygate.schema import paths, values
 from applygate.schema.document import Schema
 
@@ -75,7 +76,8 @@ class Walk:
         return Mistake(f"in the schema, {place.text} {why}", place.steps, place.schemas)
 
     def _step(self, place: Place, step: dialect.Step) -> Place | Mistake:
-        here, text = place.schemas, place.text + results.spell((step,), masked=True)
+        here = place.schemas
+        text = place.text + results.spell((step,), masked=True)
         steps = (*place.steps, EACH if step.filter else step)
         self._visits_left -= len(here) * max(1, len(step.nodes))
         if self._visits_left < 0:

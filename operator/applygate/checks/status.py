@@ -86,9 +86,11 @@ def staleness(body: Json, entry: Any = None, ignore_observed_generation: bool = 
         return None
     if kind == ("", "Pod") and dig(body, "status", "phase") in ("Succeeded", "Failed"):
         return None  # Nothing will write a finished Pod's status again.
-    subject, observed = "the status", integer(dig(body, "status", "observedGeneration"))
+    subject = "the status"
+    observed = integer(dig(body, "status", "observedGeneration"))
     if (own := integer(dig(entry, "observedGeneration"))) is not None:
-        subject, observed = words.line(f"condition {entry.get('type')}", 80), own
+        subject = words.line(f"condition {entry.get('type')}", 80)
+        observed = own
     if observed is None and kind in _ALWAYS_OBSERVED:
         observed = 0
     if observed is None or observed >= generation:

@@ -1,6 +1,8 @@
 """Tells what is not there yet from a field or value that the kind's schema rules out. In doubt, wait."""
 
-from applygate.checks import celschema, conditionschema, expression, paths, words
+from applygate.checks import conditionschema, expression, words
+from applygate.checks.cel import type_checking
+from applygate.checks.jsonpath import paths
 from applygate.checks.schemawalk import Mistake, Place, Walk
 from applygate.model.objects import Json
 from applygate.schema import values
@@ -28,7 +30,7 @@ def find(check: expression.Check, schema: Schema, masked: bool) -> Mistake | Non
         case expression.Condition():
             return conditionschema.find(check, schema, masked)
         case expression.Cel():
-            return celschema.find(check.source, schema, masked)
+            return type_checking.find(check.source, schema, masked)
     return None
 
 

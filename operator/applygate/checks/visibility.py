@@ -11,7 +11,9 @@ from collections.abc import Sequence
 
 import jsonpath_ng
 
-from applygate.checks import celtext, dialect, expression
+from applygate.checks import expression
+from applygate.checks.cel import references
+from applygate.checks.jsonpath import dialect
 from applygate.model.objects import Json
 
 # The namespaced built-in kinds that the `view` role may read, by API group. All their fields are visible.
@@ -47,7 +49,7 @@ def reads_hidden_field(check: expression.Check) -> bool:
     if isinstance(check, expression.JsonPath):
         return not all(_is_visible(prefix) for prefix in _prefixes(check.steps))
     if isinstance(check, expression.Cel):
-        return not all(_is_visible(chain) for chain in celtext.self_chains(check.source))
+        return not all(_is_visible(chain) for chain in references.self_chains(check.source))
     return False
 
 

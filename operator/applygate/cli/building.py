@@ -60,7 +60,8 @@ class Builder:
         live: Live | None = None,
     ) -> Built:
         """Plan one set, or raise Trouble. `releases` and `entries` are those of the live set."""
-        namespace, rendered = written.key.namespace, list[rendering.Rendered]()
+        namespace = written.key.namespace
+        rendered = list[rendering.Rendered]()
 
         async def lookup(reference: manifestset.Source) -> Json | None:
             id_ = ObjectId("", reference.kind, namespace, reference.name)
@@ -74,7 +75,8 @@ class Builder:
             fetched = await sources.collect(written.spec.manifests_from, lookup)
         except (sources.NotReady, RenderError) as error:
             raise _trouble(written, planning.obstacle_for(error)) from None
-        requested_at, listed = written.notes.get(names.REQUESTED_AT), {entry.id: entry for entry in entries}
+        requested_at = written.notes.get(names.REQUESTED_AT)
+        listed = {entry.id: entry for entry in entries}
         inputs = planning.Inputs(written.key, written.spec, fetched, requested_at, releases, listed)
         if live:
             inputs = replace(inputs, installed=live.installed, find=live.find, sign=live.sign)
@@ -106,9 +108,10 @@ def _well_formed(id_: ObjectId, body: Json) -> Json:
         values = body.get(field) or {}
         if not isinstance(values, dict) or not all(isinstance(value, str) for value in values.values()):
             raise RenderError(f"its source {id_}: {field} must map keys to text")
-        for key, value in values.items() if field == encoded else ():
-            try:
-                base64.b64decode(value.replace("\n", "").replace("\r", ""), validate=True)
-            except ValueError:
-                raise RenderError(f"its source {id_}: {field}.{key} is not base64") from None
+        if field == encoded:
+            for key, value in values.items():
+                try:
+                    base64.b64decode(value.replace("\n", "").replace("\r", ""), validate=True)
+                except ValueError:
+                    raise RenderError(f"its source {id_}: {field}.{key} is not base64") from None
     return body

@@ -56,14 +56,17 @@ async def gather(
     _warn_of_contests(in_files)
     leaving = {id_ for each in in_files for id_, entry in each.entries.items() if entry.leaving}
     keys = {each.key for each in in_files}
-    for body in await _live_sets(cluster, {key.namespace for key in keys}) if leaving else ():
-        key = names.Key(*objects.identify(body)[2:])
-        is_unplanned = with_unplanned and survey.is_unplanned(body, time.time())
-        if key not in keys and (is_unplanned or any(entry.id in leaving for entry in survey.wanted_by(body))):
-            theirs, _ = await account.nearest(cluster, key, body["spec"].get("serviceAccountName"))
-            entries = {entry.id: entry for entry in survey.wanted_by(body)}
-            spec = survey.Unplanned.of_stored(cluster.client, body)._replace(account=theirs)
-            known.add(FileSet(key, theirs, entries, spec if is_unplanned else None), entries)
+    if leaving:
+        for body in await _live_sets(cluster, {key.namespace for key in keys}):
+            key = names.Key(*objects.identify(body)[2:])
+            is_unplanned = with_unplanned and survey.is_unplanned(body, time.time())
+            if key not in keys and (
+                is_unplanned or any(entry.id in leaving for entry in survey.wanted_by(body))
+            ):
+                theirs, _ = await account.nearest(cluster, key, body["spec"].get("serviceAccountName"))
+                entries = {entry.id: entry for entry in survey.wanted_by(body)}
+                spec = survey.Unplanned.of_stored(cluster.client, body)._replace(account=theirs)
+                known.add(FileSet(key, theirs, entries, spec if is_unplanned else None), entries)
     return known
 
 

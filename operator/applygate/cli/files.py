@@ -13,7 +13,7 @@ from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
 
 if TYPE_CHECKING:
-    from applygate.checks import overrides
+    from applygate.checks.health import overrides
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 # What Helm prints before the manifests of a chart from an OCI registry.
@@ -50,12 +50,15 @@ def read(filenames: Sequence[str], recursive: bool | None) -> Input:
         sources += found
     read_files = {Path(each.name).resolve() for each in sources}
     gaps = []
-    for folder in skipped if recursive is not False else ():
-        if any(file.resolve() not in read_files and _has_manifests(file) for file in _all_files(folder)):
-            way_out = "Name it with -f" if recursive else "Add -R to read it, or --recursive=false to skip it"
-            what = "link" if folder.is_symlink() else "folder"
-            gaps.append(f"the {what} {folder} has manifests, and is skipped. {way_out}")
-            terminal.complain("warning", ". ".join(filter(None, (gaps[-1], unrendered.explain(folder)))))
+    if recursive is not False:
+        for folder in skipped:
+            if any(file.resolve() not in read_files and _has_manifests(file) for file in _all_files(folder)):
+                way_out = (
+                    "Name it with -f" if recursive else "Add -R to read it, or --recursive=false to skip it"
+                )
+                what = "link" if folder.is_symlink() else "folder"
+                gaps.append(f"the {what} {folder} has manifests, and is skipped. {way_out}")
+                terminal.complain("warning", ". ".join(filter(None, (gaps[-1], unrendered.explain(folder)))))
     return Input(sources, gaps)
 
 
@@ -103,7 +106,7 @@ def _without_helm_notice(content: bytes | str) -> bytes | str:
 
 def health_rules(filename: str | None) -> "tuple[overrides.Rule, ...]":
     """The rules of `--health-rules`. Without the flag there are none."""
-    from applygate.checks import overrides  # slow to import, and `pack` has no use for it
+    from applygate.checks.health import overrides
 
     return () if filename is None else overrides.read(Source(filename, Path(filename).read_bytes()))
 

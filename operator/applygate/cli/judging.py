@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from applygate.checks import evaluate, health, overrides
-from applygate.checks.health import Health
+from applygate.checks import evaluate, health
+from applygate.checks.health import Health, overrides
 from applygate.cli import terminal
 from applygate.cli.status import tables
 from applygate.model import objects, text

@@ -31,8 +31,10 @@ class Applies:
     """Chooses those tasks when they are due, and books their outcomes."""
 
     def __init__(self, ledger: Ledger, timetable: Timetable, observer: Observer, now: float) -> None:
-        self._ledger, self._timetable = ledger, timetable
-        self._observer, self._objects = observer, observer.objects
+        self._ledger = ledger
+        self._timetable = timetable
+        self._observer = observer
+        self._objects = observer.objects
         self._lists = Lists()
         # The Jobs whose create this process has just recorded, each with whether it has been sent.
         self._first_tries: dict[ObjectId, bool] = {}
@@ -45,12 +47,16 @@ class Applies:
 
     def begin_attempt(self, policy: Policy) -> None:
         """Forget what dry runs have shown, as they were of another plan or policy."""
-        self.drifts, self._passed, self._policy = Drifts(), set(), policy
+        self.drifts = Drifts()
+        self._passed = set()
+        self._policy = policy
         self._lists = Lists()
 
     def book(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
         """Take in the outcomes of its own tasks among these, and give the Events that they are worth."""
-        events, entries, cured = [], self._ledger.entries, set()
+        events = []
+        entries = self._ledger.entries
+        cured = set()
         for task, outcome in finished:
             if task.step and task.id in entries:
                 if (
@@ -61,13 +67,16 @@ class Applies:
                 current = task.id in planned and planned[task.id].content_hash == task.step.content_hash
                 events += self._book(task.step, outcome, current, now)
         # What has cured one failure has often cured all of its kind.
-        for id_ in (id_ for id_, each in entries.items() if each.reason in cured) if cured else ():
-            self._timetable.retries.hurry(id_)
+        if cured:
+            for id_ in (id_ for id_, each in entries.items() if each.reason in cured):
+                self._timetable.retries.hurry(id_)
         return events
 
     def _book(self, step: steps.Step, outcome: outcomes.Outcome, current: bool, now: float) -> list[Event]:
         """Unless `current`, the step has changed since its task began."""
-        id_, ledger, timetable = step.id, self._ledger, self._timetable
+        id_ = step.id
+        ledger = self._ledger
+        timetable = self._timetable
         in_doubt = isinstance(outcome, outcomes.Refused) and outcome.in_doubt
         if self._first_tries.pop(id_, False) and not in_doubt:
             ledger.forget_create(id_)
@@ -126,7 +135,8 @@ class Applies:
         tasks: list[Task] = []
         additions: compare.Additions = "Remove" if self._policy.removes_additions else "Report"
         for id_, step in suspects.items():
-            cached, entry = self._objects.get(id_), self._ledger.entries[id_]
+            cached = self._objects.get(id_)
+            entry = self._ledger.entries[id_]
             version = drift.state_to_inspect(entry, cached)
             likely = cached is None or cached.fields_hash != entry.fields_hash
             if self._timetable.is_due(id_, self.drifts.inspect_at(id_, version, likely), now):

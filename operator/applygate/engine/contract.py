@@ -110,7 +110,9 @@ class Facts:
         """These facts, with each of the unfixed objects as Failed, whatever has been applied over it."""
         if not self.unfixed:
             return self
-        entries, refusals, since = dict(self.entries), dict(self.refusals), dict(self.since)
+        entries = dict(self.entries)
+        refusals = dict(self.refusals)
+        since = dict(self.since)
         for id_, failure in self.unfixed.items():
             entry = entries.get(id_) or Entry(id_, failure.version)
             if entry.state != "Failed":

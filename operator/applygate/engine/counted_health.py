@@ -23,14 +23,18 @@ class CountedHealth:
     def __init__(
         self, ledger: Ledger, observer: Observer, applies: Applies, timetable: Timetable, owner: str
     ) -> None:
-        self._ledger, self._observer, self._applies = ledger, observer, applies
-        self._timetable, self._owner = timetable, owner
+        self._ledger = ledger
+        self._observer = observer
+        self._applies = applies
+        self._timetable = timetable
+        self._owner = owner
         self.counted: Mapping[ObjectId, Health] = {}  # as of the last `judge`
         self.withheld: dict[ObjectId, Health] = {}  # the part of that which is not what was observed
 
     def judge(self, plan: steps.Plan, policy: Policy, now: float) -> None:
         """Work the health out again, after a refresh. Asks for a step when time alone will change it."""
-        observer, old_statuses = self._observer, self._applies.old_statuses
+        observer = self._observer
+        old_statuses = self._applies.old_statuses
         self.withheld = old_statuses.withheld(observer, now)
         if not policy.succeeded:
             inspected = self._applies.drifts.found

@@ -129,7 +129,8 @@ class Drifts:
     def record(self, id_: ObjectId, found: outcomes.Inspected, now: float) -> None:
         """Book an inspection."""
         _, in_vain = self._inspected.get(id_, (now, 0))
-        self.found[id_], self._inspected[id_] = found, (now, in_vain + 1 if found.fields_hash else 0)
+        self.found[id_] = found
+        self._inspected[id_] = (now, in_vain + 1 if found.fields_hash else 0)
 
     @property
     def has_repairs(self) -> bool:
@@ -142,7 +143,8 @@ class Drifts:
         if found is None:
             return None
         fight = self._fights.setdefault(id_, _Fight())
-        fight.repairs, fight.last = fight.repairs + 1, now
+        fight.repairs = fight.repairs + 1
+        fight.last = now
         return ", ".join(filter(None, (found.drift, found.additions if with_additions else None))) or None
 
     def inspect_at(self, id_: ObjectId, version: int | None, likely: bool = True) -> float | None:

@@ -48,7 +48,11 @@ class Engine:
         stored: Stored,
         wake: Callable[[], None],
     ) -> None:
-        self._target, self._owner, self._claims, self._clock, self.wake = target, owner, claims, clock, wake
+        self._target = target
+        self._owner = owner
+        self._claims = claims
+        self._clock = clock
+        self.wake = wake
         self._label = names.owner_value(owner)
         self._ledger = Ledger(stored.entries, stored.failures)
         self._observer = target.observer(owner, self, stored.endings)
@@ -79,7 +83,9 @@ class Engine:
 
         With an obstacle in place of the plan, objects are only observed. If this raises, call it again.
         """
-        now, ledger, observer = self._clock(), self._ledger, self._observer
+        now = self._clock()
+        ledger = self._ledger
+        observer = self._observer
         performer = self._target.performer(self._owner, self._claims, policy.adopt, observer)
         self._timetable.begin_step()
         self._book(now)
@@ -94,11 +100,14 @@ class Engine:
         self._restore(policy, has_plan=isinstance(plan, steps.Plan))
         self._health.judge(self._plan, policy, now)
 
-        obstacle, wave, tasks = plan if isinstance(plan, Obstacle) else None, None, list[Task]()
+        obstacle = plan if isinstance(plan, Obstacle) else None
+        wave = None
+        tasks = list[Task]()
         if obstacle is None:
             turns = waves.turns(self._plan.steps, ledger.entries, self._health.counted)
             ledger.record_skipped(turns.skipped)
-            wave, tasks = turns.wave, self._inspections(performer, policy, now)
+            wave = turns.wave
+            tasks = self._inspections(performer, policy, now)
             obstacle = await permit(self._waits_for_permit(policy))
             if obstacle is None:
                 moves_end = self._removals.due_since
@@ -196,21 +205,24 @@ class Engine:
 
     def _restore(self, policy: Policy, has_plan: bool) -> None:
         """Make pending again what has drifted and the runs that have failed, where the policy asks."""
-        for id_ in self._suspects() if policy.restore or (self._from_backup and has_plan) else ():
-            self._ledger.reapply(id_)
-        for id_ in self.entries if policy.restore or self._from_backup else ():
-            if cached := self._observer.objects.get(id_):
-                self._ledger.accept_additions(id_, cached.by_hand)
-        # Even with no plan, so that the inventory remembers it across a restart.
-        for id_, entry in self.entries.items() if self._from_backup else ():
-            cached = self._observer.objects.get(id_)
-            if (
-                entry.state == "Applied"
-                and not (entry.foreign or entry.idle)
-                and cached
-                and drift.is_changed(entry, cached)
-            ):
+        if policy.restore or (self._from_backup and has_plan):
+            for id_ in self._suspects():
                 self._ledger.reapply(id_)
+        if policy.restore or self._from_backup:
+            for id_ in self.entries:
+                if cached := self._observer.objects.get(id_):
+                    self._ledger.accept_additions(id_, cached.by_hand)
+        # Even with no plan, so that the inventory remembers it across a restart.
+        if self._from_backup:
+            for id_, entry in self.entries.items():
+                cached = self._observer.objects.get(id_)
+                if (
+                    entry.state == "Applied"
+                    and not (entry.foreign or entry.idle)
+                    and cached
+                    and drift.is_changed(entry, cached)
+                ):
+                    self._ledger.reapply(id_)
         self._from_backup &= not has_plan
         if policy.fresh and has_plan:  # nothing watches a shared object, and `adopt` may have changed
             for id_, step in self._plan.steps.items():
@@ -223,7 +235,8 @@ class Engine:
         """Make pending again the failed Jobs and Pods that the policy asks for."""
         observer = self._observer
         for id_, health in observer.health.items():
-            entry, cached = self.entries[id_], observer.objects.get(id_)
+            entry = self.entries[id_]
+            cached = observer.objects.get(id_)
             if id_ in observer.over:
                 ending = observer.ending(entry, self._ledger.uids)
                 is_due = policy.reruns_removed(ending)
@@ -288,12 +301,15 @@ class Engine:
     ) -> list[Task]:
         if not any(entry.leaving for entry in self.entries.values()):
             return []
-        mode, may_delete = Mode.DELETE if policy.prune else Mode.ORPHAN, policy.prune
+        mode = Mode.DELETE if policy.prune else Mode.ORPHAN
+        may_delete = policy.prune
         if policy.prune and now < self._removals.due_since:
             self._timetable.wake_at(self._removals.due_since, now)
-            mode, may_delete = Mode.LOOK, False
+            mode = Mode.LOOK
+            may_delete = False
         early = self._removals.silent_webhooks(performer, policy.deleting, now) if may_delete else []
-        mode, started = mode if all_healthy else Mode.LOOK, {task.id for task in early}
+        mode = mode if all_healthy else Mode.LOOK
+        started = {task.id for task in early}
         in_turn = self._removals.tasks(performer, self._label, mode, self._plan, policy, now)
         return early + [task for task in in_turn if task.id not in started]
 
@@ -305,7 +321,8 @@ class Engine:
         tasks: list[Task],
         now: float,
     ) -> Progress:
-        ledger, observer = self._ledger, self._observer
+        ledger = self._ledger
+        observer = self._observer
         cached = ((id_, observer.objects.get(id_)) for id_ in observer.health)
         facts = Facts(
             entries=ledger.entries,
@@ -333,7 +350,8 @@ class Engine:
             for id_, each in self.entries.items()
             if (ending := observer.ending(each, ledger.uids))
         }
-        events, self._events = self._events, []
+        events = self._events
+        self._events = []
         return Progress(
             facts=facts,
             inventory=self._encoder.lines(self.entries.values(), endings),

@@ -47,13 +47,14 @@ class Ledger:
 
     def follow(self, plan: steps.Plan) -> None:
         """Take in a new plan. One that stands in for the spec's sets the spec's failures aside, and back."""
-        for id_, entry in self.entries.items() if plan.stands_in else ():
-            step = plan.steps.get(id_)
-            if entry.state == "Failed" and not (step and step.content_hash == entry.content_hash):
-                refused = self.refusals.get(id_) or outcomes.Refused(entry.reason, entry.reason)
-                self.unfixed.setdefault(id_, Failure(refused, self.since.get(id_), entry.version))
-                self.entries[id_] = _pending(entry)
-                self._forget_failure(id_)
+        if plan.stands_in:
+            for id_, entry in self.entries.items():
+                step = plan.steps.get(id_)
+                if entry.state == "Failed" and not (step and step.content_hash == entry.content_hash):
+                    refused = self.refusals.get(id_) or outcomes.Refused(entry.reason, entry.reason)
+                    self.unfixed.setdefault(id_, Failure(refused, self.since.get(id_), entry.version))
+                    self.entries[id_] = _pending(entry)
+                    self._forget_failure(id_)
         idle = {
             id_: each for id_, each in self.entries.items() if id_ not in plan.steps and plan.is_idle(each)
         }
@@ -146,7 +147,8 @@ class Ledger:
 
     def record_refused(self, step: steps.Step, refused: outcomes.Refused, current: bool, now: float) -> None:
         """Book a failure. Unless `current`, it is of content that has left the plan, and does not stall."""
-        id_, entry = step.id, self.entries[step.id]
+        id_ = step.id
+        entry = self.entries[step.id]
         if not entry.is_planned:
             return
         has_verdict = entry.state == "Failed" and entry.reason != Reason.UNAVAILABLE

@@ -39,7 +39,8 @@ class OldStatuses:
         """Stop waiting where that is over, and give the health to use meanwhile for the others."""
         found = {}
         for id_, old in list(self._old.items()):
-            cached, health = observer.objects.get(id_), observer.health.get(id_)
+            cached = observer.objects.get(id_)
+            health = observer.health.get(id_)
             if cached and not old.status_hash:
                 old = self._old[id_] = old._replace(status_hash=cached.status_hash)
             answered = (

@@ -31,7 +31,9 @@ def withheld(
     """The health to use instead, for each applied object whose own may be that of other content."""
     found = {}
     for id_, health in observer.health.items():
-        entry, step, cached = entries[id_], planned.get(id_), observer.objects.get(id_)
+        entry = entries[id_]
+        step = planned.get(id_)
+        cached = observer.objects.get(id_)
         if (
             step is None
             or entry.state != "Applied"

@@ -37,8 +37,12 @@ async def predict(
 
 class _Prediction:
     def __init__(self, actor: Actor, stored: Stored, plan: steps.Plan, policy: Policy, promised: Promised):
-        self._actor, self._plan, self._policy, self._promised = actor, plan, policy, promised
-        self._endings, self._restored = stored.endings, stored.restored
+        self._actor = actor
+        self._plan = plan
+        self._policy = policy
+        self._promised = promised
+        self._endings = stored.endings
+        self._restored = stored.restored
         ledger = Ledger(stored.entries, stored.failures)
         ledger.follow(plan)
         self._entries = ledger.entries
@@ -77,7 +81,9 @@ class _Prediction:
         return await preview.preview_removal(self._actor, removal)
 
     async def _planned(self, id_: ObjectId) -> Preview:
-        entry, step, policy = self._entries[id_], self._plan.steps[id_], self._policy
+        entry = self._entries[id_]
+        step = self._plan.steps[id_]
+        policy = self._policy
         found = await self._preview(step, entry.redo)
         may_have_run = entry.create_time and time.time() >= entry.create_time + (step.ttl or 0)
         if may_have_run and found.live is None and not policy.rerun_removed:

@@ -56,7 +56,8 @@ def refusal(count: int, entries: Mapping[ObjectId, Entry], plan: steps.Plan, pol
         return f"the input seems incomplete, so nothing may be pruned: {plan.incomplete}"
     if count <= _ALWAYS_ALLOWED:
         return None
-    limit, total = str(policy.max_prune), sum(not each.new for each in entries.values())
+    limit = str(policy.max_prune)
+    total = sum(not each.new for each in entries.values())
     if count <= (total * int(limit[:-1]) / 100 if limit.endswith("%") else int(limit)):
         return None
     return (
@@ -99,7 +100,8 @@ class PruneLimit:
         doomed = [str(each.id) for each in leaving if actions[each.id] in (Action.PRUNE, Action.POSTPONE)]
         why = refusal(len(doomed), entries, plan, policy)
         if why is None:
-            self._allowed, self.again_at = {each.id for each in leaving}, None
+            self._allowed = {each.id for each in leaving}
+            self.again_at = None
             return None
         if now < moves_end or Action.POSTPONE in actions.values():
             message = f"waiting to see whether {text.count(len(doomed), 'object')} will move to another set"
@@ -117,7 +119,8 @@ class PruneLimit:
 async def _foresee(
     performer: Performer, leaving: Sequence[Entry], plan: steps.Plan, not_before: float
 ) -> dict[ObjectId, Action]:
-    limit, lists = asyncio.Semaphore(_AT_ONCE), Lists()
+    limit = asyncio.Semaphore(_AT_ONCE)
+    lists = Lists()
 
     async def one(entry: Entry) -> tuple[ObjectId, Action]:
         async with limit:

@@ -15,7 +15,8 @@ class Recovery:
     """The first search holds up its step. Later ones run beside the steps, as an API may be down for long."""
 
     def __init__(self, is_due: bool, wake: Callable[[], None]) -> None:
-        self._is_due, self._wake = is_due, wake
+        self._is_due = is_due
+        self._wake = wake
         self._failures = 0  # searches in a row that were not whole
         self._retry: asyncio.Task[Found] | None = None
         self.again_at: float | None = None
@@ -29,20 +30,22 @@ class Recovery:
         """The entries of a search that has just ended. It starts one that is due."""
         if self._is_due:
             self.close()
-            found, self._is_due = await performer.recover(), False
+            found = await performer.recover()
+            self._is_due = False
         elif self._retry and self._retry.done():
-            retry, self._retry, self.again_at = self._retry, None, now
+            retry = self._retry
+            self._retry = None
+            self.again_at = now
             found = retry.result()
         else:
             if self.again_at is not None and now >= self.again_at:
-                self._retry, self.again_at = asyncio.create_task(performer.recover()), None
+                self._retry = asyncio.create_task(performer.recover())
+                self.again_at = None
                 self._retry.add_done_callback(lambda task: task.cancelled() or self._wake())
             return []
         self._failures = self._failures + 1 if found.problem else 0
-        self.problem, self.again_at = (
-            found.problem,
-            now + _RETRY.pause(self._failures) if found.problem else None,
-        )
+        self.problem = found.problem
+        self.again_at = now + _RETRY.pause(self._failures) if found.problem else None
         return found.entries
 
     def close(self) -> None:

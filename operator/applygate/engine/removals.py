@@ -36,7 +36,9 @@ class Removals:
     """Chooses those tasks when they are due, and books their outcomes."""
 
     def __init__(self, ledger: Ledger, timetable: Timetable, objects: Lookup) -> None:
-        self._ledger, self._timetable, self._objects = ledger, timetable, objects
+        self._ledger = ledger
+        self._timetable = timetable
+        self._objects = objects
         self.refused: dict[ObjectId, tuple[outcomes.Stuck, float]] = {}  # with when each was first refused
         self.due_since = 0.0
         self._looked_at: set[ObjectId] = set()
@@ -75,7 +77,8 @@ class Removals:
 
     def take_removed(self) -> list[tuple[Entry, Reason]]:
         """The objects that were deleted or orphaned since the last call, and which of the two."""
-        removed, self._removed = self._removed, []
+        removed = self._removed
+        self._removed = []
         return removed
 
     def _note_silence(self, webhook: str) -> None:
@@ -141,13 +144,16 @@ class Removals:
     def silent_webhooks(self, performer: Performer, final: bool, now: float) -> list[Task]:
         """Removals ahead of their turn, of leaving configurations that may hold a webhook in our way."""
         tasks = []
-        for id_, entry in self._ledger.entries.items() if self._silent else ():
-            untried = id_ not in self._looked_at or id_ in self._timetable.retries
-            is_candidate = entry.leaving and id_.group_kind in steps.WEBHOOK_KINDS and untried
-            if is_candidate and self._timetable.is_due(id_, 0.0, now):
-                self._looked_at.add(id_)
-                removal = Removal(entry, Mode.DELETE, final, only_with=self._silent, due_since=self.due_since)
-                tasks.append(Task(id_, None, functools.partial(performer.remove, removal), urgent=True))
+        if self._silent:
+            for id_, entry in self._ledger.entries.items():
+                untried = id_ not in self._looked_at or id_ in self._timetable.retries
+                is_candidate = entry.leaving and id_.group_kind in steps.WEBHOOK_KINDS and untried
+                if is_candidate and self._timetable.is_due(id_, 0.0, now):
+                    self._looked_at.add(id_)
+                    removal = Removal(
+                        entry, Mode.DELETE, final, only_with=self._silent, due_since=self.due_since
+                    )
+                    tasks.append(Task(id_, None, functools.partial(performer.remove, removal), urgent=True))
         return tasks
 
     def stuck(self, now: float) -> dict[ObjectId, StuckRemoval]:

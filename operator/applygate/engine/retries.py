@@ -12,8 +12,11 @@ from applygate.observe.cache import Summary
 _AFTER_REFUSAL = Backoff(0.25, 60.0, jitter=0.2)
 # For a wait that no watch will end.
 _POLL = Backoff(0.05, 10.0)
-_CROWD, _CROWD_RATE = 50, 4.0  # more failures than this are tried at about this many a second
-_QUICK_FAILURES, _ROUND_SECONDS = 5, 10.0
+# more failures than this are tried at about this many a second
+_CROWD = 50
+_CROWD_RATE = 4.0
+_QUICK_FAILURES = 5
+_ROUND_SECONDS = 10.0
 
 
 class _Retry(NamedTuple):
@@ -67,7 +70,8 @@ class Retries:
 
     def wait(self, id_: ObjectId, waiting: outcomes.Waiting, now: float, watched: bool = True) -> None:
         """Pause as the outcome asks. Unless the cache has the object `watched`, poll it ever more slowly."""
-        seconds, polls = waiting.seconds, 0
+        seconds = waiting.seconds
+        polls = 0
         if waiting.version is not None and not watched:
             polls = self._retries[id_].polls + 1 if id_ in self._retries else 1
             seconds = min(seconds, _POLL.pause(polls))

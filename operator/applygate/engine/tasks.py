@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 32
 _TIER_PATIENCE = 2.0
 _RUN_AHEAD_SECONDS = 1.0  # for which a step's view of the earlier waves may start later ones
-_FIRST_REPORT, _LONGEST_SILENCE = 2.0, 60.0
+_FIRST_REPORT = 2.0
+_LONGEST_SILENCE = 60.0
 
 
 class Task(NamedTuple):
@@ -42,7 +43,8 @@ class Tasks:
     """Runs one engine's tasks, tier by tier, and calls `wake` when there are outcomes worth a step."""
 
     def __init__(self, slots: Slots, wake: Callable[[], None]) -> None:
-        self._slots, self._wake = slots, wake
+        self._slots = slots
+        self._wake = wake
         self.busy: set[ObjectId] = set()  # the objects whose task has started and is not taken yet
         self._inbox: list[tuple[Task, outcomes.Outcome]] = []
         self._epoch = 0  # counts the calls of `abandon`
@@ -70,7 +72,8 @@ class Tasks:
 
     def take(self) -> list[tuple[Task, outcomes.Outcome]]:
         """Empty the inbox. Each of its objects is free for another task from now on."""
-        inbox, self._inbox = self._inbox, []
+        inbox = self._inbox
+        self._inbox = []
         self.busy.difference_update(task.id for task, _ in inbox)
         if self._progress:
             self._progress.cancel()
@@ -95,7 +98,8 @@ class Tasks:
         by_stage = itertools.groupby(sorted(tasks, key=_stage), key=_stage)
         stages = collections.deque(list(members) for _, members in by_stage)
         while stages:
-            stage, applied = stages.popleft(), set[ObjectId]()
+            stage = stages.popleft()
+            applied = set[ObjectId]()
             running = self._spawn(self._run_tiers(stage, epoch, applied))
             await asyncio.wait([running], timeout=max(until - loop.time(), 0))
             is_applied = applied.issuperset(task.id for task in stage if task.stage is not None)

@@ -14,7 +14,8 @@ class Timetable:
     """Joins the retries with the cache and the running tasks, and collects the time of the next step."""
 
     def __init__(self, objects: Lookup, busy: Container[ObjectId]) -> None:
-        self._objects, self._busy = objects, busy
+        self._objects = objects
+        self._busy = busy
         self.retries = Retries()
         self.again_at: float | None = None  # the earliest moment that this step has asked for
 

@@ -33,11 +33,14 @@ def turns(
     # Steps with the same needs share one tuple, and all of those come before the first such step.
     looked_at: dict[int, tuple[bool, ObjectId | None]] = {}
     for wave, members in itertools.groupby(planned.values(), key=lambda step: step.order[:2]):
-        wave_is_open, earlier_cause = unfinished is None, next(iter(causes.values()), None)
+        wave_is_open = unfinished is None
+        earlier_cause = next(iter(causes.values()), None)
         for step in members:
-            id_, applied = step.id, entries[step.id].state == "Applied"
+            id_ = step.id
+            applied = entries[step.id].state == "Applied"
             state = health[id_].state if applied and id_ in health else None
-            is_met, cause = True, None
+            is_met = True
+            cause = None
             if needs := step.needs:
                 if id(needs) not in looked_at:
                     cause = next((causes[need] for need in needs if need in causes), None)

@@ -51,7 +51,9 @@ class Gate:
     def __init__(
         self, tools: Tools, body: Json, wake: Callable[[], None], make_probe: ProbeFactory = Probe
     ) -> None:
-        self._tools, self._wake, self._make_probe = tools, wake, make_probe
+        self._tools = tools
+        self._wake = wake
+        self._make_probe = make_probe
         self._namespace: str = body["metadata"]["namespace"]
         # The stored one at first, and then the last that we built.
         self._status: Json = body.get("status") or {}
@@ -69,14 +71,18 @@ class Gate:
         """Close the probes. A later pass makes new ones if it needs them."""
         for probe in self._probes:
             probe.close()
-        self._probes, self._probes_for, self._group = [], None, together.Group([])
+        self._probes = []
+        self._probes_for = None
+        self._group = together.Group([])
 
     async def reconcile(self) -> Result:
         """Refresh the probes, and return the status and when to run again.
 
         A latched gate that is Open keeps its status and watches nothing, until there is a new request.
         """
-        spec, request, last = self._spec, self._request, self._status
+        spec = self._spec
+        request = self._request
+        last = self._status
         if spec.latch and status.is_open(request, last):
             self.close()
             self._status = status.latched(request, last)
@@ -97,7 +103,9 @@ class Gate:
 
     async def _look(self, spec: waitgate.Spec, request: Request) -> status.Built:
         """Refresh the probes and build the status, with more proof the more that it would change."""
-        group, last, now = self._group, self._status, self._tools.clock()
+        group = self._group
+        last = self._status
+        now = self._tools.clock()
         was_open = status.is_open(request, last)
 
         def build(at: float, at_one_time: bool = True) -> status.Built:
@@ -126,7 +134,8 @@ class Gate:
         self.close()
         resumed = not request.is_new(self._status)
         self._probes = [self._new_probe(spec, check, resumed) for check in spec.checks]
-        self._probes_for, self._group = request, together.Group(self._probes)
+        self._probes_for = request
+        self._group = together.Group(self._probes)
         stored = self._status.get("checks") or () if resumed else ()
         for probe, result in zip(self._probes, stored, strict=False):
             if result.get("observed") == runs.REMOVED:  # no read can find that out again

@@ -49,7 +49,9 @@ def build(
     """
     timers = {} if request.is_new(last) else last
     worst = min(verdicts, key=question.rank)
-    phase, reason, message = ("Failed" if worst.state == "Failed" else "Pending"), worst.reason, worst.message
+    phase = "Failed" if worst.state == "Failed" else "Pending"
+    reason = worst.reason
+    message = worst.message
     if (unmet := sum(verdict.state != "Met" for verdict in verdicts)) > 1:
         message += f" (and {text.count(unmet - 1, 'other check')})"
 
@@ -60,28 +62,27 @@ def build(
             opens_at = met_since + times.seconds(spec.stable_for)
         lasted = opens_at is None or now >= opens_at
         if lasted and not at_one_time:
-            reason, opens_at = Reason.STABILIZING, now + _RETRY_SECONDS
+            reason = Reason.STABILIZING
+            opens_at = now + _RETRY_SECONDS
             message = "each check is met, but they have not been seen to hold at one time yet"
         elif lasted:
-            phase, reason, opens_at = "Open", Reason.OPEN, None
+            phase = "Open"
+            reason = Reason.OPEN
+            opens_at = None
             message = message if len(verdicts) == 1 else f"all {len(verdicts)} checks are met"
         else:
-            reason, message = (
-                Reason.STABILIZING,
-                f"all checks are met, and must stay so for {spec.stable_for}",
-            )
+            reason = Reason.STABILIZING
+            message = f"all checks are met, and must stay so for {spec.stable_for}"
 
     waiting_since = deadline = None
     if phase == "Pending":
         waiting_since = times.parse(timers.get("waitingSince")) or now
         deadline = waiting_since + times.seconds(spec.timeout) if spec.timeout else None
         if deadline is not None and now >= deadline:
-            phase, reason, message, deadline = (
-                "Failed",
-                Reason.TIMED_OUT,
-                f"after {spec.timeout}: {message}",
-                None,
-            )
+            phase = "Failed"
+            reason = Reason.TIMED_OUT
+            message = f"after {spec.timeout}: {message}"
+            deadline = None
 
     ready = conditions.Condition("Ready", phase == "Open", reason, message)
     wanted = conditions.readiness(ready, stalled=phase == "Failed", reconciling=phase == "Pending")

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from applygate.kube import client as http
+from applygate.kube.auth.impersonation import REVIEWS
 from applygate.kube.errors import ApiError
-from applygate.kube.impersonation import REVIEWS
 from applygate.kube.resources import Resource
 from applygate.model import fields, names, objects
 from applygate.model.objects import Json
@@ -128,7 +128,8 @@ class Account:
         metadata = patch.get("metadata", {}) | objects.preconditions(live)
         if managed is not None:
             metadata["managedFields"] = managed
-        place, params = _namespace_and_name(live), _write_params(manager, dry)
+        place = _namespace_and_name(live)
+        params = _write_params(manager, dry)
         return await self._send("PATCH", resource, *place, params, patch | {"metadata": metadata}, http.MERGE)
 
     async def patch_metadata(

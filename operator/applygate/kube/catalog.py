@@ -125,8 +125,9 @@ class Catalog:
         for api_version in ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]:
             group, version = split_api_version(api_version)
             try:
-                for resource in (await self.kinds(group, version)).values() if only in (None, group) else ():
-                    found.setdefault(resource.group_kind, resource)
+                if only in (None, group):
+                    for resource in (await self.kinds(group, version)).values():
+                        found.setdefault(resource.group_kind, resource)
             except ApiError as error:
                 if error.code == 0:
                     raise

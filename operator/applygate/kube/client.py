@@ -16,11 +16,12 @@ from urllib.parse import quote, urlencode
 
 import orjson
 
-from applygate.kube import decoding, impersonation, transport
-from applygate.kube.credentials import Credentials, Login
+from applygate.kube.auth import impersonation
+from applygate.kube.auth.credentials import Credentials, Login
 from applygate.kube.errors import NOT_SENT, ApiError
+from applygate.kube.http import decoding, transport
+from applygate.kube.http.transport import Patience, Response
 from applygate.kube.restores import Restores
-from applygate.kube.transport import Patience, Response
 from applygate.model.objects import Json
 from applygate.model.seats import Seats
 
@@ -33,7 +34,8 @@ METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _ATTEMPTS = 6
 _PAUSES = 10  # how often a server may ask us to come back later, as with kubectl
 _REVIEW_SECONDS = 10  # how long the right to impersonate is remembered
-_IN_FLIGHT, _IN_FLIGHT_EACH = 256, 64
+_IN_FLIGHT = 256
+_IN_FLIGHT_EACH = 64
 _NAMESPACE = re.compile(r"/namespaces/([^/]+)/")
 _DROPPED = "Dropped"
 _REASONS: dict[type[Exception], str] = {transport.Dropped: _DROPPED, transport.NotSent: NOT_SENT}
@@ -192,7 +194,8 @@ class Client:
                     if response.status < 300:
                         yield response
                         return
-                    code, status = response.status, _parse_status(await response.read())
+                    code = response.status
+                    status = _parse_status(await response.read())
                     pause = _pause(response, verb)
             except (transport.NoReply, orjson.JSONDecodeError) as lost:
                 self.requests[verb, 0] += 1
@@ -218,7 +221,8 @@ class Client:
         A request has room for one identity, and the server checks only that our credentials may take it on.
         Without this, acting as a set's account would be a way round `as`.
         """
-        key, acting_as = (login.acting_as, user), dict(login.acting_as)[impersonation.USER]
+        key = (login.acting_as, user)
+        acting_as = dict(login.acting_as)[impersonation.USER]
         if time.monotonic() < self._allowed_until.get(key, 0):
             return
         review = impersonation.review(user)

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from applygate.kube.access import Account
+from applygate.kube.auth.credentials import Credentials
 from applygate.kube.catalog import Catalog
 from applygate.kube.client import Client
-from applygate.kube.credentials import Credentials
 from applygate.kube.resources import Resource
 from applygate.kube.stream import Scope
 from applygate.kube.watches import Watches

@@ -26,7 +26,10 @@ class Lease:
     """One replica's part in the election: it acquires the Lease, keeps it, and gives it up."""
 
     def __init__(self, client: http.Client, namespace: str, name: str, identity: str) -> None:
-        self._client, self._namespace, self._name, self._identity = client, namespace, name, identity
+        self._client = client
+        self._namespace = namespace
+        self._name = name
+        self._identity = identity
         self._body: Json = {}  # the Lease as it was last read or written; empty if there is none
         self._seen_at = 0.0  # when a read last found it changed. All these times are monotonic
         # The last spec read. It outlasts a deletion, which its holder may not have noticed.
@@ -104,12 +107,14 @@ class Lease:
                 raise
             body = {}
         if body != self._body:
-            self._body, self._seen_at = body, time.monotonic()
+            self._body = body
+            self._seen_at = time.monotonic()
         self._last_spec = (body.get("spec") if body else self._last_spec) or {}
 
     async def _take(self) -> None:
         """Write ourselves in as the holder, on condition that the Lease is as we last saw it."""
-        began, now = time.monotonic(), times.micro_stamp(time.time())
+        began = time.monotonic()
+        now = times.micro_stamp(time.time())
         spec = dict(self._body.get("spec") or {})
         if spec.get("holderIdentity") != self._identity:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}

@@ -55,7 +55,8 @@ class Resource(NamedTuple):
 
         List items and metadata-only replies do not say what they are.
         """
-        body["apiVersion"], body["kind"] = self.api_version, self.kind
+        body["apiVersion"] = self.api_version
+        body["kind"] = self.kind
         return body
 
 

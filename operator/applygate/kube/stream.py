@@ -59,8 +59,12 @@ class Stream:
         `on_list` reads as many pages as it likes, and returns the resourceVersion to go on from. `on_error`
         is told of every failed request but a 410, and the stream then tries again.
         """
-        self._client, self._scope, self._seconds = client, scope, seconds
-        self._on_list, self._on_event, self._on_error = on_list, on_event, on_error
+        self._client = client
+        self._scope = scope
+        self._seconds = seconds
+        self._on_list = on_list
+        self._on_event = on_event
+        self._on_error = on_error
         self._page_size = page_size
         self.position = ""  # the resourceVersion to resume from; empty until there has been a list
         self.is_unversioned = False  # the last list had no resourceVersion
@@ -77,7 +81,8 @@ class Stream:
         self._task.cancel()
 
     async def _run(self) -> None:
-        loop, short_lived = asyncio.get_running_loop(), 0
+        loop = asyncio.get_running_loop()
+        short_lived = 0
         while True:
             began = loop.time()
             try:
@@ -103,12 +108,16 @@ class Stream:
             await asyncio.sleep(_RECONNECT.pause(short_lived + 1))
 
     def _on_open(self) -> None:
-        self.opened_at, self.is_refused = asyncio.get_running_loop().time(), False
+        self.opened_at = asyncio.get_running_loop().time()
+        self.is_refused = False
 
     async def _list_and_watch(self) -> None:
         """List if there is no position, then pass on the events of one watch request."""
         scope = self._scope
-        resource, namespace, brief, user = scope.resource, scope.namespace, scope.brief, scope.user
+        resource = scope.resource
+        namespace = scope.namespace
+        brief = scope.brief
+        user = scope.user
         selectors = {"labelSelector": scope.selector, "fieldSelector": scope.field_selector}
         params = {name: value for name, value in selectors.items() if value}
         if self._was_away and await is_ahead(Account(self._client, user), resource, namespace, self.position):

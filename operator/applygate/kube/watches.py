@@ -32,7 +32,10 @@ class Subscription:
     def __init__(
         self, watches: "Watches", shared: "_SharedWatch", name: str | None, listener: Listener
     ) -> None:
-        self._watches, self._shared, self._name, self.listener = watches, shared, name, listener
+        self._watches = watches
+        self._shared = shared
+        self._name = name
+        self.listener = listener
         shared.subscribers.setdefault(name, set()).add(self)
 
     @property
@@ -54,7 +57,8 @@ class Subscription:
 
     def start(self) -> None:
         """Start the shared watch, unless it is running."""
-        shared, watches = self._shared, self._watches
+        shared = self._shared
+        watches = self._watches
         if shared.stream is None and shared.subscribers:
             hooks = shared.on_list, shared.on_event, shared.on_error
             shared.stream = Stream(watches.client, shared.scope, watches.seconds, *hooks, page_size=1)
@@ -114,7 +118,8 @@ class Watches:
     """The shared watches of one cluster, at most one for each scope. Its length counts those running."""
 
     def __init__(self, client: http.Client, seconds: int) -> None:
-        self.client, self.seconds = client, seconds
+        self.client = client
+        self.seconds = seconds
         self.shared: dict[Scope, _SharedWatch] = {}
 
     def subscribe(self, scope: Scope, name: str | None, listener: Listener) -> Subscription:

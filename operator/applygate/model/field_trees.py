@@ -22,7 +22,8 @@ class Items(Generic[T]):
         """File something under a key of a tree. A key that names no item is passed over."""
         if not key.startswith(("k:", "v:")):
             return
-        identity, shape = orjson.loads(key[2:]), None
+        identity = orjson.loads(key[2:])
+        shape = None
         if key[0] == "k":  # a key that was applied as null has its default in the object
             identity = {name: part for name, part in identity.items() if part is not None}
             shape = tuple(sorted(identity))
@@ -46,7 +47,8 @@ class Coverage:
 
     def __init__(self, nodes: dict[int, Json], value: Any, around: Sequence[int] | None = None) -> None:
         """`nodes` has each tree that reaches this place, by its number. `around` is None at the top."""
-        self._nodes, self._value = nodes, value
+        self._nodes = nodes
+        self._value = value
         self._around = around or ()  # the trees that hold an atomic value which contains this place
         self._around_children = () if around is None else [*around, *(n for n in nodes if not nodes[n])]
         self._children: dict[str | int, Coverage] = {}

@@ -142,7 +142,8 @@ def changes(old: Any, new: Any, old_path: Path = (), new_path: Path = ()) -> Ite
         after: Json = {} if new is ABSENT else new
         if before or after:
             for key in sorted(before.keys() | after.keys()):
-                one, other = before.get(key, ABSENT), after.get(key, ABSENT)
+                one = before.get(key, ABSENT)
+                other = after.get(key, ABSENT)
                 yield from changes(one, other, (*old_path, key), (*new_path, key))
             return
     elif all(isinstance(side, list) and all(isinstance(item, dict) for item in side) for side in (old, new)):
@@ -169,7 +170,8 @@ def translate(path: Path, source: Any, target: Any, match: Pairing = pair) -> Pa
         if other is None:
             return None
         result.append(other)
-        source, target = dig(source, part), dig(target, other)
+        source = dig(source, part)
+        target = dig(target, other)
     return tuple(result)
 
 

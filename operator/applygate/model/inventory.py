@@ -21,7 +21,11 @@ Outcome = Literal["Succeeded", "Failed"]
 # What a line can grow by once planned: the longest state and reason, and every tag that comes later.
 GROWTH = len("Failed:NamespaceNotFound c=12345678 f=12345678 s") - len("Pending")
 # The phases of Helm's hooks. All other objects have the phase 0.
-PRE, POST, TEST, PRE_DELETE, POST_DELETE = -1, 1, 2, 3, 4
+PRE = -1
+POST = 1
+TEST = 2
+PRE_DELETE = 3
+POST_DELETE = 4
 _PHASES = {
     PRE: "pre",
     0: "",

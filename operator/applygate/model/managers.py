@@ -72,7 +72,8 @@ def extract(tree: Json, value: Any) -> Any:
         return {key: extract(tree[f"f:{key}"], item) for key, item in value.items() if f"f:{key}" in tree}
     if not isinstance(value, list):
         return value
-    keys, found = _item_keys(tree), []
+    keys = _item_keys(tree)
+    found = []
     for item in value:
         for identity, named in keys.find(item):
             part = extract(tree[named[-1]], item)

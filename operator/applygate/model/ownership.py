@@ -113,7 +113,8 @@ def suspension(live: Json) -> str | None:
 
 def rivals(live: Json) -> list[Rival]:
     """Flux's and Argo CD's claims on an object. One that our own manifest carries is only text."""
-    labels, notes = objects.labels(live), objects.annotations(live)
+    labels = objects.labels(live)
+    notes = objects.annotations(live)
     found: list[Rival] = []
     for prefix in _FLUX:
         if (name := labels.get(f"{prefix}/name")) is not None:
@@ -145,7 +146,8 @@ def _tracks_another(live: Json, tracking_id: str) -> bool:
     """Whether a tracking-id is well formed, and names an object other than this one."""
     if not (match := _TRACKING_ID.fullmatch(tracking_id)):
         return False
-    named, id_ = objects.ObjectId(*match.groups()), objects.identify(live)
+    named = objects.ObjectId(*match.groups())
+    id_ = objects.identify(live)
     # For a cluster-scoped object, Argo CD writes the application's namespace.
     return id_ != (named if id_.namespace else named._replace(namespace=""))
 

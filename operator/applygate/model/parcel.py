@@ -13,7 +13,8 @@ class Parcel(Sequence[T]):
 
     def __init__(self, items: Iterable[T] = (), packed: bytes = b"", length: int = 0) -> None:
         """Wrap the items. The other arguments are for unpickling."""
-        self._items, self._packed = list(items), packed
+        self._items = list(items)
+        self._packed = packed
         self._length = length or len(self._items)
 
     @property
@@ -23,7 +24,8 @@ class Parcel(Sequence[T]):
 
     def _open(self) -> list[T]:
         if self._packed:
-            self._items, self._packed = pickle.loads(self._packed), b""
+            self._items = pickle.loads(self._packed)
+            self._packed = b""
         return self._items
 
     def __len__(self) -> int:

@@ -28,7 +28,8 @@ class Request(NamedTuple):
     @classmethod
     def of(cls, body: Json, meaning: str | None = None) -> "Request":
         """Read the request from a resource's metadata."""
-        metadata, notes = body["metadata"], objects.annotations(body)
+        metadata = body["metadata"]
+        notes = objects.annotations(body)
         of_set = notes if body.get("kind") == names.SET_KIND else {}
         return cls(
             generation=metadata["generation"],

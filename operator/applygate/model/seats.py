@@ -16,7 +16,8 @@ class Seats:
     """
 
     def __init__(self, total: int, each: int) -> None:
-        self._free, self._each = total, each
+        self._free = total
+        self._each = each
         self._of_group: collections.Counter[Hashable] = collections.Counter()
         self._of_member: collections.Counter[Hashable] = collections.Counter()
         self._waiting: dict[Hashable, _Waiting] = {}  # by group; the one that was served last is last

@@ -21,7 +21,8 @@ from applygate.workers import offload
 log = logging.getLogger(__name__)
 _SYNC_SECONDS = 20.0
 _LEFT_TO_A_PROBE = health.Health("Unknown", "its status is large")  # a probe can judge it in a worker
-_PAGE, _BRIEF_PAGE = 250, 2000
+_PAGE = 250
+_BRIEF_PAGE = 2000
 
 
 class Summary(NamedTuple):
@@ -97,7 +98,8 @@ Listener = Callable[[ObjectId, Summary, bool], None]
 
 def summarise(body: Json) -> Summary:
     """Reduce a live object to what the cache keeps."""
-    owner, suspension = sys.intern(ownership.owner(body)), ownership.suspension(body)
+    owner = sys.intern(ownership.owner(body))
+    suspension = ownership.suspension(body)
     deleting = "deletionTimestamp" in body["metadata"]
     manager = names.field_manager(owner)
     fields_hash, values_hash = hashes(body, manager)
@@ -138,13 +140,15 @@ class KindCache:
     """The labelled objects of one kind. No summary replaces a later one, be it from the watch or a reply."""
 
     def __init__(self, cluster: Cluster, scope: Scope, listeners: dict[str, Listener]) -> None:
-        self.scope, self._listeners = scope, listeners
+        self.scope = scope
+        self._listeners = listeners
         self.items: dict[ObjectId, Summary] = {}
         self.users: set[Callable[[], None]] = set()  # woken when the watch breaks or recovers
         self.synced = False  # `items` is complete: what is not in it does not exist
         self.error = ""  # why the kind cannot be watched
         self._answered = asyncio.Event()
-        self._pages, self._restores = 0, cluster.client.restores
+        self._pages = 0
+        self._restores = cluster.client.restores
         hooks = self._on_list, self._on_event, self._on_error
         page_size = _BRIEF_PAGE if scope.brief else _PAGE
         self.stream = Stream(cluster.client, scope, cluster.watches.seconds, *hooks, page_size=page_size)
@@ -175,7 +179,8 @@ class KindCache:
         self.users.discard(user)
 
     def _on_event(self, type_: str, body: Json) -> None:
-        id_, version = objects.identify(body), objects.resource_version(body)
+        id_ = objects.identify(body)
+        version = objects.resource_version(body)
         old = self.items.get(id_)
         if not (old and 0 < version <= old.version - (type_ == "DELETED")):
             self._store(id_, _summarise_safely(body).following(old), gone=type_ == "DELETED")
@@ -196,7 +201,8 @@ class KindCache:
         async for page in pages:
             self._pages += 1
             for body in page["items"]:
-                id_, version = objects.identify(body), objects.resource_version(body)
+                id_ = objects.identify(body)
+                version = objects.resource_version(body)
                 async with offload.in_a_slice():
                     old = unlisted.pop(id_, None)
                     went_back = old and self._restores.note(str(id_), old.version, version)
@@ -212,21 +218,24 @@ class KindCache:
 
     def _mark_synced(self) -> None:
         recovered = bool(self.error)
-        self.synced, self.error = True, ""
+        self.synced = True
+        self.error = ""
         self._answer(wake=recovered)
 
     def _on_error(self, error: ApiError) -> None:
         # While the server is merely away, what we have stays the best that is known.
         if not self.synced or error.code in (403, 404, 405):
             news = not self.error
-            self.synced, self.error = False, error.message
+            self.synced = False
+            self.error = error.message
             self.stream.list_again()
             self._answer(wake=news)
 
     def _answer(self, wake: bool) -> None:
         self._answered.set()
-        for user in tuple(self.users) if wake else ():
-            user()
+        if wake:
+            for user in tuple(self.users):
+                user()
 
 
 class Cache:

@@ -56,14 +56,16 @@ class _NamedKind(KindCache):
     ) -> None:
         super().__init__(cluster, scope, listeners)
         self._cluster = cluster
-        self._account, self._ids = cluster.own, set(ids)
+        self._account = cluster.own
+        self._ids = set(ids)
         self._limit = asyncio.Semaphore(_AT_ONCE)
         self._polling: asyncio.Task[None] | None = None
 
     def watch_without_listing(self) -> None:
         """Read the objects by name in place of the list that a watch begins with."""
         self.stream.close()
-        client, seconds = self._cluster.client, self._cluster.watches.seconds
+        client = self._cluster.client
+        seconds = self._cluster.watches.seconds
         hooks = self._read_all, self._on_event, self._on_error
         self.stream = Stream(client, self.scope, seconds, *hooks, page_size=1)
 

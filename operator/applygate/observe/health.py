@@ -9,9 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from applygate.checks import overrides
 from applygate.checks.evaluate import Verdict
-from applygate.checks.health import Health
+from applygate.checks.health import Health, overrides
 from applygate.kube.access import Account
 from applygate.model import inventory, masking, times
 from applygate.model.inventory import Entry
@@ -54,7 +53,10 @@ class HealthTracker:
         endings: Mapping[ObjectId, inventory.Outcome] | None = None,
     ) -> None:
         """`owner` is the value of the owner label, and `endings` says how Jobs and Pods had ended before."""
-        self._tools, self._owner, self._objects, self._wake = tools, owner, objects, wake
+        self._tools = tools
+        self._owner = owner
+        self._objects = objects
+        self._wake = wake
         self.health: dict[ObjectId, Health] = {}  # of what is applied, or live with our label
         self.versions: dict[ObjectId, int] = {}  # the resourceVersion that each health is of
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
@@ -103,9 +105,11 @@ class HealthTracker:
         found: dict[ObjectId, Health] = {}
         to_read: dict[ObjectId, Probe] = {}
         versions: dict[ObjectId, int] = {}
-        over, unread = set(), {}
+        over = set()
+        unread = {}
         for id_, entry in entries.items():
-            summary, step = self._objects.get(id_), planned.get(id_)
+            summary = self._objects.get(id_)
+            step = planned.get(id_)
             summary = summary if summary and summary.owner == self._owner else None
             if summary and entry.idle:
                 self.note_ending(id_, summary)
@@ -114,7 +118,8 @@ class HealthTracker:
             if summary:
                 self.note_ending(id_, summary)
                 versions[id_] = summary.version
-            kind, is_new = self._objects.kind_of(id_), id_ in uids or entry.state == "Pending"
+            kind = self._objects.kind_of(id_)
+            is_new = id_ in uids or entry.state == "Pending"
             if summary is None and kind and not kind.synced and not entry.foreign:
                 found[id_] = Health("Unknown", f"cannot watch its kind: {kind.error}")
             elif ended := runs.health_if_over(entry, step, summary, self.ending(entry, uids)):
@@ -129,7 +134,8 @@ class HealthTracker:
             ):
                 found[id_] = summary.health
             elif is_new and (at := self._later_read(id_, summary, step, len(to_read), now)):
-                found[id_], unread[id_] = _NOT_READ, at
+                found[id_] = _NOT_READ
+                unread[id_] = at
             else:
                 to_read[id_] = self._probe(account, entry, step, summary)
 
@@ -139,7 +145,8 @@ class HealthTracker:
         for id_, probe in to_read.items():
             versions[id_] = probe.version
             if self._is_ahead_of_cache(id_, probe):
-                found[id_], versions[id_] = self.health[id_], self.versions[id_]
+                found[id_] = self.health[id_]
+                versions[id_] = self.versions[id_]
         for id_ in found.keys() - over:
             if id_ in planned and planned[id_].must_succeed and not entries[id_].foreign:
                 found[id_] = runs.health_of_hook(found[id_], self._objects.get(id_))
@@ -149,8 +156,10 @@ class HealthTracker:
             if probe.unbound_class and found[id_].state == "InProgress"
             if id_ in planned and not planned[id_].check
         }
-        self.health, self.over = found | await self._first_use.judge(classes, entries, planned, now), over
-        self.versions, self._unread = versions, unread
+        self.health = found | await self._first_use.judge(classes, entries, planned, now)
+        self.over = over
+        self.versions = versions
+        self._unread = unread
 
     def _is_latest(self, id_: ObjectId, summary: Summary) -> bool:
         """Whether the cache has a later version than any that was read."""
@@ -229,7 +238,8 @@ class HealthTracker:
         self, account: Account, entry: Entry, step: steps.Step | None, summary: Summary | None
     ) -> Probe:
         """The object's probe, new if its question has changed, and due if the object has."""
-        id_, check = entry.id, step.check if step else None
+        id_ = entry.id
+        check = step.check if step else None
         question = Question(
             api_version=entry.api_version,
             kind=id_.kind,
@@ -239,7 +249,8 @@ class HealthTracker:
             fail_when=check.fail_when if check else None,
             masked=step is None or step.secret,
         )
-        probe, own_watch = self.probes.get(id_), summary is None
+        probe = self.probes.get(id_)
+        own_watch = summary is None
         if probe is None or (probe.question, probe.account, probe.watched) != (question, account, own_watch):
             if probe:
                 probe.close()

@@ -10,7 +10,8 @@ class AwaitedKinds:
     """Calls `on_change` with the waiting objects as soon as a CRD or APIService of their groups changes."""
 
     def __init__(self, catalog: Catalog, on_change: Callable[[list[ObjectId]], None]) -> None:
-        self._catalog, self._on_change = catalog, on_change
+        self._catalog = catalog
+        self._on_change = on_change
         self._waiting: list[ObjectId] = []
 
     def wait_for(self, ids: Iterable[ObjectId]) -> None:

@@ -17,7 +17,9 @@ class CachedObjects:
     """Looks up an inventory's objects in the cache, and keeps their kinds watched."""
 
     def __init__(self, cluster: Cluster, cache: Cache, wake: Callable[[], None]) -> None:
-        self._cluster, self._cache, self._wake = cluster, cache, wake
+        self._cluster = cluster
+        self._cache = cache
+        self._wake = wake
         self._kinds: dict[_Place, KindCache] = {}
 
     def kind_of(self, id_: ObjectId) -> KindCache | None:

@@ -50,7 +50,9 @@ class Observer:
         listener: Listener,
         endings: Mapping[ObjectId, inventory.Outcome],
     ) -> None:
-        self._cache, self._owner, self._listener = cache, owner, listener
+        self._cache = cache
+        self._owner = owner
+        self._listener = listener
         self._objects = CachedObjects(tools.cluster, cache, listener.wake)
         self._tracker = HealthTracker(tools, owner, self._objects, listener.wake, endings)
         self._kinds = AwaitedKinds(tools.cluster.catalog, listener.on_kinds)

@@ -22,10 +22,12 @@ class PlanSecrets:
         """Take in the current plan."""
         if planned is self._planned or not planned:
             return
-        self._planned, self._by_object = planned, {}
+        self._planned = planned
+        self._by_object = {}
         now = {id_: step for id_, step in planned.items() if step.secret or b"Secret" in step.raw}
         if now != self._now:
-            self._before, self._now = self._now, now
+            self._before = self._now
+            self._now = now
             both = [*self._before.values(), *now.values()]
             self._shared = Secrets.among(lambda: map(_as_used, both))
 

@@ -22,7 +22,8 @@ class FirstUse:
     """Judges one owner's Pending claims. Each StorageClass is read once, with the operator's own rights."""
 
     def __init__(self, cluster: Cluster, wake: Callable[[], None]) -> None:
-        self._cluster, self._wake = cluster, wake
+        self._cluster = cluster
+        self._wake = wake
         self.due: float | None = None  # when to repeat a read that got no answer
         self._on_first_use: dict[str, bool] = {}  # by class; False too if it is absent or may not be read
         self._awaited: dict[str, watches.Subscription] = {}  # the classes that were absent
@@ -40,11 +41,13 @@ class FirstUse:
         await self._read(set(classes.values()), now)
         waiting = [id_ for id_, name in classes.items() if self._on_first_use.get(name)]
         if not waiting:
-            self._planned, self._first_uses = {}, {}
+            self._planned = {}
+            self._first_uses = {}
             return {}
         if planned is not self._planned:
             claims = {id_ for id_ in planned if id_.group_kind == volumes.CLAIM}
-            self._planned, self._first_uses = planned, volumes.first_uses(planned.values(), claims)
+            self._planned = planned
+            self._first_uses = volumes.first_uses(planned.values(), claims)
         # A claim that closed its wave any sooner would hold back what its user needs in order to start.
         unapplied = (step.order[:2] for id_, step in planned.items() if entries[id_].state != "Applied")
         reached = min(unapplied, default=None)

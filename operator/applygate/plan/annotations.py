@@ -132,7 +132,8 @@ def read(
     runs = id_.group_kind in steps.RUN_KINDS
     if names.RERUN in notes and not runs:
         raise RenderError(f"{manifest.origin}: {id_}: {names.RERUN} is for Jobs and Pods only")
-    rerun, hook = runs and (names.RERUN in notes or bool(phase)), bool(phase and event)
+    rerun = runs and (names.RERUN in notes or bool(phase))
+    hook = bool(phase and event)
     replaced = hook and not runs and _is_replaceable(notes)
     on_immutable = notes.get(names.ON_IMMUTABLE, "Recreate" if replaced else "Fail")
     if names.RESTART_ON in notes and not restarts.template_path(manifest.body):

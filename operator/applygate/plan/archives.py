@@ -7,7 +7,7 @@ from typing import TypeVar, TypeVarTuple
 
 import orjson
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.model import manifestset
 from applygate.model.objects import Json, ObjectId
 from applygate.model.parcel import Parcel

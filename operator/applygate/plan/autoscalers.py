@@ -18,7 +18,8 @@ def targets(autoscaler: Json) -> ObjectId | None:
     )
     if not name or not all(isinstance(each, str) for each in (name, kind, version)):
         return None
-    kind, group = kind or "Deployment", objects.split_api_version(version)[0]
+    kind = kind or "Deployment"
+    group = objects.split_api_version(version)[0]
     if kind in _APPS and group in ("", "extensions"):
         group = "apps"
     return ObjectId(group, kind, dig(autoscaler, "metadata", "namespace") or "", name)

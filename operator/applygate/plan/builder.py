@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.kube.catalog import Catalog
 from applygate.model import manifestset, names, text
 from applygate.model.inventory import Entry
@@ -71,7 +71,9 @@ async def build(
 
     Raises what `inputs.find` and `inputs.sign` raise, and `pool.Interrupted`.
     """
-    spec, digest, event = inputs.spec, None, None
+    spec = inputs.spec
+    digest = None
+    event = None
     cluster_scoped = {id_.group_kind for id_ in inputs.entries if not id_.namespace}
     old_digest = None if releases.has_current_rules(inputs.history) else inputs.history[0].get("digest")
     try:

@@ -116,7 +116,8 @@ def is_left_out(group_kind: tuple[str, str], path: Path, value: Any) -> bool:
 
 
 def _to_leave_out(body: Json, exported: bool) -> Iterator[Path]:
-    group_kind, notes = objects.identify(body).group_kind, objects.annotations(body)
+    group_kind = objects.identify(body).group_kind
+    notes = objects.annotations(body)
     yield from _ANY_KIND
     yield from _WRITTEN.get(group_kind, ())
     if exported:

@@ -23,8 +23,9 @@ def edges(
 ) -> Iterator[tuple[ObjectId, ObjectId]]:
     """Each hook with the one before it in its wave. What a hook needs goes first, whatever its name."""
     by_wave: dict[Wave, set[ObjectId]] = {waves[id_]: set() for id_ in hooks}
-    for id_ in needs if hooks else ():
-        by_wave.get(waves[id_], set()).add(id_)
+    if hooks:
+        for id_ in needs:
+            by_wave.get(waves[id_], set()).add(id_)
     for members in by_wave.values():
         graph = {id_: members.intersection(needs[id_]) for id_ in members}
         in_turn = [id_ for id_ in _by_name(graph, hooks) if id_ in hooks]

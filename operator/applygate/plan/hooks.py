@@ -49,7 +49,8 @@ def without_unused(
 ) -> tuple[list[Manifest], list[str]]:
     """Leave out the hooks that never run, with a warning for each. `enabled` comes from `enabled_by`."""
     used = set(_PHASES[None]).union(*(_OPTIONAL[each] for each in enabled))
-    kept, warnings = [], []
+    kept = []
+    warnings = []
     for manifest in manifests:
         hooks = named(manifest.body)
         if hooks <= used:

@@ -32,7 +32,8 @@ _AS_HELM_HOOKS = {
 def translate(manifest: Manifest) -> Manifest:
     """Spell Argo CD's sync wave and hooks as our annotations and Helm's, unless the manifest has those."""
     notes = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
-    wave, argo_hooks = notes.get(_ARGO_WAVE), _words(notes.get(_ARGO_HOOK))
+    wave = notes.get(_ARGO_WAVE)
+    argo_hooks = _words(notes.get(_ARGO_HOOK))
     if names.WAVE in notes or hooks.HOOK in notes or (wave is None and _ARGO_HOOK not in notes):
         return manifest
     if "sync" in argo_hooks and objects.identify(manifest.body).group_kind in steps.RUN_KINDS:

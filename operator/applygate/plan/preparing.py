@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.model import fields, manifestset, masking, names, objects
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
@@ -65,10 +65,11 @@ def make(
     due = {objects.identify(each.manifest.body): each for each in hooks.due(manifests, stamp.event, enabled)}
     # A set that found its objects there counts as installed, yet may lack what an install hook would create.
     if_missing = set()
-    for hook in hooks.install_only(manifests) if stamp.is_first and stamp.event == "Upgrade" else ():
-        if (id_ := objects.identify(hook.manifest.body)) not in due:
-            due[id_] = hook
-            if_missing.add(id_)
+    if stamp.is_first and stamp.event == "Upgrade":
+        for hook in hooks.install_only(manifests):
+            if (id_ := objects.identify(hook.manifest.body)) not in due:
+                due[id_] = hook
+                if_missing.add(id_)
     bodies = {id_: each.manifest.body for id_, each in due.items()}
     not_due = frozenset(objects.identify(each.body) for each in manifests).difference(due)
     absent = left_out | not_due
@@ -97,7 +98,8 @@ def make(
 
     planned: dict[ObjectId, steps.Step] = {}
     for id_ in sorted(due, key=lambda each: (orders[each], steps.tier(each))):
-        manifest, rules = due[id_].manifest, asked[id_]
+        manifest = due[id_].manifest
+        rules = asked[id_]
         body = _normalised(manifest.body, id_)
         if configs := restarts.configs(id_, bodies) if rules.restart_on_config else ():
             body = restarts.marked(body, configs, versions)

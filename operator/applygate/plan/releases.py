@@ -12,7 +12,8 @@ from applygate.model.results import present
 LEAST_LISTED = 5
 # A release keeps the rules that it began under, so that upgrading the operator changes no object.
 RULES_VERSION = 1
-MESSAGE_BYTES, CAUSE_BYTES = 512, 256
+MESSAGE_BYTES = 512
+CAUSE_BYTES = 256
 
 
 def digest(revision: str | None, target_namespace: str | None, bodies: Iterable[Json]) -> str:

@@ -113,7 +113,8 @@ def _placed(
     digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in hashed))
     if digest != old_digest:
         annotations.refuse_unknown_keys(manifests)
-        manifests, enabled = list(map(other_tools.translate, manifests)), hooks.enabled_by(spec.helm_hooks)
+        manifests = list(map(other_tools.translate, manifests))
+        enabled = hooks.enabled_by(spec.helm_hooks)
     manifests, unused = hooks.without_unused(manifests, enabled)
     warnings = [*earlier_warnings, *unused, *other_tools.warnings(manifests)]
     resources = filter(None, map(served.get, stages.kinds(manifests)))

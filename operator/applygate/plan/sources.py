@@ -98,7 +98,8 @@ def key_sizes(fetched: Sequence[Source], known: Mapping[str, list[int]]) -> dict
 
 def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
     """The keys of one source that the reference names, checked against its digest."""
-    name, secret = f"{reference.kind} {reference.name}", reference.kind == "Secret"
+    name = f"{reference.kind} {reference.name}"
+    secret = reference.kind == "Secret"
     if body is None:
         raise NotReady(f"waiting for {name} to be created")
     plain, encoded = ("stringData", "data") if secret else ("data", "binaryData")

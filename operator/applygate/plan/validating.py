@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import orjson
 
-from applygate.checks import cel, expression, paths
+from applygate.checks import expression
+from applygate.checks.cel import execution
+from applygate.checks.jsonpath import paths
 from applygate.model import inventory, manifestset, objects
 from applygate.model.objects import ObjectId
 from applygate.plan import releases, steps
@@ -36,7 +38,7 @@ async def check_cel(spec: manifestset.Spec, workers: pool.Pool) -> None:
     for where, text in _health_checks(spec):
         if isinstance(check := expression.parse(text), expression.Cel):
             try:
-                await workers.run(cel.validate, check.source, False, timeout=_COMPILE_SECONDS)
+                await workers.run(execution.validate, check.source, False, timeout=_COMPILE_SECONDS)
             except expression.InvalidCheck as error:
                 raise RenderError(f"{where}: {error}") from None
             except pool.Exceeded as error:

@@ -53,7 +53,8 @@ def _mounted(id_: ObjectId, body: Json) -> Iterator[str]:
 
 
 def _ordinals(body: Json) -> range:
-    start, replicas = dig(body, "spec", "ordinals", "start"), dig(body, "spec", "replicas")
+    start = dig(body, "spec", "ordinals", "start")
+    replicas = dig(body, "spec", "replicas")
     start = start if isinstance(start, int) else 0
     return range(start, start + (replicas if isinstance(replicas, int) else 1))
 

@@ -16,8 +16,9 @@ def all_edges(
     """The `_edges` of each webhook configuration that has any. Each wave is indexed once."""
     configurations = [id_ for id_ in bodies if id_.group_kind in steps.WEBHOOK_KINDS]
     members: dict[Wave, dict[ObjectId, Json]] = {waves[id_]: {} for id_ in configurations}
-    for id_, body in bodies.items() if configurations else ():
-        members.get(waves[id_], {})[id_] = body
+    if configurations:
+        for id_, body in bodies.items():
+            members.get(waves[id_], {})[id_] = body
     indexed = {wave: _Wave(each) for wave, each in members.items()}
     return list(filter(None, (list(_edges(id_, indexed[waves[id_]], plurals)) for id_ in configurations)))
 
@@ -65,7 +66,8 @@ def _edges(
     for (group, kind), ids in wave.by_kind.items():
         if not any(admits(rule, group, plurals.get((group, kind), "")) for rule in rules):
             continue
-        is_custom, is_plain = not steps.is_built_in(group), steps.tier(ids[0]) < 3
+        is_custom = not steps.is_built_in(group)
+        is_plain = steps.tier(ids[0]) < 3
         for id_ in ids:
             if is_custom or id_.namespace not in homes:
                 for need in first:
@@ -86,6 +88,7 @@ def admits(rule: Json, group: str, plural: str) -> bool:
 
 def _serves(service: Json, body: Json) -> bool:
     """Whether this workload's Pods are the ones behind the Service."""
-    selector, labels = dig(service, "spec", "selector"), dig(body, "spec", "template", "metadata", "labels")
+    selector = dig(service, "spec", "selector")
+    labels = dig(body, "spec", "template", "metadata", "labels")
     usable = isinstance(selector, dict) and isinstance(labels, dict)
     return usable and bool(selector) and selectors.matches({"matchLabels": selector}, labels)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from applygate.checks import causes
 from applygate.checks.evaluate import Verdict
+from applygate.checks.health import causes
 from applygate.kube import resources, watches
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -45,7 +45,9 @@ class Causes:
     """Keeps the explanation of one unhealthy workload current, by watching its Pods and Events."""
 
     def __init__(self, cluster: Cluster, account: Account, body: Json, wake: Callable[[], None], now: float):
-        self._cluster, self._account, self._wake = cluster, account, wake
+        self._cluster = cluster
+        self._account = account
+        self._wake = wake
         self.body = body  # the workload, as it was last read
         self.due: float | None = now + _PAUSE  # when to read next; None until a Pod or an Event changes
         self.message: str | None = None  # the explanation, if the last read found one
@@ -65,7 +67,8 @@ class Causes:
                 scope = self._cluster.scope(self._account, resource, metadata["namespace"], brief=True)
                 self._subscriptions.append(self._cluster.watches.subscribe(scope, None, listener))
                 self._subscriptions[-1].start()
-        self.due, self._read_at = None, now
+        self.due = None
+        self._read_at = now
         about = {"fieldSelector": f"involvedObject.uid={metadata['uid']},type=Warning"}
         try:
             pods = await pods_of(self._account, self.body)
@@ -77,7 +80,8 @@ class Causes:
 
     def follow(self, body: Json) -> None:
         """Take in a newer read of the workload. Its status says which Pods are of an old revision."""
-        before, self.body = self.body, body
+        before = self.body
+        self.body = body
         if _revision(before) != _revision(body):
             self._schedule_read()
 
@@ -108,7 +112,10 @@ class WorstWorkload:
     def __init__(
         self, cluster: Cluster, account: Account, wake: Callable[[], None], key: Key = name_of
     ) -> None:
-        self._cluster, self._account, self._wake, self._key = cluster, account, wake, key
+        self._cluster = cluster
+        self._account = account
+        self._wake = wake
+        self._key = key
         self._causes: Causes | None = None
 
     @property

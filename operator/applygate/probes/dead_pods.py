@@ -28,7 +28,8 @@ def count(members: Mapping[str, Member], check: expression.Check, now: float) ->
         if pods[name].of_job or name not in deaths:
             spare.setdefault(pods[name].workload, []).append(name)
     for name in sorted(deaths, key=lambda each: (deaths[each], each)):
-        dead, overdue_at = pods[name], deaths[name] + REPLACEMENT_SECONDS
+        dead = pods[name]
+        overdue_at = deaths[name] + REPLACEMENT_SECONDS
         if not dead.of_job and any_alive and now >= overdue_at:
             del verdicts[name]
             continue

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from applygate.checks import celtext, expression, health, overrides, visibility, words
+from applygate.checks import expression, health, visibility, words
+from applygate.checks.cel import references
 from applygate.checks.evaluate import Context, Verdict
+from applygate.checks.health import overrides
 from applygate.kube.resources import Resource
 from applygate.model import times
 from applygate.model.objects import Json
@@ -27,7 +29,9 @@ class Judging:
         self, tools: Tools, question: questions.Question, runs: Runs | None, restricted: bool = False
     ) -> None:
         """Parse the checks. If `restricted`, they may read only `visibility.visible_part` of an object."""
-        self._tools, self._question, self._runs = tools, question, runs
+        self._tools = tools
+        self._question = question
+        self._runs = runs
         self.invalid: Verdict | None = None  # set if a check cannot be run; nothing else is of use then
         self._check: expression.Check = expression.Healthy("")
         self._fail_when: expression.Check | None = None
@@ -107,7 +111,8 @@ class Judging:
 
     async def total(self, verdicts: Mapping[str, Verdict]) -> Verdict:
         """Return the verdict of the whole check, given that of each object that counts."""
-        asked, runs = self._question, self._runs
+        asked = self._question
+        runs = self._runs
         if runs and runs.recalled:
             if not verdicts or (not asked.name and runs.recalled.state == "Failed"):
                 return runs.recalled
@@ -129,13 +134,14 @@ class Judging:
         self, resource: Resource, bodies: Sequence[Json], verdicts: Mapping[str, Verdict]
     ) -> Verdict:
         """Return the total of a read, unless the kind's schema rules a check out."""
-        verdict, check = await self.total(verdicts), self._check
+        verdict = await self.total(verdicts)
+        check = self._check
         if self._context.restricted:
             bodies = [visibility.visible_part(body) for body in bodies]
         if verdict.reason != Reason.INVALID_CHECK and (bodies or not self._question.may_be_empty):
             # On an empty list, a macro can be true whatever is misspelt inside it.
             proven = verdict.state == "Met" and not (
-                isinstance(check, expression.Cel) and celtext.has_macro(check.source)
+                isinstance(check, expression.Cel) and references.has_macro(check.source)
             )
             for prefix, each in (("", None if proven else check), ("failWhen: ", self._fail_when)):
                 if message := await typos.find(self._tools, resource, each, bodies, self._context):

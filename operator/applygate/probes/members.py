@@ -36,7 +36,9 @@ class Members:
 
     def __init__(self, count: Count = count_all, runs: Runs | None = None, key: Key = name_of) -> None:
         """`runs` remembers Jobs and Pods that were removed as they ended, if those are to count."""
-        self._count, self._runs, self._key = count, runs, key
+        self._count = count
+        self._runs = runs
+        self._key = key
         self.was_unmet = False  # however briefly, or it may have been; the caller resets it
         self.seen_unmet = False  # the same, but only where an event showed it
         self.gap = False  # events were missed, and there has been no read since
@@ -72,7 +74,10 @@ class Members:
 
     def clear(self) -> None:
         """Forget all verdicts and queued events."""
-        self._read, self._heard, self._queued, self.gap = {}, None, [], False
+        self._read = {}
+        self._heard = None
+        self._queued = []
+        self.gap = False
 
     def queue_event(self, body: Json, there: bool, deleted: bool = False) -> bool:
         """Keep a watch event for `judge_events`. `there` is False if the object is `deleted` or not selected.
@@ -82,7 +87,8 @@ class Members:
         if len(self._queued) >= _MOST_QUEUED:
             self.note_gap()
             return False
-        name, version = self._key(body), objects.resource_version(body)
+        name = self._key(body)
+        version = objects.resource_version(body)
         self._queued.append(_Event(name, version, body if there else None, deleted))
         return True
 
@@ -97,7 +103,8 @@ class Members:
             self._runs.see_read(bodies, self._read, version)
         if self._heard is None or after_gap:
             changed = self._heard is not None and _versions(self._heard) != _versions(self._read)
-            self.was_unmet, self.gap = self.was_unmet or changed, False
+            self.was_unmet = self.was_unmet or changed
+            self.gap = False
             self._start_from_read()
             return
         for name, member in self._read.items():  # time alone can change a verdict
@@ -109,7 +116,9 @@ class Members:
 
         An event that leaves the check unmet sets `was_unmet`. `met` is whether the last read found it met.
         """
-        events, self._queued, changed = self._queued, [], False
+        events = self._queued
+        self._queued = []
+        changed = False
         for event in events:
             if event is None:
                 self.gap = True

@@ -9,9 +9,9 @@ import asyncio
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from applygate.checks import causes as pod_causes
 from applygate.checks import health
 from applygate.checks.evaluate import Verdict
+from applygate.checks.health import causes as pod_causes
 from applygate.kube import access, watches
 from applygate.kube.errors import ApiError
 from applygate.model import masking, objects, selectors, times
@@ -47,7 +47,9 @@ class Probe:
         verdict may come from a snapshot, and then leaves `read_at` as it is.
         """
         self._wake = wake
-        self.account, self.question, self.watched = account, question, watched
+        self.account = account
+        self.question = question
+        self.watched = watched
         self.health: health.Health | None = None  # of a named object, for `healthy`
         self.unbound_class: str | None = None  # the StorageClass, if that object is a claim yet to be bound
         self.unjudged: Collection[str] = ()  # those that meet `healthy` only because no rule finds a sign
@@ -82,7 +84,8 @@ class Probe:
     @property
     def subject(self) -> str:
         """The target as a message names it: its kind, then its name or its selector."""
-        asked, resource = self.question, self._reader.resource
+        asked = self.question
+        resource = self._reader.resource
         elsewhere = resource and not resource.namespaced
         name = "" if not asked.name else f" {asked.name}" if elsewhere else f" {asked.namespace}/{asked.name}"
         chosen = "" if asked.selector is None else f" [{selectors.query(asked.selector)}]"
@@ -149,7 +152,8 @@ class Probe:
                 self._stop_watching()
                 self.verdict = verdict
             if not self._resumed:
-                self.read_at, self.reads = now, self.reads + 1
+                self.read_at = now
+                self.reads = self.reads + 1
             self._resumed = False
         await self._workload.refresh(now, at_once=self.verdict.state == "Failed" and reads)
         return self.verdict
@@ -159,7 +163,8 @@ class Probe:
 
         With `strict`, that includes objects which came and went, and so left no trace in the read.
         """
-        members, watch = self.members, self._reader.subscription
+        members = self.members
+        watch = self._reader.subscription
         if watch is None or (watch.is_refused and not strict):
             return
 
@@ -174,7 +179,10 @@ class Probe:
 
     async def _read(self, now: float) -> Verdict:
         """Read the objects and judge them, and start the watch once the read has shown it is allowed."""
-        asked, reader, judging, members = self.question, self._reader, self._judging, self.members
+        asked = self.question
+        reader = self._reader
+        judging = self._judging
+        members = self.members
         self.health = self.unbound_class = None
         if (reader.group, asked.kind) == objects.SECRET and reader.as_operator and not judging.brief:
             advice = "Set spec.serviceAccountName, and grant that account get on secrets"
@@ -223,7 +231,8 @@ class Probe:
 
         Where no watch is allowed, reads have to do.
         """
-        watch, asked = self._reader.subscription, self.question
+        watch = self._reader.subscription
+        asked = self.question
         open_ended = not self.members.verdicts or not (asked.name or asked.at_least)
         return open_ended and watch is not None and not watch.is_refused
 
@@ -243,7 +252,8 @@ class Probe:
 
     async def _await_events(self, done: Callable[[], bool]) -> bool:
         """Judge events as they come until `done`, and return False if that takes too long."""
-        loop, pause = asyncio.get_running_loop(), 0.0
+        loop = asyncio.get_running_loop()
+        pause = 0.0
         deadline = loop.time() + _WATCH_SECONDS
         while True:
             await self._judge_events()

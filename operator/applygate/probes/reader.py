@@ -26,7 +26,9 @@ class Reader:
     def __init__(
         self, tools: Tools, account: access.Account, question: Question, on_kind_change: Callable[[], None]
     ) -> None:
-        self._tools, self._account, self._question = tools, account, question
+        self._tools = tools
+        self._account = account
+        self._question = question
         self._on_kind_change = on_kind_change
         self.group, _ = objects.split_api_version(question.api_version)
         self.as_operator = account.user is None and account.confined is not None  # on a tenant's behalf
@@ -48,7 +50,8 @@ class Reader:
 
     async def resolve(self) -> bool:
         """Look the kind up, and return whether `resource` has changed."""
-        catalog, before = self._tools.cluster.catalog, self.resource
+        catalog = self._tools.cluster.catalog
+        before = self.resource
         self.resource = await catalog.resolve(self._question.api_version, self._question.kind)
         if self.resource:
             catalog.index.unlisten(self._on_kind_change)
@@ -56,14 +59,16 @@ class Reader:
 
     async def kind_not_found(self) -> Verdict:
         """Return the verdict for a kind that is not served, with what may have been meant."""
-        asked, index = self._question, self._tools.cluster.catalog.index
+        asked = self._question
+        index = self._tools.cluster.catalog.index
         index.listen(self._on_kind_change)
         message = missing_kind.explain(asked.api_version, asked.kind, await index.kinds())
         return Verdict("Pending", Reason.KIND_NOT_FOUND, message)
 
     def subscribe(self, resource: Resource, brief: bool, listener: watches.Listener) -> watches.Subscription:
         """Listen to the target's events. The watch is not started before a read has been allowed."""
-        cluster, asked = self._tools.cluster, self._question
+        cluster = self._tools.cluster
+        asked = self._question
         scope = cluster.scope(self._account, resource, self._namespace(resource), brief=brief)
         scope = scope._replace(selector=asked.label_query, field_selector=asked.field_query)
         self.subscription = cluster.watches.subscribe(scope, asked.name, listener)
@@ -107,7 +112,8 @@ class Reader:
         refused = error.code in (400, 403, 404, 405, 422)
         if not refused and (error.code in (0, 401) or self.failures < _QUIET_FAILURES):
             return None
-        again, message = now + _RETRY.pause(self.failures), error.message
+        again = now + _RETRY.pause(self.failures)
+        message = error.message
         if error.code == 403:
             if resource := self.resource:
                 verb = "get" if self._question.name else "list"

@@ -31,7 +31,8 @@ class Runs:
     """How the runs that one probe has watched have ended."""
 
     def __init__(self, clock: Clock, key: Key = name_of) -> None:
-        self._clock, self._key = clock, key
+        self._clock = clock
+        self._key = key
         self._running: dict[str, str] = {}  # the UID of each run that has yet to end, by name
         self._endings: dict[str, _Ending] = {}  # by name
         self._awaited: set[str] = set()  # running ones that the last read found gone or going
@@ -59,7 +60,8 @@ class Runs:
         self._old_version = max(
             [self._old_version, *(each.member.version for each in self._endings.values())]
         )
-        self._endings, self.recalled = {}, None
+        self._endings = {}
+        self.recalled = None
         return stood_in
 
     def with_removed(self, members: Mapping[str, Member]) -> Mapping[str, Member]:

@@ -35,7 +35,9 @@ class _Snapshot:
     """One list, made once enough lookups have come, and dropped when they stop or its watch has a gap."""
 
     def __init__(self, cluster: Cluster, key: SnapshotKey, expire: Callable[[], None]) -> None:
-        self._cluster, self._key, self._expire = cluster, key, expire
+        self._cluster = cluster
+        self._key = key
+        self._expire = expire
         self._lookups = 0
         self._bodies: dict[str, bytes] = {}  # packed, by name
         self._changed: set[str] = set()  # names with an event since the list, which need a read of their own

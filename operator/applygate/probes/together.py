@@ -35,7 +35,8 @@ class Group:
 
     def __init__(self, probes: Sequence[GroupProbe], at_once: int = 1) -> None:
         """`at_once` is how many probes may be reading at the same time."""
-        self._probes, self._at_once = probes, at_once
+        self._probes = probes
+        self._at_once = at_once
         self._verdicts: dict[GroupProbe, Verdict] = {}
         self._read_last: GroupProbe | None = None
         self.was_unmet = False  # a check was unmet, or may have been, since `reset_unmet`
@@ -111,7 +112,8 @@ class Group:
         """Return the probes that may have been unmet since they were last asked, and remember that."""
         broken = [probe for probe in probes if probe.was_unmet]
         for probe in broken:
-            self.was_unmet, self.seen_unmet = True, self.seen_unmet or probe.seen_unmet
+            self.was_unmet = True
+            self.seen_unmet = self.seen_unmet or probe.seen_unmet
             probe.reset_unmet()
         return broken
 

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar, TypeVarTuple
 
-from applygate.checks import evaluate, expression, overrides
+from applygate.checks import evaluate, expression
 from applygate.checks.evaluate import Context, Verdict
 from applygate.checks.expression import Check
+from applygate.checks.health import overrides
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import masking
@@ -21,7 +22,9 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 CEL_MEMORY = 256 << 20
 _CEL_SECONDS = 2.0
-_SECONDS_HERE, _SECONDS_IN_WORKER = 0.03, 10.0  # for any other check
+# for any other check
+_SECONDS_HERE = 0.03
+_SECONDS_IN_WORKER = 10.0
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,8 @@ class Tools:
     async def _evaluate(
         self, check: Check, fail_when: Check | None, body: Json | None, context: Context
     ) -> Verdict:
-        has_cel, args = evaluate.is_heavy(check, fail_when), (check, fail_when, body, context)
+        has_cel = evaluate.is_heavy(check, fail_when)
+        args = (check, fail_when, body, context)
         try:
             if has_cel:
                 guarded = masking.keeping_guard(evaluate.evaluate)

@@ -20,7 +20,8 @@ async def find(
     """Say why the kind can never meet the check. In any doubt, return None."""
     if not isinstance(check, expression.Condition | expression.JsonPath | expression.Cel):
         return None
-    catalog, message = tools.cluster.catalog, None
+    catalog = tools.cluster.catalog
+    message = None
     for max_age in (None, _FRESH_SECONDS):  # only a fresh schema may fail a gate
         try:
             schema = await catalog.schema(resource, max_age)

@@ -58,7 +58,10 @@ class Composer:
 
     def compose(self) -> Composed:
         """Read the events of one document and return its value, or raise Fault."""
-        stack, next_event, allowed, count = self._stack, self._next_event, self._budget.values, 0
+        stack = self._stack
+        next_event = self._next_event
+        allowed = self._budget.values
+        count = 0
         event: Any = None
         try:
             while True:
@@ -79,7 +82,8 @@ class Composer:
                     count += added
                 else:
                     closed = stack.pop()
-                    value, event = closed.value, closed.start
+                    value = closed.value
+                    event = closed.start
                     if closed.anchor is not None:
                         closed.anchor[:] = value, count - closed.count_before + 1
                 if not stack:

@@ -15,8 +15,10 @@ MAX_VALUES = 5_000_000  # memory follows the number of values more than their by
 MAX_DEPTH = 128
 
 # Each ratio holds only above its floor, since a small input may repeat itself freely.
-MAX_ALIAS_RATIO, ALIAS_FLOOR = 100, 10_000
-MAX_GZIP_RATIO, GZIP_FLOOR = 500, 8 * MIB
+MAX_ALIAS_RATIO = 100
+ALIAS_FLOOR = 10_000
+MAX_GZIP_RATIO = 500
+GZIP_FLOOR = 8 * MIB
 
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 TOO_MANY_VALUES = f"the objects hold more than {MAX_VALUES:,} values"

@@ -74,7 +74,9 @@ def _may_reach_annotations(operation: Json) -> bool:
 
 def _apply(holder: "_Holder", operation: Json) -> int:
     """Carry out one operation in place, and return how many bytes it copied."""
-    op, path, copied = operation["op"], operation["path"], 0
+    op = operation["op"]
+    path = operation["path"]
+    copied = 0
     value = operation.get("value")
     if op in ("move", "copy"):
         if op == "move" and path.startswith(operation["from"] + "/"):
@@ -84,7 +86,8 @@ def _apply(holder: "_Holder", operation: Json) -> int:
             value = parent.pop(key)
         else:
             encoded = orjson.dumps(parent[key])
-            value, copied = orjson.loads(encoded), len(encoded)
+            value = orjson.loads(encoded)
+            copied = len(encoded)
     inserting = op in ("add", "move", "copy")
     parent, key = holder.locate(path, may_be_absent=op != "remove", inserting=inserting)
     if op == "remove":
@@ -122,7 +125,8 @@ class _Holder:
         parent: Any = self.root
         key: Any = ""
         for depth, part in enumerate(parts, 1):
-            parent, last = self.own(parent, key), depth == len(parts)
+            parent = self.own(parent, key)
+            last = depth == len(parts)
             if isinstance(parent, dict):
                 key = part
                 found = key in parent or (last and may_be_absent)

@@ -16,7 +16,8 @@ from applygate.render import digests, limits, parts, placing, reading, targets, 
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
 
-PACK_LABEL, KEY = parts.LABEL, parts.KEY
+PACK_LABEL = parts.LABEL
+KEY = parts.KEY
 
 # Client-side apply copies each object, as JSON, into an annotation of at most 256 KiB. Base64 adds a third.
 _INLINE_BYTES = 128 * 1024
@@ -48,7 +49,8 @@ def pack(
 
 def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_side: bool) -> list[Json]:
     """Do as `pack` does, for a set with this metadata and spec. Two objects may have the same name."""
-    name, namespace = metadata["name"], metadata.get("namespace")
+    name = metadata["name"]
+    namespace = metadata.get("namespace")
     _check_name("the set's name", name, _SUBDOMAIN, 253)
     _check_name("the namespace", namespace, _LABEL, 63)
     _check_name("the service account", spec.get("serviceAccountName"), _SUBDOMAIN, 253)
@@ -64,7 +66,8 @@ def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_
     inline = _inline(others)
     room = _SERVER_SIDE_PART_BYTES if server_side else _PART_BYTES
     where = {"namespace": namespace} if namespace else {}
-    holders, references = [], []
+    holders = []
+    references = []
     for kind, field, members in (
         ("ConfigMap", "binaryData", [] if inline else others),
         ("Secret", "data", secrets),
@@ -123,11 +126,15 @@ def _parts(manifests: Sequence[Manifest], room: int) -> Iterator[bytes]:
 
     Each part is filled before the next begins.
     """
-    zipper, begun, unzipped, part = _compressor(), b"", 0, b""
+    zipper = _compressor()
+    begun = b""
+    unzipped = 0
+    part = b""
     for manifest in manifests:
         line = orjson.dumps(manifest.body, option=orjson.OPT_APPEND_NEWLINE)
         while True:
-            begun, unzipped = begun + zipper.compress(line), unzipped + len(line)
+            begun = begun + zipper.compress(line)
+            unzipped = unzipped + len(line)
             with_line = begun + zipper.copy().flush()
             # Below the floor, no part can break the reader's limit on the gzip ratio.
             if len(with_line) <= room and unzipped <= limits.GZIP_FLOOR:
@@ -135,7 +142,10 @@ def _parts(manifests: Sequence[Manifest], room: int) -> Iterator[bytes]:
             if not part:
                 raise _too_large(manifest, len(with_line), unzipped)
             yield part
-            zipper, begun, unzipped, part = _compressor(), b"", 0, b""
+            zipper = _compressor()
+            begun = b""
+            unzipped = 0
+            part = b""
         part = with_line
     if part:
         yield part

@@ -43,7 +43,9 @@ def documents(name: str, text: str, budget: limits.Budget, secret: bool) -> Iter
         except ValueError as error:
             raise RenderError(f"{origin}: {error}") from None
         yield Document(value, origin)
-        number, line, offset = number + 1, first_line + text.count("\n", start, end), end
+        number = number + 1
+        line = first_line + text.count("\n", start, end)
+        offset = end
     if start < len(text):
         yield from _yaml_documents(name, text[offset:], budget, secret, number, line)
 
@@ -65,11 +67,13 @@ def _yaml_documents(
     encoded = (text if text.endswith("\n") else text + "\n").encode(errors="surrogatepass")
     last_line = encoded.count(b"\n") - 1 if b"\r" not in encoded else len(encoded.splitlines()) - 1
     next_event = yaml.CBaseLoader(encoded).get_event
-    documents_before, inside = number, False
+    documents_before = number
+    inside = False
     try:
         next_event()
         while isinstance(next_event(), yaml.DocumentStartEvent):
-            number, inside = number + 1, True
+            number = number + 1
+            inside = True
             value, start = composing.Composer(next_event, budget, secret).compose()
             next_event()
             inside = False

@@ -79,7 +79,8 @@ class _Entry:
         body = self.body
         yield body
         if self.is_renamed:
-            was, now = self.manifest.body["metadata"], body["metadata"]
+            was = self.manifest.body["metadata"]
+            now = body["metadata"]
             for name in (was["name"], now["name"]):
                 for namespace in (was.get("namespace"), now.get("namespace")):
                     yield body | {"metadata": now | {"name": name, "namespace": namespace}}
@@ -134,7 +135,8 @@ class _Bundle:
             raise RenderError(f"{origin}: a JSON patch needs a target")
         identity = _with_identity({}, document)
         validating.check(identity, f"{origin}: a patch with no target must name its object", secret=False)
-        kind, name = document["kind"], document["metadata"]["name"]
+        kind = document["kind"]
+        name = document["metadata"]["name"]
         known = (entry for entry in self._by_name.get(name, ()) if entry in self.entries)
         alike = _select(known, lambda body: body["metadata"]["name"] == name and body["kind"] == kind)
         found = [entry for entry in alike if _address(identity) in map(_address, entry.under_each_name())]
@@ -178,7 +180,8 @@ class _Bundle:
             self._note_name(entry)
 
     def _note_name(self, entry: _Entry) -> None:
-        was, now = entry.manifest.body["metadata"], entry.body["metadata"]
+        was = entry.manifest.body["metadata"]
+        now = entry.body["metadata"]
         entry.is_renamed = (was["name"], was.get("namespace")) != (now["name"], now.get("namespace"))
         self._by_name.setdefault(now["name"], {})[entry] = None
 
@@ -198,11 +201,14 @@ class _Bundle:
 
     def _charge_estimate(self, entry: _Entry, growth: limits.Budget) -> bool:
         """Charge for the most that an object has grown, if the budget has that much left."""
-        budget, cost = self._budget, entry.cost
+        budget = self._budget
+        cost = entry.cost
         if growth.size > budget.size or growth.values > budget.values:
             return False
-        budget.size, budget.values = budget.size - growth.size, budget.values - growth.values
-        cost.size, cost.values = cost.size + growth.size, cost.values + growth.values
+        budget.size = budget.size - growth.size
+        budget.values = budget.values - growth.values
+        cost.size = cost.size + growth.size
+        cost.values = cost.values + growth.values
         self._overcharged.add(entry)
         return True
 
@@ -216,7 +222,8 @@ class _Bundle:
 
     def _charge(self, entry: _Entry, body: Json, where: str) -> None:
         """Measure a body, and charge for it in place of the entry's last."""
-        budget, cost = self._budget, entry.cost
+        budget = self._budget
+        cost = entry.cost
         budget.objects += cost.objects
         budget.size += cost.size
         budget.values += cost.values

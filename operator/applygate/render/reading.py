@@ -29,7 +29,8 @@ def read(
     `on_blank` is given the name of each source that holds only whitespace.
     Raises RenderError for the first fault, and TooLarge past a limit.
     """
-    budget, text_left = limits.Budget(), limits.MAX_BYTES
+    budget = limits.Budget()
+    text_left = limits.MAX_BYTES
     manifests = []
     for index, document in enumerate(inline):
         for body, origin in _unwrap(document, f"manifests[{index}]"):

@@ -71,7 +71,8 @@ def left_behind(originals: Sequence[Json], patched: Sequence[Manifest]) -> list[
     ]
     if not renames:
         return []
-    renamed, present = _Index(), _Index()
+    renamed = _Index()
+    present = _Index()
     for position, was in renames:
         renamed.add(was, position)
         namespace = patched[position].body["metadata"].get("namespace")
@@ -108,7 +109,8 @@ def _references(value: Any, field: str) -> Iterator[_Reference]:
             yield from _references(item, field)
     elif isinstance(value, dict):
         kind = value.get("kind") or _HOLDERS.get(field) or (field.endswith("SecretRef") and "Secret")
-        name, namespace = value.get("name"), value.get("namespace") or ""
+        name = value.get("name")
+        namespace = value.get("namespace") or ""
         if isinstance(kind, str) and isinstance(name, str) and isinstance(namespace, str):
             yield _Reference(field, kind, name, namespace)
         for key, child in value.items():

@@ -24,7 +24,8 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 def parse(text: str) -> Selector:
     """Turn a selector into a test of labels, or raise ValueError. An empty one matches everything."""
-    offset, text = 0, text.strip()
+    offset = 0
+    text = text.strip()
     by_key: dict[str, dict[str, Selector]] = {}  # each distinct requirement
     while offset < len(text):
         match = _REQUIREMENT.match(text, offset)
@@ -45,13 +46,15 @@ def parse(text: str) -> Selector:
 
 
 def _requirement(match: re.Match[str]) -> Selector:
-    key, operator = match["absent"] or match["key"], match["sign"] or match["word"]
+    key = match["absent"] or match["key"]
+    operator = match["sign"] or match["word"]
     if not operator:
         return lambda labels: (key in labels) != bool(match["absent"])
     if operator in ("<", ">"):
         if not _INTEGER.fullmatch(match["value"]):
             raise ValueError(f"{operator} takes an integer")
-        bound, direction = int(match["value"]), 1 if operator == ">" else -1
+        bound = int(match["value"])
+        direction = 1 if operator == ">" else -1
 
         def beyond(labels: Mapping[str, str | None]) -> bool:
             number = _INTEGER.fullmatch(labels.get(key) or "")

@@ -10,8 +10,11 @@ from applygate.render.manifests import Source
 
 _TEXT_BYTES = 256 << 10
 # Of the parts that `pack` writes, unzipped. JSON is read some twenty times as fast as YAML.
-_PACKED_BYTES, _PACKED_VALUES, _PACKED_OBJECTS = 6 << 20, 250_000, 1_500
-_GZIP, _UTF_16 = b"\x1f\x8b", (b"\xff\xfe", b"\xfe\xff")
+_PACKED_BYTES = 6 << 20
+_PACKED_VALUES = 250_000
+_PACKED_OBJECTS = 1_500
+_GZIP = b"\x1f\x8b"
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 _ANCHOR = re.compile(rb"&(?<![&\w]&)[\w-]")
 
 

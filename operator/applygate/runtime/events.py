@@ -23,7 +23,8 @@ class Outcome(NamedTuple):
 
 def outcome(status: Json) -> Outcome:
     """What a status amounts to, for telling whether the next one is news."""
-    ready, applied = conditions.find(status, "Ready"), conditions.find(status, "Applied")
+    ready = conditions.find(status, "Ready")
+    applied = conditions.find(status, "Applied")
     failure = hash(applied["message"]) if applied.get("status") == "False" else None
     release = (status.get("history") or [{}])[0].get("number")
     stalled = conditions.holds(status, "Stalled")
@@ -34,7 +35,8 @@ def outcome(status: Json) -> Outcome:
 def announce(status: Json, before: Outcome, was_drifted: bool) -> Iterator[Event]:
     """The Events for a new status. `before` is the `outcome` of the last one."""
     ready = conditions.find(status, "Ready")
-    stalled, failed = conditions.holds(status, "Stalled"), ready.get("reason") == Reason.APPLY_FAILED
+    stalled = conditions.holds(status, "Stalled")
+    failed = ready.get("reason") == Reason.APPLY_FAILED
     reason_before, *_ = before
     closed = reason_before == Reason.OPEN and ready.get("reason") != Reason.OPEN
     quiet = ready.get("reason") == Reason.PROGRESSING or (status.get("phase") == "Pending" and not closed)

@@ -18,7 +18,8 @@ async def watch(observe: Callable[[float], None]) -> None:
     thread has used between two ticks, which only the operator's work can raise.
     """
     while True:
-        due, used = time.monotonic() + _TICK, time.thread_time()
+        due = time.monotonic() + _TICK
+        used = time.thread_time()
         await asyncio.sleep(_TICK)
         observe(max(time.monotonic() - due, 0))
         if (busy := time.thread_time() - used) > STALL_SECONDS:

@@ -6,7 +6,8 @@ import gc
 import platform
 from collections.abc import Callable
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _THRESHOLDS = 5_000, 5, 5
 _LONGEST_LOAD_SECONDS = 60
 

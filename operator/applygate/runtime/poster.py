@@ -16,7 +16,9 @@ from applygate.model.results import Event
 log = logging.getLogger(__name__)
 _BACKLOG = 2_000  # of one namespace
 _MESSAGE_BYTES = 1024
-_BURST, _REFILL_SECONDS = 20, 60.0  # for each resource and reason
+# for each resource and reason
+_BURST = 20
+_REFILL_SECONDS = 60.0
 _REMEMBERED = 4096  # pairs of a resource and a reason
 
 
@@ -39,7 +41,8 @@ class _Budget:
     series: dict[int, _Series] = field(default_factory=dict)  # by a hash of the message, oldest first
 
     def spend(self, now: float) -> bool:
-        self.tokens, self.at = min(_BURST, self.tokens + (now - self.at) / _REFILL_SECONDS), now
+        self.tokens = min(_BURST, self.tokens + (now - self.at) / _REFILL_SECONDS)
+        self.at = now
         allowed = self.tokens >= 1
         self.tokens -= allowed
         return allowed
@@ -49,14 +52,16 @@ class Poster:
     """Sends each namespace's Events one at a time. A repeat raises the count of the first."""
 
     def __init__(self, client: http.Client, clock: times.Clock = time.time) -> None:
-        self._client, self._clock = client, clock
+        self._client = client
+        self._clock = clock
         self._budgets: collections.OrderedDict[tuple[str, str], _Budget] = collections.OrderedDict()
         self._backlogs: dict[str, collections.deque[tuple[_Series, Json]]] = {}  # of the namespaces at work
         self._unserved: asyncio.Queue[str] = asyncio.Queue()  # those whose backlog has no sender yet
 
     def post(self, kind: str, key: names.Key, uid: str, event: Event) -> None:
         """Log an Event about a resource, and queue it, unless there have been too many like it."""
-        message, now = text.shorten(event.message, _MESSAGE_BYTES), self._clock()
+        message = text.shorten(event.message, _MESSAGE_BYTES)
+        now = self._clock()
         budget = self._budget(uid, event.reason, now)
         name = f"{key.name[:230].rstrip('.-')}.{time.time_ns():x}"
         series = budget.series.setdefault(hash((message, event.warning)), _Series(name, now))

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Awaitable
 from dataclasses import dataclass
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.gates.controller import Gate
 from applygate.kube import cluster as clusters
 from applygate.kube import resources
@@ -72,7 +72,8 @@ class _Process:
     """One run of the operator, from its first request to its last."""
 
     def __init__(self, options: Options, cluster: clusters.Cluster) -> None:
-        self._options, self._cluster = options, cluster
+        self._options = options
+        self._cluster = cluster
         self._meters = metrics.Metrics(cluster.client.requests)
         self._leader = self._meters.leader.labels(options.shard or "")
         self._stop = asyncio.Event()
@@ -149,7 +150,8 @@ class _Process:
 
     async def _elect(self) -> Lease:
         """Wait for the Lease, or for a signal. From here on, the client writes only while it is held."""
-        client, shard = self._cluster.client, self._options.shard
+        client = self._cluster.client
+        shard = self._options.shard
         # This may be `default`, unlike the store's namespace: every version must contend for the same Lease.
         namespace = self._options.lease_namespace or (await client.credentials.current()).namespace
         name = f"applygate-{shard}" if shard else "applygate"
@@ -186,7 +188,9 @@ class _Process:
 
     async def _start(self, stack: contextlib.AsyncExitStack) -> list[Awaitable[None]]:
         """Build the parts and begin to watch. Gives the work whose end would end the operator."""
-        cluster, meters, shard = self._cluster, self._meters, self._options.shard
+        cluster = self._cluster
+        meters = self._meters
+        shard = self._options.shard
         mine, elsewhere = (
             (f"{names.SHARD}={shard}", f"{names.SHARD}!={shard}")
             if shard
@@ -195,7 +199,8 @@ class _Process:
         tools = probe_tools.Tools(
             cluster, Pool(_WORKERS, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
         )
-        renders, cache = Pool(_WORKERS, rendering.MEMORY), Cache(cluster)
+        renders = Pool(_WORKERS, rendering.MEMORY)
+        cache = Cache(cluster)
         offload.use(renders)
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)

@@ -27,7 +27,9 @@ class Queue(Generic[K]):
         namespace_of: Callable[[K], str] = lambda key: "",
     ) -> None:
         """`run` returns in how many seconds to run the key again, if at all. Namespaces take turns."""
-        self._run, self._slots, self._namespace_of = run, Slots(at_once), namespace_of
+        self._run = run
+        self._slots = Slots(at_once)
+        self._namespace_of = namespace_of
         self._due: set[K] = set()
         self._tasks: dict[K, asyncio.Task[None]] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}

@@ -57,8 +57,12 @@ class Reconciler:
         clock: times.Clock = time.time,
     ) -> None:
         """`create` makes a resource's controller, from its body and a function that asks for a pass."""
-        self._cluster, self.resource, self._create = cluster, resource, create
-        self._poster, self._meters, self._clock = poster, meters, clock
+        self._cluster = cluster
+        self.resource = resource
+        self._create = create
+        self._poster = poster
+        self._meters = meters
+        self._clock = clock
         self._records: dict[names.Key, _Record] = {}
         self._running: dict[names.Key, _Record] = {}  # those that are in a pass
         # Events of an earlier resource that came after its successor's, in case etcd has been restored.
@@ -87,7 +91,8 @@ class Reconciler:
 
     def _refuse(self, body: Json, error: Exception) -> None:
         """Tell of an event that could not be read. The error's own words may quote a Secret."""
-        kind, metadata = self.resource.kind, body.get("metadata") or {}
+        kind = self.resource.kind
+        metadata = body.get("metadata") or {}
         key = names.Key(metadata.get("namespace", ""), metadata.get("name", ""))
         why = (
             text.some(base.problems(error, "spec"))
@@ -100,7 +105,9 @@ class Reconciler:
         self._poster.post(kind, key, metadata.get("uid", ""), event)
 
     def _take_in(self, type_: str | None, body: Json) -> None:
-        key, request, uid = names.Key(*objects.identify(body)[2:]), Request.of(body), body["metadata"]["uid"]
+        key = names.Key(*objects.identify(body)[2:])
+        request = Request.of(body)
+        uid = body["metadata"]["uid"]
         record = self._records.get(key)
         if objects.dig(self._stepped_back.get(key), "metadata", "uid") == uid:
             self._stepped_back[key] = body
@@ -144,7 +151,8 @@ class Reconciler:
                 return
         if request != record.request:
             record.controller.update(body)
-            record.request, record.suspended = request, suspended
+            record.request = request
+            record.suspended = suspended
         elif not overwritten:
             return
         self._queue.add(key)
@@ -176,7 +184,8 @@ class Reconciler:
             )
             alive = {body["metadata"]["uid"] for body in listed}
             for body in listed:
-                before, found = versions.get(body["metadata"]["uid"], 0), objects.resource_version(body)
+                before = versions.get(body["metadata"]["uid"], 0)
+                found = objects.resource_version(body)
                 self._cluster.client.restores.note(str(objects.identify(body)), before, found)
             for key, record in known.items():
                 if record.writer.uid not in alive and self._records.get(key) is record:
@@ -201,11 +210,13 @@ class Reconciler:
 
     async def _run(self, key: names.Key) -> float | None:
         """One pass over a resource. Gives the seconds until the next one."""
-        record, kind = self._records.get(key), self.resource.kind
+        record = self._records.get(key)
+        kind = self.resource.kind
         if record is None:
             return None
         turns.tenant.set(key.namespace)
-        self._running[key], began = record, time.monotonic()
+        self._running[key] = record
+        began = time.monotonic()
         try:
             if kind == names.SET_KIND and not record.request.deleting:
                 await record.writer.set_finalizer(True)
@@ -236,7 +247,8 @@ class Reconciler:
 
     async def _carry_out(self, key: names.Key, record: _Record, result: Result, stores: bool) -> None:
         """Post a pass's Events, store its status, and only then let its work begin."""
-        kind, status = self.resource.kind, result.status
+        kind = self.resource.kind
+        status = result.status
         for event in list(dict.fromkeys(result.events))[:_EVENTS_A_PASS]:
             self._poster.post(kind, key, record.writer.uid, event)
         if result.finalized:
@@ -252,4 +264,5 @@ class Reconciler:
         if changed:
             for event in events.announce(status, record.outcome, record.drifted):
                 self._poster.post(kind, key, record.writer.uid, event)
-            record.outcome, record.drifted = events.outcome(status), conditions.holds(status, "Drifted")
+            record.outcome = events.outcome(status)
+            record.drifted = conditions.holds(status, "Drifted")

@@ -6,8 +6,8 @@ Both give away tenants' Secrets, so they must not end up in `default` merely bec
 import logging
 
 from applygate.kube import resources
+from applygate.kube.auth.credentials import Login
 from applygate.kube.cluster import Cluster
-from applygate.kube.credentials import Login
 from applygate.kube.errors import ApiError
 from applygate.model import names, objects
 from applygate.sets import signing

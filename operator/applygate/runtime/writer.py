@@ -62,7 +62,8 @@ class Writer:
     )
 
     def __init__(self, account: Account, resource: Resource, body: Json) -> None:
-        self._account, self._resource = account, resource
+        self._account = account
+        self._resource = resource
         self._key = names.Key(*objects.identify(body)[2:])
         self.uid: str = body["metadata"]["uid"]
         self._shard = objects.labels(body).get(names.SHARD)
@@ -71,13 +72,17 @@ class Writer:
         self._stored = 0  # a hash of the status that the server has
         self._own: tuple[int, ...] = ()  # the hashes of our statuses that the server may have
         self._foreign: Json | None = None  # the resource, while it has a status that is not ours
-        self._outline, self._paced_until = 0, 0.0  # of our last write, and when its pause ends, in loop time
+        # of our last write, and when its pause ends, in loop time
+        self._outline = 0
+        self._paced_until = 0.0
         self.is_in_doubt = False  # a write has had no reply, so what looks like another's may be our own
         self._spec_bytes = (0, 0)  # a generation, and the size of its spec
         self._finalizers: list[str] = []
         self._others = b"{}"  # the metadata that others have written, as JSON
         self.on_event(body)
-        self._own, self._foreign = (self._stored,), None  # we begin from the stored status
+        # we begin from the stored status
+        self._own = (self._stored,)
+        self._foreign = None
 
     @property
     def version(self) -> int:
@@ -126,7 +131,9 @@ class Writer:
             # The server keeps what a status write leaves out, but forgets which managers had written it.
             metadata |= orjson.loads(self._others) | {"finalizers": self._finalizers}
             body = {"apiVersion": names.API_VERSION, "kind": self._resource.kind, "metadata": metadata}
-            before, self._stored = self._stored, digest  # the watch may echo it before the reply comes
+            # the watch may echo it before the reply comes
+            before = self._stored
+            self._stored = digest
             self.is_in_doubt = True
             try:
                 reply = await self._account.client.request(
@@ -143,7 +150,9 @@ class Writer:
                     raise
             else:
                 self._note_written(reply.body, metadata)
-                self._stored, self._outline, self.is_in_doubt = digest, pacing.outline(status), False
+                self._stored = digest
+                self._outline = pacing.outline(status)
+                self.is_in_doubt = False
                 self._own = (digest,)
                 if self._version == objects.resource_version(reply.body):
                     self._foreign = None

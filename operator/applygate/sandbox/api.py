@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import orjson
 
-from applygate.kube import decoding
+from applygate.kube.http import decoding
 from applygate.model.objects import Json
 
 MERGE_PATCH = "application/merge-patch+json"

@@ -34,11 +34,9 @@ _CONTROLLERS = (
 
 def etcd(programs: Path, directory: Path, port: int, peer_port: int, fsync: bool = False) -> list[str]:
     """Build the command line of a single etcd member, tuned to start quickly."""
-    program, client, peer = (
-        str(programs / "etcd"),
-        f"http://127.0.0.1:{port}",
-        f"http://127.0.0.1:{peer_port}",
-    )
+    program = str(programs / "etcd")
+    client = f"http://127.0.0.1:{port}"
+    peer = f"http://127.0.0.1:{peer_port}"
     # 3.6 gave the flag its plain name, and 3.7 dropped the old one.
     experimental = "experimental-" if _etcd_version(program) < (3, 6) else ""
     return [

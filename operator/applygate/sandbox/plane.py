@@ -103,7 +103,8 @@ class ControlPlane:
         command = [str(self.bin / "kubectl"), *map(str, args)]
         sent = input.encode() if isinstance(input, str) else input or b""
         done = subprocess.run(command, input=sent, env=self.env, capture_output=True, check=False)
-        out, err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+        out = done.stdout.decode(errors="replace")
+        err = done.stderr.decode(errors="replace")
         if check and done.returncode:
             raise KubectlError(done.returncode, command, out, err)
         return subprocess.CompletedProcess(command, done.returncode, out, err)
@@ -150,7 +151,8 @@ class ControlPlane:
 
     def snapshot(self) -> Callable[[], None]:
         """Copy etcd's data. The result puts that copy back, and restarts both servers on it."""
-        data, copy = self.directory / "etcd", self.directory / f"etcd-{secrets.token_hex(4)}"
+        data = self.directory / "etcd"
+        copy = self.directory / f"etcd-{secrets.token_hex(4)}"
         etcd = self._running["etcd"]
         etcd.send_signal(signal.SIGSTOP)
         try:

@@ -73,7 +73,8 @@ def _init_word(container: Json, word: str) -> str:
 
 
 def _container(pod: Json, container: Json, word: str, now: str) -> Json:
-    name, image = container["name"], container.get("image", "")
+    name = container["name"]
+    image = container.get("image", "")
     ended = {"startedAt": now, "finishedAt": now}
     failed = {"terminated": {"exitCode": 1, "reason": "Error", "message": "told to fail", **ended}}
     back_off = f"back-off 40s restarting failed container={name} pod={pod['metadata']['name']}"

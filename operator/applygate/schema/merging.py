@@ -28,10 +28,11 @@ def find(api_version: str, kind: str, documents: Mapping[str, Json], crds: Itera
         versions = dig(crd, "spec", "versions")
         if (dig(crd, "spec", "group"), dig(crd, "spec", "names", "kind")) != (group, kind):
             continue
-        for entry in versions if isinstance(versions, list) else ():
-            node = dig(entry, "schema", "openAPIV3Schema")
-            if dig(entry, "name") == version and isinstance(node, dict):
-                return Schema(_with_metadata(node), {})
+        if isinstance(versions, list):
+            for entry in versions:
+                node = dig(entry, "schema", "openAPIV3Schema")
+                if dig(entry, "name") == version and isinstance(node, dict):
+                    return Schema(_with_metadata(node), {})
     return document.find(documents.get(api_version) or {}, api_version, kind)
 
 

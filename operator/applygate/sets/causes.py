@@ -48,7 +48,8 @@ class State(NamedTuple):
     embedded: tuple[Need, ...] = ()  # the gates and sets among its objects, if they are what it waits for
 
 
-MISSING, UNREADABLE = State("Missing"), State("Unreadable")
+MISSING = State("Missing")
+UNREADABLE = State("Unreadable")
 Known = Mapping[Node, State]
 
 
@@ -68,7 +69,9 @@ def state_of(body: Json | None) -> State:
     """Read a resource's state. None is one that does not exist."""
     if body is None:
         return MISSING
-    request, status, spec = Request.of(body), body.get("status") or {}, body["spec"]
+    request = Request.of(body)
+    status = body.get("status") or {}
+    spec = body["spec"]
     own = State("NotObserved", revision=spec.get("revision"), needs=needs_of(Node.of(body), spec))
     stalled = conditions.holds(status, "Stalled") and not request.is_new(status)
     if request.deleting and not stalled:
@@ -78,7 +81,8 @@ def state_of(body: Json | None) -> State:
     if conditions.holds(status, "Ready"):
         return own._replace(phase="Ready")
     told = conditions.find(status, "Stalled" if stalled else "Ready")
-    reason, message = told.get("reason", ""), told.get("message", "")
+    reason = told.get("reason", "")
+    message = told.get("message", "")
     if reason == Reason.APPLY_FAILED:  # Ready may quote a dependency too, which must not be passed on
         message = conditions.find(status, "Applied").get("message", message)
     return own._replace(
@@ -112,14 +116,16 @@ def _embedded(status: Json, reason: str) -> tuple[Need, ...]:
         Reason.TIMED_OUT: ("Failed", "InProgress", "Terminating", "NotFound", "Unknown"),
     }
     found = []
-    for detail in status.get("objects") or () if reason in blamed else ():
-        id_, health = objects.identify_detail(detail), dig(detail, "health", "state")
-        if detail["apply"]["state"] != "Applied" or health in (None, "Current") or "prune" in detail:
-            continue
-        if id_.group == names.GROUP and id_.kind in names.PLURALS:
-            found.append(Need(Node(*id_[1:])))
-        elif health in blamed[reason]:
-            return ()
+    if reason in blamed:
+        for detail in status.get("objects") or ():
+            id_ = objects.identify_detail(detail)
+            health = dig(detail, "health", "state")
+            if detail["apply"]["state"] != "Applied" or health in (None, "Current") or "prune" in detail:
+                continue
+            if id_.group == names.GROUP and id_.kind in names.PLURALS:
+                found.append(Need(Node(*id_[1:])))
+            elif health in blamed[reason]:
+                return ()
     return tuple(found)
 
 

@@ -48,7 +48,9 @@ class SetClaims:
 
     def __init__(self, cluster: Cluster, elsewhere: str | None = None, mine: str | None = None) -> None:
         """`elsewhere` is the label selector of the sets that other shards run, and `mine` that of ours."""
-        self._cluster, self._elsewhere, self._mine = cluster, elsewhere, mine
+        self._cluster = cluster
+        self._elsewhere = elsewhere
+        self._mine = mine
         self.local: dict[str, Peer] = {}  # by the value of the owner label
         self._listed: dict[str, tuple[ObjectId, ...]] = {}  # what each of them may claim
         self._listers: dict[ObjectId, tuple[str, ...]] = {}  # the same, the other way round
@@ -84,7 +86,8 @@ class SetClaims:
 
     async def holder(self, live: Json, account: access.Account) -> names.Key | None:
         """The set whose label the object has, while that set exists and lists it, or may not be read."""
-        owner, id_ = ownership.owner(live), objects.identify(live)
+        owner = ownership.owner(live)
+        id_ = objects.identify(live)
         if (peer := self.local.get(owner)) and (peer.entries or peer.is_planned):
             return peer.key if is_claim(peer.entries.get(id_)) else None
         key = names.Key(*objects.annotations(live).get(names.OWNER_NAME, "").partition("/")[::2])

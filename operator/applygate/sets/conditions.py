@@ -101,7 +101,8 @@ def _overall(
     facts: Facts, total: int, failed: bool, pending: list[Entry], unhealthy: Mapping[ObjectId, Health]
 ) -> _Overall:
     """Where the set stands, leaving failed applies aside."""
-    obstacle, complete = facts.obstacle, not (failed or pending or unhealthy)
+    obstacle = facts.obstacle
+    complete = not (failed or pending or unhealthy)
     if facts.deleting and not obstacle:
         hooks = _describe_health(unhealthy) or text.some([str(entry.id) for entry in pending])
         rest = f"waiting for its delete hooks: {hooks}" if hooks else "everything is removed"

@@ -31,7 +31,9 @@ class SetController:
     """The runtime's `Controller` for a set, and that set as a `Peer` of the others."""
 
     def __init__(self, shared: Shared, body: Json, wake: Callable[[], None]) -> None:
-        self._shared, self._cluster, self._clock = shared, shared.tools.cluster, shared.tools.clock
+        self._shared = shared
+        self._cluster = shared.tools.cluster
+        self._clock = shared.tools.clock
         self.key = names.Key(*objects.identify(body)[2:])
         self._request, self._spec = inputs.read(body)
         self._status: Json = body.get("status") or {}  # the last one that was reported
@@ -40,7 +42,8 @@ class SetController:
         try:
             stored = inputs.stored(body)
         except inventory.Unreadable as error:
-            stored, self._unreadable = Stored(), str(error)
+            stored = Stored()
+            self._unreadable = str(error)
         self._engine = Engine(shared.target(self.account), self.key, shared.claims, self._clock, stored, wake)
         self._dependencies = Dependencies(self._cluster, self.key, wake, shared.awaited)
         store = shared.store
@@ -98,7 +101,8 @@ class SetController:
     def update(self, body: Json) -> None:
         self._request, self._spec = inputs.read(body)
         self._orphaning.update(body)
-        self._unplanned, self._awaits_sources_until = None, math.inf
+        self._unplanned = None
+        self._awaits_sources_until = math.inf
         self._engine.retarget(self._shared.target(self.account))
         if self._shared.dependants:
             self._shared.dependants.note(body)
@@ -113,7 +117,9 @@ class SetController:
 
     async def reconcile(self) -> Result:
         """One pass. The engine's tasks start only once the status that it returns is stored."""
-        spec, request, last = self._spec, self._request, self._status
+        spec = self._spec
+        request = self._request
+        last = self._status
         if self._unreadable:
             self._status = status.unreadable(self._unreadable, request, last, self._clock())
             return Result(self._status)
@@ -169,7 +175,8 @@ class SetController:
 
     async def _situation(self, spec: manifestset.Spec, request: Request) -> Situation:
         """What the spec asks for now, with that release at the head of the history."""
-        history, now = self._status.get("history") or [], self._clock()
+        history = self._status.get("history") or []
+        now = self._clock()
         if request.deleting:
             self._planner.close()
             of_spec = functools.partial(self._planner.delete_hooks, spec, request, self.account, history)
@@ -179,7 +186,8 @@ class SetController:
             if self._deletion.must_orphan:
                 self._orphaning.found = True
             return Situation(spec, request, self._status, history, plan, self.entries, now)
-        installed, self._is_taking_in = self._status.get("installed"), True
+        installed = self._status.get("installed")
+        self._is_taking_in = True
         built = await self._planner.refresh(
             spec, request, self.account, self.entries, history, now, installed
         )
@@ -195,7 +203,9 @@ class SetController:
 
     async def _step(self, at: Situation, course: Course) -> tuple[Progress, Policy]:
         """Have the engine take one step on this course."""
-        spec, request, last = at.spec, at.request, at.last
+        spec = at.spec
+        request = at.request
+        last = at.last
         # Nothing is awaited from here until the engine has the plan, so other sets see both at once.
         if isinstance(course.plan, steps.Plan) and course.plan is not self._claimed and not request.deleting:
             self._claimed = course.plan
@@ -204,7 +214,8 @@ class SetController:
         lacks_sources = isinstance(at.plan, Obstacle) and at.plan.reason == Reason.SOURCE_NOT_READY
         patience = self._clock() + survey.SOURCE_SECONDS if lacks_sources else 0.0
         self._awaits_sources_until = min(self._awaits_sources_until, patience)
-        has_plan, orphaning = isinstance(at.plan, steps.Plan), bool(self._orphaning.found)
+        has_plan = isinstance(at.plan, steps.Plan)
+        orphaning = bool(self._orphaning.found)
         policy = course.policy(inputs.policy(spec, request, last, course.history, has_plan, orphaning))
         # A release that has been Ready does not fall with what it depended on; only what is pending waits.
         waiting = policy.fresh or conditions.find(last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY

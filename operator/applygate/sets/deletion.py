@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 Stage = Literal["PreDelete", "Objects", "PostDelete", "Cleanup"]
 
 _NAMES = {"PreDelete": "pre-delete", "PostDelete": "post-delete"}
-_POLL_SECONDS, _STALLED_POLL_SECONDS = 2.0, 10.0  # no watch tells us that the namespace is being deleted
+# no watch tells us that the namespace is being deleted
+_POLL_SECONDS = 2.0
+_STALLED_POLL_SECONDS = 10.0
 _RENAME_SECONDS = 1.0  # for the set with the new name to arrive
 _HOPELESS = (Reason.NAMESPACE_NOT_FOUND, Reason.UNKNOWN_KIND)
 _WAYS_OUT = (
@@ -48,7 +50,8 @@ class Deletion:
     """Chooses the plan for each pass of a set that is being deleted, and keeps its stage in the status."""
 
     def __init__(self, store: ReleaseStore, key: names.Key, uid: str, status: Json) -> None:
-        self._store, self._key = store, key
+        self._store = store
+        self._key = key
         stored = {} if is_restored(uid, status) else status.get("deletion") or {}
         self._stage: Stage | None = stored.get("stage")  # None unless delete hooks are involved
         self._since = times.parse(stored.get("since")) or 0.0  # when this stage began
@@ -75,7 +78,8 @@ class Deletion:
 
     async def plan(self, deleted: Deleted, orphaning: bool, now: float) -> steps.Plan:
         """The plan for this pass: some hooks, or none, which has objects removed. If it raises, ask again."""
-        spec, self.again_at = deleted.spec, None
+        spec = deleted.spec
+        self.again_at = None
         if orphaning or spec.deletion_policy == "Orphan" or not _has_hooks(spec, deleted.status):
             if self._stage not in (None, "Cleanup"):
                 self._enter("Cleanup", now)
@@ -83,7 +87,9 @@ class Deletion:
         if self._stage is None and not await self._may_begin(deleted, now):
             return delete_hooks.WAITING
         if self._stage in _NAMES and deleted.request.asks_again(deleted.status):
-            self._since, self._plans = now, {}  # the hook may have been corrected
+            # the hook may have been corrected
+            self._since = now
+            self._plans = {}
         if self._stage != "Cleanup" and not self._plans:
             await self._prepare(deleted, now)
         if self._stage in _NAMES and (why := await prune.why_rights_are_gone(deleted.actor)):
@@ -92,7 +98,9 @@ class Deletion:
 
     def advance(self, progress: Progress, timeout: str, now: float) -> list[Event]:
         """After a step, go on to the next stage if this one is over. Returns what there is to tell."""
-        stage, facts, self.failure = self._stage, progress.facts, None
+        stage = self._stage
+        facts = progress.facts
+        self.failure = None
         if stage == "Objects" and not any(entry.leaving for entry in facts.entries.values()):
             self._enter("PostDelete", now)
         elif stage and stage in _NAMES:
@@ -120,7 +128,8 @@ class Deletion:
                 self._enter("Cleanup", now)
         if self._stage != stage:
             self.again_at = now
-        events, self._events = self._events, []
+        events = self._events
+        self._events = []
         return events
 
     async def _may_begin(self, deleted: Deleted, now: float) -> bool:
@@ -184,7 +193,8 @@ class Deletion:
         return None if good.get("hasDeleteHooks") and not found.manifests else found
 
     def _enter(self, stage: Stage, now: float) -> None:
-        self._stage, self._since = stage, now
+        self._stage = stage
+        self._since = now
 
     def _cannot_run(self, why: str, now: float) -> None:
         """Give up the hooks. Unless the pre-delete hooks are done, the objects are orphaned."""
@@ -218,7 +228,8 @@ def _recorded_hooks(history: Sequence[Json]) -> bool:
 def _failure(plan: steps.Plan, facts: Facts) -> str | None:
     """What has gone wrong with a hook for good, if anything has."""
     for id_, step in plan.steps.items():
-        entry, health = facts.entries[id_], facts.health.get(id_)
+        entry = facts.entries[id_]
+        health = facts.health.get(id_)
         if entry.content_hash != step.content_hash:  # it still tells of an earlier object of that name
             continue
         if entry.state == "Failed" and (entry.stalls or entry.reason in _HOPELESS):

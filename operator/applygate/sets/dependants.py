@@ -34,7 +34,9 @@ class Dependants:
         self, cluster: Cluster, elsewhere: str, post: Callable[[str, names.Key, str, Event], None]
     ) -> None:
         """`elsewhere` is the label selector of the sets that other shards run."""
-        self._cluster, self._elsewhere, self._post = cluster, elsewhere, post
+        self._cluster = cluster
+        self._elsewhere = elsewhere
+        self._post = post
         self._local: dict[str, _Set] = {}  # those with a `dependsOn`, by UID
         self._announced: set[str] = set()  # the UIDs of those that are being deleted
         self._deleted: asyncio.Queue[_Set] = asyncio.Queue()
@@ -97,7 +99,8 @@ class Dependants:
         return found
 
     def _read(self, body: Json) -> _Set:
-        node, spec = Node.of(body), body["spec"]
+        node = Node.of(body)
+        spec = body["spec"]
         account = access.for_set(self._cluster.client, node.namespace, spec.get("serviceAccountName"))
         needs = frozenset(each.node for each in causes.needs_of(node, spec))
         return _Set(names.Key(*node[1:]), body["metadata"]["uid"], account, needs)

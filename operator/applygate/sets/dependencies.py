@@ -20,7 +20,8 @@ from applygate.sets.causes import Need, Node, State
 _REASON = Reason.DEPENDENCY_NOT_READY
 _RETRY_SECONDS = 5.0
 # A change far down the chain rewrites the status of every set above it, so it is left to settle first.
-_SETTLE_SECONDS, _LONGEST_SETTLE_SECONDS = 1.0, 5.0
+_SETTLE_SECONDS = 1.0
+_LONGEST_SETTLE_SECONDS = 5.0
 
 
 class Dependencies:
@@ -33,7 +34,8 @@ class Dependencies:
         wake: Callable[[], None],
         registry: states.Registry | None = None,
     ) -> None:
-        self._self, self._wake = Node(names.SET_KIND, *key), wake
+        self._self = Node(names.SET_KIND, *key)
+        self._wake = wake
         self._follower = states.Follower(cluster, {} if registry is None else registry, self._on_change)
         self.again_at: float | None = None  # when to ask again, where no watch will tell
         self.forbidden: frozenset[Node] = frozenset()  # what the last answer lacks for want of a right
@@ -50,7 +52,9 @@ class Dependencies:
         """Stop watching, until the next question."""
         self._follower.keep()
         self._stop_settling()
-        self._direct, self._far, self.forbidden = {}, {}, frozenset()
+        self._direct = {}
+        self._far = {}
+        self.forbidden = frozenset()
         self._known = self._spec = self.again_at = None
 
     def look_again(self) -> None:
@@ -65,9 +69,14 @@ class Dependencies:
             return self._known[1]
         if spec is not self._spec:
             written = spec.model_dump(by_alias=True, include={"depends_on", "revision"})
-            self._spec, self._needs, self._direct = spec, causes.needs_of(self._self, written), {}
+            self._spec = spec
+            self._needs = causes.needs_of(self._self, written)
+            self._direct = {}
         self._stop_settling()
-        changes, self._known, self.again_at, self._far = self._changes, None, None, {}
+        changes = self._changes
+        self._known = None
+        self.again_at = None
+        self._far = {}
         kept = set(self._direct)
         known, refusals = await self._read_direct(account)
         if kept and all(causes.is_met(each, known[each.node]) for each in self._needs):
@@ -85,12 +94,15 @@ class Dependencies:
 
     async def _read_direct(self, account: access.Account) -> tuple[dict[Node, State], dict[Node, str]]:
         """The state of each dependency, and for those that may not be read, what to grant."""
-        known, refusals, changes = {}, {}, self._changes
+        known = {}
+        refusals = {}
+        changes = self._changes
         for node in dict.fromkeys(each.node for each in self._needs):
             if node in self._direct:
                 known[node] = self._direct[node]
                 continue
-            resource, tracked = resources.OURS[node.kind], self._follower.follow(account, node)
+            resource = resources.OURS[node.kind]
+            tracked = self._follower.follow(account, node)
             try:
                 known[node] = _as_direct(causes.state_of(await account.get(resource, *node[1:])))
             except ApiError as error:
@@ -160,7 +172,8 @@ class Dependencies:
     def _stop_settling(self) -> None:
         if self._settling:
             self._settling.cancel()
-        self._settling, self._settle_by = None, math.inf
+        self._settling = None
+        self._settle_by = math.inf
 
 
 def _as_direct(state: State) -> State:

@@ -38,7 +38,8 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
 
     # Until something has happened the inventory says it all, and every first apply waits for this write.
     untouched = not facts.obstacle and all(rank(entry) == _UNTOUCHED for entry in facts.entries.values())
-    described, size = [], 2
+    described = []
+    size = 2
     for entry in heapq.nsmallest(0 if untouched else _MOST_OBJECTS, facts.entries.values(), key=rank):
         detail = detail_of(facts, entry)
         size += _stored_size(detail) + 1
@@ -88,7 +89,8 @@ def identity(entry: Entry) -> Json:
 
 def detail_of(facts: Facts, entry: Entry) -> Json:
     """One entry of `status.objects`."""
-    id_, wait = entry.id, facts.waits.get(entry.id)
+    id_ = entry.id
+    wait = facts.waits.get(entry.id)
     apply: Json = {"state": entry.state, "reason": entry.reason or None}
     prune = None
     if entry.leaving:

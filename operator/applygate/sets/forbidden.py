@@ -26,8 +26,12 @@ class ForbiddenRetries:
         dependencies: Dependencies,
         clock: times.Clock,
     ) -> None:
-        self._rights, self._namespace, self._clock = rights, namespace, clock
-        self._engine, self._planner, self._dependencies = engine, planner, dependencies
+        self._rights = rights
+        self._namespace = namespace
+        self._clock = clock
+        self._engine = engine
+        self._planner = planner
+        self._dependencies = dependencies
         self._refused: list[ObjectId] = []
         self._listening: dict[tuple[str | None, str], Callable[[], None]] = {}  # by user and namespace
 

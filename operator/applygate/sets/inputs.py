@@ -17,7 +17,8 @@ DEFAULT_MAX_PRUNE = "50%"
 
 def read(body: Json) -> tuple[Request, manifestset.Spec]:
     """What a set asks for. Raises ValidationError."""
-    spec, meaning = manifestset.Spec.model_validate(body["spec"]), None
+    spec = manifestset.Spec.model_validate(body["spec"])
+    meaning = None
     # Only these have defaults that the server leaves out, and hashing every large spec would be slow.
     if spec.depends_on or spec.health_checks:
         with contextlib.suppress(TypeError, ValueError):  # nested too deeply, which the render reports
@@ -70,7 +71,8 @@ def policy(
     `orphaning` says that the set's deletion is to orphan its objects, whatever `deletionPolicy` says.
     """
     new_release = _head(history) != _head(status.get("history"))
-    asks_again, has_current_rules = request.asks_again(status), releases.has_current_rules(history)
+    asks_again = request.asks_again(status)
+    has_current_rules = releases.has_current_rules(history)
     max_prune = DEFAULT_MAX_PRUNE if spec.max_prune is None else spec.max_prune
     return Policy(
         prune=spec.deletion_policy == "Delete" and not orphaning if request.deleting else spec.prune,

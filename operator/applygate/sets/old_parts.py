@@ -36,7 +36,10 @@ class OldParts:
     def __init__(
         self, cluster: Cluster, key: names.Key, status: Json, clock: times.Clock, wake: Callable[[], None]
     ) -> None:
-        self._cluster, self._key, self._clock, self._wake = cluster, key, clock, wake
+        self._cluster = cluster
+        self._key = key
+        self._clock = clock
+        self._wake = wake
         stored = status.get("packed") or {}
         self._marks: list[str] = stored.get("marks", [])  # of the spec, after those still to be taken off
         self._untidy_since = times.parse(stored.get("untidySince"))  # when the spec moved on, until tidied
@@ -72,7 +75,8 @@ class OldParts:
     async def discard(self, spec: manifestset.Spec, account: Account) -> None:
         """Delete the parts of a set that is going, but not those of a release that may yet come."""
         self.close()
-        marks, now = {None, *self._marks, *sources.marks_of(self._key.name, spec)}, self._clock()
+        marks = {None, *self._marks, *sources.marks_of(self._key.name, spec)}
+        now = self._clock()
 
         def is_old(part: Json) -> bool:
             return _mark(part) in marks or _written(part) < now - _ABANDONED_SECONDS
@@ -138,7 +142,8 @@ class OldParts:
     async def _list(self, account: Account) -> list[Json]:
         """The metadata of this set's parts, without those that another tool or a person looks after."""
         namespace, name = self._key
-        reader, found = self._cluster.observer(account, namespace), list[Json]()
+        reader = self._cluster.observer(account, namespace)
+        found = list[Json]()
         query = {"labelSelector": f"{parts.LABEL}={parts.short_name(name)}"}
         for resource in sources.RESOURCES.values():
             with _unless_refused():

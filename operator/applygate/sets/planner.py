@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.kube import watches
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -48,9 +48,13 @@ class Planner:
         health_rules: Sequence[overrides.Rule],
         own_namespace: str,
     ) -> None:
-        self._health_rules, self._own_namespace = health_rules, own_namespace
+        self._health_rules = health_rules
+        self._own_namespace = own_namespace
         self._delete_hooks: DeleteHooks | None = None  # of the last plan
-        self._cluster, self._workers, self._key, self._wake = cluster, workers, key, wake
+        self._cluster = cluster
+        self._workers = workers
+        self._key = key
+        self._wake = wake
         self.planned_for: Request | None = None  # None while a refresh is under way, or has failed
         self.again_at: float | None = None  # when to read a source that no watch will tell of
         self._built: builder.Built | None = None
@@ -79,7 +83,8 @@ class Planner:
         if self._built and content:
             self._built = replace(self._built, content=None)
         else:
-            self._source_changed, self._built_from = True, None
+            self._source_changed = True
+            self._built_from = None
             self._wake()
         return content
 
@@ -94,16 +99,22 @@ class Planner:
         installed: bool | None = None,
     ) -> builder.Built:
         """The current plan: the very same object as last time, unless it had to be built again."""
-        for kind in self._built.unresolved if self._built else ():
-            if await rendering.try_resolve(self._cluster.catalog, *kind):
-                self._source_changed, self._built_from = True, None
+        if self._built:
+            for kind in self._built.unresolved:
+                if await rendering.try_resolve(self._cluster.catalog, *kind):
+                    self._source_changed = True
+                    self._built_from = None
         if await self._has_other_scopes():
-            self._source_changed, self._built_from = True, None
+            self._source_changed = True
+            self._built_from = None
         settled = request in (self.planned_for, self._interrupted) and not self._source_changed
         if self._built and settled and now < (self.again_at or math.inf):
             return self._built
-        self._source_changed, self.again_at, self.planned_for = False, None, None
-        self._interrupted, began = None, time.monotonic()
+        self._source_changed = False
+        self.again_at = None
+        self.planned_for = None
+        self._interrupted = None
+        began = time.monotonic()
         try:
             fetched = await self._fetch(spec, account)
             key_sizes = sources.key_sizes(fetched, self._key_sizes)
@@ -137,18 +148,22 @@ class Planner:
             if (built := self._plan_for(request)) and sources.is_half_sent(error, self._key.name, spec):
                 self.planned_for = request
                 return built
-            self._built, self._built_from = builder.Built(builder.obstacle_for(error)), None
+            self._built = builder.Built(builder.obstacle_for(error))
+            self._built_from = None
             self._scopes = {}
             if isinstance(error, sources.NotReady) and not error.watchable:
                 self.again_at = now + _RETRY_SECONDS
         except pool.Interrupted as error:  # it stays unplanned, so that no other set takes it for broken
-            self._interruptions, self._interrupted = self._interruptions + 1, request
+            self._interruptions = self._interruptions + 1
+            self._interrupted = request
             ended = now + time.monotonic() - began
             self.again_at = ended + _AFTER_LOST_WORKERS.pause(self._interruptions)
             obstacle = Obstacle(Reason.PROGRESSING, f"rendering will be tried again: {error}")
-            self._built, self._built_from = builder.Built(obstacle), None
+            self._built = builder.Built(obstacle)
+            self._built_from = None
             return self._built
-        self.planned_for, self._interruptions = request, 0
+        self.planned_for = request
+        self._interruptions = 0
         return self._built
 
     async def delete_hooks(
@@ -164,7 +179,8 @@ class Planner:
 
     def _plan_for(self, request: Request) -> builder.Built | None:
         """What was last built, if that is a plan for this request, and need not be built again."""
-        built, origin = self._built, self._built_from
+        built = self._built
+        origin = self._built_from
         if not origin or (origin.generation, origin.requested_at) != (
             request.generation,
             request.requested_at,
@@ -182,7 +198,8 @@ class Planner:
 
     async def _fetch(self, spec: manifestset.Spec, account: Account) -> list[Source]:
         """Read the sources, and watch each from then on."""
-        cluster, namespace = self._cluster, self._key.namespace
+        cluster = self._cluster
+        namespace = self._key.namespace
         wanted = {(each.kind, each.name) for each in spec.manifests_from}
         for gone in self._subscriptions.keys() - wanted:
             self._subscriptions.pop(gone).close()

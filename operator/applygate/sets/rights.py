@@ -106,15 +106,20 @@ async def follow(
     while True:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(changed.wait(), poll)
-        asked, left, news = 0, 1, False
+        asked = 0
+        left = 1
+        news = False
         while True:
             left = _QUIET_QUESTIONS if changed.is_set() else left
             changed.clear()
-            before, known = known, await read()
+            before = known
+            known = await read()
             if known != before:
-                left, news = max(left, 2), True
+                left = max(left, 2)
+                news = True
                 tell()
-            asked, left = asked + 1, left - 1
+            asked = asked + 1
+            left = left - 1
             if not left:
                 break
             await asyncio.sleep(_PAUSE.pause(asked))

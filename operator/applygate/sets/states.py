@@ -24,7 +24,8 @@ class Tracked:
     """One resource: its share of a watch, its last state, and who listens."""
 
     def __init__(self, cluster: Cluster, account: access.Account, node: Node) -> None:
-        self._node, self._resource = node, resources.OURS[node.kind]
+        self._node = node
+        self._resource = resources.OURS[node.kind]
         self.reader = cluster.observer(account, node.namespace)
         scope = cluster.scope(account, self._resource, node.namespace)
         self.subscription = cluster.watches.subscribe(scope, node.name, self._on_event)
@@ -60,7 +61,9 @@ class Follower:
     """The resources that one listener follows."""
 
     def __init__(self, cluster: Cluster, registry: Registry, listener: Listener) -> None:
-        self._cluster, self._registry, self._listener = cluster, registry, listener
+        self._cluster = cluster
+        self._registry = registry
+        self._listener = listener
         self._followed: dict[Node, Tracked] = {}
 
     def follow(self, account: access.Account, node: Node) -> Tracked:
@@ -104,7 +107,8 @@ async def explore(
     following: Callable[[State], Sequence[Need]] = causes.waits_for,
 ) -> None:
     """Add to `known` all that these sets wait for, at any depth."""
-    queue, most = list(start), len(known) + _MOST_FOLLOWED
+    queue = list(start)
+    most = len(known) + _MOST_FOLLOWED
     for state in queue:
         for need in following(state):
             if need.node not in known and len(known) < most:

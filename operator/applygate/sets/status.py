@@ -42,7 +42,8 @@ class Report(NamedTuple):
 
 def build(facts: Facts, pass_: Pass, last: Json) -> Report:
     """The status that follows `last`."""
-    spec, now = pass_.spec, pass_.now
+    spec = pass_.spec
+    now = pass_.now
     since = None if pass_.fresh else times.parse(last.get("waitingSince"))
     wave = pass_.wave
     if since and wave and "wave" in last:
@@ -55,7 +56,8 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
     if now >= deadline:
         facts = replace(facts, timed_out=spec.timeout)
 
-    running, facts = facts, facts.with_unfixed()
+    running = facts
+    facts = facts.with_unfixed()
     wanted = own = conditions_of(facts)
     of_rollback: Json = {}
     if rollback := pass_.rollback:
@@ -63,7 +65,8 @@ def build(facts: Facts, pass_: Pass, last: Json) -> Report:
         applied = next(each for each in wanted if each.type == "Applied")
         wanted = report.conditions_of(rollback, pass_.history, own, applied)
         of_rollback = report.fields(rollback, own, last, now)
-    ready, stalled = bool(wanted[0].status), any(each.type == "Stalled" for each in wanted)
+    ready = bool(wanted[0].status)
+    stalled = any(each.type == "Stalled" for each in wanted)
     untimed = own[0].status or own[0].reason == Reason.SUSPENDED or facts.suspended is not None
     untimed = untimed or (facts.obstacle is not None and facts.obstacle.reason == Reason.DEPENDENCY_NOT_READY)
     summary, objects = details.describe(facts)

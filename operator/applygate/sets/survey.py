@@ -136,7 +136,8 @@ def _note(found: Findings, client: Client, body: Json) -> None:
 
 def is_unplanned(body: Json, now: float) -> bool:
     """Whether a stored set's inventory is not yet that of its spec, and may soon be."""
-    metadata, status = body["metadata"], body.get("status") or {}
+    metadata = body["metadata"]
+    status = body.get("status") or {}
     if "deletionTimestamp" in metadata:
         return False
     if status.get("observedGeneration") != metadata["generation"] or is_restored(metadata["uid"], status):

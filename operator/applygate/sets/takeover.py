@@ -20,7 +20,8 @@ class Takeover:
     """Reads that command's inventory before a set's first step, and removes it once the set's is stored."""
 
     def __init__(self, cluster: Cluster, key: names.Key, status: Json) -> None:
-        self._cluster, self._key = cluster, key
+        self._cluster = cluster
+        self._key = key
         self.is_due = "inventory" not in status
         self._secret: Json | None = None  # that has been read, and is still to be deleted
         self._is_stored = False
@@ -41,7 +42,8 @@ class Takeover:
         secret = await inventory_secret.get(self._cluster.own, self._key)
         if lock := secret and inventory_secret.lock_on(secret):
             if lock != self._lock:
-                self._lock, self._lock_seen_at = lock, now
+                self._lock = lock
+                self._lock_seen_at = now
             if now < self._lock_seen_at + inventory_secret.LOCK_SECONDS:
                 return None
         self.is_due = False

@@ -24,7 +24,8 @@ _PR_SET_PDEATHSIG = 1
 
 def serve(memory: int, parent: int) -> None:
     """Answer calls until the input ends, within `memory` bytes, and no longer than process `parent` lives."""
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    requests = sys.stdin.buffer
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a function prints goes to the null device, not into a frame.
     if _IS_POSIX:
         _confine(memory, parent)

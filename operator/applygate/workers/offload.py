@@ -104,6 +104,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
         name = frame.f_globals.get("__name__", "")
         if name.startswith(_NOT_TO_INTERRUPT) or frame.f_code.co_name == "__del__":
             return
-        in_function, frame = name != __name__, frame.f_back
+        in_function = name != __name__
+        frame = frame.f_back
     if frame and in_function:
         raise _TooSlow

@@ -22,7 +22,8 @@ from applygate.workers import child, turns
 IDLE_SECONDS = 30.0
 # The worker times the call itself. This much longer, we give up on one that never started.
 _START_SECONDS = 60.0
-_RETRY, _MOST_TRIES = Backoff(0.1, 1.0), 4
+_RETRY = Backoff(0.1, 1.0)
+_MOST_TRIES = 4
 # A process brings these on itself. Any other signal was sent to it.
 _CRASHES = {getattr(signal, f"SIG{name}", 0) for name in ("ABRT", "BUS", "FPE", "ILL", "SEGV", "TRAP")}
 
@@ -60,7 +61,9 @@ class Pool:
         Raises Exceeded at a limit. Waiting for a worker, or for its start, does not count towards `timeout`.
         Raises Interrupted if several workers in a row are lost through no fault of the call.
         """
-        losses, has_crashed, was_displaced = 0, False, False
+        losses = 0
+        has_crashed = False
+        was_displaced = False
         while True:
             try:
                 return await self._call(function, args, timeout, may_displace=not was_displaced)

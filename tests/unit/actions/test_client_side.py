@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from applygate.actions import client_side
+from applygate.actions.update import client_side
 from applygate.model import names, objects
 from tests.support import manifests as m
 

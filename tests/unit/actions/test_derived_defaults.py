@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from applygate.actions import defaults
+from applygate.actions.update import defaults
 from tests.support import manifests as m
 
 PULL_POLICY = ("spec", "template", "spec", "containers", 0, "imagePullPolicy")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from applygate.actions import ignored_fields
+from applygate.actions.update import ignored_fields
 from applygate.model import names
 from tests.support import manifests as m
 from tests.support.plans import plan

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from applygate.actions import undo_changes
+from applygate.actions.update import undo_changes
 from applygate.model import fields
 
 LEAVES = st.dictionaries(

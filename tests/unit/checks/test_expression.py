@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from applygate.checks import expression, paths, words
+from applygate.checks import expression, words
+from applygate.checks.jsonpath import paths
 from applygate.model.objects import dig
 from tests.unit.checks import samples
 

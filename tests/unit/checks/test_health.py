@@ -3,7 +3,8 @@ import copy
 import pytest
 from hypothesis import given, settings
 
-from applygate.checks import causes, health, words
+from applygate.checks import health, words
+from applygate.checks.health import causes
 from applygate.model.objects import dig
 from tests.unit.checks import samples
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from applygate.checks import health, words
-from applygate.checks.rules import table
-from applygate.checks.rules.findings import Subject
+from applygate.checks.health import table
+from applygate.checks.health.findings import Subject
 from applygate.model.objects import dig
 from tests.unit.checks import samples, test_general_rules
 from tests.unit.checks.known_kinds import CASES

@@ -2,7 +2,7 @@
 
 import pytest
 
-from applygate.checks import causes
+from applygate.checks.health import causes
 from tests.support import manifests as m
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from applygate.checks import cel, evaluate, expression, visibility
+from applygate.checks import evaluate, expression, visibility
+from applygate.checks.cel import execution
 
 VISIBLE = [
     "healthy",
@@ -100,7 +101,7 @@ def test_a_check_on_visible_fields_is_allowed_and_has_the_verdict_of_the_whole_o
 def test_a_check_that_may_read_a_hidden_field_is_found(text):
     check = expression.parse(text)
     if isinstance(check, expression.Cel):
-        cel.validate(check.source, masked=False)
+        execution.validate(check.source, masked=False)
     assert visibility.reads_hidden_field(check)
 
 

@@ -4,10 +4,10 @@ import pytest
 
 from applygate.checks.evaluate import Verdict
 from applygate.gates.controller import Gate
+from applygate.kube.auth.credentials import Credentials
 from applygate.kube.catalog import Catalog
 from applygate.kube.client import Client
 from applygate.kube.cluster import Cluster
-from applygate.kube.credentials import Credentials
 from applygate.kube.watches import Watches
 from applygate.model import conditions, names
 from applygate.model.reasons import Reason

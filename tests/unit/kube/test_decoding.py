@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from applygate.kube import decoding
+from applygate.kube.http import decoding
 
 TRICKY_TEXT = st.text(alphabet='{}[]"\\ a', max_size=8)
 

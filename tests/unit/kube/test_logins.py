@@ -12,8 +12,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from applygate.cli import files
-from applygate.kube import credentials, kubeconfig, tls
+from applygate.kube.auth import credentials, kubeconfig
 from applygate.kube.errors import ConfigError
+from applygate.kube.http import tls
 from applygate.runtime.kopf_adapter import session
 from applygate.sandbox import certificates
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from applygate.kube import proxies
 from applygate.kube.errors import ConfigError
+from applygate.kube.http import proxies
 
 PROXY = "http://127.0.0.1:3128"
 

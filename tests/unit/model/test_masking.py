@@ -11,7 +11,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from applygate.checks import causes, words
+from applygate.checks import words
+from applygate.checks.health import causes
 from applygate.cli.diff.masking import Masks
 from applygate.model import masking
 from applygate.model.masking import Secrets

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from applygate.kube.credentials import Login
+from applygate.kube.auth.credentials import Login
 from applygate.runtime import storage
 
 

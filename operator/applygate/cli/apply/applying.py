@@ -60,7 +60,8 @@ async def delete(
             raise at.no_such_set()
         async with _locked(at, None) as held:
             await at.refuse_if_taken_over()  # again: one that comes from now on waits for the lock
-            record, uid = site.record_in(held.secret), held.secret["metadata"]["uid"]
+            record = site.record_in(held.secret)
+            uid = held.secret["metadata"]["uid"]
             deadline = time.time() + limits.seconds
             for stage in await deleting.stages(
                 at, record, uid, orphan=orphan, with_hooks=with_hooks, seconds=limits.seconds
@@ -86,7 +87,8 @@ def to_the_end(command: Coroutine[Any, Any, int]) -> int:
     """Run a command. SIGTERM, as from a cancelled pipeline, ends it as tidily as Ctrl-C does."""
 
     async def main() -> int:
-        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(command)
+        loop = asyncio.get_running_loop()
+        task = asyncio.ensure_future(command)
         before = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
         try:
             return await task

@@ -21,7 +21,8 @@ class LiveClaims:
     """The engine's `Claims` for a command. The sets that wait for an object are read when it is to go."""
 
     def __init__(self, cluster: Cluster, entries: Callable[[], Mapping[ObjectId, Entry]]) -> None:
-        self._cluster, self._entries = cluster, entries
+        self._cluster = cluster
+        self._entries = entries
         self._holders = self._known = SetClaims(cluster)
         self._read_at = self._fresh_until = 0.0
         self._lock = asyncio.Lock()
@@ -40,7 +41,9 @@ class LiveClaims:
     async def _others(self, asker: names.Key, not_before: float) -> SetClaims:
         async with self._lock:
             if self._read_at < not_before or time.time() > self._fresh_until:
-                ours, began = claims.FileSet(asker, self._cluster.own, self._entries()), time.time()
+                ours = claims.FileSet(asker, self._cluster.own, self._entries())
+                began = time.time()
                 self._known = await claims.gather(self._cluster, [ours], with_unplanned=True)
-                self._read_at, self._fresh_until = began, time.time() + _FRESH_SECONDS
+                self._read_at = began
+                self._fresh_until = time.time() + _FRESH_SECONDS
             return self._known

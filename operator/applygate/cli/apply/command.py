@@ -44,7 +44,8 @@ def apply(
 
     read = files.read([*filenames, *(more or ())], recursive)
     wanted = planning.Wanted(read, revision, adopt, prune, max_prune, files.health_rules(health_rules))
-    where, limits = options.Where(kubeconfig, context, namespace), run.Limits(timeout, seconds, wait)
+    where = options.Where(kubeconfig, context, namespace)
+    limits = run.Limits(timeout, seconds, wait)
     shown = applying.Output(output == Format.json, full)
     raise typer.Exit(applying.to_the_end(applying.apply(where, set_name, wanted, limits, shown)))
 
@@ -70,7 +71,8 @@ def delete(
 
     from applygate.cli.apply import applying, run
 
-    where, limits = options.Where(kubeconfig, context, namespace), run.Limits(timeout, seconds)
+    where = options.Where(kubeconfig, context, namespace)
+    limits = run.Limits(timeout, seconds)
     shown = applying.Output(output == Format.json, full)
     raise typer.Exit(applying.to_the_end(applying.delete(where, set_name, orphan, hooks, limits, shown)))
 

@@ -52,7 +52,8 @@ async def stages(
     )
     names = list(plans)
     reached = record.status.get("deletion")  # by an earlier run that did not get to the end
-    history, kept = record.status.get("history") or [], archives.write_delete_hooks(found)
+    history = record.status.get("history") or []
+    kept = archives.write_delete_hooks(found)
     return [
         Stage(name, Planned(plans[name], policy, history, kept | {"deletion": name}))
         for name in names[names.index(reached) if reached in names else 0 :]

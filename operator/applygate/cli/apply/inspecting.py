@@ -40,11 +40,10 @@ async def status(where: options.Where, name: str, as_json: bool, full: bool) -> 
         record = site.record_in(secret)
         if secret is None or not record.status:
             raise at.no_such_set()
-        history, stored = record.status.get("history") or [], record.stored
-        ledger, planned = (
-            Ledger(stored.entries, stored.failures),
-            records.outlines(record.status, stored.entries),
-        )
+        history = record.status.get("history") or []
+        stored = record.stored
+        ledger = Ledger(stored.entries, stored.failures)
+        planned = records.outlines(record.status, stored.entries)
         async with at.target(ledger.entries) as target:
             observer = target.observer(at.key, _Deaf(), stored.endings)
             try:

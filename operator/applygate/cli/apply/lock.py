@@ -34,7 +34,8 @@ class Held:
     """A set's Secret, while this run has its lock. Every write is conditional on the version last seen."""
 
     def __init__(self, cluster: Cluster, key: names.Key) -> None:
-        self._cluster, self._key = cluster, key
+        self._cluster = cluster
+        self._key = key
         self._name = f"{_user()}@{platform.node()}, process {os.getpid()}, run {secrets.token_hex(4)}"
         self.secret: Json = {}
         self.is_spent = False  # all that it lists has been removed
@@ -48,14 +49,16 @@ class Held:
 
     async def acquire(self) -> None:
         """Take the lock, after a wait if a killed run has left it. Raises Trouble if a live run has it."""
-        seen, seen_at = None, 0.0
+        seen = None
+        seen_at = 0.0
         while True:
             secret = await self._get()
             lock = inventory_secret.lock_on(secret) if secret else None
             if lock and seen and lock.holder == seen.holder and lock != seen:
                 raise Trouble(f"another run is at work on the set {self._key}: {lock.holder}")
             if lock and lock != seen:
-                seen, seen_at = lock, time.monotonic()
+                seen = lock
+                seen_at = time.monotonic()
                 wait = (
                     f"waiting up to {inventory_secret.LOCK_SECONDS:.0f} s to see whether it is still at work"
                 )

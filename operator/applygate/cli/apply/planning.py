@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.cli import signing, terminal
 from applygate.cli.apply.site import Site
 from applygate.cli.exits import Trouble
@@ -51,7 +51,9 @@ async def plan(site: Site, wanted: Wanted, record: Record) -> Planned:
     To apply it, take the lock first: a ManifestSet of the same name that comes later then waits for the run.
     """
     has_label_alone = bool(site.key.name) and await site.refuse_if_taken_over()
-    cluster, entries, before = site.cluster, record.stored.entries, record.status.get("history") or []
+    cluster = site.cluster
+    entries = record.stored.entries
+    before = record.status.get("history") or []
     # With no history to go by, each run is a release of its own, and so runs the hooks again.
     revision = wanted.revision if site.key.name else secrets.token_hex(8)
     helm_hooks = None if site.key.name else list[str]()  # without a set, there is no deletion to run hooks at
@@ -67,7 +69,8 @@ async def plan(site: Site, wanted: Wanted, record: Record) -> Planned:
         find=installs.finder(cluster, cluster.own, site.key.namespace),
         sign=signing.predictor(cluster, entries, new=secrets.token_hex(8)),
     )
-    workers, rendered = Pool(1, rendering.MEMORY), list[rendering.Rendered]()
+    workers = Pool(1, rendering.MEMORY)
+    rendered = list[rendering.Rendered]()
     try:
         built = await builder.build(inputs, cluster.catalog, workers, rendered.append)
     finally:

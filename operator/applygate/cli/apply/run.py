@@ -52,14 +52,19 @@ class Run:
     def __init__(
         self, site: Site, target: Target, planned: Planned, record: Record, held: Held | None, limits: Limits
     ) -> None:
-        self._key, self._plan, self._held = site.key, planned.plan, held
+        self._key = site.key
+        self._plan = planned.plan
+        self._held = held
         self._kept = planned.kept
         self._woken = asyncio.Event()
         claims = LiveClaims(site.cluster, lambda: self._engine.entries)
         self._engine: Engine = Engine(target, site.key, claims, time.time, record.stored, self._woken.set)
-        self._policy, self._history, self._stored = planned.policy, planned.history, record.status
+        self._policy = planned.policy
+        self._history = planned.history
+        self._stored = record.status
         self._unawaited = frozenset() if limits.wait else unawaited.find(planned.plan, record.stored.entries)
-        self._limits, self._given = limits, unawaited.skipped_in(planned.plan, self._unawaited)
+        self._limits = limits
+        self._given = unawaited.skipped_in(planned.plan, self._unawaited)
         self._policy = replace(self._policy, repair_only=bool(self._unawaited))
         self._removed: dict[ObjectId, tuple[Entry, Reason]] = {}
         self._warned = set(planned.plan.warnings)  # those were printed when the plan was made
@@ -68,9 +73,11 @@ class Run:
     async def until_over(self, show: Callable[[Json], None]) -> Result:
         """Run, and show each summary but the last."""
         limits = self._limits
-        ending, deadline = Ending(limits.wait, time.time()), time.time() + limits.seconds
+        ending = Ending(limits.wait, time.time())
+        deadline = time.time() + limits.seconds
         while True:
-            progress, now = await self._step(), time.time()
+            progress = await self._step()
+            now = time.time()
             summary = self._summarize(progress.facts)
             if obstacle := progress.facts.obstacle:
                 # A refused release leaves no trace, not even in the inventory.

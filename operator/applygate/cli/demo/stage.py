@@ -82,7 +82,8 @@ class Stage:
 @contextlib.contextmanager
 def on(plane: ControlPlane, applygate: Callable[[list[str]], int]) -> Iterator[Stage]:
     """Yield a Stage in a copy of the examples, with an environment that knows no cluster but the sandbox."""
-    directory, before = plane.directory / "tour", dict(os.environ)
+    directory = plane.directory / "tour"
+    before = dict(os.environ)
     shutil.copytree(examples(), directory / "examples", copy_function=shutil.copyfile)
     _set_environment(plane.env)
     try:

@@ -122,7 +122,9 @@ def _foundations(bodies: Iterable[Json], sets: Iterable[setfiles.Written]) -> _F
 async def _predict(
     cluster: clusters.Cluster, planned: _Planned, known: SetClaims, foundations: _Foundations
 ) -> list[Finding]:
-    written, spec, status = planned.written, planned.written.spec, planned.live.get("status") or {}
+    written = planned.written
+    spec = planned.written.spec
+    status = planned.live.get("status") or {}
     request = Request(0, written.notes.get(names.REQUESTED_AT), suspension=None, deleting=False)
     history = releases.begin(status.get("history") or [], spec.revision, planned.built.rendered.digest, now=0)
     plan = await _with_old_secrets(cluster, planned)

@@ -14,10 +14,8 @@ async def compare(
 ) -> dict[names.Key, list[Finding]]:
     """The findings for the files' objects, and for those that a set would prune. Nothing is written."""
     async with site.connect(where, set_name) as at:
-        cluster, record = (
-            at.cluster,
-            site.record_in(await inventory_secret.get(at.cluster.own, at.key) if set_name else None),
-        )
+        cluster = at.cluster
+        record = site.record_in(await inventory_secret.get(at.cluster.own, at.key) if set_name else None)
         planned = await planning.plan(at, wanted, record)
         ours = claims.FileSet.of(at.key, cluster.own, record.stored, planned.plan)
         actor = Actor(

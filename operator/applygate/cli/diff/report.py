@@ -5,8 +5,9 @@ import difflib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from applygate.actions import messages, outcomes, undo_changes
+from applygate.actions import messages, outcomes
 from applygate.actions.decide import Action
+from applygate.actions.update import undo_changes
 from applygate.cli import terminal
 from applygate.cli.apply import planning
 from applygate.cli.diff import masking
@@ -91,7 +92,9 @@ def _finding(finding: Finding, owner: str, width: int | None, brief: bool) -> It
 
 def _changes(finding: Finding, owner: str) -> Iterator[Line]:
     """The unified diff of one object, with its secrets masked."""
-    step, live, result = finding.step, finding.preview.live, finding.preview.result
+    step = finding.step
+    live = finding.preview.live
+    result = finding.preview.result
     if step is None or result is None:  # nothing says where a pruned object's text came from
         return
     if finding.preview.action != Action.UPDATE:

@@ -29,7 +29,8 @@ def _named(history: Sequence[Json], to: str) -> Json:
     """Read `to` as a revision and as a number. It is never guessed which of two releases was meant."""
     form, equals, value = to.partition("=")
     if not equals or form not in ("revision", "number"):
-        form, value = "", to
+        form = ""
+        value = to
     same = [each for each in history if each.get("revision") == value and form != "number"]
     by_revision = next((each for each in same if each["outcome"] == "Succeeded"), same[0] if same else None)
     by_number = next((each for each in history if str(each["number"]) == value and form != "revision"), None)

@@ -50,7 +50,8 @@ def rollback(
     Exit code: 0 that release is applied and healthy; 1 the rollback failed, was ended or ran out of time;
     2 it was refused, or trouble.
     """
-    name, seconds = subjects.one_set(subject), options.seconds(timeout)
+    name = subjects.one_set(subject)
+    seconds = options.seconds(timeout)
 
     import asyncio
 

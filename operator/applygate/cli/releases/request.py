@@ -75,7 +75,8 @@ async def _observed(follower: versions.Follower, body: Json, deadline: float | N
 
 def _is_unobserved(body: Json) -> bool:
     """Raises Trouble for a set that no rollback could change."""
-    request, node = Request.of(body), Node.of(body)
+    request = Request.of(body)
+    node = Node.of(body)
     if request.deleting:
         raise Trouble(f"{node} is being deleted")
     if request.suspension is not None or body["spec"].get("suspend"):

@@ -30,7 +30,9 @@ async def roll_back(
     async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         first = await versions.first(cluster, where, names.SET_KIND, name)
         asked = await request.ask(cluster, first, to, deadline)
-        node, target, body = causes.Node.of(first), releases.title(asked.target), asked.body
+        node = causes.Node.of(first)
+        target = releases.title(asked.target)
+        body = asked.body
         if asked.is_forward:
             terminal.say(f"Asking {node} to run {target}, which is its spec's own")
         else:
@@ -63,7 +65,8 @@ async def roll_back(
 
 def judge(asked: Asked, body: Json) -> Ending | None:
     """How the request has ended in this version of the set, or None if it goes on."""
-    status, target = body["status"], releases.title(asked.target)
+    status = body["status"]
+    target = releases.title(asked.target)
     ours = objects.annotations(body).get(names.ROLLBACK_TO) == asked.value
     if not _is_handled(asked, body):
         if ours:
@@ -73,7 +76,8 @@ def judge(asked: Asked, body: Json) -> Ending | None:
             return Ending(exits.NO, f"someone else has replaced or removed the request for {target}")
     elif "rollbackError" in status:
         return Ending(exits.TROUBLE, f"the operator refuses: {status['rollbackError']}")
-    head, state = status["history"][0], causes.state_of(body)
+    head = status["history"][0]
+    state = causes.state_of(body)
     if asked.is_forward and head["number"] == asked.head["number"]:
         if state.phase == "Stalled":
             return Ending(exits.NO, f"{target} is Stalled ({state.reason}): {state.message}")

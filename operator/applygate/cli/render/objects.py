@@ -57,7 +57,8 @@ async def bodies(manifests: Sequence[Manifest], where: options.Where, offline: b
                 )
                 default = (await cluster.client.credentials.current()).namespace
                 await cluster.catalog.kinds("", "v1")
-                catalog, fetch = cluster.catalog, functools.partial(sources.get, cluster.own)
+                catalog = cluster.catalog
+                fetch = functools.partial(sources.get, cluster.own)
         except (ConfigError, ApiError) as error:
             if where.kubeconfig or where.context:  # that very cluster was asked for
                 raise

@@ -38,7 +38,8 @@ def status(
 
     import asyncio
 
-    where, as_json = options.Where(kubeconfig, context, namespace), output == Format.json
+    where = options.Where(kubeconfig, context, namespace)
+    as_json = output == Format.json
     if set_name:
         from applygate.cli.apply import inspecting
 

@@ -10,7 +10,8 @@ LONG = 20  # a table of more rows is folded
 
 def of_object(detail: Json) -> str:
     """The words under which an object is counted when it is folded, or nothing if it must be shown."""
-    apply, health = detail["apply"], dig(detail, "health", "state")
+    apply = detail["apply"]
+    health = dig(detail, "health", "state")
     if "prune" in detail:
         return ""
     if apply["state"] == "Skipped":

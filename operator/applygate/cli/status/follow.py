@@ -29,14 +29,16 @@ async def status(
             contextlib.closing(versions.Follower(cluster, body)) as follower,
             contextlib.nullcontext() if as_json else progress.display(full=full) as display,
         ):
-            before, latest = None, body or None
+            before = None
+            latest = body or None
             while latest is not None:
                 now = summary.summarize(latest)
                 if display:
                     display.update(now)
                 elif now != before:
                     terminal.emit(json.dumps(now) + "\n")
-                before, latest = now, await follower.next_version()
+                before = now
+                latest = await follower.next_version()
     terminal.complain("warning", f"{kind} {now['namespace']}/{name} was deleted")
 
 

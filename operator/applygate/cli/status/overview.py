@@ -56,7 +56,8 @@ def _nearest_first(root: Node, waits_for: dict[Node, list[Node]]) -> list[Node]:
     for node, blockers in waits_for.items():
         for each in blockers:
             dependants.setdefault(each, []).append(node)
-    order, seen = [root], {root}
+    order = [root]
+    seen = {root}
     for node in order:
         new = [each for each in dependants.get(node, ()) if each not in seen]
         order += new

@@ -15,7 +15,8 @@ _STYLES: dict[str, Style] = {"Ready": "green", "Stalled": "red", "Missing": "red
 
 def page(overview: Json, namespace: str | None, width: int | None, full: bool = False) -> Iterator[Line]:
     """Yield the counts and the table. `namespace` is the one that was listed, or None for all."""
-    roots, ready = overview["rootCauses"], overview["ready"]
+    roots = overview["rootCauses"]
+    ready = overview["ready"]
     waiting = [(each["kind"], each["namespace"], each["name"]) for root in roots for each in root["waiting"]]
     folds = not full and len(roots) + len(waiting) + len(ready) > folding.LONG
     entries: list[tuple[Json, str, str]] = []  # each with its indent and message
@@ -49,9 +50,11 @@ def _row(entry: Json, indent: str, message: str, with_namespace: bool) -> tables
     names = {"NAMESPACE": entry.get("namespace", "")} if with_namespace else {}
     names["NAME"] = indent + (f"and {entry['more']} more" if is_fold else _name(entry, entry["namespace"]))
     names["REVISION"] = "" if is_fold else entry.get("revision", "-")
-    state, reason = entry.get("state", ""), entry.get("reason")
+    state = entry.get("state", "")
+    reason = entry.get("reason")
     if indent and state == "NotReady":
-        state, reason = "Waiting", None if reason == Reason.DEPENDENCY_NOT_READY else reason
+        state = "Waiting"
+        reason = None if reason == Reason.DEPENDENCY_NOT_READY else reason
     cell = f"{state} ({reason})" if reason else state, _STYLES.get(state, "yellow")
     return tables.Row(None, names, {"STATE": cell}, terminal.one_line(message))
 

@@ -60,7 +60,9 @@ class _Log:
     """Prints a timed line for each row that changes, and the headline when that says something new."""
 
     def __init__(self, several: bool, full: bool) -> None:
-        self._began, self._several, self._full = time.monotonic(), several, full
+        self._began = time.monotonic()
+        self._several = several
+        self._full = full
         # What was last printed: of each row, and of each resource's folded rows and headline.
         self._rows: dict[object, tuple[str, str]] = {}
         self._counts: dict[str, list[str]] = {}
@@ -127,7 +129,8 @@ class _Screen:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._several, self._full = several, full
+        self._several = several
+        self._full = full
         self._pages: dict[str, list[Line]] = {}  # by resource
         self._ready: dict[str, Line] = {}  # the headlines of those among several that need no table
 
@@ -137,7 +140,8 @@ class _Screen:
         return [line for subject, page in self._pages.items() if subject not in self._ready for line in page]
 
     def update(self, summary: Json, last: bool = False) -> None:
-        subject, width = _subject(summary), terminal.width()
+        subject = _subject(summary)
+        width = terminal.width()
         if self._several and summary["ready"] and not self._full:
             self._ready[subject] = tables.headline(summary, brief=True)
         if last and not self._several:

@@ -15,21 +15,26 @@ def summarize(body: Json) -> Json:
 
     A status that was written for an older generation or request is neither Ready nor Stalled.
     """
-    status, request, id_ = body.get("status") or {}, Request.of(body), objects.identify(body)
+    status = body.get("status") or {}
+    request = Request.of(body)
+    id_ = objects.identify(body)
     current = not request.is_new(status)
     stalled = current and conditions.holds(status, "Stalled")
     ready = current and not request.deleting and conditions.holds(status, "Ready")
     deciding = conditions.find(status, "Stalled" if stalled else "Ready")
-    reason, message = deciding.get("reason", ""), deciding.get("message", "")
+    reason = deciding.get("reason", "")
+    message = deciding.get("message", "")
     if not current:
         unseen = (
             "the last request"
             if request.asks_again(status) or request.asks_rollback(status)
             else f"generation {request.generation}"
         )
-        reason, message = Reason.NOT_OBSERVED.value, f"the operator has not seen {unseen} yet"
+        reason = Reason.NOT_OBSERVED.value
+        message = f"the operator has not seen {unseen} yet"
     elif request.deleting and conditions.holds(status, "Ready"):
-        reason, message = Reason.DELETING.value, "it is being deleted"
+        reason = Reason.DELETING.value
+        message = "it is being deleted"
     detail = (
         {"objects": _objects(status)} if id_.kind == names.SET_KIND else {"checks": _checks(body, current)}
     )
@@ -67,7 +72,8 @@ def of_state(node: causes.Node, state: causes.State) -> Json:
 
 def of_cause(cause: causes.Cause) -> Json:
     """A root cause in short. It always has a message."""
-    found, state = of_state(cause.need.node, cause.state), cause.state
+    found = of_state(cause.need.node, cause.state)
+    state = cause.state
     if cause.cycle:
         return found | {
             "message": cause_text.cycle(cause.cycle),
@@ -123,7 +129,8 @@ def _detail_from_inventory(entry: inventory.Entry, all_healthy: bool) -> Json:
 
 def _rank(detail: Json) -> int:
     """Return a sort key: failed applies, ill health, what is not applied yet, pruning, then the rest."""
-    applied, health = detail["apply"]["state"], dig(detail, "health", "state")
+    applied = detail["apply"]["state"]
+    health = dig(detail, "health", "state")
     if "prune" in detail:
         return 4
     if applied == "Applied":

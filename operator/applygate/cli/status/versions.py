@@ -25,7 +25,8 @@ async def versions(where: options.Where, kind: str, name: str) -> AsyncGenerator
 
 async def first(cluster: clusters.Cluster, where: options.Where, kind: str, name: str) -> Json:
     """Read the resource, which takes only `get`. Raises Trouble if it does not exist."""
-    resource, namespace = resources.OURS[kind], await namespace_of(cluster, where)
+    resource = resources.OURS[kind]
+    namespace = await namespace_of(cluster, where)
     if (body := await cluster.own.get(resource, namespace, name)) is None:
         if await cluster.catalog.resolve(resource.api_version, kind) is None:
             raise not_installed(resource)
@@ -49,7 +50,8 @@ class Follower:
     """
 
     def __init__(self, cluster: clusters.Cluster, body: Json) -> None:
-        self._cluster, self._last = cluster, body
+        self._cluster = cluster
+        self._last = body
         self._queue: asyncio.Queue[Json | ApiError | None] = asyncio.Queue()  # None is the deletion
         self._in_outage = False  # a request has failed, and no list has succeeded since
         self._stream: Stream | None = None

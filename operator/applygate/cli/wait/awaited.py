@@ -34,7 +34,8 @@ class Awaited:
         self._lowest: int | None = None  # the least that it can be; None until the spec has had the revision
 
     def judge(self, body: Json) -> Verdict:
-        history, spec = _history(body), body["spec"]
+        history = _history(body)
+        spec = body["spec"]
         in_spec = spec.get("revision") == self._revision
         if in_spec and self._lowest is None:
             head = history[0] if history else {"number": 0}
@@ -57,10 +58,8 @@ class Awaited:
 
     def _take_number(self, body: Json, history: list[Json]) -> None:
         """Note the head's number, if the status was written for the spec that the wait began on."""
-        observed, began = (
-            dig(body, "status", "observedGeneration") or -1,
-            self._first["metadata"]["generation"],
-        )
+        observed = dig(body, "status", "observedGeneration") or -1
+        began = self._first["metadata"]["generation"]
         if not history or not (observed == began or (observed > began and self._has_same_content(body))):
             return
         # Until its sources render, the head may be the release before.

@@ -6,7 +6,8 @@ import math
 import time
 from collections.abc import Callable, Sequence
 
-from applygate.checks import expression, overrides
+from applygate.checks import expression
+from applygate.checks.health import overrides
 from applygate.cli import exits, options, terminal
 from applygate.cli.status import progress, versions
 from applygate.cli.wait import findings
@@ -55,7 +56,8 @@ async def wait(
 ) -> int:
     """Show progress until the wait has ended, and then how. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    woken, cel = asyncio.Event(), pool.Pool(1, tools.CEL_MEMORY)
+    woken = asyncio.Event()
+    cel = pool.Pool(1, tools.CEL_MEMORY)
     async with contextlib.AsyncExitStack() as stack:
         light = len(wanted.targets) <= _FEW_TARGETS
         cluster = await stack.enter_async_context(
@@ -91,7 +93,9 @@ async def _follow(
     looker: Looker, look: Look, woken: asyncio.Event, deadline: float | None, show: Callable[[Look], None]
 ) -> Look:
     """Look again at each change, through any outage. Returns the look that ends the wait, or the last."""
-    again_at, in_outage, refused_at = look.again_at, False, math.inf
+    again_at = look.again_at
+    in_outage = False
+    refused_at = math.inf
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout_at(deadline):
             show(look)
@@ -108,9 +112,12 @@ async def _follow(
                         raise
                     if not in_outage:
                         terminal.complain("warning", f"{error}; trying again")
-                    again_at, in_outage = time.time() + _RETRY_SECONDS, True
+                    again_at = time.time() + _RETRY_SECONDS
+                    in_outage = True
                     continue
-                look, again_at, in_outage = latest, latest.again_at, False
+                look = latest
+                again_at = latest.again_at
+                in_outage = False
                 show(look)
                 refused = {each.reason for each in look.failures} == {Reason.FORBIDDEN}
                 refused_at = min(refused_at, time.time()) if refused else math.inf

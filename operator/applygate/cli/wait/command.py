@@ -69,7 +69,8 @@ def wait(
 
     Exit code: 0 met; 1 failed, or time is out; 2 trouble.
     """
-    words, seconds = subject or [], options.seconds(timeout)
+    words = subject or []
+    seconds = options.seconds(timeout)
     # As from an unset variable. It would be waited for in vain, or select everything.
     for flag, value in (
         ("--revision", revision),
@@ -95,7 +96,8 @@ def wait(
 
     import asyncio
 
-    where, as_json = options.Where(kubeconfig, context, namespace), output == options.Format.json
+    where = options.Where(kubeconfig, context, namespace)
+    as_json = output == options.Format.json
     if follows_releases:
         from applygate.cli.wait import ready
 

@@ -101,9 +101,11 @@ def _may_be_custom(rest: str) -> bool:
 
 def _is_slip(typed: str, known: str) -> bool:
     """Whether two letters are swapped, or in a word of some length, one is wrong, missing or too many."""
-    ours, theirs = typed, known
+    ours = typed
+    theirs = known
     while ours and ours[0] == theirs[:1]:
-        ours, theirs = ours[1:], theirs[1:]
+        ours = ours[1:]
+        theirs = theirs[1:]
     if len(typed) > 2 and ours[1::-1] + ours[2:] == theirs:
         return True
     # Short names are too close to each other for more than that.

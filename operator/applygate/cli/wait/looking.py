@@ -62,7 +62,10 @@ class Looker:
     """Keeps the probes of a wait. Its owner calls `look` when woken, and when the last look says."""
 
     def __init__(self, tools: Tools, wanted: Wanted, namespace: str, wake: Callable[[], None]) -> None:
-        self._tools, self._wanted, self._namespace, self._wake = tools, wanted, namespace, wake
+        self._tools = tools
+        self._wanted = wanted
+        self._namespace = namespace
+        self._wake = wake
         self._unserved = dict.fromkeys(wanted.targets, "")  # each with why; empty before the first look
         self._selections: dict[tuple[object, ...], Selection] = {}
         self._categories: dict[Target, list[Selection]] = {}  # each needs an object of one of its kinds
@@ -183,7 +186,8 @@ class Looker:
 
     def _select(self, target: Target, resource: Resource, may_be_empty: bool) -> Selection:
         """The selection of a target's objects of one kind. Two spellings of one target share it."""
-        wanted, selectors = self._wanted, self._wanted.selectors
+        wanted = self._wanted
+        selectors = self._wanted.selectors
         everywhere = not resource.namespaced or (selectors.all_namespaces and not target.name)
         namespace = "" if everywhere else target.namespace or self._namespace
         key = resource, namespace, target.name, may_be_empty

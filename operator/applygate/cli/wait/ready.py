@@ -47,7 +47,8 @@ async def wait(
             for each in waits:
                 display.update(each.summary, last=True)
     if as_json:
-        failed, met = any(each.failure for each in waits), all(each.success for each in waits)
+        failed = any(each.failure for each in waits)
+        met = all(each.success for each in waits)
         findings.emit("Failed" if failed else "Met" if met else "TimedOut", [each.finding for each in waits])
     else:
         terminal.show(each.success for each in waits if each.success)
@@ -82,8 +83,11 @@ class _Wait:
     def __init__(
         self, cluster: clusters.Cluster, registry: states.Registry, body: Json, revision: str | None
     ) -> None:
-        self._cluster, self._body, self._revision = cluster, body, revision
-        self._node, self._awaited = causes.Node.of(body), Awaited(body, revision)
+        self._cluster = cluster
+        self._body = body
+        self._revision = revision
+        self._node = causes.Node.of(body)
+        self._awaited = Awaited(body, revision)
         self._versions = versions.Follower(cluster, body)
         self._dependencies = states.Follower(cluster, registry, lambda *_: self._versions.repeat())
         self.summary: Json = {}
@@ -93,7 +97,8 @@ class _Wait:
     @property
     def finding(self) -> findings.Finding:
         """Where it stands, as `-o json` says it of any object."""
-        body, reason = self._body, self.summary["reason"]
+        body = self._body
+        reason = self.summary["reason"]
         who = body["apiVersion"], body["kind"], body["metadata"]["namespace"], body["metadata"]["name"]
         if self.success:
             return findings.Finding(*who, "Met", Reason.MET, "")
@@ -145,7 +150,8 @@ class _Wait:
 
     async def _stalled_dependency(self) -> causes.Cause | None:
         """A root cause of this set's wait that needs a person, among those that the caller may read."""
-        own, account = causes.state_of(self._body), self._cluster.own
+        own = causes.state_of(self._body)
+        account = self._cluster.own
         known = {self._node: own}
         try:
             await states.explore([own], known, lambda node: self._dependencies.follow(account, node).state())
@@ -161,7 +167,8 @@ class _Wait:
 
 def _superseded(verdict: Verdict) -> str:
     release = verdict.release or {}
-    ours, theirs = _title(release, "the release waited for"), _title(verdict.successor or {}, "a later spec")
+    ours = _title(release, "the release waited for")
+    theirs = _title(verdict.successor or {}, "a later spec")
     if verdict.outcome == "Succeeded":
         return f"{ours} succeeded, and was then superseded by {theirs}"
     if "rolledBackTo" in release:

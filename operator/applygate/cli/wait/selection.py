@@ -24,7 +24,9 @@ class Selection:
     """One named object, or the selected objects of one kind, with a probe for each check."""
 
     def __init__(self, resource: Resource, probes: Sequence[Probe]) -> None:
-        self._resource, self.probes, self._question = resource, probes, probes[0].question
+        self._resource = resource
+        self.probes = probes
+        self._question = probes[0].question
         self._seen: set[str] = set()  # every object that a read has found, to be named once all are deleted
 
     @property
@@ -34,7 +36,8 @@ class Selection:
 
     def findings(self, totals: Sequence[Verdict]) -> Iterator[Finding]:
         """Yield each object with its worst verdict, given each probe's total. With no object, yield why."""
-        total, name = min(totals, key=question.rank), self._question.name
+        total = min(totals, key=question.rank)
+        name = self._question.name
         if total.reason in _OF_ALL:
             yield self._finding(name, total)
             return
@@ -63,7 +66,8 @@ class Selection:
         else:
             causes = (probe.cause for probe in self.probes if probe.cause and probe.cause_is_about == key)
             message = verdict.message + next(causes, "")
-        resource, namespace = self._resource, namespace or self._question.namespace
+        resource = self._resource
+        namespace = namespace or self._question.namespace
         return Finding(
             resource.api_version, resource.kind, namespace, name, verdict.state, verdict.reason, message
         )

@@ -10,7 +10,7 @@ import orjson
 from yarl import URL
 
 from applygate.kube import client as http
-from applygate.kube import decoding, transport_pooled
+from applygate.kube.http import aiohttp_transport, decoding
 from applygate.model.objects import Json, dig
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,8 @@ class _ShallowEvents:
     """
 
     def __init__(self, content: aiohttp.StreamReader, is_echo: IsEcho = lambda body: False) -> None:
-        self._content, self._is_echo = content, is_echo
+        self._content = content
+        self._is_echo = is_echo
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._content, name)
@@ -93,7 +94,8 @@ def authenticated_session(
         request.server_hostname = login.server_name
         if login.proxy:
             request.update_proxy(URL(login.proxy), None, None)
-        response, is_watch = await send(request), "watch" in request.url.query
+        response = await send(request)
+        is_watch = "watch" in request.url.query
         client.requests["WATCH" if is_watch else request.method, response.status] += 1
         if response.status == 401 or (response.status == 404 and request.url.query):
             # As a connection error, which is retried. kopf would give up on the session, or on the watch.
@@ -106,7 +108,8 @@ def authenticated_session(
             if not is_watch:
                 response.close()
                 raise aiohttp.ClientPayloadError(f"HTTP {response.status}")  # kopf lists from the start
-            response.status, response.content = 200, cast(aiohttp.StreamReader, _Gone(response.content))
+            response.status = 200
+            response.content = cast(aiohttp.StreamReader, _Gone(response.content))
         elif response.status < 300:
             on_success(request.url.path, request.url.query)
             if is_watch:
@@ -114,7 +117,7 @@ def authenticated_session(
         return response
 
     return aiohttp.ClientSession(
-        connector=transport_pooled.Connector(limit=0),
+        connector=aiohttp_transport.Connector(limit=0),
         headers={"User-Agent": "applygate"},
         skip_auto_headers=["Accept-Encoding"],
         middlewares=[sign],

@@ -37,7 +37,8 @@ class KopfWatcher:
     """Has kopf watch the sets and gates that a label selector picks, and hands its events to reconcilers."""
 
     def __init__(self, cluster: Cluster, reconcilers: Sequence[Reconciler], selector: str) -> None:
-        self._cluster, self._selector = cluster, selector
+        self._cluster = cluster
+        self._selector = selector
         self._reconcilers = {
             each.resource.path(namespace): (each, namespace)
             for each in reconcilers
@@ -92,7 +93,8 @@ class KopfWatcher:
             await asyncio.wait(tasks, timeout=1)
 
     def _settings(self) -> kopf.OperatorSettings:
-        settings, seconds = kopf.OperatorSettings(), self._cluster.watches.seconds
+        settings = kopf.OperatorSettings()
+        seconds = self._cluster.watches.seconds
         settings.scanning.disabled = True
         settings.posting.enabled = False
         settings.persistence.diffbase_storage = _NoDiffBase()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from applygate.checks import overrides
+from applygate.checks.health import overrides
 from applygate.engine.contract import Policy, Progress
 from applygate.kube.errors import ApiError
 from applygate.model import manifestset, names, text
@@ -88,7 +88,10 @@ class Navigator:
         health_rules: Sequence[overrides.Rule],
         wake: Callable[[], None],
     ) -> None:
-        self._store, self._keeper, self._key, self._wake = store, keeper, key, wake
+        self._store = store
+        self._keeper = keeper
+        self._key = key
+        self._wake = wake
         self._health_rules = health_rules
         self._held: _Held | None = None  # the plan that the engine was last given
         self._due: tuple[Request, int] | None = None  # the request and the release that are to be rolled back

@@ -15,7 +15,8 @@ from applygate.sets.rollback.store import ReleaseStore, short
 
 _RETRY = Backoff(1.0, 600.0, jitter=0.2)
 _SMALL_BYTES = 64 << 10  # less than this takes no time that is worth a thread
-_LONGEST_RUSH_SECONDS, _RUSH_POLL_SECONDS = 30.0, 0.5
+_LONGEST_RUSH_SECONDS = 30.0
+_RUSH_POLL_SECONDS = 0.5
 
 
 class Keeper:
@@ -24,7 +25,9 @@ class Keeper:
     def __init__(
         self, store: ReleaseStore, key: names.Key, history: Sequence[Json], wake: Callable[[], None]
     ) -> None:
-        self._store, self._key, self._wake = store, key, wake
+        self._store = store
+        self._key = key
+        self._wake = wake
         self._offered: dict[int, bytes] = {}  # the content that waits to be stored, by release number
         self._new: dict[int, str] = {}  # the hashes of what is stored, until the stored history has them
         self._recorded: list[int] = []  # those among them that the last pass knew of
@@ -72,7 +75,8 @@ class Keeper:
 
     def take_events(self) -> list[Event]:
         """The warnings since the last call."""
-        events, self._events = self._events, []
+        events = self._events
+        self._events = []
         return events
 
     def work(self, history: Sequence[Json], keep: int) -> None:
@@ -81,7 +85,8 @@ class Keeper:
         named_before = self._named | {short(self._new.pop(number)) for number in self._recorded}
         self._recorded = []
         self._untidy |= bool(named_before - named)
-        self._named, self._lost = named, self._lost & named
+        self._named = named
+        self._lost = self._lost & named
         wanted = {each["number"] for each in history if keep and "sha256" not in each}
         self._offered = {number: content for number, content in self._offered.items() if number in wanted}
         self._can_wait = bool(history) and list(self._offered) == [history[0]["number"]]
@@ -141,7 +146,8 @@ class Keeper:
         self._wake()
 
     async def _tidy(self) -> None:
-        self._untidy, named = False, self._named
+        self._untidy = False
+        named = self._named
         remaining = await self._store.trim(self._key, named | set(map(short, self._new.values())))
         if lost := named - remaining:
             self._lost |= lost

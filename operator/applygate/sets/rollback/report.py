@@ -39,7 +39,8 @@ def conditions_of(
 
 def fields(rollback: Rollback, running: Sequence[Condition], last: Json, now: float) -> Json:
     """`rolledBackTo` and `rollback` of the status that follows `last`."""
-    own, stalled = running[0], any(each.type == "Stalled" for each in running)
+    own = running[0]
+    stalled = any(each.type == "Stalled" for each in running)
     since = dig(last, "rollback", "succeededAt") if rollback.succeeded else None
     detail = {
         "automatic": rollback.automatic or None,

@@ -72,7 +72,8 @@ def asked_for(value: str, history: Sequence[Json]) -> Json:
 
 def cause_in(status: Json) -> str:
     """Why a status is not Ready, with the reason of a failed apply first. Empty if it is Ready."""
-    applied, ready = conditions.find(status, "Applied"), conditions.find(status, "Ready")
+    applied = conditions.find(status, "Applied")
+    ready = conditions.find(status, "Ready")
     if ready.get("status") != "False":
         return ""
     told = applied if applied.get("status") == "False" else conditions.find(status, "Stalled") or ready

@@ -3,7 +3,8 @@
 import asyncio
 import collections
 
-_MANY, _WITHIN_SECONDS = 5, 1.0
+_MANY = 5
+_WITHIN_SECONDS = 1.0
 
 
 class Rush:

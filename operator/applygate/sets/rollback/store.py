@@ -65,7 +65,8 @@ class ReleaseStore:
     """Stores, finds and deletes the archives of all sets. Every method may raise ApiError."""
 
     def __init__(self, cluster: Cluster, namespace: str) -> None:
-        self._cluster, self.namespace = cluster, namespace
+        self._cluster = cluster
+        self.namespace = namespace
         self.slots = asyncio.Semaphore(_AT_ONCE)  # for callers to hold during background work
         self.rush = Rush()
         # For each set of this process, whom a sweep tells of the archives that it has found.
@@ -74,7 +75,8 @@ class ReleaseStore:
 
     async def put(self, key: names.Key, archive: bytes, exist_ok: bool = False) -> str:
         """Store an archive, and return its SHA-256. With `exist_ok`, a part that exists is left as it is."""
-        sha256, owner = hashlib.sha256(archive).hexdigest(), names.owner_value(key)
+        sha256 = hashlib.sha256(archive).hexdigest()
+        owner = names.owner_value(key)
         parts = [archive[at : at + _PART_BYTES] for at in range(0, len(archive), _PART_BYTES)]
         for number, part in enumerate(parts, 1):
             metadata = {

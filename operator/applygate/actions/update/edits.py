@@ -1,0 +1,129 @@
+"""What an update must change beyond a server-side apply, and how much of that the server lets through."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from applygate.actions import adoption
+from applygate.actions.actor import Actor
+from applygate.actions.computing import compute
+from applygate.actions.update import extras, nulls, search, undo_changes
+from applygate.actions.update.extras import Extra
+from applygate.actions.update.trials import Trials
+from applygate.kube.errors import ApiError
+from applygate.kube.resources import Resource
+from applygate.model import fields, managers, objects, ownership
+from applygate.model.fields import ABSENT
+from applygate.model.objects import Json, Path, dig
+from applygate.plan import steps
+
+# One setting of an autoscaler, as autoscaling/v1 and v2 spell it.
+_METRICS: set[Path] = {("spec", "targetCPUUtilizationPercentage"), ("spec", "metrics")}
+
+
+class Edit(NamedTuple):
+    """One change to what an apply would store."""
+
+    extra: Extra  # the place, and the value that is there
+    to: Any = ABSENT  # ABSENT removes the value, so that the server works out its default
+    inherited: bool = False  # another tool or a person set the value, so a warning is due if it has to stay
+
+
+def find(
+    step: steps.Step,
+    live: Json,
+    merged: Json,
+    body: Json,
+    tools: set[str],
+    manager: str,
+    remove_additions: bool,
+    stale_defaults: Sequence[Path],
+) -> list[Edit]:
+    """List the edits that `merged`, the result of applying `body`, still needs.
+
+    `tools` are the earlier field managers, whose fields go unless the manifest has them.
+    """
+    every = extras.find(merged, body, manager)
+    rival_marks = {("metadata", each.section, each.key) for each in ownership.rivals(live)}
+    edits = [Edit(each) for each in every if each.path in rival_marks]
+    others = extras.changeable(step, merged, (each for each in every if each.path not in rival_marks))
+
+    def is_dropped(extra: Extra) -> bool:
+        is_unwanted = remove_additions and extras.is_addition(step, extra)
+        return is_unwanted or adoption.is_inherited(extra, tools, manager)
+
+    edits += (Edit(each, inherited=True) for each in extras.with_their_defaults(others, is_dropped))
+    edits += (
+        Edit(Extra(path, dig(merged, *path), len(path))) for path in stale_defaults if dig(merged, *path)
+    )
+    return edits + _dropped_empty_values(live, merged, body)
+
+
+def _dropped_empty_values(live: Json, merged: Json, body: Json) -> list[Edit]:
+    """Put back the manifest's empty maps and lists, which an apply drops along with our last key in them."""
+    is_custom = objects.is_custom(objects.identify(body).group)
+    values: dict[Path, Any] = {}
+    for leaf in nulls.empty_values(body):
+        parent_is_dropped = dig(body, *leaf) == [] and fields.value_at(leaf[:-1], body, merged) is ABSENT
+        path = leaf[:-1] if parent_is_dropped else leaf
+        in_merged = fields.translate(path, body, merged)
+        in_live = fields.translate(path, body, live)
+        before = dig(live, *in_live) if in_live else None
+        if not in_merged or dig(merged, *in_merged) is not None or (before is None and not is_custom):
+            continue
+        values[in_merged] = dig(body, *path)
+        if is_custom and in_live and isinstance(before, dict) and isinstance(values[in_merged], dict):
+            # The keys that nobody holds went with the map, and may be a webhook's.
+            unheld = [key for key in before if not fields.owners(live, (*in_live, key), exact=True)]
+            values[in_merged] = {key: before[key] for key in unheld} | values[in_merged]
+    return [Edit(Extra(path, ABSENT, len(path)), to=value) for path, value in values.items()]
+
+
+async def make(trials: Trials, merged: Json, edits: list[Edit]) -> tuple[Json, list[Edit]]:
+    """Return the merged object with as many edits as the server accepts, and the edits that it refuses."""
+    results = {frozenset(each.extra.path for each in edits): merged}  # by the paths that are left unedited
+
+    async def passes(refused: list[Edit]) -> bool:
+        paths = frozenset(each.extra.path for each in refused)
+        if paths not in results:
+            made = [each for each in edits if each.extra.path not in paths]
+            found = await trials.rewrite(await compute(_edited, merged, made))
+            if isinstance(found, ApiError):
+                return False
+            results[paths] = found
+        return True
+
+    refused = [] if await passes([]) else await search.fewest(edits, passes, trials.can_ask)
+    refused = refused if await passes(refused) else edits
+    return results[frozenset(each.extra.path for each in refused)], refused
+
+
+def _edited(merged: Json, made: Sequence[Edit]) -> Json:
+    values = [(each.extra.path, each.to) for each in made if each.to is not ABSENT]
+    return extras.without(fields.edited(merged, values), [each.extra for each in made if each.to is ABSENT])
+
+
+async def without_old_version(actor: Actor, trials: Trials, last: Resource, merged: Json, body: Json) -> Json:
+    """A merged object without the traces of our last apply's API version, which the merge passed through.
+
+    That can reorder a list, and leaves annotations that carry the fields which only that version has.
+    """
+    id_ = objects.identify(merged)
+    there = await actor.account.get(last, id_.namespace, id_.name)
+    carriers = objects.annotations(merged).keys() - objects.annotations(there or merged).keys()
+    target = await compute(_without_traces, trials.live, merged, body, carriers, actor.manager)
+    result = await trials.rewrite(target)
+    if isinstance(result, ApiError):
+        return merged
+    return result | {"metadata": result["metadata"] | {"managedFields": managers.entries(merged)}}
+
+
+def _without_traces(live: Json, merged: Json, body: Json, carriers: set[str], manager: str) -> Json:
+    """The manifest, with all that others have in the merged object but for these annotations."""
+    traces: set[Path] = {("metadata", "annotations", key) for key in carriers}
+    if {owner for path in _METRICS for owner in fields.owners(live, path)} == {manager}:
+        traces |= _METRICS
+    merged = _edited(merged, _dropped_empty_values(live, merged, body))
+    changes = fields.changes(fields.authored(merged), fields.authored(body))
+    lacking = (each for each in changes if extras.is_unset(each.new) and each.old_path not in traces)
+    kept = [each for each in lacking if manager not in fields.owners(merged, each.old_path, exact=True)]
+    return undo_changes.undo(body, merged, kept)

@@ -1,0 +1,1 @@
+"""Checks written in the Common Expression Language (CEL)."""

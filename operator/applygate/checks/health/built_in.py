@@ -1,0 +1,212 @@
+"""Health of the built-in kinds: one function for each, called only on a fresh status."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from applygate.checks import status, words
+from applygate.checks.health import causes
+from applygate.model import times
+from applygate.model.objects import CRD, JOB, POD, Json, dig
+
+
+class Result(NamedTuple):
+    """The health that a kind's rule finds."""
+
+    state: Literal["Current", "InProgress", "Failed"]
+    message: str  # empty when Current
+
+
+CURRENT = Result("Current", "")
+_DEPLOYMENT = ("apps", "Deployment")
+_DEFAULT_DEADLINE = 600
+_NO_DEADLINE = 2**31 - 1
+
+
+def _shortfall(body: Json, wanted: int, **fields: str) -> str:
+    """Describe the first count below `wanted`, or else the Pods that have yet to go. Empty if neither.
+
+    `fields` maps a word for the message to the field of status that holds the count.
+    """
+    for label, field in fields.items():
+        if (have := status.count(body, "status", field)) < wanted:
+            return f"{have} of {wanted} replicas {label}"
+    extra = status.count(body, "status", "replicas") - wanted
+    return f"{extra} old replicas still to stop" if extra > 0 else ""
+
+
+def _replicas(body: Json) -> int:
+    return status.count(body, "spec", "replicas", default=1)
+
+
+def _current_unless(missing: str) -> Result:
+    """Return InProgress with the message `missing`, or Current if that is empty."""
+    return Result("InProgress", missing) if missing else CURRENT
+
+
+def renewed_deadline(body: Json) -> float | None:
+    """When a Deployment's rollout runs out of time, if the deadline in its status is an earlier one's.
+
+    On a return to an earlier template, the controller leaves ProgressDeadlineExceeded standing until it sees
+    progress. Only `managedFields` tell that the template was written since. Returns None in any other case.
+    """
+    progress = status.condition(body, "Progressing") if status.group_kind(body) == _DEPLOYMENT else None
+    if dig(progress, "reason") != "ProgressDeadlineExceeded":
+        return None
+    writers = status.entries(body, "metadata", "managedFields")
+    of_template = (each for each in writers if dig(each, "fieldsV1", "f:spec", "f:template"))
+    written = max((_time(each.get("time")) for each in of_template), default=0.0)
+    if not 0 < _time(dig(progress, "lastUpdateTime")) <= written:
+        return None
+    return written + status.count(body, "spec", "progressDeadlineSeconds", default=_DEFAULT_DEADLINE)
+
+
+def _time(value: object) -> float:
+    """A timestamp in seconds, or 0 if it is none."""
+    try:
+        return times.parse(str(value)) or 0.0
+    except ValueError:
+        return 0.0
+
+
+def _deployment(body: Json) -> Result:
+    progress = status.condition(body, "Progressing")
+    refusal = words.cause(status.condition(body, "ReplicaFailure", "True"))
+    if dig(progress, "reason") == "ProgressDeadlineExceeded":
+        return Result("Failed", words.join(words.cause(progress), refusal, between="; "))
+    missing = _shortfall(
+        body, _replicas(body), updated="updatedReplicas", ready="readyReplicas", available="availableReplicas"
+    )
+    # Without a deadline the controller writes no Progressing condition.
+    tracked = status.count(body, "spec", "progressDeadlineSeconds", default=_NO_DEADLINE) != _NO_DEADLINE
+    paused = dig(body, "spec", "paused") is True
+    if not missing and tracked and not paused and dig(progress, "reason") != "NewReplicaSetAvailable":
+        missing = words.cause(progress) or "the rollout has not finished"
+    if not missing and not status.condition(body, "Available", "True"):
+        missing = words.cause(status.condition(body, "Available")) or "not available yet"
+    return _current_unless(
+        missing and words.join(missing, paused and "the rollout is paused", refusal, between="; ")
+    )
+
+
+def _stateful_set(body: Json) -> Result:
+    wanted = _replicas(body)
+    counts = {"ready": "readyReplicas", "created": "replicas"}
+    if seconds := status.count(body, "spec", "minReadySeconds"):
+        counts[f"ready for {seconds} s (minReadySeconds)"] = "availableReplicas"
+    missing = _shortfall(body, wanted, **counts)
+    if missing or dig(body, "spec", "updateStrategy", "type") == "OnDelete":
+        return _current_unless(missing)
+    partition = status.integer(dig(body, "spec", "updateStrategy", "rollingUpdate", "partition"))
+    updated = status.count(body, "status", "updatedReplicas")
+    due = wanted - (partition or 0)
+    if partition is None:
+        done = dig(body, "status", "currentRevision") == dig(body, "status", "updateRevision")
+        done = done and status.count(body, "status", "currentReplicas") >= wanted
+    else:
+        done = updated >= due
+    return _current_unless("" if done else f"rolling out: {updated} of {due} replicas updated")
+
+
+def _daemon_set(body: Json) -> Result:
+    fields = {"scheduled": "currentNumberScheduled"}
+    if dig(body, "spec", "updateStrategy", "type") != "OnDelete":
+        fields["updated"] = "updatedNumberScheduled"
+    wanted = status.count(body, "status", "desiredNumberScheduled")
+    return _current_unless(
+        _shortfall(body, wanted, **fields, ready="numberReady", available="numberAvailable")
+    )
+
+
+def _replica_set(body: Json) -> Result:
+    missing = _shortfall(
+        body,
+        _replicas(body),
+        created="fullyLabeledReplicas",
+        ready="readyReplicas",
+        available="availableReplicas",
+    )
+    if refused := status.condition(body, "ReplicaFailure", "True"):
+        missing = words.join(missing, words.cause(refused) or "ReplicaFailure", between="; ")
+    return _current_unless(missing)
+
+
+def _pod(body: Json) -> Result:
+    phase = dig(body, "status", "phase")
+    if phase == "Succeeded":
+        return CURRENT
+    trouble = causes.pod_trouble(body)
+    if phase == "Failed":
+        return Result("Failed", trouble or "the Pod failed")
+    if causes.crash_looping(body):
+        return Result("Failed", trouble or "CrashLoopBackOff")
+    if phase != "Running":
+        return Result("InProgress", trouble or causes.pod_waiting(body) or "the Pod has not started")
+    if dig(body, "spec", "restartPolicy") == "Never":
+        return Result("InProgress", trouble or "running, and not finished yet")
+    if status.condition(body, "Ready", "True"):
+        return CURRENT
+    return Result(
+        "InProgress", trouble or words.cause(status.condition(body, "Ready")) or "running, but not ready"
+    )
+
+
+def _job(body: Json) -> Result:
+    if status.condition(body, "Complete", "True"):
+        return CURRENT
+    if failed := status.condition(body, "Failed", "True"):
+        return Result("Failed", words.cause(failed) or "the Job failed")
+    if failing := status.condition(body, "FailureTarget", "True"):
+        return Result("InProgress", words.join("stopping its Pods", words.cause(failing)))
+    if dig(body, "spec", "suspend") is True:
+        return Result("InProgress", "the Job is suspended")
+    counts = {name: status.count(body, "status", name) for name in ("active", "succeeded", "failed")}
+    seen = ", ".join(f"{number} {name}" for name, number in counts.items() if number)
+    return Result("InProgress", f"not finished: {seen or 'no Pod yet'}")
+
+
+def _volume_claim(body: Json) -> Result:
+    phase = dig(body, "status", "phase")
+    if phase == "Bound":
+        return CURRENT
+    if phase == "Lost":
+        return Result("Failed", "the claim is Lost: its volume is gone")
+    return Result(
+        "InProgress", "the claim is Pending: if nothing needs it bound, use `applygate.dev/health: Skip`"
+    )
+
+
+def _service(body: Json) -> Result:
+    balanced = dig(body, "spec", "type") == "LoadBalancer"
+    if balanced and not status.entries(body, "status", "loadBalancer", "ingress"):
+        return Result("InProgress", "the load balancer has no address yet")
+    return CURRENT
+
+
+def _crd(body: Json) -> Result:
+    if refused := status.condition(body, "NamesAccepted", "False"):
+        return Result("Failed", words.cause(refused) or "its names were not accepted")
+    refused = status.condition(body, "Established", "False")
+    if refused and refused.get("reason") != "Installing":
+        return Result("Failed", words.cause(refused) or "it cannot be established")
+    return _current_unless("" if status.condition(body, "Established", "True") else "not established yet")
+
+
+def _api_service(body: Json) -> Result:
+    if status.condition(body, "Available", "True"):
+        return CURRENT
+    return Result("InProgress", words.join("not available", words.cause(status.condition(body, "Available"))))
+
+
+RULES: dict[tuple[str, str], Callable[[Json], Result]] = {
+    _DEPLOYMENT: _deployment,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("apps", "DaemonSet"): _daemon_set,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("", "ReplicationController"): _replica_set,
+    POD: _pod,
+    JOB: _job,
+    ("", "PersistentVolumeClaim"): _volume_claim,
+    ("", "Service"): _service,
+    CRD: _crd,
+    ("apiregistration.k8s.io", "APIService"): _api_service,
+}

@@ -1,0 +1,75 @@
+"""`--health-rules`: an administrator's checks, in place of the built-in health of what they match."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import orjson
+import pydantic
+
+from applygate.checks import expression
+from applygate.checks.cel import execution
+from applygate.checks.evaluate import Verdict
+from applygate.checks.expression import Check
+from applygate.checks.health import Health
+from applygate.model import base, manifestset, text
+from applygate.model.objects import Json
+from applygate.render import reading, targets
+from applygate.render.errors import RenderError
+from applygate.render.manifests import Source
+
+_SHAPE = "a list of rules, each with `target`, `for` and optionally `failWhen`"
+_CHECKS = pydantic.TypeAdapter(list[manifestset.HealthCheck])
+
+
+class Rule(NamedTuple):
+    """One rule of the file, ready to use."""
+
+    name: str  # its place in the file, for people
+    matches: targets.Matcher
+    written: manifestset.HealthCheck
+    check: Check
+    fail_when: Check | None
+
+
+def read(source: Source) -> tuple[Rule, ...]:
+    """Read a file of rules. Raises RenderError for the first fault, with its place."""
+    listed = [item for document in reading.documents(source) for item in _items(*document)]
+    try:
+        checks = _CHECKS.validate_json(orjson.dumps(listed), strict=True, extra="forbid")
+    except pydantic.ValidationError as error:
+        raise RenderError(f"{source.name}: {text.some(base.problems(error, 'healthRules'))}") from None
+    return tuple(_compile(each, f"healthRules[{index}]", source.name) for index, each in enumerate(checks))
+
+
+def find(rules: Sequence[Rule], body: Json) -> Rule | None:
+    """The first rule that matches an object."""
+    return next((rule for rule in rules if rule.matches(body)), None)
+
+
+def as_health(verdict: Verdict, rule: str = "") -> Health:
+    """The health of an object whose own check has this verdict."""
+    if verdict.state == "Met":
+        return Health("Current", rule=rule)
+    return Health("Failed" if verdict.state == "Failed" else "InProgress", verdict.message, rule=rule)
+
+
+def _items(document: Any, origin: str) -> list[Any]:
+    """The rules of one document: a list, or that list under its name in the chart's values or in a set."""
+    if isinstance(document, dict) and list(document) in (["healthRules"], ["healthChecks"]):
+        document = next(iter(document.values())) or []
+    if not isinstance(document, list):
+        raise RenderError(f"{origin}: expected {_SHAPE}")
+    return document
+
+
+def _compile(written: manifestset.HealthCheck, name: str, file: str) -> Rule:
+    try:
+        matches = targets.matcher(written.target.model_dump(by_alias=True, exclude_none=True))
+        check = expression.parse(written.for_)
+        fail_when = expression.parse(written.fail_when) if written.fail_when else None
+        for each in (check, fail_when):
+            if isinstance(each, expression.Cel):
+                execution.validate(each.source, False)
+    except (RenderError, expression.InvalidCheck) as error:
+        raise RenderError(f"{file}: {name}: {error}") from None
+    return Rule(name, matches, written, check, fail_when)

@@ -1,0 +1,142 @@
+"""Databases, brokers and storage."""
+
+from applygate.checks import status
+from applygate.checks.health import general
+from applygate.checks.health.entries import (
+    Project,
+    count,
+    equals,
+    field,
+    flag,
+    holds,
+    needs,
+    needs_first,
+    only_if,
+    passes_if,
+    unset,
+    waits_on,
+)
+from applygate.checks.health.findings import Finding, Subject, is_true, text, waiting
+from applygate.model.objects import dig
+
+_CNPG = Project("CloudNativePG")
+_ZALANDO = Project("Zalando Postgres")
+_STRIMZI = Project("Strimzi")
+_RABBITMQ = Project("RabbitMQ")
+_ECK = Project("ECK")
+_ROOK = Project("Rook")
+_SNAPSHOTS = Project("Volume snapshots")
+_POSTGRESQL = "postgresql.cnpg.io"
+_KAFKA = "kafka.strimzi.io"
+_CEPH = "ceph.rook.io"
+_SNAPSHOT_GROUPS = "snapshot.storage.k8s.io groupsnapshot.storage.k8s.io"
+# The wording changed between releases.
+_UNRECOVERABLE = (
+    "Cluster is unrecoverable and needs manual intervention",
+    "Cluster is in an unrecoverable state, needs manual intervention",
+)
+_STRIMZI_READY = (waits_on("NotReady ReconciliationPaused"), needs("Ready"))
+
+
+def _hibernated(subject: Subject) -> bool:
+    asked = dig(subject.body, "metadata", "annotations", "cnpg.io/hibernation") != "off"
+    return asked and is_true(subject.conditions.get("cnpg.io/hibernation"))
+
+
+def _no_failed_task(subject: Subject) -> Finding | None:
+    """Wait while a connector or one of its tasks has failed, which older releases leave out of Ready."""
+    connector = subject.at("status.connectorStatus.connector")
+    for each in (connector, *status.entries(subject.body, "status", "connectorStatus", "tasks")):
+        if dig(each, "state") == "FAILED":
+            cause = text(dig(each, "trace")).partition("\n")[0]
+            return waiting("the connector has failed" if each is connector else "a task has failed", cause)
+    return None
+
+
+def _search_nodes(subject: Subject) -> Finding | None:
+    """Wait for every node of an Elasticsearch cluster, and for its shards to be in place."""
+    wanted = sum(status.count(each, "count") for each in status.entries(subject.body, "spec", "nodeSets"))
+    have = status.count(subject.body, "status", "availableNodes")
+    if have < wanted:
+        return waiting(f"{have} of {wanted} nodes available")
+    # A single node has nowhere to put a replica, so yellow is the best that it may reach.
+    return field("health", ["green", "yellow"] if wanted == 1 else ["green"])(subject)
+
+
+ENTRIES = (
+    _CNPG.rule(
+        _POSTGRESQL,
+        "Cluster",
+        passes_if(_hibernated, "hibernated"),
+        field("phase", ["Cluster in healthy state"], _UNRECOVERABLE),
+        holds("Ready"),
+        count("readyInstances", "spec.instances"),
+    ),
+    _CNPG.rule(_POSTGRESQL, "Backup", field("phase", ["completed"], ["failed"])),
+    _CNPG.rule(_POSTGRESQL, "Database DatabaseRole Publication Subscription", flag("applied")),
+    _CNPG.rule(
+        _POSTGRESQL,
+        "Pooler",
+        field("phase", ["active", "paused"], optional=True),
+        count("instances", "spec.instances", default=1),
+    ),
+    _CNPG.no_status(_POSTGRESQL, "ScheduledBackup ImageCatalog ClusterImageCatalog", unset("error")),
+    # The operator's periodic sync retries after CreateFailed, UpdateFailed and SyncFailed.
+    _ZALANDO.rule(
+        "acid.zalan.do",
+        "postgresql",
+        passes_if(equals("status", "Running")),
+        field("PostgresClusterStatus", ["Running"], ["Invalid"]),
+    ),
+    _ZALANDO.no_status("acid.zalan.do", "OperatorConfiguration PostgresTeam"),
+    _STRIMZI.rule(
+        _KAFKA,
+        "Kafka KafkaTopic KafkaUser KafkaConnect KafkaBridge KafkaMirrorMaker KafkaMirrorMaker2",
+        *_STRIMZI_READY,
+    ),
+    _STRIMZI.rule(_KAFKA, "KafkaConnector", *_STRIMZI_READY, _no_failed_task),
+    # A proposal is all that the object promises until a person approves it.
+    _STRIMZI.rule(
+        _KAFKA,
+        "KafkaRebalance",
+        waits_on("NotReady ReconciliationPaused PendingProposal Rebalancing Stopped"),
+        needs_first("Ready ProposalReady"),
+    ),
+    # A pool has no verdict of its own: the Kafka that it belongs to has.
+    _STRIMZI.no_status(_KAFKA, "KafkaNodePool", waits_on("NotReady")),
+    _RABBITMQ.rule(
+        "rabbitmq.com",
+        "RabbitmqCluster",
+        holds("ReconcileSuccess"),
+        needs("AllReplicasReady ClusterAvailable"),
+    ),
+    _RABBITMQ.rule("rabbitmq.com", "*", needs("Ready")),
+    _ECK.rule(
+        "elasticsearch.k8s.elastic.co", "Elasticsearch", field("phase", ["Ready"], ["Invalid"]), _search_nodes
+    ),
+    _ECK.rule(
+        "*.k8s.elastic.co",
+        "Kibana ApmServer EnterpriseSearch ElasticMapsServer Beat Agent",
+        field("health", ["green"]),
+        count("availableNodes", "spec.count"),
+    ),
+    _ECK.rule("*.k8s.elastic.co", "Logstash", general.check, count("availableNodes", "spec.count")),
+    # Rook leaves Progressing=True in place, and in old releases writes a state and no phase.
+    _ROOK.rule(
+        _CEPH,
+        "CephCluster",
+        field("phase", ["Ready", "Connected"], optional=True),
+        only_if(equals("status.phase", None, ""), field("state", ["Created", "Connected"])),
+        field("ceph.health", ["HEALTH_OK"], optional=True),
+    ),
+    _ROOK.rule(
+        _CEPH,
+        "CephBlockPool CephFilesystem CephObjectStore CephObjectStoreUser CephNFS CephClient "
+        "CephFilesystemSubVolumeGroup CephBlockPoolRadosNamespace",
+        field("phase", ["Ready", "Connected"]),
+    ),
+    _ROOK.rule("objectbucket.io", "ObjectBucketClaim", field("phase", ["Bound"])),
+    # The controller retries after an error, and clears it on success.
+    _SNAPSHOTS.rule(_SNAPSHOT_GROUPS, "*Snapshot *SnapshotContent", flag("readyToUse")),
+    _SNAPSHOTS.no_status(_SNAPSHOT_GROUPS, "*SnapshotClass"),
+)

@@ -1,0 +1,88 @@
+"""The Prometheus, Grafana and OpenTelemetry operators."""
+
+from applygate.checks import status
+from applygate.checks.health import conditions, fields, findings, parts
+from applygate.checks.health.entries import (
+    Project,
+    equals,
+    field,
+    holds,
+    needs,
+    passes_if,
+    unset,
+    waits_on,
+)
+from applygate.checks.health.findings import CURRENT, Finding, Subject, because, is_true, waiting
+
+_PROMETHEUS = Project("Prometheus")
+_GRAFANA = Project("Grafana")
+_TELEMETRY = Project("OpenTelemetry")
+_MONITORING = "monitoring.coreos.com"
+_GRAFANA_5 = "grafana.integreatly.org"
+
+
+def _synchronized(subject: Subject) -> Finding | None:
+    """Wait until the operator has sent an object to Grafana. Each kind has its own …Synchronized type."""
+    for name, entry in subject.conditions.items():
+        if name.endswith("synchronized"):
+            return Finding("Current", sources=(entry,)) if is_true(entry) else because(entry)
+    # Before those conditions, all that success left was a hash or the time of the last sync.
+    if subject.at("status.hash") or subject.at("status.lastResync"):
+        return unset("lastMessage")(subject) or CURRENT
+    return waiting("not sent to Grafana yet", findings.explanation(subject.at("status")))
+
+
+def _collectors(subject: Subject) -> Finding | None:
+    """Read a collector's "ready/existing" count, which is 0/0 until its first Pod is made."""
+    counted = fields.fraction(subject.at("status.scale.statusReplicas"))
+    if counted is None:
+        return None
+    have, existing = counted
+    asked = status.count(subject.body, "spec", "replicas", default=1)
+    # An autoscaler or the number of nodes may overrule the spec.
+    scaled = subject.at("spec.autoscaler") or subject.at("spec.mode") == "daemonset"
+    wanted = max(existing, min(asked, 1) if scaled else asked)
+    return CURRENT if have >= wanted else waiting(f"{have} of {wanted} replicas ready")
+
+
+ENTRIES = (
+    # Available is Degraded, not False, while only some Pods are ready.
+    _PROMETHEUS.rule(
+        _MONITORING,
+        "Prometheus PrometheusAgent Alertmanager ThanosRuler",
+        holds("Reconciled"),
+        needs("Available"),
+    ),
+    # With a feature gate, each Prometheus that selects one of these says whether it has accepted it.
+    _PROMETHEUS.no_status(
+        _MONITORING,
+        "ServiceMonitor PodMonitor Probe PrometheusRule ScrapeConfig AlertmanagerConfig",
+        parts.by_conditions,
+    ),
+    _GRAFANA.rule(
+        _GRAFANA_5,
+        "Grafana",
+        field("stageStatus", ["success"]),
+        field("stage", ["complete"]),
+        holds("GrafanaReady"),
+    ),
+    _GRAFANA.no_status(_GRAFANA_5, "GrafanaNotificationPolicyRoute", conditions.judge),
+    _GRAFANA.rule(
+        _GRAFANA_5,
+        "Grafana*",
+        waits_on("InvalidSpec NoMatchingInstance NoMatchingFolder NotificationPolicyLoopDetected Suspended"),
+        unset("NoMatchingInstances"),
+        _synchronized,
+    ),
+    # Version 4 rests in the phase "reconciling".
+    _GRAFANA.rule("integreatly.org", "Grafana GrafanaDataSource", field("phase", ["reconciling"])),
+    _GRAFANA.no_status("integreatly.org", "GrafanaDashboard GrafanaFolder GrafanaNotificationChannel"),
+    _TELEMETRY.rule(
+        "opentelemetry.io",
+        "OpenTelemetryCollector",
+        conditions.judge,
+        passes_if(equals("spec.mode", "sidecar")),
+        _collectors,
+    ),
+    _TELEMETRY.no_status("opentelemetry.io", "Instrumentation"),
+)

@@ -1,0 +1,1 @@
+"""Checks written in kubectl's JSONPath dialect."""
