@@ -11,10 +11,10 @@ from types import SimpleNamespace
 
 from applygate.actions import decide, outcomes, recover
 from applygate.checks.health import Health
+from applygate.claims.index import SetClaims
 from applygate.model import names
 from applygate.observe.cache import Summary
 from applygate.runtime.queue import Queue
-from applygate.sets.claims import SetClaims
 from applygate.sets.controller import SetController
 from applygate.sets.rollback.rush import Rush
 from applygate.sets.rollback.store import Damaged, short

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from applygate.claims import index, survey
 from applygate.cli import terminal
 from applygate.cli.diff import account
 from applygate.engine.contract import Stored
@@ -16,7 +17,6 @@ from applygate.model import names, objects
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.plan import steps
-from applygate.sets import claims, survey
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class FileSet:
 
 async def gather(
     cluster: Cluster, in_files: Sequence[FileSet], with_unplanned: bool = False
-) -> claims.SetClaims:
+) -> index.SetClaims:
     """The claims of the files' sets, and of the live sets that want an object which one of them drops.
 
     `with_unplanned` adds the live sets that may come to want one.
     """
-    known = claims.SetClaims(cluster)
+    known = index.SetClaims(cluster)
     for each in in_files:
         known.add(each, each.entries)
     _warn_of_contests(in_files)

@@ -8,11 +8,11 @@ from applygate.actions import outcomes
 from applygate.actions.actor import Adopt
 from applygate.checks.health import Health
 from applygate.engine.tasks import Task
-from applygate.model import inventory, text
+from applygate.model import inventory, names, objects, text, times
 from applygate.model.inventory import Entry, Wave
-from applygate.model.objects import ObjectId
+from applygate.model.objects import Json, ObjectId, dig
 from applygate.model.reasons import Reason
-from applygate.model.results import Event, Obstacle
+from applygate.model.results import Event, Obstacle, is_restored
 
 
 class Failure(NamedTuple):
@@ -32,6 +32,38 @@ class Stored:
     failures: Mapping[ObjectId, Failure] = field(default_factory=dict)
     lost: bool = False  # there was an inventory once, so objects must be searched for by their label
     restored: bool = False  # it comes from a backup, so the live objects may hold a later release
+
+
+def read_stored(body: Json) -> Stored:
+    """What a set's status holds for the engine. Raises inventory.Unreadable."""
+    status = body.get("status") or {}
+    lines = [inventory.decode(line) for line in status.get("inventory") or ()]
+    finalized = names.FINALIZER in (dig(body, "metadata", "finalizers") or ())
+    restored = is_restored(dig(body, "metadata", "uid"), status)
+    return Stored(
+        entries=[entry for entry, _ in lines],
+        endings={entry.id: outcome for entry, outcome in lines if outcome},
+        failures=read_failures(status.get("objects") or ()),
+        # A backup may have no status, or one that lacks the objects of later releases.
+        lost=restored or (finalized and "inventory" not in status) or "unsearched" in status,
+        restored=restored,
+    )
+
+
+def read_failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
+    """The failed applies among the entries of `status.objects`."""
+    found = {}
+    for id_, detail in objects.failed_details(details).items():
+        apply = detail["apply"]
+        refused = outcomes.Refused(
+            apply["reason"],
+            apply.get("message", ""),
+            fields=tuple(apply.get("fields", ())),
+            retry_error=apply.get("retryError"),
+        )
+        version = objects.split_api_version(detail["apiVersion"])[1]
+        found[id_] = Failure(refused, times.parse(apply.get("since")), version)
+    return found
 
 
 @dataclass(frozen=True, kw_only=True)

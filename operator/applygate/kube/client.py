@@ -22,8 +22,8 @@ from applygate.kube.errors import NOT_SENT, ApiError
 from applygate.kube.http import decoding, transport
 from applygate.kube.http.transport import Patience, Response
 from applygate.kube.restores import Restores
+from applygate.model.limiter import FairLimiter
 from applygate.model.objects import Json
-from applygate.model.seats import Seats
 
 JSON = "application/json"
 APPLY = "application/apply-patch+yaml"
@@ -83,7 +83,7 @@ class Client:
         self.requests: Counter[tuple[str, int]] = Counter()
         self.may_write: Callable[[], bool] = lambda: True  # asked before each fenced write
         self.restores = Restores()
-        self._seats = Seats(_IN_FLIGHT, _IN_FLIGHT_EACH)
+        self._seats = FairLimiter(_IN_FLIGHT, _IN_FLIGHT_EACH)
         self._light = transport.light() if light else None
         self._pooled = None if light else transport.pooled()
         # Until when the kubeconfig's `as` counts as allowed to impersonate a user, on the monotonic clock.

@@ -12,6 +12,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from applygate.checks.health import overrides
+from applygate.claims.index import SetClaims
 from applygate.gates.controller import Gate
 from applygate.kube import cluster as clusters
 from applygate.kube import resources
@@ -26,7 +27,6 @@ from applygate.runtime import lag, memory, metrics, serving, storage
 from applygate.runtime.kopf_adapter.watching import KopfWatcher
 from applygate.runtime.poster import Poster
 from applygate.runtime.reconciler import Reconciler
-from applygate.sets.claims import SetClaims
 from applygate.sets.controller import SetController
 from applygate.sets.dependants import Dependants
 from applygate.sets.rights import Rights

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from applygate.actions.actor import Actor
-from applygate.engine.contract import Policy, Progress, Stored
+from applygate.claims import survey
+from applygate.engine.contract import Policy, Progress, Stored, read_stored
 from applygate.engine.engine import Engine
 from applygate.kube import access
 from applygate.model import conditions, inventory, manifestset, names, objects, times
@@ -15,7 +16,7 @@ from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Event, Obstacle, Request, Result, is_restored
 from applygate.plan import releases, steps
-from applygate.sets import cascade, inputs, status, survey, takeover
+from applygate.sets import cascade, inputs, status, takeover
 from applygate.sets.deletion import Deleted, Deletion
 from applygate.sets.dependencies import Dependencies
 from applygate.sets.forbidden import ForbiddenRetries
@@ -40,7 +41,7 @@ class SetController:
         self._orphaning = cascade.Orphaning(body)
         self._unreadable = ""  # what is wrong with the stored inventory
         try:
-            stored = inputs.stored(body)
+            stored = read_stored(body)
         except inventory.Unreadable as error:
             stored = Stored()
             self._unreadable = str(error)

@@ -3,11 +3,10 @@
 import contextlib
 from collections.abc import Sequence
 
-from applygate.actions.outcomes import Refused
-from applygate.engine.contract import Failure, Policy, Stored
-from applygate.model import base, inventory, manifestset, names, objects, ownership, times
-from applygate.model.objects import Json, ObjectId, dig
-from applygate.model.results import Request, is_restored
+from applygate.engine.contract import Policy
+from applygate.model import base, manifestset, names, ownership, times
+from applygate.model.objects import Json
+from applygate.model.results import Request
 from applygate.plan import releases
 
 # Within a sync wave, Argo CD prunes first and then applies kind by kind, and one Stalled fails the sync.
@@ -24,38 +23,6 @@ def read(body: Json) -> tuple[Request, manifestset.Spec]:
         with contextlib.suppress(TypeError, ValueError):  # nested too deeply, which the render reports
             meaning = base.meaning(spec)
     return Request.of(body, meaning)._replace(by_argo=ownership.is_synced_by_argo(body)), spec
-
-
-def stored(body: Json) -> Stored:
-    """What a set's status holds for the engine. Raises inventory.Unreadable."""
-    status = body.get("status") or {}
-    lines = [inventory.decode(line) for line in status.get("inventory") or ()]
-    finalized = names.FINALIZER in (dig(body, "metadata", "finalizers") or ())
-    restored = is_restored(dig(body, "metadata", "uid"), status)
-    return Stored(
-        entries=[entry for entry, _ in lines],
-        endings={entry.id: outcome for entry, outcome in lines if outcome},
-        failures=failures(status.get("objects") or ()),
-        # A backup may have no status, or one that lacks the objects of later releases.
-        lost=restored or (finalized and "inventory" not in status) or "unsearched" in status,
-        restored=restored,
-    )
-
-
-def failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
-    """The failed applies among the entries of `status.objects`."""
-    found = {}
-    for id_, detail in objects.failed_details(details).items():
-        apply = detail["apply"]
-        refused = Refused(
-            apply["reason"],
-            apply.get("message", ""),
-            fields=tuple(apply.get("fields", ())),
-            retry_error=apply.get("retryError"),
-        )
-        version = objects.split_api_version(detail["apiVersion"])[1]
-        found[id_] = Failure(refused, times.parse(apply.get("since")), version)
-    return found
 
 
 def policy(

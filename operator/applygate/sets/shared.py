@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from applygate.claims.index import SetClaims
 from applygate.engine.target import Target
 from applygate.kube.access import Account
 from applygate.observe.cache import Cache
 from applygate.probes.tools import Tools
 from applygate.sets import states
-from applygate.sets.claims import SetClaims
 from applygate.sets.dependants import Dependants
 from applygate.sets.rights import Rights
 from applygate.sets.rollback.store import ReleaseStore

@@ -3,6 +3,7 @@
 import logging
 
 from applygate.actions import messages
+from applygate.claims import inventory_secret
 from applygate.kube import resources
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -10,7 +11,6 @@ from applygate.kube.errors import ApiError
 from applygate.model import inventory, names
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json
-from applygate.sets import inventory_secret
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0

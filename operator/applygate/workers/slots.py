@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Hashable
 
-from applygate.model.seats import Seats
+from applygate.model.limiter import FairLimiter
 
 
 class Slots:
@@ -15,7 +15,7 @@ class Slots:
     """
 
     def __init__(self, count: int, patience: float = 1.0) -> None:
-        self._seats = Seats(total=192, each=64)
+        self._seats = FairLimiter(total=192, each=64)
         self._semaphore = asyncio.Semaphore(count)
         self._patience = patience
 

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from applygate.actions import outcomes
 from applygate.checks.health import Health
-from applygate.engine.contract import Facts
+from applygate.engine.contract import Facts, read_failures
 from applygate.engine.ledger import FORBIDDEN_SECONDS, Ledger
 from applygate.model import inventory, manifestset
 from applygate.model.results import Obstacle, Request
 from applygate.plan import releases as history
-from applygate.sets import inputs, status
+from applygate.sets import status
 from tests.support import manifests as m
 from tests.support import promises
 from tests.support.plans import plan
@@ -55,7 +55,7 @@ def test_only_an_apply_or_a_removal_clears_a_failure(data):
             ledger.align(steps)
             refused &= steps.keys()
         elif move == "restart" and last:
-            ledger = Ledger(list(promises.entries(last).values()), inputs.failures(last["status"]["objects"]))
+            ledger = Ledger(list(promises.entries(last).values()), read_failures(last["status"]["objects"]))
         elif move == "attempt":
             ledger.begin_attempt(NOW)
         elif move == "skip":
@@ -125,7 +125,7 @@ def test_an_outage_does_not_paint_over_a_verdict_on_the_same_content():
     assert applied["reason"] == "Invalid" and promises.is_true(body, "Stalled")
     assert applied["message"] == "ConfigMap shop/a: no ports. The last retry got no verdict: timed out"
 
-    ledger = Ledger(ledger.entries.values(), inputs.failures(body["status"]["objects"]))  # a restart
+    ledger = Ledger(ledger.entries.values(), read_failures(body["status"]["objects"]))  # a restart
     ledger.record_refused(*steps.values(), outage, True, NOW)
     assert promises.condition(report(ledger), "Applied") == applied
 

@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from applygate.model.seats import Seats
+from applygate.model.limiter import FairLimiter
 
 pytestmark = pytest.mark.looptime
 
 
 class Load:
     def __init__(self):
-        self.seats, self.held, self.most, self.tasks = Seats(192, 64), collections.Counter(), 0, []
+        self.seats, self.held, self.most, self.tasks = FairLimiter(192, 64), collections.Counter(), 0, []
 
     async def sit(self, group, member, seconds):
         async with self.seats.take(group, member):

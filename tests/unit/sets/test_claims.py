@@ -1,10 +1,10 @@
 from types import SimpleNamespace
 
+from applygate.claims.index import SetClaims
 from applygate.kube import resources
 from applygate.model import names
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
-from applygate.sets.claims import SetClaims
 
 ASKER = names.Key("shop", "asker")
 

@@ -5,9 +5,9 @@ from asyncio import sleep
 import pytest
 
 from applygate.actions.outcomes import Stuck
+from applygate.engine.contract import read_stored
 from applygate.model import conditions
 from applygate.model.results import Request
-from applygate.sets import inputs
 from tests.support import manifests as m
 
 pytestmark = pytest.mark.looptime(start=0)
@@ -37,11 +37,11 @@ async def test_a_status_of_another_uid_is_a_restore_and_is_not_ready(world, stor
     await app.kill()
     app.metadata["uid"] = "now"
     app.status |= {"observedUID": stored} if stored else {}
-    found = inputs.stored(app.body)
+    found = read_stored(app.body)
     assert found.lost == found.restored == Request.of(app.body).is_new(app.status) == restored
     app.start()
     first = (await app.controller.reconcile()).status
     assert conditions.holds(first, "Ready") != restored
-    assert inputs.stored(app.body | {"status": first}).restored == restored
+    assert read_stored(app.body | {"status": first}).restored == restored
     await sleep(5)
     assert (app.state, app.status["observedUID"]) == ("Succeeded", "now")

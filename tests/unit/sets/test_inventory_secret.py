@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from applygate.claims import inventory_secret
 from applygate.model import inventory, names
-from applygate.sets import inventory_secret
 
 KEY = names.CommandKey("shop", "web")
 LINE = "1 v1 ConfigMap shop a Applied c=Zm9vYmFy f=YmFyZm9v"

@@ -10,6 +10,8 @@ from collections.abc import AsyncIterator, Coroutine
 from typing import Any, NamedTuple
 
 from applygate.actions import writes
+from applygate.claims import inventory_secret
+from applygate.claims.inventory_secret import Record
 from applygate.cli import exits, options, terminal
 from applygate.cli.apply import deleting, lock, planning, site
 from applygate.cli.apply.planning import Planned, Wanted
@@ -21,8 +23,6 @@ from applygate.kube.errors import ApiError
 from applygate.model import names, objects, text
 from applygate.model.reasons import Reason
 from applygate.render import reading
-from applygate.sets import inventory_secret
-from applygate.sets.inventory_secret import Record
 
 
 class Output(NamedTuple):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from applygate.actions.actor import Interest
+from applygate.claims.index import SetClaims
 from applygate.cli import claims
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
@@ -12,7 +13,6 @@ from applygate.kube.resources import Resource
 from applygate.model import names
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
-from applygate.sets.claims import SetClaims
 
 _FRESH_SECONDS = 1.0
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from applygate.actions import consult
 from applygate.actions.actor import Actor
+from applygate.claims.inventory_secret import Record
 from applygate.cli import terminal
 from applygate.cli.apply.claims import LiveClaims
 from applygate.cli.apply.planning import Planned
@@ -13,7 +14,6 @@ from applygate.cli.apply.site import Site
 from applygate.engine.contract import Policy
 from applygate.model import manifestset
 from applygate.plan import archives, delete_hooks, hooks, steps
-from applygate.sets.inventory_secret import Record
 
 
 class Stage(NamedTuple):

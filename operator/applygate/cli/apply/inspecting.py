@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from applygate.checks import health
 from applygate.checks.health import Health
+from applygate.claims import inventory_secret
 from applygate.cli import options, terminal
 from applygate.cli.apply import records, report, site
 from applygate.cli.status import tables
@@ -17,7 +18,6 @@ from applygate.model.objects import ObjectId
 from applygate.observe.cache import Summary
 from applygate.observe.observer import Observer
 from applygate.plan import releases, steps
-from applygate.sets import inventory_secret
 
 _CHANGED = "it has been changed since it was applied"
 

@@ -10,6 +10,7 @@ import secrets
 import time
 from collections.abc import Iterator
 
+from applygate.claims import inventory_secret
 from applygate.cli import terminal
 from applygate.cli.exits import Trouble
 from applygate.kube import client as http
@@ -18,7 +19,6 @@ from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import names, objects
 from applygate.model.objects import Json
-from applygate.sets import inventory_secret
 
 _RENEW_SECONDS = 1.5
 _POLL_SECONDS = 0.2

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from applygate.checks.health import overrides
+from applygate.claims.inventory_secret import Record
 from applygate.cli import signing, terminal
 from applygate.cli.apply.site import Site
 from applygate.cli.exits import Trouble
@@ -17,7 +18,6 @@ from applygate.model.objects import Json
 from applygate.model.results import Obstacle
 from applygate.plan import archives, builder, installs, releases, rendering, steps
 from applygate.sets.inputs import DEFAULT_MAX_PRUNE
-from applygate.sets.inventory_secret import Record
 from applygate.workers.pool import Pool
 
 _AT_ONCE = 16

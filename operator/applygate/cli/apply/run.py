@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from applygate.claims.inventory_secret import Record
 from applygate.cli import terminal
 from applygate.cli.apply import records, report, unawaited
 from applygate.cli.apply.claims import LiveClaims
@@ -23,7 +24,6 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.plan import archives, installs, releases
-from applygate.sets.inventory_secret import Record
 
 _RETRY_SECONDS = 1.0
 _OUTAGE_SECONDS = 30.0

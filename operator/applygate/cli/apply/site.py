@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 
+from applygate.claims import index, inventory_secret
 from applygate.cli import options
 from applygate.cli.exits import Trouble
 from applygate.engine.target import Target
@@ -14,7 +15,6 @@ from applygate.model import inventory, names
 from applygate.model.objects import Json, ObjectId
 from applygate.observe.command_cache import CommandCache
 from applygate.probes import tools
-from applygate.sets import claims, inventory_secret
 from applygate.workers.pool import Pool
 from applygate.workers.slots import Slots
 
@@ -32,7 +32,7 @@ class Site:
     async def refuse_if_taken_over(self) -> bool:
         """Raise Trouble if a ManifestSet has this set's name. Returns False if the caller may not know."""
         try:
-            found = await claims.get_set(self.cluster, self.cluster.own, self.key)
+            found = await index.get_set(self.cluster, self.cluster.own, self.key)
         except ApiError as error:
             if error.code != 403:
                 raise

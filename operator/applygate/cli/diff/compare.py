@@ -8,11 +8,12 @@ from typing import NamedTuple
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
 from applygate.actions.preview import Preview
+from applygate.claims.index import SetClaims
 from applygate.cli import building, claims, options, setfiles, signing, terminal
 from applygate.cli.diff import account, masking
 from applygate.cli.exits import Trouble
 from applygate.engine import prediction
-from applygate.engine.contract import Stored
+from applygate.engine.contract import Stored, read_stored
 from applygate.kube import access, resources
 from applygate.kube import cluster as clusters
 from applygate.model import inventory, names, objects
@@ -21,7 +22,6 @@ from applygate.model.results import Request
 from applygate.plan import installs, releases, sources, steps
 from applygate.render.manifests import Manifest
 from applygate.sets import inputs
-from applygate.sets.claims import SetClaims
 
 # The Namespaces and CRDs that come with a file, by the name or the group and kind that each provides.
 _Foundations = Mapping[object, ObjectId]
@@ -82,7 +82,7 @@ async def compare(
 async def _plan(cluster: clusters.Cluster, builder: building.Builder, written: setfiles.Written) -> _Planned:
     live = await cluster.own.get(resources.SETS, *written.key) or {}
     try:
-        stored = inputs.stored(live)
+        stored = read_stored(live)
     except inventory.Unreadable as error:
         raise Trouble(str(error)) from None
     # An apply leaves the annotations that were added with `kubectl annotate`.

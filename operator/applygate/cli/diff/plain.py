@@ -1,12 +1,12 @@
 """What `applygate apply` would do with plain manifests."""
 
 from applygate.actions.actor import Actor
+from applygate.claims import inventory_secret
 from applygate.cli import claims, options
 from applygate.cli.apply import planning, site
 from applygate.cli.diff.compare import Finding, findings
 from applygate.engine import prediction
 from applygate.model import names
-from applygate.sets import inventory_secret
 
 
 async def compare(

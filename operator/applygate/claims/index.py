@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 from applygate.actions.actor import Interest
+from applygate.claims import command_claims, survey
 from applygate.kube import access, resources
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -16,7 +17,6 @@ from applygate.kube.resources import Resource
 from applygate.model import inventory, names, objects, ownership
 from applygate.model.inventory import Entry, is_claim
 from applygate.model.objects import Json, ObjectId, dig
-from applygate.sets import command_claims, survey
 
 
 class Peer(Protocol):

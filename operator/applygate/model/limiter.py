@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Hashable
 _Waiting = dict[Hashable, collections.deque[asyncio.Future[None]]]  # by member, in the order that they came
 
 
-class Seats:
+class FairLimiter:
     """`total` seats for groups, such as namespaces, of which one group gets at most `each`.
 
     A group holds at most half as many as are free, and a member of it at most what its group has to spare.

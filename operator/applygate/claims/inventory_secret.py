@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import orjson
 
-from applygate.engine.contract import Stored
+from applygate.engine.contract import Stored, read_stored
 from applygate.kube import resources
 from applygate.kube.access import Account
 from applygate.model import inventory, names, objects
 from applygate.model.objects import Json
-from applygate.sets import inputs
 
 _KEY = "inventory.gz"
 _FORMAT = 1
@@ -86,7 +85,7 @@ def decode(secret: Json | None) -> Record:
     try:
         status = orjson.loads(zlib.decompressobj(_GZIP).decompress(base64.b64decode(packed), _MOST_BYTES))
         if status.pop("format") == _FORMAT:
-            return Record(status, inputs.stored({"status": status}))
+            return Record(status, read_stored({"status": status}))
     # Whoever may edit Secrets can have put anything there.
     except (ValueError, LookupError, TypeError, AttributeError, zlib.error):
         raise inventory.Unreadable(f"{where} is damaged, or was written by a newer applygate") from None

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import time
 
+from applygate.claims import inventory_secret
 from applygate.kube.access import Account
 from applygate.kube.errors import ApiError
 from applygate.model import inventory, names
 from applygate.model.objects import ObjectId
-from applygate.sets import inventory_secret
 
 _FRESH_SECONDS = 0.5
 _Wanting = list[tuple[names.Key, inventory.Entry]]
