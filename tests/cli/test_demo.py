@@ -1,4 +1,4 @@
-"""`applygate demo`, as the package's users get it: installed, away from the checkout."""
+"""`applygate demo`, installed as users get it: from Git or a wheel, away from the checkout."""
 
 import os
 import re
@@ -34,7 +34,10 @@ STORY = (
 
 @pytest.fixture
 def demo(tmp_path):
-    """Starts it for a user with a cluster of their own, and then looks for any trace that it left."""
+    """Yield a function that starts the demo for a user with a cluster of their own.
+
+    Then check that it left no trace.
+    """
     programs.kubernetes()
     home, scratch, started = tmp_path / "home", tmp_path / "scratch", []
     (home / ".kube").mkdir(parents=True)
@@ -59,8 +62,26 @@ def demo(tmp_path):
     assert config.read_text() == written
 
 
+def with_demo_extra(program):
+    """Add the packages of the `demo` extra to the environment that holds `program`."""
+    [site] = program.parent.parent.glob("lib/*/site-packages")
+    installing._link(installing._PROJECT["project"]["optional-dependencies"]["demo"], site)
+    return program
+
+
+def test_without_the_extra_it_says_what_to_install_and_other_commands_work(tmp_path):
+    program = installing.from_wheel(tmp_path)
+    done = subprocess.run([program, "demo"], env=environment(), capture_output=True, text=True)
+    assert done.returncode == 2 and "pip install 'applygate[demo]'" in " ".join(done.stderr.split())
+    manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
+    packed = subprocess.check_output(
+        [program, "pack", "app", "-f", "-"], input=manifest, env=environment(), text=True
+    )
+    assert "kind: ManifestSet" in packed
+
+
 def test_from_git_it_tells_the_whole_story_and_ends(demo, tmp_path):
-    with demo(installing.from_git(tmp_path)) as running:
+    with demo(with_demo_extra(installing.from_git(tmp_path))) as running:
         assert running.end() == 0, running.text
     rest = running.text
     for words in STORY:
@@ -69,7 +90,7 @@ def test_from_git_it_tells_the_whole_story_and_ends(demo, tmp_path):
 
 
 def test_from_a_wheel_it_stays_up_when_asked(demo, tmp_path):
-    with demo(installing.from_wheel(tmp_path), "--keep") as running:
+    with demo(with_demo_extra(installing.from_wheel(tmp_path)), "--keep") as running:
         running.expect("Press Ctrl-C to stop", 180)
         advice = re.findall(r"^  (.*)", running.text.rpartition("In another terminal")[2], re.MULTILINE)
         script = " && ".join([*advice, "kubectl applygate status mset/shop"])

@@ -45,7 +45,8 @@ def test_the_image_holds_what_the_operator_needs_and_no_more(image):
     present = {canonicalize_name(each.name): each for each in metadata.distributions(path=[str(site)])}
     project = tomllib.loads((tools.ROOT / "pyproject.toml").read_text())["project"]
     wanted = [Requirement(each) for each in project["dependencies"]]
-    wanted, needed = [each for each in wanted if each.name not in ("cryptography", "py-rattler")], set()
+    wanted = [each for each in wanted if not each.marker or each.marker.evaluate()]
+    needed = set()
     while wanted:
         requirement = wanted.pop()
         name = canonicalize_name(requirement.name)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from applygate.sandbox import api, commands, pods
-from applygate.sandbox.plane import ControlPlane, StartError
+from applygate.sandbox import SandboxError, api, commands, kubelet
+from applygate.sandbox.plane import ControlPlane
 
 APPS = "/apis/apps/v1/namespaces/default"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
@@ -73,8 +73,8 @@ def test_jobs_finish(own, tag, outcome):
 def test_a_live_pod_follows_its_annotation_and_can_be_deleted(own):
     own.api.request("POST", PODS, template("told", nodeName="sandbox"))
     for word in ("unpullable", "running", "crash", "ready"):
-        own.api.request("PATCH", f"{PODS}/told", {"metadata": {"annotations": {pods.ANNOTATION: word}}})
-        until(lambda word=word: pods.shown(own.api.request("GET", f"{PODS}/told")) == word)
+        own.api.request("PATCH", f"{PODS}/told", {"metadata": {"annotations": {kubelet.ANNOTATION: word}}})
+        until(lambda word=word: kubelet.current_behaviour(own.api.request("GET", f"{PODS}/told")) == word)
     own.kubectl("delete", "pod", "told", "--timeout=20s")
     with pytest.raises(api.Refused, match="404"):
         own.api.request("GET", f"{PODS}/told")
@@ -137,7 +137,7 @@ def test_a_snapshot_takes_back_what_was_written_after_it(own):
 def test_a_failed_start_quotes_the_log(monkeypatch):
     monkeypatch.setattr(commands, "SERVICE_RANGE", "nonsense")
     plane = ControlPlane()
-    with pytest.raises(StartError, match=r"(?s)kube-apiserver exited.*service-cluster-ip-range"), plane:
+    with pytest.raises(SandboxError, match=r"(?s)kube-apiserver exited.*service-cluster-ip-range"), plane:
         pass
     assert not processes_under(plane.directory)
 

@@ -1,30 +1,32 @@
-"""A small synchronous JSON client, safe to share between threads."""
+"""Send raw JSON requests to the sandbox's API server, through the official `kubernetes` package.
 
-import collections
+Tests need any path and any kind, so this uses the package's generic `ApiClient` and not its typed models.
+"""
+
 import contextlib
-import http.client
-import select
-import socket
-import ssl
-import urllib.parse
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import orjson
+import urllib3
+from kubernetes import client
+from kubernetes.watch.watch import iter_resp_lines
 
 from applygate.kube.http import decoding
 from applygate.model.objects import Json
 
-MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
-# What a call raises while the server is down.
-UNREACHABLE = (OSError, http.client.HTTPException)
+# The exceptions that a request raises while the server is down. ApiException wraps a TLS error.
+UNREACHABLE = (OSError, urllib3.exceptions.HTTPError, client.ApiException)
+
+_TIMEOUT_SECONDS = 90
 
 
 class Refused(Exception):
-    """The server answered with an error: its HTTP code and its message."""
+    """An error response from the server, with its HTTP code and its message."""
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(code, message)
@@ -36,34 +38,34 @@ class Refused(Exception):
 
 
 class Watch(Iterator[Json]):
-    """Iterates over events until the stream ends or any thread calls `close`.
+    """The events of one watch request, until the stream ends or any thread calls `close`.
 
     An ERROR event raises Refused.
     """
 
-    def __init__(self, sock: socket.socket, response: http.client.HTTPResponse) -> None:
-        self._socket = sock
+    def __init__(self, response: urllib3.HTTPResponse) -> None:
         self._response = response
+        self._lines = filter(None, iter_resp_lines(response))
+        self._reading = threading.Lock()
 
     def __next__(self) -> Json:
-        line = b""
-        with contextlib.suppress(ValueError, *UNREACHABLE):
-            line = self._response.readline()
-        if not line.endswith(b"\n"):
-            self._response.close()
-            self._socket.close()
-            raise StopIteration
-        event: Json = decoding.decode(line)
+        with self._reading:
+            try:
+                line = next(self._lines)
+            except UNREACHABLE:
+                raise StopIteration from None
+        event: Json = decoding.decode(line.encode())
         if event["type"] == "ERROR":
             raise Refused(event["object"].get("code", 500), event["object"].get("message", ""))
         return event
 
     def close(self) -> None:
         """End the watch, even while another thread waits for an event."""
-        # Below TLS: SSLSocket.shutdown would drop the TLS state under the thread that is reading.
-        with contextlib.suppress(OSError):
-            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
-        self._socket.close()
+        with contextlib.suppress(OSError, RuntimeError, ValueError):  # the stream has already ended
+            self._response.shutdown()
+        with self._reading:
+            self._lines = filter(None, ())
+            self._response.close()
 
     def __enter__(self) -> Self:
         return self
@@ -73,98 +75,60 @@ class Watch(Iterator[Json]):
 
 
 class Api:
-    """Sends requests to one API server with one token, and reuses idle connections."""
+    """A client for one API server and one bearer token. Threads may share it."""
 
     def __init__(self, server: str, ca_file: Path | str, token: str) -> None:
-        self._address = urllib.parse.urlsplit(server).netloc
-        self._tls = ssl.create_default_context(cafile=ca_file)
+        self._server = server
         self._headers = {
             "Authorization": f"Bearer {token}",
             "Accept": "application/json",
             "User-Agent": "sandbox",
         }
-        self._idle: collections.deque[http.client.HTTPSConnection] = collections.deque()
+        # The empty proxy overrides $HTTPS_PROXY. Without retries, a test sees the server's first response.
+        configuration = client.Configuration(
+            server, ssl_ca_cert=str(ca_file), proxy="", retries=False, connection_pool_maxsize=64
+        )
+        self._client = client.ApiClient(configuration)
 
-    def request(
-        self,
-        method: str,
-        path: str,
-        body: Any = None,
-        content_type: str | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> Json:
-        """Send one request and return the reply, or raise Refused.
+    def request(self, method: str, path: str, body: Any = None, content_type: str | None = None) -> Json:
+        """Send one request and return the response's body, or raise Refused.
 
-        PATCH is a merge patch unless told otherwise. A reply that is not JSON is {"text": ...}.
+        A PATCH is a merge patch by default. A body that is already text is sent as YAML, which includes JSON.
+        A response that is not JSON is returned as {"text": ...}.
         """
-        content_type = content_type or (MERGE_PATCH if method == "PATCH" else "application/json")
-        if isinstance(body, str):
-            body = body.encode()
-        elif body is not None and not isinstance(body, bytes):
+        if isinstance(body, str | bytes):
+            content_type = content_type or "application/yaml"
+        elif content_type == APPLY_PATCH:
+            # The package would write an emoji as an escaped surrogate pair, which YAML forbids.
             body = orjson.dumps(body)
-        connection = self._connection()
-        try:
-            sent = {**self._headers, "Content-Type": content_type, **(headers or {})}
-            connection.request(method, path, body, sent)
-            response = connection.getresponse()
-            content = response.read()
-        except BaseException:
-            connection.close()
-            raise
-        self._idle.append(connection)
-        return _reply(response.status, content)
+        elif content_type is None:
+            content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = self._headers | {"Content-Type": content_type}
+        response = self._client.call_api(
+            method, self._server + path, headers, body, _request_timeout=_TIMEOUT_SECONDS
+        )
+        return _parse_body(response.status, response.read())
 
     def watch(self, path: str) -> Watch:
         """Start a watch. It is established on return, so it sees whatever the caller does next."""
-        if "watch" not in urllib.parse.parse_qs(urllib.parse.urlsplit(path).query):
-            path += ("&" if "?" in path else "?") + "watch=true"
-        connection = self._connect()
-        try:
-            connection.request("GET", path, headers=self._headers)
-            sock = connection.sock
-            response = connection.getresponse()
-            if response.status >= 400:
-                _reply(response.status, response.read())
-        except BaseException:
-            connection.close()
-            raise
-        sock.settimeout(None)
-        return Watch(sock, response)
+        url = f"{self._server}{path}{'&' if '?' in path else '?'}watch=true"
+        response = self._client.call_api("GET", url, self._headers)
+        if response.status >= 400:
+            _parse_body(response.status, response.read())
+        return Watch(response.response)
 
     def close(self) -> None:
         """Close the idle connections."""
-        with contextlib.suppress(IndexError):
-            while True:
-                self._idle.pop().close()
-
-    def _connection(self) -> http.client.HTTPSConnection:
-        """Take an idle connection that is still open, or make a new one."""
-        with contextlib.suppress(IndexError):
-            while True:
-                connection = self._idle.pop()
-                if connection.sock and not _hung_up(connection.sock):
-                    return connection
-                connection.close()
-        return self._connect()
-
-    def _connect(self) -> http.client.HTTPSConnection:
-        return http.client.HTTPSConnection(self._address, context=self._tls, timeout=90)
+        self._client.close()
 
 
-def _hung_up(sock: socket.socket) -> bool:
-    """Whether the server has closed an idle connection, which only then has something to read."""
-    poll = select.poll()
-    poll.register(sock, select.POLLIN)
-    return bool(poll.poll(0))
-
-
-def _reply(code: int, content: bytes) -> Json:
-    """Parse a response's body, and raise Refused if its code is an error."""
+def _parse_body(code: int, content: bytes) -> Json:
+    """Parse a response's body, and raise Refused if the HTTP code is an error."""
     text = content.decode(errors="replace")
-    reply: Json = {"text": text}
+    body: Json = {"text": text}
     if text.startswith("{"):
         with contextlib.suppress(ValueError):
-            reply = decoding.decode(content)
+            body = decoding.decode(content)  # tests store objects that are too deep for `json.loads`
     if code >= 400:
-        raise Refused(code, reply.get("message", text))
-    return reply
+        raise Refused(code, body.get("message", text))
+    return body

@@ -1,4 +1,4 @@
-"""A throwaway CA, a serving certificate for 127.0.0.1, and signing keys."""
+"""Generate the sandbox's throwaway CA, its serving certificate for 127.0.0.1, and signing keys."""
 
 import datetime
 import ipaddress

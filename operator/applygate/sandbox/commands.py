@@ -1,4 +1,4 @@
-"""The command lines of the three servers. Each listens on, and advertises, loopback alone."""
+"""Build the command lines of etcd, kube-apiserver and kube-controller-manager, all on loopback only."""
 
 import subprocess
 from pathlib import Path
@@ -51,7 +51,8 @@ def etcd(programs: Path, directory: Path, port: int, peer_port: int, fsync: bool
         # A lone member still waits out one election before it serves.
         "--heartbeat-interval=20",
         "--election-timeout=100",
-        # Before 3.4.31 the API server cannot ask for progress, and its caches of quiet kinds lag without it.
+        # Before etcd 3.4.31 the API server cannot request progress notifications, and without them its watch
+        # caches lag for kinds that rarely change.
         f"--{experimental}watch-progress-notify-interval=1s",
         *([] if fsync else ["--unsafe-no-fsync"]),
     ]
@@ -88,14 +89,14 @@ def apiserver(programs: Path, directory: Path, port: int, etcd_port: int) -> lis
 
 
 def audit(directory: Path, log: Path) -> list[str]:
-    """Write the audit policy, and give the API server's flags for it."""
+    """Write an audit policy file, and return the API server's flags that turn on the audit log."""
     rules = [
         {"level": "None", "users": [ADMIN, CONTROLLER_MANAGER, "system:apiserver"]},
         {"level": "Metadata", "omitStages": ["RequestReceived"]},
     ]
     policy = directory / "audit-policy.json"
     policy.write_bytes(orjson.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
-    # Readers keep an offset into the file, so it must not rotate.
+    # Tests keep an offset into the log, so it must not rotate.
     return [f"--audit-policy-file={policy}", f"--audit-log-path={log}", "--audit-log-maxsize=100000"]
 
 

@@ -1,4 +1,4 @@
-"""The real operator on a sandbox, as its own process, with only the rights that the chart gives it."""
+"""Install applygate in a sandbox, and run the operator there with only the chart's RBAC permissions."""
 
 import contextlib
 import http.client
@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from applygate.model import crds
-from applygate.sandbox import api, processes
-from applygate.sandbox.plane import ControlPlane, StartError
+from applygate.sandbox import SandboxError, api, processes
+from applygate.sandbox.plane import ControlPlane
 
 NAMESPACE = "applygate-system"
 ACCOUNT = "applygate"
@@ -19,7 +19,7 @@ _START_SECONDS = 120
 
 
 class Response(NamedTuple):
-    """An answer from the operator's metrics and health port."""
+    """An HTTP response from the operator's metrics and health port."""
 
     code: int
     text: str
@@ -36,7 +36,7 @@ def install(plane: ControlPlane) -> None:
         return len(served) == 4 and any("manifestsets" in rule.get("resources", ()) for rule in edit)
 
     if not _poll_until(in_force):
-        raise StartError(f"the CRDs and roles were not in force after {_START_SECONDS} s")
+        raise SandboxError(f"the CRDs and roles were not in force after {_START_SECONDS} s")
 
 
 class Operator:
@@ -64,18 +64,18 @@ class Operator:
         self.stop()
 
     def start(self, wait: bool = True) -> None:
-        """Start the process. With `wait`, return once it is ready, or raise StartError."""
+        """Start the process. With `wait`, return once it is ready, or raise SandboxError."""
         command = [sys.executable, "-m", "applygate", "run", f"--metrics-address=127.0.0.1:{self.port}"]
         command += self._arguments
         self.process = processes.spawn(
             command, self.log, self._plane.env | {"KUBECONFIG": str(self.kubeconfig)}
         )
-        if wait and not (
-            _poll_until(lambda: self.process.poll() is not None or self.get("/readyz").code == 200)
-            and self.is_running
-        ):
+        if not wait:
+            return
+        in_time = _poll_until(lambda: not self.is_running or self.get("/readyz").code == 200)
+        if not in_time or not self.is_running:
             self.kill()
-            raise StartError("the operator did not become ready. Its log ends:", processes.tail(self.log))
+            raise SandboxError("the operator did not become ready. Its log ends:", processes.tail(self.log))
 
     @property
     def is_running(self) -> bool:
@@ -98,10 +98,10 @@ class Operator:
 
 
 def _poll_until(condition: Callable[[], bool]) -> bool:
-    """Poll a condition through server errors, and return whether it came true in time."""
+    """Poll a condition, ignoring server errors, and return whether it became true in time."""
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
-        with contextlib.suppress(api.Refused, *api.UNREACHABLE):
+        with contextlib.suppress(api.Refused, http.client.HTTPException, *api.UNREACHABLE):
             if condition():
                 return True
         time.sleep(0.05)

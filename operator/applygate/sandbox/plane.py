@@ -1,4 +1,4 @@
-"""A real control plane on loopback. It never reads or writes the user's own kubeconfig."""
+"""Run a real Kubernetes control plane on loopback, without reading or writing the user's kubeconfig."""
 
 import base64
 import contextlib
@@ -17,14 +17,9 @@ from typing import Self
 import orjson
 
 from applygate.model.objects import Json
-from applygate.sandbox import api, certificates, commands, kubelet, processes, programs
-from applygate.sandbox.errors import SandboxError
+from applygate.sandbox import SandboxError, api, certificates, commands, kubelet, processes, programs
 
 _START_SECONDS = 120
-
-
-class StartError(SandboxError):
-    """A server did not come up. `details` is the end of its log."""
 
 
 class KubectlError(subprocess.CalledProcessError):
@@ -77,7 +72,7 @@ class ControlPlane:
         self.key_file = self.directory / "server.key"
         self.kubeconfig = self.directory / "kubeconfig"
         self.audit_log = self.directory / "audit.log"
-        # For programs that must know no cluster but this one.
+        # The environment for programs that must reach no cluster but this one.
         self.env = _environment() | {
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
@@ -150,7 +145,7 @@ class ControlPlane:
         self._wait_for("kube-apiserver", self._is_serving)
 
     def snapshot(self) -> Callable[[], None]:
-        """Copy etcd's data. The result puts that copy back, and restarts both servers on it."""
+        """Copy etcd's data, and return a function that restores the copy and restarts both servers on it."""
         data = self.directory / "etcd"
         copy = self.directory / f"etcd-{secrets.token_hex(4)}"
         etcd = self._running["etcd"]
@@ -175,8 +170,8 @@ class ControlPlane:
         """Drop etcd's history. The API server's watch cache keeps its own until it restarts."""
         try:
             self.call_etcd("compaction", {"revision": self._etcd_revision(), "physical": True})
-        except api.Refused as refusal:
-            if "has been compacted" not in refusal.message:
+        except api.Refused as error:
+            if "has been compacted" not in error.message:
                 raise
 
     def _start(self) -> None:
@@ -201,13 +196,13 @@ class ControlPlane:
         self._spawn("kube-apiserver")
         self._wait_for("kube-apiserver", self._is_serving)
         self._spawn("kube-controller-manager")
-        stand_in = kubelet.Kubelet(self.api)
-        stand_in.start()
-        self._cleanup.callback(stand_in.stop)
+        fake_kubelet = kubelet.Kubelet(self.api)
+        fake_kubelet.start()
+        self._cleanup.callback(fake_kubelet.stop)
         self._wait_for("kube-controller-manager", self._controllers_have_run)
 
     def _write_credentials(self) -> Path:
-        """Write the certificates, keys, tokens and kubeconfigs. Returns the controller manager's."""
+        """Write certificates, keys, tokens and kubeconfigs. Return the controller manager's kubeconfig."""
         certificates.issue(self.ca_file, self.cert_file, self.key_file)
         certificates.write_key(self.directory / "accounts.key")
         tokens = {commands.ADMIN: self.token, commands.CONTROLLER_MANAGER: secrets.token_urlsafe()}
@@ -218,7 +213,7 @@ class ControlPlane:
         return self.kubeconfig_for(tokens[commands.CONTROLLER_MANAGER])
 
     def _spawn(self, name: str) -> None:
-        # The servers collect garbage a lot while they start; a little more memory buys that time back.
+        # The servers collect a lot of garbage while they start; a larger heap makes them start sooner.
         env = self.env | {"GOGC": "200"}
         self._running[name] = processes.spawn(self._commands[name], self.directory / f"{name}.log", env)
 
@@ -227,23 +222,24 @@ class ControlPlane:
             processes.stop(process, grace=0)
 
     def _wait_for(self, name: str, ready: Callable[[], object]) -> None:
-        """Poll `ready` until it is true. Raises StartError if the server exits or takes too long."""
+        """Poll `ready` until it is true. Raises SandboxError if the server exits or takes too long."""
         deadline = time.monotonic() + _START_SECONDS
         while (code := self._running[name].poll()) is None and time.monotonic() < deadline:
-            with contextlib.suppress(api.Refused, *api.UNREACHABLE):
+            with contextlib.suppress(api.Refused, http.client.HTTPException, *api.UNREACHABLE):
                 if ready():
                     return
             time.sleep(0.05)
         problem = f"was not ready after {_START_SECONDS} s" if code is None else f"exited with {code}"
-        raise StartError(f"{name} {problem}. Its log ends:", processes.tail(self.directory / f"{name}.log"))
+        raise SandboxError(f"{name} {problem}. Its log ends:", processes.tail(self.directory / f"{name}.log"))
 
     def _is_serving(self) -> object:
         return self.api.request("GET", "/readyz")
 
     def _controllers_have_run(self) -> bool:
-        """Whether the controllers have made what a first request needs.
+        """Return whether the controllers have created the objects that a first request needs.
 
-        Pods need their namespace's account, and `admin` is the last role to be aggregated.
+        Pods need their namespace's default service account, and `admin` is the last ClusterRole to be
+        aggregated.
         """
         self.api.request("GET", "/api/v1/namespaces/default/serviceaccounts/default")
         role = self.api.request("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/admin")
@@ -253,7 +249,7 @@ class ControlPlane:
         return str(self.call_etcd("range", {"key": base64.b64encode(b"/").decode()})["header"]["revision"])
 
     def call_etcd(self, call: str, body: Json) -> Json:
-        """Make a call of etcd's key-value API, such as `put`. Keys and values are in base64."""
+        """Call etcd's key-value API, such as `put`. Keys and values are in base64."""
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._etcd_port, 30)) as connection:
             connection.request("POST", f"/v3/kv/{call}", orjson.dumps(body))
             response = connection.getresponse()
@@ -264,7 +260,7 @@ class ControlPlane:
 
 
 def _environment() -> dict[str, str]:
-    """Copy our environment, without what would send a program to a proxy or a cluster, or configure etcd."""
+    """Copy the environment, without variables that name a proxy or another cluster, or configure etcd."""
     return {
         name: value
         for name, value in os.environ.items()

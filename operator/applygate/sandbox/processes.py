@@ -1,8 +1,8 @@
-"""Child processes that never outlive this one, even when it is killed with SIGKILL.
+"""Start child processes that never outlive this process, even when it is killed with SIGKILL.
 
-Each child joins the process group of a guard: a shell that waits for the end of a pipe which only
-this process holds, and then kills its own group. That needs no signal handler, works on macOS as on
-Linux, and cannot hit a recycled process id.
+Each child joins the process group of a guard: a shell that waits for a pipe to close, which only this process
+holds open, and then kills its own group. That needs no signal handler, works on macOS as on Linux, and cannot
+hit a recycled process id.
 """
 
 import functools
@@ -63,13 +63,13 @@ def stop(process: Process, grace: float = 10.0) -> None:
 
 
 def remove_on_exit(directory: Path) -> Process:
-    """Remove a directory when this process ends, or at `communicate()` on the result."""
+    """Remove a directory when this process ends, or when `communicate()` is called on the result."""
     # The second try is for a file that a dying child wrote during the first.
     return _on_our_exit('rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }', str(directory))
 
 
 def free_port() -> int:
-    """Reserve a loopback port that no other call, in any of this user's processes, gets while we live."""
+    """Reserve a free loopback port. No other process of this user gets it here until this process ends."""
     import fcntl  # Windows has none
 
     with _reserving:

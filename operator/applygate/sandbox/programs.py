@@ -1,4 +1,4 @@
-"""Real programs from conda-forge, in a cache for each user. Once cached, nothing touches the network."""
+"""Fetch programs such as kube-apiserver from conda-forge, into a cache that then works offline."""
 
 import asyncio
 import hashlib
@@ -11,16 +11,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from applygate.sandbox.errors import SandboxError
+from applygate.sandbox import SandboxError
 
 DEFAULT_KUBERNETES = "1.34"
-# The releases whose flags `commands.etcd` knows. A constraint and not a spec, because the specs name the
-# cache's folder: a new bound must not cost a download, or a network, where the programs already are.
+# The etcd releases whose flags `commands.etcd` knows. This is a constraint and not a spec, because the specs
+# name the cache's folder, and a new bound must not force another download.
 _ETCD = "etcd >=3.4.16,<3.8"
-
-
-class FetchError(SandboxError):
-    """The programs could not be found or downloaded."""
 
 
 def cache() -> Path:
@@ -36,19 +32,20 @@ def kubernetes(version: str | None = None) -> Path:
     """
     version = (version or os.environ.get("APPLYGATE_KUBERNETES") or DEFAULT_KUBERNETES).removeprefix("v")
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
-        raise FetchError(f"{version!r} is not a Kubernetes version such as {DEFAULT_KUBERNETES}")
+        raise SandboxError(f"{version!r} is not a Kubernetes version such as {DEFAULT_KUBERNETES}")
     return fetch([f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd"])
 
 
 def fetch(specs: Sequence[str], progress: bool = True) -> Path:
     """Install these conda packages unless they are cached, and return their `bin` directory.
 
-    Several processes may call this at once. Raises FetchError.
+    Several processes may call this at once. Raises SandboxError.
     """
     digest = hashlib.sha256(repr((sorted(specs), sys.platform, platform.machine())).encode()).hexdigest()
     label = re.sub(r"[^a-z0-9]+", "-", specs[0].lower()).strip("-")
     prefix = cache() / "programs" / f"{label}-{digest[:10]}"
-    # Conda packages embed their prefix, so it cannot be renamed into place: a marker says it is whole.
+    # Conda packages embed their prefix, so the folder cannot be renamed into place. A marker file shows that
+    # the installation is complete.
     marker = prefix / ".complete"
     if not marker.exists():
         import fcntl  # Windows has none
@@ -58,12 +55,13 @@ def fetch(specs: Sequence[str], progress: bool = True) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not marker.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                _install_outside_any_loop(specs, prefix, progress)
+                _install_blocking(specs, prefix, progress)
                 marker.touch()
     return prefix / "bin"
 
 
-def _install_outside_any_loop(specs: Sequence[str], prefix: Path, progress: bool) -> None:
+def _install_blocking(specs: Sequence[str], prefix: Path, progress: bool) -> None:
+    """Run the installation in an event loop of its own, even if the caller is inside one."""
     if progress:
         print(f"Fetching {', '.join(specs)} from conda-forge into {cache()}", file=sys.stderr)
     try:
@@ -74,7 +72,7 @@ def _install_outside_any_loop(specs: Sequence[str], prefix: Path, progress: bool
             asyncio.run(_install(specs, prefix, progress))  # on this thread, so that Ctrl-C cancels it
     except Exception as error:  # rattler's exceptions have no common base
         first, _, rest = str(error).partition("\n")
-        raise FetchError(f"could not fetch {', '.join(specs)} from conda-forge: {first}", rest) from error
+        raise SandboxError(f"could not fetch {', '.join(specs)} from conda-forge: {first}", rest) from error
 
 
 def _in_event_loop() -> bool:

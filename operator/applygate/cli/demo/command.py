@@ -1,5 +1,6 @@
-"""`applygate demo`."""
+"""The `applygate demo` command: start a sandbox and the operator, and run the tour."""
 
+import importlib.util
 import signal
 import sys
 from typing import Annotated
@@ -7,6 +8,9 @@ from typing import Annotated
 import typer
 
 from applygate.cli import exits, terminal
+
+# The modules that the `demo` extra of pyproject.toml installs.
+_EXTRA_MODULES = ("cryptography", "kubernetes", "rattler")
 
 
 def demo(
@@ -23,11 +27,12 @@ def demo(
     """
     if sys.platform == "win32":
         raise exits.Trouble("the demo needs Linux or macOS, since Kubernetes has no API server for Windows")
-    try:
-        from applygate.cli.demo import stage, tour
-        from applygate.sandbox import operator, plane, programs
-    except ModuleNotFoundError as error:
-        raise exits.Trouble(f"this installation has no demo, as the image has none: {error}") from None
+    if importlib.util.find_spec("applygate.sandbox") is None:
+        raise exits.Trouble("this installation has no demo: the container image leaves it out")
+    if not all(importlib.util.find_spec(module) for module in _EXTRA_MODULES):
+        raise exits.Trouble("the demo needs some more packages. To add them: pip install 'applygate[demo]'")
+    from applygate.cli.demo import tour
+    from applygate.sandbox import SandboxError, operator, plane
 
     def applygate(arguments: list[str]) -> int:
         return int(ctx.find_root().command.main(arguments, "applygate", standalone_mode=False) or 0)
@@ -41,11 +46,11 @@ def demo(
             version = sandbox.api.request("GET", "/version")["gitVersion"]
             terminal.say(f"Kubernetes {version} is up. Starting the operator ...", "dim")
             operator.install(sandbox)
-            with operator.Operator(sandbox), stage.on(sandbox, applygate) as here:
-                tour.give(here)
+            with operator.Operator(sandbox), tour.open_console(sandbox, applygate) as console:
+                tour.run(console)
                 if keep:
-                    tour.stay(here, sandbox)
-    except (programs.FetchError, plane.StartError, plane.KubectlError) as error:
+                    tour.keep_running(console, sandbox)
+    except (SandboxError, plane.KubectlError) as error:
         terminal.complain("error", error.summary)
         terminal.show(terminal.lines(error.details.splitlines(), indent=2), sys.stderr)
         raise typer.Exit(exits.TROUBLE) from None
@@ -57,5 +62,5 @@ def demo(
 
 
 def _exit_on_signal(number: int, _: object) -> None:
-    """Unwind as Ctrl-C does, so that the servers have ended before we do."""
+    """Unwind the stack as Ctrl-C does, so that the servers stop before this process exits."""
     raise SystemExit(128 + number)
