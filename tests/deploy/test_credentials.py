@@ -86,7 +86,7 @@ async def test_a_plugin_that_starts_to_fail_holds_nothing_up(
         (tmp_path / "token").unlink()
         monkeypatch.setattr(exec_plugin, "_SECONDS", 1)
         with monkeypatch.context() as patch:
-            patch.setattr(credentials, "_AT_MOST_EVERY", 0)
+            patch.setattr(credentials, "_MIN_RELOAD_SECONDS", 0)
             patch.setattr(client.credentials, "_renew_at", 0)  # as shortly before the answer expires
             await client.credentials.current()
         assert words not in caplog.text, "the request waited for the plugin"
@@ -157,7 +157,7 @@ async def test_the_first_kubeconfig_chooses_the_context_as_in_kubectl(plane, tmp
 
 @pytest.mark.parametrize("change", ["use-context", "set-cluster"])
 async def test_a_running_operator_stays_with_its_cluster(tmp_path, monkeypatch, change):
-    monkeypatch.setattr(credentials, "_AT_MOST_EVERY", 0)
+    monkeypatch.setattr(credentials, "_MIN_RELOAD_SECONDS", 0)
     here, there = "https://127.0.0.1:1", "https://127.0.0.1:2"
     held = credentials.Credentials(contexts(tmp_path / "config", "a", a=here, b=there))
     login = await held.current()

@@ -1,1 +1,1 @@
-"""Everything that talks to the API server: the client, accounts, discovery, watches and the Lease."""
+"""Everything that talks to the API server: the client, logins, discovery, watches and the Lease."""

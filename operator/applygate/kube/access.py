@@ -1,31 +1,34 @@
-"""Requests as a given account. Every request for a user's object passes here, and its namespace check."""
+"""Read and write objects as a given user or service account.
+
+Every request for a tenant's object goes through an Account, which impersonates the tenant and checks the
+namespace.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
-from applygate.kube import client as http
-from applygate.kube.auth.impersonation import REVIEWS
+from applygate.kube.client import ACCESS_REVIEWS, APPLY, JSON, MERGE, METADATA, METADATA_LIST, Client, Reply
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, names, objects
 from applygate.model.objects import Json
 
-_PAGE = "500"
+_PAGE_SIZE = "500"
 
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """Reads and writes objects as one identity. Each method raises ApiError when it is refused.
+    """Read and write objects as one identity. Each method raises ApiError if its request fails.
 
-    Throughout, `brief` asks for metadata alone in the reply, and `dry` makes a write a dry run.
+    In every method, `brief` asks for a response with only metadata, and `dry` makes a write a dry run.
     """
 
-    client: http.Client
+    client: Client
     user: str | None = None  # whom to impersonate; None for the credentials' own identity
     confined: str | None = None  # the only namespace that it may touch
 
     def check(self, resource: Resource, namespace: str) -> None:
-        """Raise a 403 if the account is confined, and this kind or namespace is outside its confines."""
+        """Raise a 403 if the account is confined to a namespace, and the request would reach outside it."""
         if self.confined is None or (resource.namespaced and namespace == self.confined):
             return
         where = f"in namespace {namespace}" if resource.namespaced else "cluster-wide"
@@ -47,9 +50,9 @@ class Account:
         return reply.body
 
     async def metadata(self, resource: Resource, namespace: str, name: str) -> Json | None:
-        """Read one object's metadata, or return None if the server says that this very object is absent.
+        """Read one object's metadata, or return None if the server says that this object does not exist.
 
-        Any other 404, such as a proxy's or that of a server which lags behind a CRD, is raised.
+        Any other 404 is raised, such as one from a proxy, or from a server that does not serve a new CRD yet.
         """
         try:
             return (await self._send("GET", resource, namespace, name, {}, brief=True)).body
@@ -63,13 +66,13 @@ class Account:
     ) -> AsyncIterator[Json]:
         """Yield the pages of one consistent list. Each item has its apiVersion and kind."""
         self.check(resource, namespace)
-        params = {"limit": _PAGE} | params
-        accept = http.METADATA_LIST if brief else http.JSON
+        params = {"limit": _PAGE_SIZE} | params
+        accept = METADATA_LIST if brief else JSON
         while True:
             path = resource.path(namespace)
             page = (await self.client.request("GET", path, params, accept=accept, user=self.user)).body
             page["items"] = [resource.typed(item) for item in page.get("items") or ()]
-            # An aggregated API may give no version, or no metadata at all.
+            # An aggregated API may give no resourceVersion, or no metadata at all.
             page["metadata"] = {"resourceVersion": ""} | (page.get("metadata") or {})
             yield page
             params["continue"] = page["metadata"].get("continue")
@@ -86,26 +89,21 @@ class Account:
 
     async def apply(
         self, resource: Resource, body: Json, manager: str, dry: bool = False, brief: bool = False
-    ) -> http.Reply:
-        """Apply an object on the server side as `manager`, taking over any fields that are in conflict."""
-        # An apply refuses unknown fields anyway. Strict would only parse the body a second time.
+    ) -> Reply:
+        """Server-side apply an object as the field manager `manager`, and force any conflicts."""
+        # An apply rejects unknown fields anyway. Strict would only parse the body a second time.
         params = _write_params(manager, dry) | {"force": "true", "fieldValidation": "Ignore"}
         return await self._send(
-            "PATCH", resource, *_namespace_and_name(body), params, body, http.APPLY, brief=brief
+            "PATCH", resource, *_namespace_and_name(body), params, body, APPLY, brief=brief
         )
 
     async def create(
         self, resource: Resource, body: Json, manager: str, dry: bool = False, brief: bool = False
-    ) -> http.Reply:
-        """Create an object. It fails with a 409 if one of that name exists."""
+    ) -> Reply:
+        """Create an object. The server answers 409 if an object of that name exists."""
+        namespace, _ = _namespace_and_name(body)
         return await self._send(
-            "POST",
-            resource,
-            _namespace_and_name(body)[0],
-            None,
-            _write_params(manager, dry),
-            body,
-            brief=brief,
+            "POST", resource, namespace, None, _write_params(manager, dry), body, brief=brief
         )
 
     async def rewrite(
@@ -116,11 +114,12 @@ class Account:
         manager: str,
         dry: bool = False,
         managed: Sequence[Json] | None = None,
-    ) -> http.Reply:
-        """Turn the live object into `target`, as a PUT would, but with only the right to patch.
+    ) -> Reply:
+        """Turn the live object into `target` as a PUT would, but with a patch, so that no `update` permission
+        is needed.
 
-        Its status stays unless `target` has one. `managed` replaces its managedFields. The patch is
-        conditional on the UID and the version in `live`.
+        The status is kept unless `target` has one. `managed` replaces the managedFields. The patch is
+        conditional on the UID and the resourceVersion in `live`.
         """
         patch = fields.merge_patch(fields.authored(live), fields.authored(target))
         if "status" in target:
@@ -130,24 +129,24 @@ class Account:
             metadata["managedFields"] = managed
         place = _namespace_and_name(live)
         params = _write_params(manager, dry)
-        return await self._send("PATCH", resource, *place, params, patch | {"metadata": metadata}, http.MERGE)
+        return await self._send("PATCH", resource, *place, params, patch | {"metadata": metadata}, MERGE)
 
     async def patch_metadata(
         self, resource: Resource, live: Json, metadata: Json, brief: bool = False, dry: bool = False
     ) -> Json:
         """Merge `metadata` into the object, on condition that it is still the version in `live`."""
         patch = {"metadata": metadata | objects.preconditions(live)}
-        params = {"fieldManager": "applygate"} | ({"dryRun": "All"} if dry else {})
-        return (
-            await self._send(
-                "PATCH", resource, *_namespace_and_name(live), params, patch, http.MERGE, brief=brief
-            )
-        ).body
+        params = {"fieldManager": "applygate"}
+        if dry:
+            params["dryRun"] = "All"
+        namespace, name = _namespace_and_name(live)
+        reply = await self._send("PATCH", resource, namespace, name, params, patch, MERGE, brief=brief)
+        return reply.body
 
     async def delete(self, resource: Resource, live: Json, propagation: str, dry: bool = False) -> Json:
-        """Delete the object, on condition that it still has the UID and the version in `live`.
+        """Delete the object, on condition that it still has the UID and the resourceVersion in `live`.
 
-        The reply is what is left of it, or a Status.
+        Return the terminating object, or a Status if it is gone.
         """
         options: Json = {"preconditions": objects.preconditions(live), "propagationPolicy": propagation}
         if dry:
@@ -155,12 +154,15 @@ class Account:
         return (await self._send("DELETE", resource, *_namespace_and_name(live), {}, options)).body
 
     async def may(self, verb: str, resource: Resource, namespace: str, name: str) -> bool:
-        """Ask the server whether the account may use a verb on an object. Outside its confines it may not."""
+        """Return whether the account may use a verb on an object, by a SelfSubjectAccessReview.
+
+        A confined account may do nothing outside its namespace.
+        """
         if self.confined is not None and (not resource.namespaced or namespace != self.confined):
             return False
         attributes = {"group": resource.group, "resource": resource.plural, "namespace": namespace}
         review = {"spec": {"resourceAttributes": attributes | {"verb": verb, "name": name}}}
-        reply = await self.client.request("POST", REVIEWS, body=review, user=self.user, fenced=False)
+        reply = await self.client.request("POST", ACCESS_REVIEWS, body=review, user=self.user, fenced=False)
         return bool(reply.body["status"]["allowed"])
 
     async def _send(
@@ -171,9 +173,9 @@ class Account:
         name: str | None,
         params: dict[str, str],
         body: Json | None = None,
-        content_type: str = http.JSON,
+        content_type: str = JSON,
         brief: bool = False,
-    ) -> http.Reply:
+    ) -> Reply:
         self.check(resource, namespace)
         reply = await self.client.request(
             method,
@@ -181,7 +183,7 @@ class Account:
             params,
             body=body,
             content_type=content_type,
-            accept=http.METADATA if brief else http.JSON,
+            accept=METADATA if brief else JSON,
             user=self.user,
         )
         if brief:
@@ -189,22 +191,24 @@ class Account:
         return reply
 
 
-def for_set(client: http.Client, namespace: str, service_account: str | None) -> Account:
-    """Return the account that a set acts as: its service account, or the default user in its namespace."""
+def for_set(client: Client, namespace: str, service_account: str | None) -> Account:
+    """Return the Account that a ManifestSet acts as: its service account, or else the default user, confined
+    to the set's namespace.
+    """
     if service_account:
         return Account(client, f"system:serviceaccount:{namespace}:{service_account}")
     return Account(client, names.DEFAULT_USER, namespace)
 
 
-def for_reading(client: http.Client, namespace: str, service_account: str | None) -> Account:
-    """Return the account that a gate or a dependency is read as.
+def for_reading(client: Client, namespace: str, service_account: str | None) -> Account:
+    """Return the Account with which a WaitGate's object or a set's dependency is read.
 
-    Without a service account it is our own, confined to the namespace. So it can read any kind there, whereas
-    the default user's `edit` covers few custom resources.
+    Without a service account it is the operator's own identity, confined to the namespace. That can read any
+    kind there, whereas the default user's `edit` role covers few custom resources.
     """
-    return (
-        for_set(client, namespace, service_account) if service_account else Account(client, None, namespace)
-    )
+    if service_account:
+        return for_set(client, namespace, service_account)
+    return Account(client, None, namespace)
 
 
 def advice(account: Account, error: ApiError, verbs: str, resource: Resource, namespace: str) -> str:

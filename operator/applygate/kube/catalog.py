@@ -1,7 +1,7 @@
-"""What the server serves: kinds, and their schemas.
+"""Cache API discovery and OpenAPI: the kinds that the server serves, and their schemas.
 
-Each group and version is asked for by itself, so an aggregated API that is down harms only its own
-kinds. Answers are kept until a CRD or an APIService of their group changes.
+Each group and version is requested separately, so an aggregated API that is down affects only its own kinds.
+A response is cached until a CRD or an APIService of its group changes.
 """
 
 import asyncio
@@ -11,9 +11,9 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from applygate.kube import client as http
 from applygate.kube import resources, watches
 from applygate.kube.access import Account
+from applygate.kube.client import Client
 from applygate.kube.errors import ApiError
 from applygate.kube.kind_index import KindIndex
 from applygate.kube.resources import Resource
@@ -22,7 +22,8 @@ from applygate.model.objects import Json, dig, split_api_version
 from applygate.schema import document as documents
 
 T = TypeVar("T")
-# Discovery and /openapi/v3 follow a CRD by up to a second or two, so each change is announced again.
+# Discovery and /openapi/v3 lag behind a CRD by a second or two, so after a change the cache is invalidated
+# again at each of these delays.
 _REPEAT_DELAYS = (0.0, 0.1, 0.5, 1.5, 3.0, 8.0)
 _SETTLE_SECONDS = 2.9
 _MISS_SECONDS = 1.0
@@ -30,7 +31,7 @@ _READS_STATUS = re.compile(r"\.status\b")
 
 
 class StatusSigns(NamedTuple):
-    """What a CRD shows of the status that its controller will write."""
+    """The signs in a CRD that a controller will write a status for its objects."""
 
     declares_conditions: bool = False  # its schema has `status.conditions`
     printed: bool = False  # a printer column reads the status, so one is sure to come
@@ -39,31 +40,31 @@ class StatusSigns(NamedTuple):
 class Catalog:
     """A cache of discovery and OpenAPI, which tells listeners when a group may have changed.
 
-    Where a method takes `max_age`, an answer older than that many seconds is fetched again.
+    Where a method takes `max_age`, a response older than that many seconds is fetched again.
     """
 
-    def __init__(self, client: http.Client) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
         self.index = KindIndex(client)  # the kinds of all groups at once
-        # Each request and when it was sent, by a key that starts with its group or its CRD.
+        # When each request was sent, and its task. A key starts with an API group or a CRD's name.
         self._cache: dict[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = {}
         self._listeners: dict[str, set[Callable[[], None]]] = {}  # by group
-        # When each group last changed, while that is still being announced.
+        # When each group last changed, until its last repeated invalidation.
         self._changed_at: dict[str, float] = {}
 
     def follow(self, shared: watches.Watches) -> None:
-        """Start watching CRDs and APIServices, so that a change to one drops its group's answers."""
+        """Start watching CRDs and APIServices, so that a change to one invalidates its group's cache."""
         for resource in (resources.CRDS, resources.API_SERVICES):
             shared.subscribe(Scope(resource, brief=True), None, self._on_event).start()
 
     def forget(self) -> None:
-        """Drop every answer, and tell all listeners."""
+        """Empty the cache, and call all listeners."""
         self.index.note_change()
         for group in {key[0] for key in self._cache} | self._listeners.keys():
             self._invalidate(group)
 
     def listen(self, group: str, listener: Callable[[], None]) -> None:
-        """Call `listener` whenever what the group serves may have changed."""
+        """Call `listener` whenever the group's kinds or schemas may have changed."""
         self._listeners.setdefault(group, set()).add(listener)
 
     def unlisten(self, group: str, listener: Callable[[], None]) -> None:
@@ -73,13 +74,15 @@ class Catalog:
             self._listeners.pop(group, None)
 
     def is_settling(self, group: str) -> bool:
-        """Whether the published schemas may still be behind the group's CRDs."""
+        """Return whether a CRD of the group changed so recently that the published schemas may be out of
+        date.
+        """
         return group in self._changed_at and time.monotonic() - self._changed_at[group] < _SETTLE_SECONDS
 
     async def resolve(self, api_version: str, kind: str) -> Resource | None:
         """Look up a kind in one version, or return None if it is not served there.
 
-        A miss is checked against discovery that is at most a second old.
+        Before None is returned, discovery is fetched again if it is more than a second old.
         """
         group, version = split_api_version(api_version)
         known = await self.kinds(group, version)
@@ -88,7 +91,7 @@ class Catalog:
     async def resolve_any(self, api_version: str, kind: str) -> Resource | None:
         """Look up a kind in this version, or else in any other that its group serves.
 
-        An object outlives the version that it was applied in.
+        An object still exists after the version in which it was applied is no longer served.
         """
         if resource := await self.resolve(api_version, kind):
             return resource
@@ -116,9 +119,9 @@ class Catalog:
     async def everything(
         self, on_failure: Callable[[ApiError], None] = lambda error: None, only: str | None = None
     ) -> list[Resource]:
-        """List each served kind once, in its preferred version: of all groups, or `only` of one.
+        """List each served kind once, in its preferred version. With `only`, list the kinds of that group.
 
-        A group that does not answer is left out, and `on_failure` is told why.
+        A group whose discovery fails is left out, and `on_failure` is called with the error.
         """
         found: dict[tuple[str, str], Resource] = {}
         groups = (await self._get("/apis")).get("groups") or ()
@@ -140,7 +143,7 @@ class Catalog:
 
         async def fetch() -> Json:
             whole = await self._get("/openapi/v3" + resources.prefix(group, version))
-            return {"components": _without_prose(whole.get("components") or {})}
+            return {"components": _without_descriptions(whole.get("components") or {})}
 
         return await self._cached((group, "document", version), fetch, max_age)
 
@@ -150,9 +153,9 @@ class Catalog:
         return documents.find(whole, resource.api_version, resource.kind)
 
     async def status_signs(self, resource: Resource) -> StatusSigns:
-        """Find what the kind's CRD shows of a status to come. A built-in kind shows nothing.
+        """Read from a kind's CRD whether its objects will get a status. A built-in kind has no such signs.
 
-        This reads the CRD itself, which unlike the published schema is never behind.
+        This reads the CRD itself, which unlike the published schema is never out of date.
         """
 
         async def fetch() -> StatusSigns:
@@ -166,16 +169,12 @@ class Catalog:
                 printed=any(_READS_STATUS.match(column["jsonPath"]) for column in columns),
             )
 
-        # By the CRD's name, so that a change to another of its group does not have a huge CRD read again.
+        # Keyed by the CRD's name, so that a change to another CRD of the group does not refetch a huge one.
         key = (resource.full_name, "status", resource.version)
         return await self._cached(key, fetch, None) if "." in resource.group else StatusSigns()
 
-    async def declares_conditions(self, resource: Resource) -> bool:
-        """Whether the kind's CRD has `status.conditions`."""
-        return (await self.status_signs(resource)).declares_conditions
-
     async def _get(self, path: str) -> Json:
-        """Read a path as ourselves. A 404 gives an empty map."""
+        """Read a path without impersonation. A 404 gives an empty map."""
         try:
             return (await self._client.request("GET", path)).body
         except ApiError as error:
@@ -186,14 +185,14 @@ class Catalog:
     async def _cached(
         self, key: tuple[str, ...], fetch: Callable[[], Awaitable[T]], max_age: float | None
     ) -> T:
-        """Return the cached answer, or fetch it.
+        """Return the cached response, or fetch it.
 
-        Callers share one request and its answer. A failure is kept only for a moment.
+        Concurrent callers share one request. A failure is cached only for a moment.
         """
-        asked, task = self._cache.get(key, (0.0, None))
+        sent_at, task = self._cache.get(key, (0.0, None))
         if task and task.done() and (task.cancelled() or task.exception()):
             max_age = _MISS_SECONDS / 4
-        if task is None or (task.done() and max_age is not None and time.monotonic() - asked > max_age):
+        if task is None or (task.done() and max_age is not None and time.monotonic() - sent_at > max_age):
             task = asyncio.ensure_future(fetch())
             self._cache[key] = time.monotonic(), task
         return cast(T, task.result() if task.done() else await asyncio.shield(task))
@@ -218,18 +217,18 @@ class Catalog:
             self._invalidate(group)
 
     def _invalidate(self, group: str) -> None:
-        """Drop the cached answers of a group, or of the CRD of that name, and tell its listeners."""
+        """Drop the cached responses of a group, or of the CRD of that name, and call its listeners."""
         self._cache = {key: answer for key, answer in self._cache.items() if key[0] != group}
         for listener in tuple(self._listeners.get(group, ())):
             listener()
 
 
-def _without_prose(node: Any) -> Any:
+def _without_descriptions(node: Any) -> Any:
     """Copy a schema without its descriptions, which are four fifths of a document.
 
     A property that is named `description` is a map, and stays.
     """
     if isinstance(node, dict):
         kept = (item for item in node.items() if item[0] != "description" or not isinstance(item[1], str))
-        return {key: _without_prose(value) for key, value in kept}
+        return {key: _without_descriptions(value) for key, value in kept}
     return node

@@ -1,4 +1,4 @@
-"""The connection to one cluster, and what is shared over it."""
+"""Connect to a cluster, and share one client, one discovery cache and the watches."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -20,17 +20,18 @@ class Cluster:
     client: Client
     catalog: Catalog
     watches: Watches
-    namespaces: tuple[str, ...]  # where our own account has rights; empty for everywhere
+    namespaces: tuple[str, ...]  # where our own credentials have permissions; empty for everywhere
 
     @property
     def own(self) -> Account:
-        """The account of our own credentials, which impersonates nobody."""
+        """An Account with our own credentials, which impersonates nobody."""
         return Account(self.client)
 
     def observer(self, account: Account, namespace: str) -> Account:
-        """Choose the account that watches a namespace on behalf of `account`.
+        """Choose the Account that reads and watches a namespace on behalf of `account`.
 
-        It is our own wherever we have rights, so that watches are shared, and `account` itself elsewhere.
+        Use our own credentials wherever they have permissions, so that watches are shared, and `account`
+        elsewhere.
         """
         return self.own if not self.namespaces or namespace in self.namespaces else account
 

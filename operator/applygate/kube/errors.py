@@ -1,12 +1,12 @@
-"""What can go wrong on the way to the API server, as one exception."""
+"""The exceptions raised when a request fails, or when no cluster can be reached."""
 
 from applygate.model.objects import Json
 
-NOT_SENT = "NotSent"  # the reason of an error with code 0, if the request never left
+NOT_SENT = "NotSent"  # the reason of an error with code 0, if the request was never sent
 
 
 class ApiError(Exception):
-    """A request that failed: a refusal in the server's own words, or with code 0, no reply at all."""
+    """A failed request, with the server's own message. Code 0 means that there was no response."""
 
     def __init__(self, code: int, message: str, reason: str = "", details: Json | None = None) -> None:
         super().__init__(message)
@@ -16,13 +16,14 @@ class ApiError(Exception):
         self.details = details or {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ApiError, (self.code, self.message, self.reason, self.details)  # to go to a worker and back
+        # for pickling to and from a worker
+        return ApiError, (self.code, self.message, self.reason, self.details)
 
     @property
     def causes(self) -> list[Json]:
-        """The refusal's `details.causes`, each of which may name a field."""
+        """The Status's `details.causes`, each of which may name a field."""
         return self.details.get("causes") or []
 
 
 class ConfigError(Exception):
-    """There is no usable way to reach a cluster."""
+    """The kubeconfig or the credentials cannot be used."""

@@ -1,21 +1,22 @@
-"""Every kind that the server serves, with all the names that kubectl knows it by.
+"""List every kind that the server serves, with all the names that kubectl accepts for it.
 
-It takes two requests however many groups there are, and none until somebody asks. A server older than 1.30
-takes one more for each group and version.
+Aggregated discovery takes two requests, however many groups there are. A server older than 1.30 takes one
+more for each group and version.
 """
 
 import asyncio
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from applygate.kube import client as http
 from applygate.kube import resources
+from applygate.kube.client import Client
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.objects import Json, dig, split_api_version
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
-# Discovery has followed a CRD by then, and a bundle of CRDs costs one new index instead of one for each.
+# Wait this long after a change before dropping the index. Discovery has caught up with a CRD by then, and a
+# bundle of CRDs costs one new index instead of one for each CRD.
 _QUIET_SECONDS = 3.0
 
 
@@ -29,9 +30,9 @@ class ServedKind(NamedTuple):
 
 
 class KindIndex:
-    """A cache of aggregated discovery, which is dropped shortly after any group changes."""
+    """A cache of aggregated discovery, which is fetched on first use and dropped soon after any change."""
 
-    def __init__(self, client: http.Client) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
         self._request: asyncio.Task[list[ServedKind]] | None = None  # shared by all who ask
         self._listeners: set[Callable[[], None]] = set()
@@ -47,16 +48,18 @@ class KindIndex:
 
     async def kinds(self) -> list[ServedKind]:
         """List the served kinds, each group's preferred version first. There are none if discovery fails."""
-        request = self._request = self._request or asyncio.ensure_future(self._fetch())
-        return request.result() if request.done() else await asyncio.shield(request)
+        if self._request is None:
+            self._request = asyncio.ensure_future(self._fetch())
+        return self._request.result() if self._request.done() else await asyncio.shield(self._request)
 
     def note_change(self) -> None:
-        """Have the index dropped soon, because a CRD or an APIService has changed."""
+        """Schedule the index to be dropped, because a CRD or an APIService has changed."""
         self._changed_again = self._timer is not None
         self._timer = self._timer or asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._drop)
 
     def _drop(self) -> None:
-        self._request = self._timer = None
+        self._request = None
+        self._timer = None
         if self._changed_again:
             self.note_change()
         for listener in tuple(self._listeners):
@@ -66,11 +69,11 @@ class KindIndex:
         try:
             return await discover(self._client)
         except ApiError:
-            self._request = None  # whoever asks next tries again
+            self._request = None  # the next caller tries again
             return []
 
 
-async def discover(client: http.Client) -> list[ServedKind]:
+async def discover(client: Client) -> list[ServedKind]:
     """Ask the server for its kinds, in its own order of groups and versions. Raises ApiError."""
     found: list[ServedKind] = []
     for path in ("/api", "/apis"):
@@ -79,7 +82,7 @@ async def discover(client: http.Client) -> list[ServedKind]:
         # A server without aggregated discovery answers with only the names of its versions.
         versions = (each for group in reply.get("groups") or () for each in group["versions"])
         unlisted = [*(reply.get("versions") or ()), *(each["groupVersion"] for each in versions)]
-        for kinds in await asyncio.gather(*(_ask_for_version(client, each) for each in unlisted)):
+        for kinds in await asyncio.gather(*(_discover_version(client, each) for each in unlisted)):
             found += kinds
     return found
 
@@ -95,14 +98,14 @@ def _kinds_of(discovery: Json) -> Iterator[ServedKind]:
                     yield _served(resource, each.get("singularResource"), each)
 
 
-async def _ask_for_version(client: http.Client, api_version: str) -> list[ServedKind]:
+async def _discover_version(client: Client, api_version: str) -> list[ServedKind]:
     group, version = split_api_version(api_version)
     try:
         listed = (await client.request("GET", resources.prefix(group, version))).body
     except ApiError as error:
         if error.code == 0:
             raise
-        return []  # an aggregated API that is down harms only its own kinds
+        return []  # an aggregated API that is down affects only its own kinds
     return [
         _served(
             Resource(group, version, each["kind"], each["name"], each["namespaced"]),

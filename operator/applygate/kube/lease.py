@@ -1,15 +1,15 @@
 """Leader election on a Lease.
 
-A leader stops writing `_DEADLINE` after its last renewal began. A standby waits `_DURATION` from when
-it last saw the Lease change. Each uses its own clock, so the two need not agree on the time.
+A leader stops writing `_DEADLINE` seconds after its last renewal began. A standby waits `_DURATION` seconds
+from when it last saw the Lease change. Each uses its own clock, so the two need not agree on the time.
 """
 
 import asyncio
 import logging
 import time
 
-from applygate.kube import client as http
 from applygate.kube import resources
+from applygate.kube.client import Client
 from applygate.kube.errors import ApiError
 from applygate.model import times
 from applygate.model.objects import Json
@@ -23,22 +23,23 @@ _REQUEST_SECONDS = 3.0
 
 
 class Lease:
-    """One replica's part in the election: it acquires the Lease, keeps it, and gives it up."""
+    """One replica's part in leader election: acquire the Lease, renew it, and release it."""
 
-    def __init__(self, client: http.Client, namespace: str, name: str, identity: str) -> None:
+    def __init__(self, client: Client, namespace: str, name: str, identity: str) -> None:
         self._client = client
         self._namespace = namespace
         self._name = name
         self._identity = identity
         self._body: Json = {}  # the Lease as it was last read or written; empty if there is none
         self._seen_at = 0.0  # when a read last found it changed. All these times are monotonic
-        # The last spec read. It outlasts a deletion, which its holder may not have noticed.
+        # The last spec that was read. It is kept if the Lease is deleted, which the holder may not have
+        # noticed.
         self._last_spec: Json | None = None
         self._valid_until = 0.0  # when we must stop writing, unless a renewal succeeds
         self.last_contact = time.monotonic()  # when a request for the Lease last succeeded
 
     def held(self) -> bool:
-        """Whether we lead now, and so may write."""
+        """Return whether this replica is the leader now, and so may write."""
         return time.monotonic() < self._valid_until
 
     @property
@@ -47,8 +48,8 @@ class Lease:
         return self._last_spec is not None
 
     async def acquire(self) -> None:
-        """Wait until the Lease is free or has run out, and take it."""
-        complaint = ""
+        """Wait until the Lease is free or has expired, and take it."""
+        last_error = ""
         while not self.held():
             try:
                 await self._read()
@@ -58,9 +59,9 @@ class Lease:
                     await self._take()
                     continue
             except ApiError as error:
-                if error.code != 409 and error.message != complaint:
+                if error.code != 409 and error.message != last_error:
                     log.warning("cannot get the Lease %s/%s: %s", self._namespace, self._name, error)
-                complaint = error.message
+                last_error = error.message
             await asyncio.sleep(_POLL_EVERY)
 
     async def keep(self) -> None:
@@ -71,7 +72,8 @@ class Lease:
             if not self.held():
                 return
             try:
-                if pause != _RENEW_EVERY:  # the last attempt failed, or only its reply was lost
+                # the last attempt failed, or it succeeded and its response was lost
+                if pause != _RENEW_EVERY:
                     await self._read()
                 if self._body.get("spec", {}).get("holderIdentity", self._identity) != self._identity:
                     self._valid_until = 0.0
@@ -83,9 +85,10 @@ class Lease:
                 pause = 0 if error.code == 409 else _POLL_EVERY
 
     async def release(self) -> None:
-        """Give up the Lease, so that a standby need not wait for it to run out.
+        """Give up the Lease, so that a standby need not wait for it to expire.
 
-        It asks the server who holds it: a take or a renewal that was cancelled may still have landed.
+        Read the holder from the server first, because a write that was cancelled here may still have
+        succeeded.
         """
         self._valid_until = 0.0
         for _ in range(2):
@@ -112,7 +115,7 @@ class Lease:
         self._last_spec = (body.get("spec") if body else self._last_spec) or {}
 
     async def _take(self) -> None:
-        """Write ourselves in as the holder, on condition that the Lease is as we last saw it."""
+        """Write this replica as the holder, on condition that the Lease has not changed since it was read."""
         began = time.monotonic()
         now = times.micro_stamp(time.time())
         spec = dict(self._body.get("spec") or {})

@@ -1,4 +1,4 @@
-"""A served kind, and the URLs of its objects."""
+"""Describe an API resource, and build the URL paths of its objects."""
 
 import functools
 from typing import NamedTuple
@@ -41,7 +41,7 @@ class Resource(NamedTuple):
 
     @property
     def full_name(self) -> str:
-        """The plural with its group, as RBAC and kubectl spell it: `deployments.apps`."""
+        """The plural with its group, as RBAC and kubectl write it: `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     def path(self, namespace: str = "", name: str | None = None) -> str:
@@ -53,7 +53,7 @@ class Resource(NamedTuple):
     def typed(self, body: Json) -> Json:
         """Set a body's apiVersion and kind in place, and return it.
 
-        List items and metadata-only replies do not say what they are.
+        List items and metadata-only responses do not carry their real apiVersion and kind.
         """
         body["apiVersion"] = self.api_version
         body["kind"] = self.kind

@@ -1,25 +1,25 @@
-"""Signs that etcd has been restored from a snapshot, so that what a process remembers may never have been."""
+"""Detect that etcd was restored from a snapshot, which invalidates what the operator remembers."""
 
 import asyncio
 
 
 class Restores:
-    """Whoever sees a resourceVersion go back says so here. The operator then reads everything again."""
+    """Collects reports that a resourceVersion has gone back. The operator then reads everything again."""
 
     def __init__(self) -> None:
         self._seen = asyncio.Event()
-        self.sign = ""  # the latest
-        self.outages = 0  # how often a watch has found the server away, as it is during a restore
+        self.sign = ""  # the latest report, for the log
+        self.outages = 0  # how often a watch has found the server unreachable, as it is during a restore
 
     def note(self, what: str, known: int, found: int) -> bool:
-        """Whether a consistent read has found an older version than was known before it began."""
+        """Report a restore and return True, if a consistent read `found` a version older than `known`."""
         if 0 < found < known:
             self.sign = f"{what} has gone back from version {known} to {found}"
             self._seen.set()
         return 0 < found < known
 
     async def wait(self) -> None:
-        """Return once there has been a sign since `clear`."""
+        """Wait until a restore has been reported since the last `clear`."""
         await self._seen.wait()
 
     def clear(self) -> None:

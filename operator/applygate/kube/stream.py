@@ -1,8 +1,8 @@
-"""One watch that outlives its connections.
+"""List and watch one kind, and reconnect for as long as needed, like client-go's Reflector.
 
-Between two calls of `on_list`, `on_event` misses nothing. After a gap that the server cannot
-replay (a 410), `on_list` is called again. An aggregated API whose lists have no resourceVersion can replay
-nothing, so there each connection begins with a list.
+Between two calls of `on_list`, `on_event` misses no event. After a gap that the server cannot replay (a 410),
+`on_list` is called again. An aggregated API whose lists have no resourceVersion can replay nothing, so there
+each connection begins with a list.
 """
 
 import asyncio
@@ -11,8 +11,8 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple
 
-from applygate.kube import client as http
 from applygate.kube.access import Account
+from applygate.kube.client import JSON, METADATA, Client
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model.backoff import Backoff
@@ -28,13 +28,16 @@ class Scope(NamedTuple):
     resource: Resource
     namespace: str = ""  # empty for all namespaces
     selector: str = ""  # a label selector
-    brief: bool = False  # metadata alone
+    brief: bool = False  # only the objects' metadata
     user: str | None = None  # whom to impersonate
     field_selector: str = ""
 
 
 async def is_ahead(account: Account, resource: Resource, namespace: str, position: str) -> bool:
-    """Whether a watch's position is past a restored server's. It would get no error, and no event."""
+    """Return whether a watch's resourceVersion is newer than the server's, as after a restore of etcd.
+
+    Such a watch would get no error, and no event.
+    """
     if not position.isdecimal():
         return False
     page = await anext(account.pages(resource, namespace, {"limit": "1"}, brief=True))
@@ -46,7 +49,7 @@ class Stream:
 
     def __init__(
         self,
-        client: http.Client,
+        client: Client,
         scope: Scope,
         seconds: int,
         on_list: Callable[[AsyncIterator[Json]], Awaitable[str]],
@@ -56,8 +59,8 @@ class Stream:
     ) -> None:
         """Start the task. Each watch request is renewed after `seconds`.
 
-        `on_list` reads as many pages as it likes, and returns the resourceVersion to go on from. `on_error`
-        is told of every failed request but a 410, and the stream then tries again.
+        `on_list` reads as many pages as it needs, and returns the resourceVersion to watch from. `on_error`
+        is called for every failed request except a 410, and the stream then tries again.
         """
         self._client = client
         self._scope = scope
@@ -70,7 +73,7 @@ class Stream:
         self.is_unversioned = False  # the last list had no resourceVersion
         self.opened_at: float | None = None  # when the running watch request was accepted, in loop time
         self.is_refused = False  # the account may not watch, or the kind cannot be watched
-        self._was_away = False  # the server has failed us since the position was last known to be good
+        self._had_outage = False  # the server was down since `position` was last known to be valid
         self._task = asyncio.create_task(self._run(), name=f"watch {scope.resource.full_name}")
 
     def list_again(self) -> None:
@@ -90,8 +93,9 @@ class Stream:
             except ApiError as error:
                 self.is_refused = self.is_refused or error.code in (403, 405)
                 if error.code == 0 or error.code >= 500:
-                    self._was_away = True
-                    self._client.restores.outages += error.code == 0
+                    self._had_outage = True
+                if error.code == 0:
+                    self._client.restores.outages += 1
                 # 504 is "too large resource version": etcd was restored, or this server lags.
                 if error.code not in (0, 429, 500, 502, 503):
                     self.position = ""
@@ -102,7 +106,7 @@ class Stream:
                 log.exception("watch of %s failed", self._scope.resource.full_name)
                 self.position = ""
             self.opened_at = None
-            # Where each connection costs a list, one that ends early is not soon followed by the next.
+            # Back off after a short-lived connection, and sooner where each connection costs a list.
             is_lasting = loop.time() - began > (self._seconds / 2 if self.is_unversioned else 1)
             short_lived = 0 if is_lasting else short_lived + 1
             await asyncio.sleep(_RECONNECT.pause(short_lived + 1))
@@ -112,27 +116,25 @@ class Stream:
         self.is_refused = False
 
     async def _list_and_watch(self) -> None:
-        """List if there is no position, then pass on the events of one watch request."""
+        """List if there is no version to resume from, then deliver the events of one watch request."""
         scope = self._scope
         resource = scope.resource
-        namespace = scope.namespace
-        brief = scope.brief
-        user = scope.user
         selectors = {"labelSelector": scope.selector, "fieldSelector": scope.field_selector}
         params = {name: value for name, value in selectors.items() if value}
-        if self._was_away and await is_ahead(Account(self._client, user), resource, namespace, self.position):
+        account = Account(self._client, scope.user)
+        if self._had_outage and await is_ahead(account, resource, scope.namespace, self.position):
             self.position = ""
-        self._was_away = False
+        self._had_outage = False
         if not self.position:
             paged = params | {"limit": str(self._page_size)}
-            pages = Account(self._client, user).pages(resource, namespace, paged, brief)
+            pages = account.pages(resource, scope.namespace, paged, scope.brief)
             self.position = await self._on_list(pages)
             self.is_unversioned = not self.position
         if self.position:
             params["resourceVersion"] = self.position
-        accept = http.METADATA if brief else http.JSON
+        accept = METADATA if scope.brief else JSON
         events = self._client.stream(
-            resource.path(namespace), params, self._seconds, accept, user, self._on_open
+            resource.path(scope.namespace), params, self._seconds, accept, scope.user, self._on_open
         )
         async with contextlib.aclosing(events):  # type: ignore[type-var]
             async for event in events:

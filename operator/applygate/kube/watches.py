@@ -1,13 +1,13 @@
-"""Shared watches that store nothing: they tell subscribers when to look again.
+"""Share watches between subscribers. No object is cached: an event only tells a subscriber to read again.
 
-One watch serves every subscriber to a kind in a namespace, and closes with the last of them.
+One watch serves every subscriber to a kind in a namespace, and closes with the last subscriber.
 """
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 
-from applygate.kube import client as http
+from applygate.kube.client import Client
 from applygate.kube.errors import ApiError
 from applygate.kube.stream import Scope, Stream
 from applygate.model.objects import Json
@@ -16,15 +16,15 @@ log = logging.getLogger(__name__)
 # Called with the event's type and object, or with ("SYNC", {}) when events may have been missed.
 Listener = Callable[[str, Json], None]
 SYNC = "SYNC"
-# The server does not mark the end of what it replays to a watch that resumes, so that is given this long.
+# The server does not mark the end of the events that it replays to a resumed watch, so allow this long.
 _REPLAY_SECONDS = 0.2
 
 
 class Subscription:
-    """One listener's share of a watch.
+    """One listener's subscription to a shared watch.
 
-    It gets events at once if the watch is already running. `start` is separate, so that the caller can first
-    make a read that shows it is authorised.
+    The listener gets events at once if the watch is already running. `start` is separate, so that the caller
+    can first make a read that proves it is authorised.
     """
 
     __slots__ = ("_name", "_shared", "_watches", "listener")
@@ -40,7 +40,7 @@ class Subscription:
 
     @property
     def has_begun(self) -> bool:
-        """Whether the watch has a position to go on from. Until it has, a SYNC is still to come."""
+        """Whether the watch has made its first list. Until it has, a SYNC is still to come."""
         stream = self._shared.stream
         return bool(stream and (stream.position or stream.is_unversioned))
 
@@ -52,7 +52,7 @@ class Subscription:
 
     @property
     def is_refused(self) -> bool:
-        """Whether the server allows no watch, so that there is only a SYNC every few seconds."""
+        """Whether the server forbids the watch, so that listeners only get a SYNC every few seconds."""
         return bool(self._shared.stream and self._shared.stream.is_refused)
 
     def start(self) -> None:
@@ -60,8 +60,15 @@ class Subscription:
         shared = self._shared
         watches = self._watches
         if shared.stream is None and shared.subscribers:
-            hooks = shared.on_list, shared.on_event, shared.on_error
-            shared.stream = Stream(watches.client, shared.scope, watches.seconds, *hooks, page_size=1)
+            shared.stream = Stream(
+                watches.client,
+                shared.scope,
+                watches.seconds,
+                shared.on_list,
+                shared.on_event,
+                shared.on_error,
+                page_size=1,
+            )
 
     def close(self) -> None:
         """Stop listening, and close the watch if nobody else listens. Safe to call twice."""
@@ -94,30 +101,30 @@ class _SharedWatch:
     def on_event(self, type_: str, body: Json) -> None:
         for name in (body["metadata"]["name"], None):
             for subscription in tuple(self.subscribers.get(name, ())):
-                self._tell(subscription, type_, body)
+                self._notify(subscription, type_, body)
 
     def on_error(self, error: ApiError) -> None:
-        if error.code in (403, 404, 405):  # no event will come: looking is all that is left
+        if error.code in (403, 404, 405):  # no event will come, so subscribers must poll
             self._send_sync()
 
     def _send_sync(self) -> None:
         for subscription in [each for group in self.subscribers.values() for each in group]:
-            self._tell(subscription, SYNC, {})
+            self._notify(subscription, SYNC, {})
 
-    def _tell(self, subscription: Subscription, type_: str, body: Json) -> None:
-        """Call one listener. If it fails, it alone has missed the event, and is told to look again."""
+    def _notify(self, subscription: Subscription, type_: str, body: Json) -> None:
+        """Call one listener. If it raises, it alone has missed the event, so send it a SYNC."""
         try:
             subscription.listener(type_, body)
         except Exception:
             log.exception("an event of %s could not be handled", self.scope.resource.full_name)
             if type_ != SYNC:
-                self._tell(subscription, SYNC, {})
+                self._notify(subscription, SYNC, {})
 
 
 class Watches:
-    """The shared watches of one cluster, at most one for each scope. Its length counts those running."""
+    """The shared watches of one cluster, at most one for each scope. `len()` counts the running ones."""
 
-    def __init__(self, client: http.Client, seconds: int) -> None:
+    def __init__(self, client: Client, seconds: int) -> None:
         self.client = client
         self.seconds = seconds
         self.shared: dict[Scope, _SharedWatch] = {}

@@ -52,7 +52,7 @@ async def test_a_plugin_runs_again_only_when_its_token_expires_or_is_refused(loa
     second = await held.current(refused=first)
     assert second.authorization != first.authorization
     assert await held.current(refused=second) is second, "at most once a second"
-    monkeypatch.setattr(credentials, "_AT_MOST_EVERY", 0)
+    monkeypatch.setattr(credentials, "_MIN_RELOAD_SECONDS", 0)
     third = await held.current(refused=second)
 
     monkeypatch.setattr(credentials, "_REFRESH_SECONDS", 0)

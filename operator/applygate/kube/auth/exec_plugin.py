@@ -1,4 +1,4 @@
-"""Runs a kubeconfig's exec plugin, which prints a token or a client certificate."""
+"""Run a kubeconfig's exec plugin, which prints a token or a client certificate."""
 
 import asyncio
 import base64
@@ -21,8 +21,8 @@ _SECONDS = 120  # long enough for a login in a browser
 
 
 @dataclass(frozen=True)
-class Issued:
-    """What proves who we are, and for how long."""
+class Credential:
+    """A token or a client certificate, and when it expires."""
 
     authorization: str | None = field(default=None, repr=False)  # the value of the Authorization header
     certificate: bytes = b""
@@ -30,8 +30,8 @@ class Issued:
     expires: float = math.inf  # in seconds since the epoch
 
 
-async def run(user: Entry, cluster: Entry) -> Issued:
-    """Run the user's plugin, and return what it issues. It gets the terminal if it wants one that is free."""
+async def run(user: Entry, cluster: Entry) -> Credential:
+    """Run the user's exec plugin, and return its credential. An interactive plugin gets the terminal."""
     plugin = user.fields["exec"]
     if not (name := dig(plugin, "command")):
         raise ConfigError(f"the exec plugin of {user.name} has no command")
@@ -39,15 +39,15 @@ async def run(user: Entry, cluster: Entry) -> Issued:
     spec: Json = {"interactive": interactive}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _cluster_info(cluster)
-    question = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
+    exec_info = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     env = os.environ | {each["name"]: str(each.get("value") or "") for each in plugin.get("env") or ()}
     command = user.path(name) if os.path.dirname(name) else name
     try:
-        # Its standard error stays ours: that is where a plugin tells a person how to log in.
+        # The plugin shares our standard error, where it may tell a person how to log in.
         process = await asyncio.create_subprocess_exec(
             shutil.which(command) or command,  # on Windows, this finds gcloud.cmd for gcloud
             *map(str, plugin.get("args") or ()),
-            env=env | {"KUBERNETES_EXEC_INFO": orjson.dumps(question).decode()},
+            env=env | {"KUBERNETES_EXEC_INFO": orjson.dumps(exec_info).decode()},
             stdin=None if interactive else asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
         )
@@ -64,11 +64,11 @@ async def run(user: Entry, cluster: Entry) -> Issued:
                 process.kill()
     if process.returncode:
         raise ConfigError(f"the plugin {name} exited with {process.returncode}")
-    return _read_answer(name, output)
+    return _parse_exec_credential(name, output)
 
 
 def _is_interactive(name: str, mode: str) -> bool:
-    """Whether the plugin gets our standard input. A command that has read that itself has closed it."""
+    """Return whether the plugin gets our standard input, which is closed if the command has read from it."""
     if mode not in ("Never", "IfAvailable", "Always"):
         raise ConfigError(f"the interactiveMode of the plugin {name} is not Never, IfAvailable or Always")
     is_taken = sys.stdin is None or sys.stdin.closed
@@ -79,7 +79,7 @@ def _is_interactive(name: str, mode: str) -> bool:
     return is_free and mode != "Never"
 
 
-def _read_answer(name: str, output: bytes) -> Issued:
+def _parse_exec_credential(name: str, output: bytes) -> Credential:
     try:
         try:
             answer = orjson.loads(output)
@@ -99,7 +99,9 @@ def _read_answer(name: str, output: bytes) -> Issued:
         expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
     except ValueError:
         raise ConfigError(f"the plugin {name} gave an expirationTimestamp that is not a time") from None
-    return Issued(f"Bearer {token.strip()}" if token else None, certificate.encode(), key.encode(), expires)
+    return Credential(
+        f"Bearer {token.strip()}" if token else None, certificate.encode(), key.encode(), expires
+    )
 
 
 def _cluster_info(cluster: Entry) -> Json:

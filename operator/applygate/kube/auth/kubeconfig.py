@@ -1,4 +1,4 @@
-"""Reads kubeconfig files, and merges them as kubectl does: the first file that has an entry wins."""
+"""Read kubeconfig files, and merge them as kubectl does: the first file that has an entry wins."""
 
 import base64
 import binascii
@@ -16,7 +16,7 @@ _POD_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
 class Entry(NamedTuple):
-    """One cluster, user or context, and the file that it is in."""
+    """One cluster, user or context of a kubeconfig, and the file that holds it."""
 
     name: str
     fields: Json
@@ -32,7 +32,9 @@ class Entry(NamedTuple):
         return os.path.join(os.path.dirname(os.path.abspath(self.file)), relative)
 
     def content(self, field: str) -> bytes:
-        """Return what `FIELD-data` holds, or else the file that `FIELD` names. With neither, it is empty."""
+        """Return the decoded `FIELD-data`, or else the content of the file that `FIELD` names, or else
+        nothing.
+        """
         if data := self.text(f"{field}-data"):
             try:
                 return base64.b64decode(data)
@@ -44,13 +46,13 @@ class Entry(NamedTuple):
             with open(self.path(name), "rb") as file:
                 return file.read()
         except OSError as error:
-            # People paste the key or token itself into the field for its path, and that must not be shown.
+            # People paste a key or a token into the field for its path, so a long path is not shown.
             shown = f" at {self.path(name)}" if len(name) < 100 else ""
             raise ConfigError(f"cannot read {field} of {self.name}{shown}: {error.strerror}") from None
 
 
 class Context(NamedTuple):
-    """The cluster, the user and the namespace that have been chosen."""
+    """A kubeconfig context, with its cluster and its user looked up."""
 
     name: str  # empty for a Pod's own service account
     cluster: Entry
@@ -59,17 +61,17 @@ class Context(NamedTuple):
 
 
 def choose(paths: str | None, name: str | None) -> Context:
-    """Find the named context, or the current one, in a list of files that is written as $KUBECONFIG is.
+    """Find the named context, or the current one. `paths` is a list of files, written like $KUBECONFIG.
 
-    Without a list it is $KUBECONFIG, or else ~/.kube/config. Where that names no context, it is the service
-    account of the Pod that we run in.
+    `paths` defaults to $KUBECONFIG, and then to ~/.kube/config. If those name no context, use the service
+    account of the Pod that this process runs in.
     """
     listed = paths or os.environ.get("KUBECONFIG") or os.path.expanduser(os.path.join("~", ".kube", "config"))
     names = [listed] if os.path.exists(listed) else listed.split(os.pathsep)
     files = {each: read(each) for each in dict.fromkeys(names) if os.path.exists(each)}
     name = name or next(filter(None, (each.get("current-context") for each in files.values())), None)
     if not name and not paths and "KUBERNETES_SERVICE_HOST" in os.environ and os.path.exists(_POD_TOKEN):
-        return _of_pod()
+        return _pod_context()
     if not files:
         raise ConfigError(f"there is no kubeconfig at {listed}")
     if not name:
@@ -87,7 +89,7 @@ def choose(paths: str | None, name: str | None) -> Context:
 
 
 def read(path: str) -> Json:
-    """Parse one file. An empty one has no entries."""
+    """Parse one kubeconfig file. An empty file has no entries."""
     try:
         with open(path, "rb") as file:
             config: Any = yaml.load(decode(file.read()), yaml.CSafeLoader)
@@ -120,7 +122,7 @@ def find(files: Iterable[tuple[str, Json]], kind: str, name: str) -> Entry | Non
     return None
 
 
-def _of_pod() -> Context:
+def _pod_context() -> Context:
     """Describe the service account that the kubelet has mounted, as a kubeconfig would."""
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")

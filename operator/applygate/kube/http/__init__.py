@@ -1,1 +1,1 @@
-"""Sends single HTTP requests. Retries, credentials and Kubernetes errors are in `kube.client`."""
+"""Send single HTTP requests. Retries, credentials and Kubernetes errors are in `kube.client`."""

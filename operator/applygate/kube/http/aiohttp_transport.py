@@ -1,4 +1,4 @@
-"""Carries requests with aiohttp, directly or through an HTTP, HTTPS or SOCKS5 proxy."""
+"""Send requests with aiohttp, directly or through an HTTP, HTTPS or SOCKS5 proxy."""
 
 import asyncio
 import contextlib
@@ -7,16 +7,20 @@ from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
 from applygate.kube.http import proxies, transport
+from applygate.kube.http.tls import skip_system_authorities
 from applygate.kube.http.transport import Dropped, NoReply, Request, Response, Route
+
+# On import, aiohttp loads all of the system's CAs into a default TLS context. Each Route brings its own.
+with skip_system_authorities():
+    import aiohttp
+    from aiohttp.client_proto import ResponseHandler
 
 
 class Connector(aiohttp.TCPConnector):
-    """aiohttp's connector, with SOCKS5 too. That of aiohttp-socks would ignore `tls-server-name`."""
+    """aiohttp's connector, plus SOCKS5. The connector of aiohttp-socks would ignore `tls-server-name`."""
 
     async def _create_connection(
         self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
@@ -29,7 +33,7 @@ class Connector(aiohttp.TCPConnector):
         url = urlsplit(str(req.proxy))
         (host, port) = proxies.address_of(str(req.proxy))
         user, password = (each and unquote(each) for each in (url.username, url.password))
-        # The proxy looks the name up, as for kubectl: the name may be known only behind it.
+        # As with kubectl, the proxy resolves the host name, which may be known only behind the proxy.
         proxy = Proxy(python_socks.ProxyType.SOCKS5, host, port, user, password, rdns=True)
         target = req.url.raw_host or ""
         tls = req.ssl if req.is_ssl() and isinstance(req.ssl, ssl.SSLContext) else None
@@ -52,8 +56,8 @@ class Connector(aiohttp.TCPConnector):
         return protocol
 
 
-class Pooled:
-    """A Transport with as many connections as there are requests at once."""
+class AiohttpTransport:
+    """A Transport for many concurrent requests, or for a proxy. Its pool of connections has no limit."""
 
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
@@ -71,16 +75,17 @@ class Pooled:
 
     @contextlib.asynccontextmanager
     async def open(self, route: Route, request: Request) -> AsyncIterator[Response]:
-        total, silence = request.patience
         try:
             async with self._session.request(
                 request.method,
-                # Left to itself, the library resolves `..` into another namespace.
+                # Without `encoded`, yarl would resolve `..` in a path, and so reach another namespace.
                 URL(request.url, encoded=True),
                 data=request.data,
                 headers=request.headers,
                 timeout=aiohttp.ClientTimeout(
-                    total, sock_read=silence, sock_connect=transport.CONNECT_SECONDS
+                    request.timeout.total,
+                    sock_read=request.timeout.read,
+                    sock_connect=transport.CONNECT_SECONDS,
                 ),
                 ssl=route.tls,
                 server_hostname=route.server_name,

@@ -1,4 +1,4 @@
-"""Carries requests with h11 over asyncio's own streams, which take little time to import."""
+"""Send requests with h11 over asyncio streams, which are much quicker to import than aiohttp."""
 
 import asyncio
 import contextlib
@@ -21,8 +21,8 @@ class _Connection:
         self._reader = reader
         self._writer = writer
         self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=1 << 20)
-        self._silence: float | None = None  # how long the running request waits for more bytes
-        self._deadline: float | None = None  # when it gives up, in loop time
+        self._read_timeout: float | None = None  # how long the current request waits for more bytes
+        self._deadline: float | None = None  # when the current request times out, in loop time
         self.idle_since = time.monotonic()
 
     @property
@@ -32,15 +32,16 @@ class _Connection:
     def close(self) -> None:
         self._writer.transport.abort()
 
-    async def ask(self, url: SplitResult, request: Request) -> Response:
-        """Send a request, and read the head of its reply."""
+    async def send(self, url: SplitResult, request: Request) -> Response:
+        """Send a request, and read the status and the headers of its response."""
         if self.is_reusable:
             self._http.start_next_cycle()
-        total, self._silence = request.patience
-        self._deadline = total and asyncio.get_running_loop().time() + total
+        self._read_timeout = request.timeout.read
+        self._deadline = request.timeout.total and asyncio.get_running_loop().time() + request.timeout.total
         data = request.data or b""
         headers = [("Host", url.netloc), ("User-Agent", transport.USER_AGENT), *request.headers]
-        headers += [("Content-Length", str(len(data)))] if data else []
+        if data:
+            headers.append(("Content-Length", str(len(data))))
         head = h11.Request(
             method=request.method,
             target=f"{url.path}?{url.query}" if url.query else url.path,
@@ -71,13 +72,13 @@ class _Connection:
 
     async def _next_event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
-            async with asyncio.timeout_at(self._deadline), asyncio.timeout(self._silence):
+            async with asyncio.timeout_at(self._deadline), asyncio.timeout(self._read_timeout):
                 self._http.receive_data(await self._reader.read(_CHUNK))
         return event
 
 
-class Light:
-    """A Transport for direct connections to one server."""
+class H11Transport:
+    """A Transport for a few requests to one server. It cannot use a proxy."""
 
     def __init__(self) -> None:
         self._idle: dict[Route, list[_Connection]] = {}
@@ -96,8 +97,8 @@ class Light:
             idle.pop().close()
         connection = idle.pop() if idle else await _connect(route, url)
         try:
-            yield await connection.ask(url, request)
-        except h11.ProtocolError:  # Its words may quote a header.
+            yield await connection.send(url, request)
+        except h11.ProtocolError:  # its message may quote a header, such as Authorization
             raise NoReply("the reply is cut short, or is not HTTP") from None
         except OSError as error:
             raise NoReply("timed out" if isinstance(error, TimeoutError) else type(error).__name__) from None

@@ -1,4 +1,4 @@
-"""Chooses the proxy for a server, by the rules that kubectl has from Go."""
+"""Choose the proxy for a server by the same rules as kubectl, which are those of Go's net/http."""
 
 import contextlib
 import ipaddress
@@ -15,7 +15,8 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 def choose(server: str, proxy_url: str = "") -> str | None:
     """Return the URL of the proxy for a server, or None to connect directly.
 
-    A kubeconfig's `proxy_url` always counts. The environment's is not for loopback, or what $NO_PROXY lists.
+    A kubeconfig's `proxy_url` always applies. A proxy from the environment is not used for loopback, or for
+    hosts that $NO_PROXY lists.
     """
     if proxy_url:
         return _checked(proxy_url, "proxy-url")
@@ -26,7 +27,7 @@ def choose(server: str, proxy_url: str = "") -> str | None:
     host = url.hostname or ""
     port = url.port or _PORTS[url.scheme]
     address = _address(host)
-    # Go knows `localhost` only in lower case.
+    # Go recognises `localhost` only in lower case.
     if (address and address.is_loopback) or (host == "localhost" and host in url.netloc):
         return None
     if any(_excludes(each.strip(), host, port) for each in _variable("NO_PROXY").lower().split(",")):
@@ -59,7 +60,7 @@ def _address(host: str) -> Address | None:
 
 
 def _excludes(entry: str, host: str, port: int) -> bool:
-    """Whether one entry of $NO_PROXY covers a host: `*`, a CIDR, or an address or domain with any port."""
+    """Return whether one entry of $NO_PROXY matches a host: `*`, a CIDR, an address or a domain."""
     address = _address(host)
     if entry == "*":
         return True
@@ -75,6 +76,6 @@ def _excludes(entry: str, host: str, port: int) -> bool:
         return False
     if address:
         return _address(parts.hostname) == address
-    # With a dot in front, it means only what is below the domain.
+    # A domain with a leading dot matches only its subdomains.
     domain = parts.hostname[1:] if parts.hostname.startswith("*.") else parts.hostname
     return host.endswith(domain) if domain.startswith(".") else f".{host}".endswith(f".{domain}")

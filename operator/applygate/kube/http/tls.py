@@ -1,4 +1,4 @@
-"""Builds the TLS context for a server, without ever putting a usable private key on disk."""
+"""Build the TLS context for a server, without ever putting a usable private key on disk."""
 
 import contextlib
 import errno
@@ -13,7 +13,7 @@ from applygate.kube.errors import ConfigError
 
 
 class Settings(NamedTuple):
-    """Whom to trust and who we are, in PEM."""
+    """The CA to trust, and the client's certificate and key, in PEM."""
 
     authority: bytes = b""  # empty for the system's own authorities
     insecure: bool = False  # accept any server
@@ -45,15 +45,29 @@ def context(settings: Settings) -> ssl.SSLContext:
         try:
             load(tls, settings.certificate, settings.key)
         except (OSError, ValueError, TypeError) as error:
-            # OpenSSL tries to seek in a pipe, and Python reports that in place of what was wrong.
+            # OpenSSL tries to seek in the pipe, and Python reports that error in place of the real one.
             is_hidden = isinstance(error, OSError) and error.errno == errno.ESPIPE
             why = "one is not PEM, or they are a mismatch" if is_hidden else error
             raise ConfigError(f"cannot use the client certificate and key: {why}") from None
     return tls
 
 
+@contextlib.contextmanager
+def skip_system_authorities() -> Iterator[None]:
+    """Keep the default TLS contexts that are created in this block from loading the system's CA file."""
+    before = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["SSL_CERT_FILE"]
+        else:
+            os.environ["SSL_CERT_FILE"] = before
+
+
 def _load_from_pipes(tls: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    """Load a key that is in memory. Python takes only paths, so it is given those of pipes."""
+    """Load a certificate and a key from memory. `load_cert_chain` takes only paths, so pass it pipes."""
     with _pipe(certificate) as certificate_path, _pipe(key) as key_path:
         tls.load_cert_chain(certificate_path, key_path, _refuse_password)
 
@@ -75,11 +89,11 @@ def _pipe(content: bytes) -> Iterator[str]:
 
 
 def _refuse_password() -> NoReturn:
-    raise ValueError("the key is encrypted")  # OpenSSL would ask at the terminal
+    raise ValueError("the key is encrypted")  # or OpenSSL would prompt at the terminal
 
 
 def load_from_encrypted_file(tls: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    """Load a key through a short-lived file, for Windows. Its password is never outside this process."""
+    """Load a key through an encrypted temporary file, for Windows. The password stays in this process."""
     import tempfile
 
     from cryptography.hazmat.primitives import serialization
