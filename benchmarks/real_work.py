@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from applygate.model.names import SET_KIND
-from applygate.render import packing
+from applygate.render import packing, reading
 from applygate.render.manifests import Source
 from benchmarks import apps, bundle
 from benchmarks.rig import APPLYGATE, Rig, Row, ratio_row, rig, timed, to_json, without_controllers
@@ -25,7 +25,8 @@ def _hundred_apps(work: str, round_trip: float, goal: float) -> Row:
     bodies, runs = apps.apps(100), []
     with rig(round_trip=round_trip) as bench, without_controllers():
         plain = bench.file(bodies)
-        packed = bench.file(packing.pack("shop", [Source("apps", to_json(bodies))], server_side=True))
+        manifests = reading.read([], [Source("apps", to_json(bodies))])
+        packed = bench.file(packing.pack_into({"name": "shop"}, {}, manifests, server_side=True))
         for _ in range(_RUNS + 1):
             mine, theirs = bench.namespace(), bench.namespace()
             ours = bench.until(mine, SET_KIND, partial(bench.kubectl_apply, mine, packed), type_="Applied")

@@ -1,1 +1,1 @@
-"""Text and patches to objects. Pure."""
+"""Turn YAML and JSON text, and patches, into Kubernetes objects. Nothing here talks to a cluster."""

@@ -1,4 +1,4 @@
-"""A user's mistakes. The message says where, and never quotes a secret."""
+"""The errors for mistakes in a user's manifests. A message says where, and never quotes a secret."""
 
 
 class RenderError(Exception):
@@ -6,4 +6,4 @@ class RenderError(Exception):
 
 
 class TooLarge(RenderError):
-    """One of the limits was passed."""
+    """The input exceeds one of the limits in `render.limits`."""

@@ -1,4 +1,4 @@
-"""What one render may cost. docs/manifests.md states these figures."""
+"""The size limits of one render. docs/manifests.md states these figures."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,10 @@ MIB = 2**20
 
 MAX_OBJECTS = 5_000
 MAX_BYTES = 64 * MIB  # of the sources once unzipped, and again of the objects as JSON
-MAX_VALUES = 5_000_000  # memory follows the number of values more than their bytes
+MAX_VALUES = 5_000_000  # memory use depends on the number of values more than on their bytes
 MAX_DEPTH = 128
 
-# Each ratio holds only above its floor, since a small input may repeat itself freely.
+# Each ratio applies only above its floor, since a small input may repeat itself freely.
 MAX_ALIAS_RATIO = 100
 ALIAS_FLOOR = 10_000
 MAX_GZIP_RATIO = 500
@@ -34,9 +34,10 @@ class Budget:
     values: int = MAX_VALUES
 
     def charge(self, body: Any, where: str) -> bytes:
-        """Take one object out of the budget, and return it as JSON.
+        """Subtract one object from the budget, and return the object as JSON.
 
-        Raises TooLarge past a limit, and RenderError if it is not valid JSON. Both start with `where`.
+        Raises TooLarge past a limit, and RenderError if the object is not valid JSON. Both messages start
+        with `where`.
         """
         self.objects -= 1
         if self.objects < 0:

@@ -1,4 +1,4 @@
-"""What goes into a render, and what comes out."""
+"""The input of a render, a Source, and its output, a Manifest."""
 
 from dataclasses import dataclass, field
 
@@ -9,10 +9,10 @@ from applygate.model.objects import Json
 class Source:
     """YAML or JSON text to read objects from, perhaps gzipped."""
 
-    name: str  # what errors call it
+    name: str  # its name in error messages
     content: bytes | str = field(repr=False)
-    secret: bool = False  # errors may give positions in it, never its text
-    continues: bool = False  # one digest covers it together with the source before it
+    secret: bool = False  # error messages may give positions in it, but never its text
+    continues: bool = False  # it is a further key under the same digest as the source before it
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Files to a ManifestSet and its sources, each small enough for `kubectl apply -f -`.
+"""Pack objects into a ManifestSet and its ConfigMaps and Secrets, each small enough for `kubectl apply`.
 
 The same input gives the same output. Secrets go into Secrets, and nowhere else.
 """
@@ -15,9 +15,6 @@ from applygate.model.objects import Json
 from applygate.render import digests, limits, parts, placing, reading, targets, writing
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
-
-PACK_LABEL = parts.LABEL
-KEY = parts.KEY
 
 # Client-side apply copies each object, as JSON, into an annotation of at most 256 KiB. Base64 adds a third.
 _INLINE_BYTES = 128 * 1024
@@ -48,7 +45,11 @@ def pack(
 
 
 def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_side: bool) -> list[Json]:
-    """Do as `pack` does, for a set with this metadata and spec. Two objects may have the same name."""
+    """Return the ConfigMaps and Secrets that hold the manifests, followed by a set with this metadata and
+    spec.
+
+    With `server_side`, a part may be too large for client-side apply. Two manifests may have the same name.
+    """
     name = metadata["name"]
     namespace = metadata.get("namespace")
     _check_name("the set's name", name, _SUBDOMAIN, 253)
@@ -72,15 +73,15 @@ def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_
         ("ConfigMap", "binaryData", [] if inline else others),
         ("Secret", "data", secrets),
     ):
-        contents = list(_parts(members, room))
-        pins = [digests.source_digest([part]) for part in contents]
-        mark = parts.mark(spec.get("revision"), inline, pins)
-        marks = {"labels": {PACK_LABEL: parts.short_name(name)}, "annotations": {parts.PACKED_FOR: mark}}
-        for number, (part, digest) in enumerate(zip(contents, pins, strict=True), 1):
+        contents = list(_split_into_parts(members, room))
+        part_digests = [digests.source_digest([part]) for part in contents]
+        mark = parts.mark(spec.get("revision"), inline, part_digests)
+        marks = {"labels": {parts.LABEL: parts.short_name(name)}, "annotations": {parts.PACKED_FOR: mark}}
+        for number, (part, digest) in enumerate(zip(contents, part_digests, strict=True), 1):
             holder = parts.name_of(name, kind, number)
             body = {"apiVersion": "v1", "kind": kind, "metadata": {"name": holder, **where, **marks}}
-            holders.append(body | {field: {KEY: base64.b64encode(part).decode()}})
-            references.append({"kind": kind, "name": holder, "key": KEY, "digest": digest})
+            holders.append(body | {field: {parts.KEY: base64.b64encode(part).decode()}})
+            references.append({"kind": kind, "name": holder, "key": parts.KEY, "digest": digest})
 
     sources = {"manifestsFrom": [*references, *spec.get("manifestsFrom", ())], "manifestsYaml": inline}
     rest = {field: value for field, value in spec.items() if field not in sources}
@@ -94,7 +95,7 @@ def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_
 
 
 def _is_secret(manifest: Manifest) -> bool:
-    # Looking at the text first spares the walk through large CRDs.
+    # Searching the text first avoids a walk through large CRDs.
     return manifest.secret or (
         b'"kind":"Secret"' in orjson.dumps(manifest.body) and _holds_secret(manifest.body)
     )
@@ -112,7 +113,10 @@ def _holds_secret(value: object) -> bool:
 
 
 def _inline(manifests: Sequence[Manifest]) -> str:
-    """Write a small bundle as YAML, to stay readable in the set itself. Empty when it does not fit."""
+    """Write a small bundle as YAML, so that it stays readable in the set itself.
+
+    Return "" if it is too large.
+    """
     bodies = [manifest.body for manifest in manifests]
     if len(orjson.dumps(bodies)) > _INLINE_BYTES:
         return ""
@@ -121,7 +125,7 @@ def _inline(manifests: Sequence[Manifest]) -> str:
     return text if len(orjson.dumps(text)) + escaped <= _INLINE_BYTES else ""
 
 
-def _parts(manifests: Sequence[Manifest], room: int) -> Iterator[bytes]:
+def _split_into_parts(manifests: Sequence[Manifest], room: int) -> Iterator[bytes]:
     """Yield parts of at most `room` bytes: gzipped JSON, one object on each line, in order.
 
     Each part is filled before the next begins.
@@ -133,10 +137,10 @@ def _parts(manifests: Sequence[Manifest], room: int) -> Iterator[bytes]:
     for manifest in manifests:
         line = orjson.dumps(manifest.body, option=orjson.OPT_APPEND_NEWLINE)
         while True:
-            begun = begun + zipper.compress(line)
-            unzipped = unzipped + len(line)
+            begun += zipper.compress(line)
+            unzipped += len(line)
             with_line = begun + zipper.copy().flush()
-            # Below the floor, no part can break the reader's limit on the gzip ratio.
+            # Below GZIP_FLOOR, a part cannot exceed the reader's limit on the compression ratio.
             if len(with_line) <= room and unzipped <= limits.GZIP_FLOOR:
                 break
             if not part:

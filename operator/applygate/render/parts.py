@@ -1,4 +1,6 @@
-"""The names and marks of the parts that `pack` writes, by which the operator knows them again. Pure."""
+"""Name, label and hash *parts*: the ConfigMaps and Secrets in which `applygate pack` stores a set's
+manifests.
+"""
 
 import hashlib
 import re
@@ -9,9 +11,9 @@ import orjson
 from applygate.model import names
 
 LABEL = f"{names.GROUP}/pack"  # its value is the set's `short_name`
-PACKED_FOR = f"{names.GROUP}/packed-for"  # annotation: a `mark`
+PACKED_FOR = f"{names.GROUP}/packed-for"  # an annotation, whose value comes from `mark`
 KEY = "manifests.json.gz"
-_ROLES = {"ConfigMap": "pack", "Secret": "pack-secrets"}
+_INFIXES = {"ConfigMap": "pack", "Secret": "pack-secrets"}
 
 
 def short_name(name: str) -> str:
@@ -22,22 +24,22 @@ def short_name(name: str) -> str:
 
 
 def name_of(set_name: str, kind: str, number: int) -> str:
-    """Name a set's part of one kind. They are numbered from 1."""
+    """Return the name of a set's part of one kind. Parts are numbered from 1."""
     return f"{_prefix(set_name, kind)}{number}"
 
 
 def is_part(set_name: str, kind: str, name: str) -> bool:
-    """Whether `pack` gives such a name to a part of this set."""
+    """Return whether `pack` could have given this name to a part of this set."""
     return bool(re.fullmatch(re.escape(_prefix(set_name, kind)) + "[1-9][0-9]{0,2}", name))
 
 
 def _prefix(set_name: str, kind: str) -> str:
-    return f"{short_name(set_name)}-{_ROLES[kind]}-"
+    return f"{short_name(set_name)}-{_INFIXES[kind]}-"
 
 
 def mark(revision: str | None, inline: str | None, digests: Sequence[str | None]) -> str:
-    """Name the release that some parts were packed for.
+    """Return a hash that identifies the release for which some parts were packed.
 
-    `digests` are those of its parts of one kind, so a ConfigMap's mark says nothing of a Secret's content.
+    `digests` are those of the parts of one kind, so the hash on a ConfigMap reveals nothing about a Secret.
     """
     return hashlib.sha256(orjson.dumps([revision or "", inline or "", digests])).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""A set's `patches`, in order. The input is not changed, and every result is validated like a source."""
+"""Apply a set's `patches` in order. The input is not changed, and every result is validated like a source."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import orjson
 
 from applygate.model import masking, objects
-from applygate.model.objects import Json
+from applygate.model.objects import Json, dig
 from applygate.render import (
-    effects,
+    json_patch,
     limits,
-    operations,
     parsing,
     references,
-    strategic,
+    strategic_merge,
     targets,
     validating,
     values,
@@ -24,6 +23,10 @@ from applygate.render.manifests import Manifest
 from applygate.schema import merging
 from applygate.schema.document import Schema
 
+_IDENTITY = ("apiVersion", "kind", "metadata")
+_TEXT_MAPS = ("labels", "annotations")
+_EMPTY_ANNOTATIONS_BYTES = len('"annotations":{},')  # which a JSON patch may add to an object
+
 
 class BlindMerge(str):
     """The warning that a patch replaced a list whole, because no schema says how to merge it."""
@@ -32,7 +35,7 @@ class BlindMerge(str):
 
     @classmethod
     def of(cls, origin: str, kind: str) -> "BlindMerge":
-        """Word the warning for the patch at `origin` and an object of this kind."""
+        """Build the warning for the patch at `origin` and an object of this kind."""
         warning = cls(f"{origin}: no schema is known for {kind}, so lists are replaced whole")
         warning.origin = origin
         return warning
@@ -57,8 +60,15 @@ def patch(manifests: Sequence[Manifest], patches: Sequence[Json], documents: Map
         bundle.apply(f"patches[{index}]", entry.get("patch") or "", entry.get("target"))
     # Copies, so that no two objects share a part of a patch.
     patched = [dataclasses.replace(entry.manifest, body=values.copy(entry.body)) for entry in bundle.entries]
-    stale = references.left_behind([entry.manifest.body for entry in bundle.entries], patched)
+    stale = references.stale_reference_warnings([entry.manifest.body for entry in bundle.entries], patched)
     return Patched(patched, list(dict.fromkeys(bundle.warnings + stale)))
+
+
+class _Effect(NamedTuple):
+    """An upper bound on what one patch does, so that not every object is measured after every patch."""
+
+    growth: limits.Budget | None  # the bytes and values that it adds; None if only measuring can tell
+    may_invalidate: bool  # it may change the object's identity, or add a label that is not text
 
 
 @dataclasses.dataclass(eq=False)
@@ -68,13 +78,13 @@ class _Entry:
     manifest: Manifest  # before any patch
     body: Json  # as the patches so far have left it
     is_renamed: bool = False  # its name or namespace is not the original one
-    # What it has been charged: no less than what it now takes of the budget.
+    # What the object has been charged to the budget, which is never less than its real size.
     cost: limits.Budget = dataclasses.field(default_factory=lambda: limits.Budget(0, 0, 0))
 
     def under_each_name(self) -> Iterator[Json]:
-        """Yield the body, and after a rename, copies with its old and new names and namespaces.
+        """Yield the body and, after a rename, a copy for each combination of old and new name and namespace.
 
-        Later patches know the object by both.
+        A later patch may select the object by either.
         """
         body = self.body
         yield body
@@ -98,17 +108,17 @@ class _Bundle:
     def __init__(self, manifests: Sequence[Manifest], documents: Mapping[str, Json]) -> None:
         self.entries = dict.fromkeys(_Entry(manifest, manifest.body) for manifest in manifests)  # in order
         self._by_name: dict[str, dict[_Entry, None]] = {}  # under every name that each has had
-        self._overcharged: set[_Entry] = set()  # those whose cost is an estimate
+        self._overcharged: set[_Entry] = set()  # entries whose cost is an upper bound
         self.warnings: list[str] = []
         self._documents = documents
         self._schemas: dict[tuple[str, str], Schema | None] = {}
         self._budget = limits.Budget()
         for entry in self.entries:
             self._charge(entry, entry.body, entry.manifest.origin)
-            self._note_name(entry)
+            self._index_name(entry)
 
     def apply(self, name: str, text: str, target: Json | None) -> None:
-        """Apply one entry of `patches`, which errors call `name`."""
+        """Apply one entry of `patches`. `name` is its name in error messages."""
         parsed = list(parsing.documents(name, text, limits.Budget(), secret=False))
         for document, origin in parsed:
             if not isinstance(document, dict | list):
@@ -150,10 +160,10 @@ class _Bundle:
     def _patch_entries(self, selected: list[_Entry], document: Any, origin: str) -> None:
         try:
             if isinstance(document, list):
-                operations.check(document)
+                json_patch.check(document)
         except ValueError as error:
             raise RenderError(f"{origin}: {error}") from None
-        effect = effects.of(document)
+        effect = _estimate(document)
         for entry in selected:
             try:
                 self._patch_entry(entry, document, effect, origin)
@@ -164,10 +174,10 @@ class _Bundle:
                     problem = masking.without_mistyped_keys(problem, [document, entry.body])
                 raise failure(f"{origin}, on {entry}: {problem}") from None
 
-    def _patch_entry(self, entry: _Entry, document: Any, effect: effects.Effect, origin: str) -> None:
-        """Patch one object. Its errors name no place, which is worded only if there is one."""
+    def _patch_entry(self, entry: _Entry, document: Any, effect: _Effect, origin: str) -> None:
+        """Patch one object. The caller adds the object's name to any error, since describing it is costly."""
         if isinstance(document, list):
-            body = operations.apply(entry.body, document)
+            body = json_patch.apply(entry.body, document)
         elif (body := self._merge(entry, document, origin)) is None:
             del self.entries[entry]
             return
@@ -177,9 +187,9 @@ class _Bundle:
             self._charge_exactly(entry, body)
         entry.body = body
         if effect.may_invalidate:
-            self._note_name(entry)
+            self._index_name(entry)
 
-    def _note_name(self, entry: _Entry) -> None:
+    def _index_name(self, entry: _Entry) -> None:
         was = entry.manifest.body["metadata"]
         now = entry.body["metadata"]
         entry.is_renamed = (was["name"], was.get("namespace")) != (now["name"], now.get("namespace"))
@@ -193,27 +203,30 @@ class _Bundle:
             bodies = (other.body for other in self.entries)
             crds = (other for other in bodies if objects.identify(other).group_kind == objects.CRD)
             self._schemas[kind] = merging.find(*kind, self._documents, crds)
-        if self._schemas[kind] is None and strategic.replaces_items(body, document):
+        if self._schemas[kind] is None and strategic_merge.replaces_items(body, document):
             what = "its object" if entry.manifest.secret else " ".join(kind)
             self.warnings.append(BlindMerge.of(origin, what))
-        merged = strategic.merge(body, document, self._schemas[kind])
+        merged = strategic_merge.merge(body, document, self._schemas[kind])
         return None if merged is None else _with_identity(merged, body)
 
     def _charge_estimate(self, entry: _Entry, growth: limits.Budget) -> bool:
-        """Charge for the most that an object has grown, if the budget has that much left."""
+        """Charge the budget for the most that an object can have grown. Return False if there is no room."""
         budget = self._budget
         cost = entry.cost
         if growth.size > budget.size or growth.values > budget.values:
             return False
-        budget.size = budget.size - growth.size
-        budget.values = budget.values - growth.values
-        cost.size = cost.size + growth.size
-        cost.values = cost.values + growth.values
+        budget.size -= growth.size
+        budget.values -= growth.values
+        cost.size += growth.size
+        cost.values += growth.values
         self._overcharged.add(entry)
         return True
 
     def _charge_exactly(self, entry: _Entry, body: Json) -> None:
-        """Charge for a new body. Estimates are settled first, as none may be the cause of a refusal."""
+        """Charge the budget for a new body.
+
+        Replace estimates by real sizes first, so that none causes TooLarge.
+        """
         self._overcharged.discard(entry)
         while self._overcharged:
             other = self._overcharged.pop()
@@ -221,7 +234,7 @@ class _Bundle:
         self._charge(entry, body, "")
 
     def _charge(self, entry: _Entry, body: Json, where: str) -> None:
-        """Measure a body, and charge for it in place of the entry's last."""
+        """Measure a body, and charge the budget for it in place of the entry's previous cost."""
         budget = self._budget
         cost = entry.cost
         budget.objects += cost.objects
@@ -255,5 +268,50 @@ def _with_identity(body: Json, owner: Json) -> Json:
 
 
 def _address(body: Json) -> tuple[str, str, str]:
-    """Return what, besides the kind, a patch without a target must share with its object."""
+    """Return the apiVersion, namespace and name by which a patch without a target finds its object."""
     return body["apiVersion"], targets.effective_namespace(body), body["metadata"]["name"]
+
+
+def _estimate(document: Json | list[Json]) -> _Effect:
+    """Bound the effect of a merge patch, or of a well-formed JSON patch, that is itself within the limits."""
+    left = limits.Budget()
+    size = len(left.charge(document, ""))
+    growth = limits.Budget(0, size + _EMPTY_ANNOTATIONS_BYTES, limits.MAX_VALUES - left.values + 1)
+    if isinstance(document, dict):
+        # An item of a list is merged into every item with its key, and so may be added many times.
+        return _Effect(None if _has_list(document) else growth, not _sets_only_text_metadata(document))
+    is_bounded = all(
+        each["op"] not in ("copy", "move")
+        and each["path"].count("/") + _depth(each.get("value")) < limits.MAX_DEPTH
+        for each in document
+    )
+    return _Effect(growth if is_bounded else None, any(map(_may_invalidate, document)))
+
+
+def _may_invalidate(operation: Json) -> bool:
+    if operation["op"] == "move":
+        return True
+    match operation["path"].split("/")[1:]:
+        case ["metadata", section, _] if section in _TEXT_MAPS and operation["op"] != "copy":
+            return not isinstance(operation.get("value"), str | None)
+        case [first, *_]:
+            return first in _IDENTITY
+    return True
+
+
+def _sets_only_text_metadata(patch: Json) -> bool:
+    sections = (dig(patch, "metadata", section) for section in _TEXT_MAPS)
+    return all(
+        each is None or (isinstance(each, dict) and all(isinstance(v, str | None) for v in each.values()))
+        for each in sections
+    )
+
+
+def _has_list(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, dict) and any(map(_has_list, value.values())))
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)

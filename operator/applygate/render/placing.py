@@ -1,4 +1,4 @@
-"""Give each object its final namespace, and refuse two that turn out to be the same."""
+"""Give each object its final namespace, and reject duplicates."""
 
 import dataclasses
 from collections.abc import Callable, Sequence

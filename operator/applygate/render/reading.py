@@ -1,33 +1,39 @@
-"""Sources to objects: those that kubectl would give, or an error where it would silently lose something.
+"""Read Kubernetes objects from sources.
 
-Bodies share no structure with each other or with the input, and always serialise as JSON.
+The result is what kubectl would read, or an error where kubectl would silently lose something.
+
+The objects share no structure with each other or with the input, and can always be serialised as JSON.
 """
 
 import codecs
 import gzip
 import io
+import itertools
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import orjson
 
 from applygate.model.objects import Json, dig
-from applygate.render import cuts, limits, parsing, validating
+from applygate.render import limits, parsing, validating
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
 
 _BLANK = re.compile(r"[\s\ufeff]*")
 
+_Read = Callable[[Source], list[Json]]
+
 
 def read(
     inline: Sequence[Json], sources: Sequence[Source], on_blank: Callable[[str], None] = lambda name: None
 ) -> list[Manifest]:
-    """Return the objects of the inline manifests and then of the sources, with each List taken apart.
+    """Return the objects of the inline manifests and then of the sources, with each List flattened.
 
-    `on_blank` is given the name of each source that holds only whitespace.
-    Raises RenderError for the first fault, and TooLarge past a limit.
+    `on_blank` is called with the name of each source that holds only whitespace.
+    Raises RenderError for the first error, and TooLarge past a limit.
     """
     budget = limits.Budget()
     text_left = limits.MAX_BYTES
@@ -56,23 +62,23 @@ def read(
         pinned[-1].append((source, [each.body for each in manifests[first:]]))
     for keys in pinned:
         if len(keys) > 1:
-            cuts.check(keys, lambda joined: [each.body for each in read([], [joined])])
+            _check_key_boundaries(keys, lambda joined: [each.body for each in read([], [joined])])
     return manifests
 
 
 def describe_blank(name: str) -> str:
-    """Explain that a source is blank, as is the output of a generator that failed."""
+    """Return the message for a blank source, which is often the output of a generator that failed."""
     return f"{name} holds nothing but whitespace. If that is meant, write a comment in it"
 
 
 def documents(source: Source) -> Iterator[parsing.Document]:
-    """Yield the documents of a file that holds something else than objects."""
+    """Yield the documents of a file that holds something other than Kubernetes objects."""
     text = source.content if isinstance(source.content, str) else _decode(source.name, source.content)
     return parsing.documents(source.name, text, limits.Budget(), source.secret)
 
 
 def _unzip(source: Source, room: int) -> bytes | str:
-    """Return a source's content, unzipped if it is gzip, but to at most one byte more than `room`."""
+    """Return a source's content, unzipped if it is gzip. Unzipping stops one byte after `room`."""
     if isinstance(source.content, str) or not source.content.startswith(b"\x1f\x8b"):
         return source.content
     plausible = max(limits.GZIP_FLOOR, len(source.content) * limits.MAX_GZIP_RATIO)
@@ -127,3 +133,63 @@ def _is_list(document: Any) -> bool:
     return "items" in document and (
         not dig(document, "metadata", "name") or dig(document, "items", 0, "metadata") is not None
     )
+
+
+class _KeyGroup(NamedTuple):
+    """A key of a ConfigMap or Secret with its objects, and the following keys that hold no object."""
+
+    source: Source
+    contents: list[bytes]
+    bodies: list[Json]
+
+
+def _check_key_boundaries(keys: Sequence[tuple[Source, list[Json]]], read: _Read) -> None:
+    """Raise RenderError if the keys under one digest give other objects than their joined text does.
+
+    A digest covers the keys' bytes joined, so it does not fix where one key ends. Moving a boundary could
+    turn a comment or a quoted manifest into an object, or end a value early. So wherever the text can be
+    parsed across a boundary, both readings must agree. Two files cannot be, as their fields would repeat.
+    """
+    groups: list[_KeyGroup] = []
+    for source, bodies in keys:
+        if bodies or not groups:
+            groups.append(_KeyGroup(source, [], bodies))
+        groups[-1].contents.append(
+            source.content.encode() if isinstance(source.content, str) else source.content
+        )
+    if _check_joined(groups, read) is not None:
+        return
+    for before, after in itertools.pairwise(groups):
+        if _check_joined([before, after], read) is None:
+            # An object on one line may have been a comment, whatever follows it in its key.
+            line = b"".join(after.contents[0].partition(b"\n")[:2])
+            if on_line := _try_to_read(read, after.source, line):
+                _check_joined([before, _KeyGroup(after.source, [line], on_line)], read)
+
+
+def _check_joined(groups: Sequence[_KeyGroup], read: _Read) -> bool | None:
+    """Return True if the joined text gives the same objects, or None if it does not parse.
+
+    Otherwise raise RenderError.
+    """
+    joined = _try_to_read(
+        read, groups[0].source, b"".join(content for group in groups for content in group.contents)
+    )
+    if joined is None:
+        return None
+    if joined != [body for group in groups for body in group.bodies]:
+        raise RenderError(
+            f"{groups[0].source.name}: the keys of this pinned source give other objects than their joined "
+            "text, which is what the digest vouches for. End each key with a line break after a whole "
+            "document, or list each with its own key and digest"
+        )
+    return True
+
+
+def _try_to_read(read: _Read, like: Source, content: bytes) -> list[Json] | None:
+    try:
+        return read(replace(like, content=content))
+    except TooLarge:
+        raise
+    except RenderError:
+        return None

@@ -1,4 +1,4 @@
-"""References to an object's old name that stay behind when a patch renames it. Pure."""
+"""Warn about references that still use an object's old name after a patch has renamed the object."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from applygate.model import objects, text
 from applygate.model.objects import Json
 from applygate.render.manifests import Manifest
 
-# Fields that hold a name, and the kind that each names.
+# Fields that hold a name, and the kind of object that each refers to.
 _NAMES = {
     "claimName": "PersistentVolumeClaim",
     "gatewayClassName": "GatewayClass",
@@ -24,7 +24,7 @@ _NAMES = {
     "storageClassName": "StorageClass",
     "volumeName": "PersistentVolume",
 }
-# Fields that hold maps with a `name`, and the kind that those name unless they have a `kind` too.
+# Fields that hold a map with a `name`, and the kind that it refers to unless the map has a `kind`.
 _HOLDERS = {
     **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), "ConfigMap"),
     **dict.fromkeys(("secret", "secrets", "secretRef", "secretKeyRef"), "Secret"),
@@ -46,7 +46,10 @@ class _Reference(NamedTuple):
 
 
 class _Index:
-    """Finds objects by kind and name. Patches come before `targetNamespace`, so none matches any."""
+    """Find objects by kind and name.
+
+    `targetNamespace` comes after patches, so an empty namespace matches any.
+    """
 
     def __init__(self) -> None:
         self._places: dict[tuple[str, str], dict[str, int]] = {}
@@ -62,8 +65,11 @@ class _Index:
         return places.get("") if namespace else next(iter(places.values()), None)
 
 
-def left_behind(originals: Sequence[Json], patched: Sequence[Manifest]) -> list[str]:
-    """A warning for each renamed object whose old name is still used. The two lists are in step."""
+def stale_reference_warnings(originals: Sequence[Json], patched: Sequence[Manifest]) -> list[str]:
+    """Return a warning for each renamed object whose old name is still used.
+
+    `originals` and `patched` hold the same objects in the same order.
+    """
     renames = [
         (position, was)
         for position, (was, now) in enumerate(zip(originals, patched, strict=True))
@@ -80,7 +86,7 @@ def left_behind(originals: Sequence[Json], patched: Sequence[Manifest]) -> list[
     for position, manifest in enumerate(patched):
         present.add(manifest.body, position)
 
-    users: dict[int, dict[int, str]] = {}  # for each renamed object, those that name it, and in which field
+    users: dict[int, dict[int, str]] = {}  # by renamed object: each referring object, and its field
     for position, manifest in enumerate(patched):
         home = objects.identify(manifest.body).namespace
         rest = {key: value for key, value in manifest.body.items() if key not in (*_PAYLOAD, "kind")}
@@ -118,7 +124,7 @@ def _references(value: Any, field: str) -> Iterator[_Reference]:
 
 
 def _warning(original: Json, renamed: Manifest, users: Sequence[tuple[Manifest, str]]) -> str:
-    # To name either side is to quote the other's value.
+    # If either object is secret, naming the other would quote a secret value.
     if renamed.secret or any(user.secret for user, _ in users):
         what = f"the object at {renamed.origin}"
         where = [f"the object at {user.origin}" for user, _ in users]

@@ -1,6 +1,6 @@
-"""What a YAML scalar means to kubectl, which is neither quite YAML 1.1 nor 1.2.
+"""Resolve YAML scalars as kubectl does, which follows neither YAML 1.1 nor 1.2 exactly.
 
-Problems are ValueErrors whose text does not quote the scalar.
+Errors are ValueErrors that do not quote the scalar.
 """
 
 import base64
@@ -51,7 +51,7 @@ def plain(text: str) -> Scalar:
 
 
 def tagged(text: str, tag: str) -> Scalar:
-    """Resolve a scalar by its tag. A tag that kubectl does not know is dropped, and leaves text."""
+    """Resolve a scalar by its tag. A tag that kubectl does not know is ignored, and the result is text."""
     name = tag[len(_CORE) :] if tag.startswith(_CORE) else ""
     if name == "binary":
         try:
@@ -78,7 +78,7 @@ def number(value: int | float) -> int | float:
 
 
 def key(value: object) -> str:
-    """Spell a map's key as text, once it has been resolved like a value."""
+    """Convert a map's key, which has been resolved like a value, to text."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int):
@@ -91,7 +91,7 @@ def key(value: object) -> str:
 
 
 def _float_key(value: float) -> str:
-    """Spell a float as Go's shortest %g of a 32-bit float does."""
+    """Format a float as Go's shortest %g of a 32-bit float does."""
     if not abs(value) < 3.4e38:
         raise ValueError("a key is a number out of range; quote it if it is text")
     single = struct.pack("f", value)

@@ -1,4 +1,7 @@
-"""Reading and patching as a worker does them: the objects stay wrapped, and only their kinds show."""
+"""Read and patch objects in a worker process.
+
+The objects are returned serialised, in a Parcel, so that the operator need not decode them between stages.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -32,5 +35,5 @@ def patch(manifests: Sequence[Manifest], patches: Sequence[Json], documents: Map
 
 
 def kinds(manifests: Iterable[Manifest]) -> set[tuple[str, str]]:
-    """Each apiVersion and kind among these objects."""
+    """Return each distinct apiVersion and kind among these objects."""
     return {(each.body["apiVersion"], each.body["kind"]) for each in manifests}

@@ -1,4 +1,4 @@
-"""What every object must have before anything is asked of the server. No message quotes a value."""
+"""Check an object's identity and metadata before it is sent to the server. No message quotes a value."""
 
 import re
 from typing import Any

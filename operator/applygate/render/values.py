@@ -1,4 +1,4 @@
-"""Copying and comparing JSON values without changing or confusing their types."""
+"""Copy, compare and describe JSON values, and keep their types apart."""
 
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ def copy(value: T) -> T:
 
 
 def same(left: Any, right: Any) -> bool:
-    """Whether two JSON values are equal. Unlike Python's `==`, it does not take true for 1."""
+    """Return whether two JSON values are equal. Unlike with Python's `==`, true does not equal 1."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(value, right[key]) for key, value in left.items())
     if isinstance(left, list) and isinstance(right, list):
@@ -23,6 +23,6 @@ def same(left: Any, right: Any) -> bool:
 
 
 def describe(value: Any) -> str:
-    """Name a value's type for a message. That is safe to show even of a secret."""
+    """Name a value's type for a message, which is safe to show even for a secret."""
     names = {dict: "a map", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
     return names.get(type(value), "a number")

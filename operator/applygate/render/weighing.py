@@ -1,4 +1,4 @@
-"""Tells which sources take less time to read than a worker takes to start, and little memory."""
+"""Decide whether sources are cheap enough to read in this process, without starting a worker."""
 
 import re
 import zlib
@@ -9,7 +9,7 @@ import orjson
 from applygate.render.manifests import Source
 
 _TEXT_BYTES = 256 << 10
-# Of the parts that `pack` writes, unzipped. JSON is read some twenty times as fast as YAML.
+# Limits for the parts that `pack` writes, once unzipped. JSON is parsed some twenty times as fast as YAML.
 _PACKED_BYTES = 6 << 20
 _PACKED_VALUES = 250_000
 _PACKED_OBJECTS = 1_500
@@ -19,7 +19,10 @@ _ANCHOR = re.compile(rb"&(?<![&\w]&)[\w-]")
 
 
 def is_light(sources: Sequence[Source]) -> bool:
-    """Whether the sources are small, and cannot grow when they are read."""
+    """Return whether the sources are small, and cannot grow through YAML aliases or gzip.
+
+    Reading such sources takes little memory, and less time than starting a worker.
+    """
     contents = [each.content.encode() if isinstance(each.content, str) else each.content for each in sources]
     texts = [each for each in contents if not each.startswith(_GZIP)]
     if sum(map(len, texts)) >= _TEXT_BYTES:
@@ -30,7 +33,7 @@ def is_light(sources: Sequence[Source]) -> bool:
 
 
 def _are_light_parts(parts: Sequence[bytes]) -> bool:
-    """Whether these unzip to a modest amount of JSON, with one value on each line."""
+    """Return whether gzipped sources hold a modest amount of JSON, with one object on each line."""
     unzipped = b""
     try:
         for part in parts:

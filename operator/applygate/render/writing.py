@@ -1,4 +1,4 @@
-"""Objects to YAML that kubectl, and our own reader, read back as the same objects."""
+"""Write objects as YAML that kubectl, and our own reader, read back as the same objects."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _OTHER_BREAKS = re.compile("[\r\x85\u2028\u2029\ufeff]")
 
 
 class _Dumper(yaml.CSafeDumper):
-    """Writes a repeated value out again, with no anchor or alias."""
+    """A dumper that writes a repeated value out again, with no anchor or alias."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True

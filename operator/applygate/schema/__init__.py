@@ -1,1 +1,1 @@
-"""Walking OpenAPI: merge keys, and whether a path can exist. Pure."""
+"""Read OpenAPI schemas: how lists merge, and which paths and values can exist."""

@@ -1,4 +1,4 @@
-"""One OpenAPI v3 document of a group and version, as /openapi/v3/apis/GROUP/VERSION serves it."""
+"""Find a kind's schema in an OpenAPI v3 document, as /openapi/v3/apis/GROUP/VERSION serves it."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from applygate.model.objects import Json, dig, split_api_version
 
 @dataclass(frozen=True)
 class Schema:
-    """A node of a document. References are followed on the way down, so `node` never is one."""
+    """One node of an OpenAPI document. `at` resolves references, so `node` is never a reference."""
 
     node: Json
     components: Json  # the document's named schemas, which references point to

@@ -1,4 +1,4 @@
-"""What a schema says about merging: which lists merge, and by which keys."""
+"""Find in a schema which lists a patch merges into, and by which keys."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from applygate.schema.document import Schema
 class ListMerge:
     """How a patch merges into a list: the keys that identify an item."""
 
-    keys: tuple[str, ...]  # none for a list of scalars; an item cannot do without the first
-    defaults: Mapping[str, Any]  # what an item means when it leaves a key out
+    keys: tuple[str, ...]  # empty for a list of scalars; every item must have the first
+    defaults: Mapping[str, Any]  # the value of a key that an item omits
 
 
 def find(api_version: str, kind: str, documents: Mapping[str, Json], crds: Iterable[Json]) -> Schema | None:
@@ -66,7 +66,7 @@ def list_merge(schema: Schema | None) -> ListMerge | None:
 def _child(schema: Schema, node: Any) -> Schema | None:
     if not isinstance(node, dict):
         return None
-    # A CRD from a bundle has no components, and no server has yet checked what its references are.
+    # A CRD from the manifests has no components, and no server has validated its references yet.
     return schema.at(node) if schema.components else Schema(node, {})
 
 

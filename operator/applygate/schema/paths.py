@@ -1,4 +1,8 @@
-"""What a schema can hold, one step at a time. None means "certainly not"; in doubt the answer is ANYTHING."""
+"""Tell which fields, list entries and values a schema allows.
+
+A lookup returns None only if the schema certainly forbids the step. In doubt it returns ANYTHING, and allows
+any value.
+"""
 
 from collections.abc import Iterable
 
@@ -34,7 +38,7 @@ def field(schema: Schema, name: str) -> Schema | None:
     node = schema.node
     declared: Json | None = dig(node, "properties", name)
     if node.get("x-kubernetes-embedded-resource") or "x-kubernetes-group-version-kind" in node:
-        # The server keeps these three, whatever a CRD declares of them.
+        # The server keeps apiVersion, kind and metadata, whatever a CRD declares about them.
         if name == "metadata" and not (dig(declared, "$ref") or dig(declared, "allOf", 0, "$ref")):
             return ANYTHING
         if name in ("apiVersion", "kind") and declared is None:
@@ -94,7 +98,7 @@ def _undeclared(schema: Schema) -> Schema | None:
 def _identity(schema: Schema) -> object:
     """Return a key that is equal for two copies of one schema.
 
-    Following a reference copies the node, but not what is in it.
+    Resolving a reference copies the node, but not its children, so their ids identify it.
     """
     node = schema.node
     parts = (

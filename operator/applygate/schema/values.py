@@ -10,7 +10,7 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", l
 
 
 def types(schema: Schema) -> set[str]:
-    """Return the OpenAPI types that a value may have. None at all means any."""
+    """Return the OpenAPI types that a value may have. An empty set means any type."""
     node = schema.node
     if node.get("x-kubernetes-int-or-string") or node.get("format") == "int-or-string":
         return {"integer", "string"}
@@ -26,15 +26,15 @@ def choices(schema: Schema) -> list[Any]:
 
 
 def can_have_type_of(schema: Schema, value: Any) -> bool:
-    """Whether the schema allows values of this one's type. All numbers are of one type."""
+    """Return whether the schema allows values of this value's type. All numbers count as one type."""
     allowed = {"number" if each == "integer" else each for each in types(schema)}
     return not allowed or _JSON_TYPES.get(type(value)) in allowed
 
 
 def can_be(schema: Schema, value: Any, as_text: bool = False) -> bool:
-    """Whether the schema allows this very value.
+    """Return whether the schema allows this exact value.
 
-    With `as_text`, it is the spelling that counts: `3.0` is no integer, and spaces round a text are ignored.
+    With `as_text`, compare as `jsonpath=` does: `3.0` is not an integer, and spaces around text are ignored.
     """
     if not can_have_type_of(schema, value):
         return False

@@ -3,7 +3,7 @@
 import orjson
 import pytest
 
-from applygate.render import limits, patching, reading, selectors
+from applygate.render import limits, patching, reading, targets
 from applygate.render.errors import RenderError, TooLarge
 from tests.support import manifests as m
 
@@ -45,6 +45,6 @@ def test_objects_share_nothing_that_a_patch_gave_them():
 
 
 def test_a_selector_holds_all_its_requirements_on_one_key():
-    matches = selectors.parse("a,a!=1,a notin (2),!b,!b,c!=1")
+    matches = targets.parse_selector("a,a!=1,a notin (2),!b,!b,c!=1")
     cases = {}, {"a": "1"}, {"a": "2"}, {"a": "3"}, {"a": "3", "b": ""}, {"a": "3", "c": "1"}
     assert [each for each in cases if matches(each)] == [{"a": "3"}]

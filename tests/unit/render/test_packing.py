@@ -17,8 +17,9 @@ from tests.unit.render.support import WIDGET, read, trees, typed, widget
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {password: hunter2}\n"
 
 
-def pack(text, name="shop", **options):
-    return read(writing.to_yaml(packing.pack(name, [Source("input", text)], **options)))
+def pack(text, name="shop", server_side=False, **metadata):
+    manifests = reading.read([], [Source("input", text)])
+    return read(writing.to_yaml(packing.pack_into({"name": name, **metadata}, {}, manifests, server_side)))
 
 
 def unpack(packed):
@@ -88,7 +89,6 @@ def test_an_object_larger_than_a_part():
     ("text", "name", "message"),
     [
         ("# nothing", "shop", "no objects"),
-        (f"{WIDGET}---\n{WIDGET}", "shop", "twice"),
         (WIDGET, "Shop", "not a Kubernetes name"),
         (SECRET.replace("name: s", "name: shop-pack-secrets-1"), "shop", "would overwrite"),
     ],
@@ -114,6 +114,11 @@ def test_the_command_reads_files_folders_and_standard_input(tmp_path):
         "1e3",
     )
     assert "sub-c.yaml" in run("shop", "-R", "-f", tmp_path).stdout
+
+
+def test_the_command_refuses_the_same_object_twice():
+    result = run("shop", "-f", "-", input=f"{WIDGET}---\n{WIDGET}")
+    assert result.exit_code == 2 and "twice" in result.stderr
 
 
 def test_the_command_refuses_missing_input(tmp_path):

@@ -1,7 +1,8 @@
-"""JSON 6902, with the liberties that kustomizations rely on.
+"""Apply a JSON patch (RFC 6902), with the extensions that kustomizations rely on.
 
-A negative index counts from the end, `replace` adds an absent key, and `metadata.annotations` is always
-there to add to. The jsonpatch library allows none of those, takes true for 1, and quotes values in errors.
+A negative index counts from the end, `replace` adds an absent key, and `metadata.annotations` can be added to
+even when it is absent. The jsonpatch library allows none of those, treats true as 1, and quotes values in
+errors.
 """
 
 import functools
@@ -14,7 +15,7 @@ from applygate.model.objects import Json
 from applygate.render import limits, values
 from applygate.render.errors import TooLarge
 
-_NEEDS = {
+_REQUIRED_FIELD = {
     "add": "value",
     "replace": "value",
     "test": "value",
@@ -29,9 +30,9 @@ _MAX_COPIED = 8 * limits.MIB  # each copy can double an object
 def check(operations: list[Any]) -> None:
     """Raise ValueError if an operation is malformed, whether or not the patch has anything to apply to."""
     for number, operation in enumerate(operations, 1):
-        if not isinstance(operation, dict) or operation.get("op") not in tuple(_NEEDS):
-            raise ValueError(f"operation {number} needs an op, one of {', '.join(_NEEDS)}")
-        for field in ("path", _NEEDS[operation["op"]]):
+        if not isinstance(operation, dict) or operation.get("op") not in tuple(_REQUIRED_FIELD):
+            raise ValueError(f"operation {number} needs an op, one of {', '.join(_REQUIRED_FIELD)}")
+        for field in ("path", _REQUIRED_FIELD[operation["op"]]):
             if field not in operation:
                 raise ValueError(f"operation {number} ({operation['op']}) has no {field!r}")
             pointer = operation[field]
@@ -40,31 +41,34 @@ def check(operations: list[Any]) -> None:
 
 
 def apply(body: Json, operations: list[Json]) -> Any:
-    """Return the body with the operations applied. Neither argument is mutated, and both share parts with it.
+    """Return the body with the operations applied.
 
-    Problems are ValueErrors that name a path, never a value. A result past the limits raises TooLarge.
+    Neither argument is changed, but the result shares parts with both.
+
+    Raises ValueError with a path and never a value, or TooLarge if the result exceeds the limits.
     """
-    holder = _Holder(body)
-    lent: Json | None = None
+    target = _CopyOnWrite(body)
+    # the empty annotations that are added here, if the object has none
+    placeholder: Json | None = None
     if body["metadata"].get("annotations") is None and any(map(_may_reach_annotations, operations)):
-        metadata, _ = holder.locate("/metadata/annotations", may_be_absent=True)
+        metadata, _ = target.locate("/metadata/annotations", may_be_absent=True)
         metadata["annotations"] = {}
-        lent = holder.own(metadata, "annotations")
+        placeholder = target.writable(metadata, "annotations")
     copied = 0
     for number, operation in enumerate(operations, 1):
         try:
-            copied += _apply(holder, operation)
+            copied += _apply(target, operation)
         except ValueError as error:
             raise ValueError(f"operation {number} ({operation['op']} {operation['path']}): {error}") from None
         except (orjson.JSONEncodeError, RecursionError):
             raise TooLarge(f"operation {number}: {limits.TOO_DEEP}") from None
         if copied > _MAX_COPIED:
             raise TooLarge(f"operation {number}: copies come to more than {_MAX_COPIED >> 20} MiB")
-    if lent == {} and metadata.get("annotations") is lent:
+    if placeholder == {} and metadata.get("annotations") is placeholder:
         del metadata["annotations"]
         if "annotations" in body["metadata"]:
             metadata["annotations"] = None
-    return holder.root.get("")
+    return target.root.get("")
 
 
 def _may_reach_annotations(operation: Json) -> bool:
@@ -72,7 +76,7 @@ def _may_reach_annotations(operation: Json) -> bool:
     return any(each == "" or each.startswith("/metadata") for each in pointers)
 
 
-def _apply(holder: "_Holder", operation: Json) -> int:
+def _apply(target: "_CopyOnWrite", operation: Json) -> int:
     """Carry out one operation in place, and return how many bytes it copied."""
     op = operation["op"]
     path = operation["path"]
@@ -81,7 +85,7 @@ def _apply(holder: "_Holder", operation: Json) -> int:
     if op in ("move", "copy"):
         if op == "move" and path.startswith(operation["from"] + "/"):
             raise ValueError("a value cannot move into itself")
-        parent, key = holder.locate(operation["from"])
+        parent, key = target.locate(operation["from"])
         if op == "move":
             value = parent.pop(key)
         else:
@@ -89,7 +93,7 @@ def _apply(holder: "_Holder", operation: Json) -> int:
             value = orjson.loads(encoded)
             copied = len(encoded)
     inserting = op in ("add", "move", "copy")
-    parent, key = holder.locate(path, may_be_absent=op != "remove", inserting=inserting)
+    parent, key = target.locate(path, may_be_absent=op != "remove", inserting=inserting)
     if op == "remove":
         del parent[key]
     elif op == "test":
@@ -102,15 +106,15 @@ def _apply(holder: "_Holder", operation: Json) -> int:
     return copied
 
 
-class _Holder:
-    """An object that is being patched. A map or list of it is copied when it is first entered."""
+class _CopyOnWrite:
+    """An object that is being patched. Each map or list is copied the first time that a path enters it."""
 
     def __init__(self, body: Json) -> None:
         self.root = {"": body}  # gives the whole object a parent, like any other value
         self._copies: dict[int, Any] = {}  # by their ids
 
-    def own(self, parent: Any, key: Any) -> Any:
-        """Return a child of a container that is already a copy, so that it may be changed too."""
+    def writable(self, parent: Any, key: Any) -> Any:
+        """Return a child of a copied container, after copying the child so that it too may be changed."""
         child = parent[key]
         if type(child) in (dict, list) and id(child) not in self._copies:
             child = parent[key] = child.copy()
@@ -125,16 +129,22 @@ class _Holder:
         parent: Any = self.root
         key: Any = ""
         for depth, part in enumerate(parts, 1):
-            parent = self.own(parent, key)
+            parent = self.writable(parent, key)
             last = depth == len(parts)
             if isinstance(parent, dict):
                 key = part
                 found = key in parent or (last and may_be_absent)
             elif isinstance(parent, list):
                 size = len(parent) + (last and inserting)
-                key = len(parent) if part == "-" else int(part) if _INDEX.fullmatch(part) else size
+                if part == "-":
+                    key = len(parent)
+                elif _INDEX.fullmatch(part):
+                    key = int(part)
+                else:
+                    key = size  # out of range
                 found = -size <= key < size
-                key += size if key < 0 else 0
+                if key < 0:
+                    key += size
             else:
                 found = False
             if not found:

@@ -1,6 +1,7 @@
-"""Strategic merge, with kustomize's results. Only what the patch mentions is visited or changed.
+"""Apply a strategic merge patch, with the same results as kustomize.
 
-Neither argument is mutated. Problems are ValueErrors that name a path of the patch, never a value.
+Only what the patch mentions is visited, and neither argument is changed. Errors are ValueErrors that name a
+path of the patch, never a value.
 """
 
 from collections import defaultdict
@@ -11,18 +12,18 @@ from applygate.render import values
 from applygate.schema import merging
 from applygate.schema.document import Schema
 
-_GONE: Any = object()
+_DELETED: Any = object()
 _UNSUPPORTED = ("$setElementOrder/", "$deleteFromPrimitiveList/", "$retainKeys")
 
 
 def merge(body: Json, patch: Json, schema: Schema | None) -> Json | None:
     """Return the body with the patch merged into it, or None if the patch deletes the object."""
     merged = _merge(body, patch, schema, "")
-    return None if merged is _GONE else dict(merged)
+    return None if merged is _DELETED else dict(merged)
 
 
 def replaces_items(body: Any, patch: Any) -> bool:
-    """Whether, for want of a schema, the patch replaces a list of maps without saying that it means to."""
+    """Return whether, without a schema, the patch would replace a list of maps with no `$patch` to say so."""
     if isinstance(body, dict) and isinstance(patch, dict):
         return "$patch" not in patch and any(replaces_items(body.get(key), patch[key]) for key in patch)
     if not (isinstance(body, list) and isinstance(patch, list) and body and patch):
@@ -32,9 +33,9 @@ def replaces_items(body: Any, patch: Any) -> bool:
 
 def _merge(old: Any, patch: Any, schema: Schema | None, path: str) -> Any:
     if patch is None:
-        return _GONE
+        return _DELETED
     if isinstance(patch, dict) and (directive := _directive(patch, path)) != "merge":
-        return _GONE if directive == "delete" else _merge_maps({}, patch, schema, path)
+        return _DELETED if directive == "delete" else _merge_maps({}, patch, schema, path)
     if old is not None and any(isinstance(old, shape) != isinstance(patch, shape) for shape in (dict, list)):
         raise ValueError(f"{path} is {values.describe(old)}, and the patch has {values.describe(patch)}")
     if isinstance(patch, dict):
@@ -52,7 +53,7 @@ def _merge_maps(old: Json, patch: Json, schema: Schema | None, path: str) -> Jso
         if key.startswith(_UNSUPPORTED):
             raise ValueError(f"{path}.{key} is not supported, nor by kustomize; use $patch or a JSON patch")
         merged[key] = _merge(old.get(key), change, merging.field(schema, key), f"{path}.{key}")
-        if merged[key] is _GONE:
+        if merged[key] is _DELETED:
             del merged[key]
     return merged
 
@@ -61,7 +62,7 @@ def _merge_lists(old: list[Any], patch: list[Any], schema: Schema | None, path: 
     directives = {_directive(entry, path) for entry in patch if _is_list_directive(entry)}
     entries = [entry for entry in patch if not _is_list_directive(entry)]
     if "delete" in directives:
-        return _GONE
+        return _DELETED
     rule = merging.list_merge(schema)
     if rule is None or "replace" in directives:
         if _holds_directive(entries):
@@ -95,7 +96,7 @@ def _merge_by_keys(
         matches = [
             index
             for index in candidates
-            if items[index] is not _GONE
+            if items[index] is not _DELETED
             and all(key(change, name) in (None, key(items[index], name)) for name in others)
         ]
         if not matches:
@@ -105,10 +106,11 @@ def _merge_by_keys(
         for index in matches:
             items[index] = _merge(items[index], change, schema, f"{path}[{number}]")
         named += matches
-    # kustomize moves what the patch names to the front; where there are several keys, only what is new.
+    # kustomize moves the patched items to the front or, if the list has several merge keys, only the new
+    # items.
     front = [index for index in named if not others or index >= len(old)]
     order = dict.fromkeys([*front, *range(len(old))])
-    return [items[index] for index in order if items[index] is not _GONE]
+    return [items[index] for index in order if items[index] is not _DELETED]
 
 
 def _directive(patch: Json, path: str) -> str:
