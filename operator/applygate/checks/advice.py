@@ -1,16 +1,16 @@
-"""Advice for a check that is sound and yet will not be met: it says why, and gives one that would work."""
+"""Explain why a valid check will probably never be met by this object, and suggest a check that would be."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from applygate.checks import conditionschema, expression, health, status, words
+from applygate.checks import expression, health, status, words
 from applygate.checks.results import CheckResult
 from applygate.model.objects import JOB, Json, dig
 from applygate.model.reasons import Reason
 
 _REPLICA_SET = "availableReplicas fullyLabeledReplicas readyReplicas"
-# The fields of each kind's status that the API leaves out while they are zero or empty.
+# The fields of each kind's status that the API omits while they are zero or empty.
 _OMITTED = {
     ("", "ReplicationController"): _REPLICA_SET,
     ("apps", "DaemonSet"): "numberAvailable numberUnavailable updatedNumberScheduled",
@@ -23,7 +23,7 @@ _OMITTED = {
 }
 _COUNT = r"(?<![\w.])self\.status\.(\w+)"
 _WANTS_ZERO = r"\s*(?:==\s*0|<=\s*[0-9]+|<\s*[1-9][0-9]*)(?![\w.])"
-_CEL_ZEROES = (  # each with what stands in for the absent field
+_CEL_ZEROES = (  # each pattern, with the value that an absent field stands for
     (re.compile(_COUNT + f"(?={_WANTS_ZERO})"), "0"),
     (re.compile(r"(?:(?<=\b0 == )|(?<=\b0==))" + _COUNT + r"(?![\w.(\[])"), "0"),
     (re.compile(_COUNT + rf"(?=(?:\.size\(\)|\)){_WANTS_ZERO})"), "[]"),
@@ -32,19 +32,19 @@ _MAX_DEPTH = 6
 
 
 def explain(check: expression.Check, body: Json, result: CheckResult) -> str | None:
-    """Say why an unmet check will stay so, in place of what it sees. None means that it may yet be met."""
+    """Return a message that says why an unmet check will stay unmet, or None if it may still be met."""
     if result.reason not in (Reason.FIELD_ABSENT, Reason.VALUE_DIFFERS):
         return None
     if zero := omitted_zero(check, body, guess=result.reason == Reason.FIELD_ABSENT):
         return zero if result.reason == Reason.FIELD_ABSENT else f"{result.seen}; {zero}"
-    why = _ended(check, body) or _nested_condition(check, body)
+    why = _explain_ended(check, body) or _explain_nested_condition(check, body)
     return why and f"{result.seen}; {why}"
 
 
 def omitted_zero(check: expression.Check, body: Json, guess: bool = False) -> str | None:
-    """Give the check that would work, if this one waits for a zero which the API never shows.
+    """If the check waits for a zero value that the API omits, return advice with a check that would work.
 
-    With `guess`, any field that is absent from a map which is there may be such a one.
+    With `guess`, also suspect a field that is not known to be omitted, if it is absent and its parent exists.
     """
     omitted = _OMITTED.get(status.group_kind(body), "").split()
     if isinstance(check, expression.JsonPath) and check.value in ("0", "false"):
@@ -77,8 +77,8 @@ def _zero_advice(name: str, zero: str, fix: str, is_known: bool) -> str:
     return f"{name} is absent; if it is omitted when it is {zero}, use cel={fix}"
 
 
-def _ended(check: expression.Check, body: Json) -> str | None:
-    """Say that a Pod or Job has ended, and how to wait for that or to fail on it."""
+def _explain_ended(check: expression.Check, body: Json) -> str | None:
+    """If a Pod or a Job has ended, say so, and say how to wait for that end or to fail on it."""
     outcome = health.finished(body)
     if outcome is None or not expression.reads_status(check):
         return None
@@ -94,19 +94,19 @@ def _ended(check: expression.Check, body: Json) -> str | None:
     return f"{failed} and will not run again; to fail on that, use healthy or add failWhen: {fix}"
 
 
-def _nested_condition(check: expression.Check, body: Json) -> str | None:
-    """Point at a condition that is not in `status.conditions`, but further down."""
+def _explain_nested_condition(check: expression.Check, body: Json) -> str | None:
+    """Say how to check a condition that is not in `status.conditions`, but deeper in the status."""
     if not isinstance(check, expression.Condition) or status.condition(body, check.type):
         return None
     for path, type_ in _conditions_below(body.get("status"), ".status", 0):
         if type_.casefold() == check.type.casefold():
             exact = expression.Condition(check.text, type_, check.status)
-            return f"it is further down, so use {conditionschema.path_check(path, exact, masked=False)}"
+            return f"it is further down, so use {exact.as_json_path(path, masked=False)}"
     return None
 
 
 def _conditions_below(value: Any, path: str, depth: int) -> Iterator[tuple[str, str]]:
-    """Yield the path of the list and the type of each condition in a value."""
+    """Yield each condition below a value, as the JSONPath of its list and its type."""
     if isinstance(value, list) and depth < _MAX_DEPTH:
         for entry in value:
             if path.endswith(".conditions") and isinstance(dig(entry, "type"), str):

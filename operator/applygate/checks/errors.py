@@ -1,5 +1,3 @@
-"""The one error of this package. `expression` exports it."""
+"""Exports InvalidCheck."""
 
-
-class InvalidCheck(ValueError):
-    """A check that no object can meet as written. The message names the cause and the fix."""
+from applygate.checks import InvalidCheck as InvalidCheck

@@ -1,8 +1,8 @@
-"""One check and its `failWhen`, against one object.
+"""Evaluate one check and its `failWhen` against one object.
 
-The first of these wins: InvalidCheck, Met, CheckFailed, ObjectNotFound, FieldAbsent, StaleStatus,
-ValueDiffers. A stale status neither meets nor fails anything, and that of an object which is being deleted
-meets nothing. A masked verdict holds no value.
+The first reason that applies wins: InvalidCheck, Met, CheckFailed, ObjectNotFound, FieldAbsent, StaleStatus,
+ValueDiffers. A stale status neither meets nor fails a check, and the status of a terminating object meets
+none. A masked verdict holds no value of the object.
 """
 
 import dataclasses
@@ -13,23 +13,24 @@ from typing import Literal
 from applygate.checks import advice, expression, freshness, health, results, status, visibility, words
 from applygate.checks.cel import execution
 from applygate.checks.expression import Check
+from applygate.checks.jsonpath import dialect
 from applygate.checks.results import CheckResult
 from applygate.model.objects import SECRET, Json, dig
 from applygate.model.reasons import Reason
 
-# A check that names one of these is about the deletion itself.
+# A check that contains one of these words is about the deletion itself, so a terminating object can meet it.
 _DELETION_WORDS = re.compile("deleti|deleted|terminating(?!replicas)|finaliz|disruptiontarget", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The answer to a check: whether it is met, and why or why not."""
+    """The result of a check: whether it is met, and why or why not."""
 
     state: Literal["Met", "Pending", "Failed"]
     reason: Reason
     message: str
-    observed: str | None = None  # the value that is there, unless it is masked
-    recheck_at: float | None = None  # when time alone changes the answer
+    observed: str | None = None  # the value that the object has, unless it is masked
+    recheck_at: float | None = None  # when the verdict will change even if the object does not
 
 
 @dataclass(frozen=True)
@@ -40,20 +41,20 @@ class Context:
     ignore_observed_generation: bool = False  # trust a status that is of an older generation
     declares_conditions: bool = False  # the kind's CRD has `status.conditions`, so a status is to be expected
     masked: bool = False  # show no value of the object
-    expects_status: bool = False  # the kind's CRD prints its status, so one is sure to come
+    expects_status: bool = False  # the kind's CRD has a printer column for the status, so one will come
     # These checks see only `visibility.visible_part`. Built-in health and staleness read the whole object.
     restricted: tuple[Check, ...] = ()
 
 
 def is_heavy(check: Check, fail_when: Check | None) -> bool:
-    """Whether `evaluate` needs a worker process, even for a missing object."""
+    """Return whether `evaluate` needs a worker process, even for a missing object."""
     return isinstance(check, expression.Cel) or isinstance(fail_when, expression.Cel)
 
 
 def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: Context) -> Verdict:
-    """Judge an object by a check and its `failWhen`. `body` is None if the object does not exist.
+    """Evaluate a check and its `failWhen` against an object. `body` is None if the object does not exist.
 
-    A check that cannot work gives a Failed verdict, and does not raise. A Secret is always masked.
+    An invalid check gives a Failed verdict, and does not raise. A Secret is always masked.
     """
     if body is not None and status.group_kind(body) == SECRET:
         context = dataclasses.replace(context, masked=True)
@@ -65,7 +66,7 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
     except expression.InvalidCheck as error:
         return Verdict("Failed", Reason.INVALID_CHECK, words.line(f"{error_prefix}{error}"))
 
-    if body is not None and _is_void(check, body, wanted):
+    if body is not None and _is_met_by_terminating(check, body, wanted):
         seen = "being deleted" if context.masked else health.deletion(body)
         wanted = CheckResult(Reason.VALUE_DIFFERS, f"it is {seen}", wanted.observed)
     elif body is not None and not context.masked:
@@ -74,12 +75,9 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
 
     goal = _describe_goal(check, context.masked)
     if wanted.reason == Reason.MET:
-        # What a met check sees can go on changing, and is in `observed`.
-        seen = (
-            wanted.seen
-            if isinstance(check, expression.Healthy | expression.Create | expression.Delete)
-            else ""
-        )
+        # Keep the value out of the message, since it can go on changing. It is in `observed`.
+        has_no_value = isinstance(check, expression.Healthy | expression.Create | expression.Delete)
+        seen = wanted.seen if has_no_value else ""
         return Verdict("Met", Reason.MET, words.line(seen or f"met: {goal}"), wanted.observed)
     if fail_when and failure and failure.reason == Reason.MET:
         message = f"failWhen is met: {_describe_goal(fail_when, context.masked)} ({failure.seen})"
@@ -97,7 +95,7 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
 
 
 def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult:
-    """Evaluate one check alone. A result that rests on an out-of-date status becomes StaleStatus."""
+    """Evaluate one check alone. A result that depends on an out-of-date status becomes StaleStatus."""
     if body is None:
         if isinstance(check, expression.Cel):
             execution.validate(check.source, context.masked)
@@ -109,8 +107,10 @@ def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult
         case expression.Create():
             return CheckResult(Reason.MET, "it exists")
         case expression.Delete():
-            going = dig(body, "metadata", "deletionTimestamp") and not context.masked
-            return CheckResult(Reason.VALUE_DIFFERS, health.deletion(body) if going else "it still exists")
+            is_terminating = dig(body, "metadata", "deletionTimestamp") and not context.masked
+            return CheckResult(
+                Reason.VALUE_DIFFERS, health.deletion(body) if is_terminating else "it still exists"
+            )
         case expression.Healthy():
             return _check_health(body, context)
         case expression.Condition():
@@ -126,8 +126,8 @@ def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult
     return result
 
 
-def _is_void(check: Check, body: Json, result: CheckResult) -> bool:
-    """Whether the check is met only by the last status of an object that is on its way out."""
+def _is_met_by_terminating(check: Check, body: Json, result: CheckResult) -> bool:
+    """Return whether the check is met only by the status of a terminating object, which does not count."""
     if result.reason != Reason.MET or not result.sources or not dig(body, "metadata", "deletionTimestamp"):
         return False
     awaits_unready = isinstance(check, expression.Condition) and (
@@ -137,7 +137,7 @@ def _is_void(check: Check, body: Json, result: CheckResult) -> bool:
 
 
 def _with_advice(check: Check, fail_when: Check | None, body: Json, result: CheckResult) -> str:
-    """Return what a check sees, with advice if it or its `failWhen` will never be met as it is written."""
+    """Return the result's message, with advice if the check or its `failWhen` can never be met."""
     if better := advice.explain(check, body, result):
         return better
     waits = result.reason in (Reason.FIELD_ABSENT, Reason.VALUE_DIFFERS)
@@ -165,7 +165,7 @@ def _check_health(body: Json, context: Context) -> CheckResult:
 
 
 def _describe_goal(check: Check, masked: bool) -> str:
-    """Spell what a check waits for, to follow "waiting for"."""
+    """Describe what a check waits for, to follow the words "waiting for"."""
     match check:
         case expression.Create():
             return "creation"
@@ -178,7 +178,7 @@ def _describe_goal(check: Check, masked: bool) -> str:
         case expression.Cel():
             return "the CEL expression" if masked else words.line(check.source, 120)
         case expression.JsonPath():
-            path = results.spell(check.steps, masked)
+            path = dialect.format_path(check.steps, masked)
             if check.value is None:
                 return f"a value at {path}"
             return f"the expected value at {path}" if masked else f"{path}={words.line(check.value, 80)}"

@@ -1,17 +1,19 @@
-"""The grammar of `for` and `failWhen`. Any text gives a Check or an InvalidCheck, in linear time.
+"""Parse the checks of `for` and `failWhen`. Any text gives a Check or an InvalidCheck, in linear time.
 
-A refusal never repeats the expected value, which may be a Secret's.
+An error never repeats the expected value, which may be a Secret's.
 """
 
 import functools
+import json
 import re
 from dataclasses import dataclass
 
+from applygate.checks import InvalidCheck as InvalidCheck
 from applygate.checks.cel import references
-from applygate.checks.errors import InvalidCheck as InvalidCheck
 from applygate.checks.jsonpath import dialect
 
 MAX_LENGTH = 8192
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")  # an expected value that is a number
 
 _FORMS = "condition=TYPE[=STATUS], jsonpath={PATH}[=VALUE], cel=EXPRESSION, healthy, create or delete"
 _TOKEN = re.compile(rf"\\.|{dialect.QUOTED}|.", re.DOTALL)
@@ -24,6 +26,16 @@ class Condition:
     text: str  # the check as it was written, here and in the classes below
     type: str
     status: str = "True"
+
+    def as_json_path(self, conditions: str, masked: bool) -> str:
+        """Write the equivalent `jsonpath=` check, for a list of conditions at another path."""
+        status = self.status
+        if masked:
+            status = "STATUS"
+        elif status.casefold() in ("true", "false", "unknown"):
+            status = status.capitalize()  # unlike `condition=`, `jsonpath=` is case-sensitive
+        path = f"{conditions}[?(@.type=={json.dumps(self.type)})].status"
+        return f"jsonpath={{{path}}}={status}"
 
 
 @dataclass(frozen=True)
@@ -98,9 +110,9 @@ def parse(text: str) -> Check:
 
 
 def reads_status(check: Check) -> bool:
-    """Whether a condition, path or CEL check may read the object's status."""
+    """Return whether a condition, path or CEL check may read the object's status."""
     if isinstance(check, JsonPath):
-        # A first step that is no plain name, such as `..` or `*`, may lead there too.
+        # A first step that is not a plain name, such as `..` or `*`, may lead to the status too.
         first = check.steps[0].text.removeprefix(".")
         return "status" in first or not first.strip("[]'\"").partition(".")[0].isidentifier()
     return isinstance(check, Condition) or (isinstance(check, Cel) and references.reads_status(check.source))
@@ -121,7 +133,7 @@ def _condition(text: str, rest: str) -> Condition:
 
 def _json_path(text: str, rest: str) -> JsonPath:
     if rest[:1] in ("'", '"') and rest[0] in rest[1:]:
-        # Pasted from a shell: the quotes go round the path, or round path and value.
+        # Text pasted from a shell has quotes around the path, or around both path and value.
         closed = re.match(r"(['\"])(.*?)\1(?=\s*=|$)", rest, re.DOTALL)
         rest = closed[2] + rest[closed.end() :] if closed else rest
     path, value = _split_path_and_value(rest)

@@ -1,7 +1,7 @@
-"""Which parts of a status a result rests on, and whether they describe the object as it is now.
+"""Find the parts of a status that a check's result depends on, and whether they are out of date.
 
-Any map below `status` may name the generation that it was written for: a condition, or an entry that holds
-conditions, such as one parent of a route.
+Any map below `status` may have an `observedGeneration` of its own: a condition, or an entry that holds
+conditions, such as one parent of an HTTPRoute.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,12 +11,12 @@ from applygate.checks import status, words
 from applygate.model.objects import Json, Path, dig
 
 _GENERATION = "observedGeneration"
-# They say which entry it is, and so do not go out of date.
+# Fields that identify an entry, and so do not go out of date.
 _IDENTITY = ("name", "namespace", "id", "controllerName", _GENERATION)
 
 
 def staleness(body: Json, source: Any, ignore_observed_generation: bool) -> str | None:
-    """Say why a part of the status is out of date, or return None if it is current. None is the whole."""
+    """Say why a part of the status is out of date, or return None. `source=None` is the whole status."""
     stale = status.staleness(body, source, ignore_observed_generation)
     if stale and isinstance(source, dict) and _is_behind(body, source) and not _is_condition(source):
         entry = words.line(words.join("the status entry", source.get("name"), between=" "), 80)
@@ -25,17 +25,19 @@ def staleness(body: Json, source: Any, ignore_observed_generation: bool) -> str 
 
 
 def sources(body: Json, places: Iterable[Path]) -> tuple[Any, ...]:
-    """List the parts of the status that must be current for the values at these places to count.
+    """List the parts of the status that must be up to date for the values at these paths to count.
 
-    That is each map on the way which names a generation. The whole status, None, is among them too, unless
-    the value is in one of its own conditions.
+    Those are the maps along each path that have an `observedGeneration`. None stands for the whole status,
+    and is listed unless the value is in `status.conditions`.
     """
     found: dict[Path, Any] = {}
     for place in places:
         if place[:1] != ("status",):
             continue
-        in_condition = place[1:2] == ("conditions",) and len(place) > 2
-        found[place[:3] if in_condition else ()] = dig(body, *place[:3]) if in_condition else None
+        if place[1:2] == ("conditions",) and len(place) > 2:
+            found[place[:3]] = dig(body, *place[:3])
+        else:
+            found[()] = None
         value = body["status"]
         for depth, part in enumerate(place[1:], start=2):
             value = value[part]
@@ -45,12 +47,12 @@ def sources(body: Json, places: Iterable[Path]) -> tuple[Any, ...]:
 
 
 def stale_entries(body: Json) -> list[Json]:
-    """List the outermost maps below `status` that are of an earlier generation."""
+    """List the outermost maps below `status` whose `observedGeneration` is behind the object's generation."""
     return list(_stale_below(body, body.get("status")))
 
 
 def all_conditions(body: Json) -> Iterator[Json]:
-    """Yield each map below `status` that has a type, as a condition does."""
+    """Yield each map below `status` that has a `type`, as a condition does."""
     pending = [body.get("status")]
     while pending:
         value = pending.pop()
@@ -59,10 +61,11 @@ def all_conditions(body: Json) -> Iterator[Json]:
         pending += _children(value)
 
 
-def without(body: Json, entries: list[Json], named: set[str]) -> Json:
-    """Copy an object, and keep of these entries only what tells which they are.
+def blank_entries(body: Json, entries: list[Json], named: set[str]) -> Json:
+    """Copy an object, with each of these status entries reduced to the fields that identify it.
 
-    A condition keeps its type, unless that is `named`: that it is there at all may then be the question.
+    A condition keeps its type, unless the type is in `named`, because a check that names it may test for its
+    presence.
     """
     stale = {id(entry) for entry in entries}
 
@@ -92,7 +95,9 @@ def _stale_below(body: Json, holder: Any) -> Iterator[Json]:
 
 
 def _children(value: Any) -> Iterable[Any]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
 
 
 def _is_behind(body: Json, entry: Json) -> bool:

@@ -1,4 +1,7 @@
-"""Evaluates one condition, path or CEL check on an object that exists. With `masked`, no value is shown."""
+"""Evaluate one `condition=`, `jsonpath=` or `cel=` check against an object that exists.
+
+With `masked`, a result shows no value of the object.
+"""
 
 import json
 from dataclasses import dataclass
@@ -6,7 +9,7 @@ from typing import Any
 
 import jsonpath_ng
 
-from applygate.checks import expression, freshness, literals, status, words
+from applygate.checks import expression, freshness, status, words
 from applygate.checks.cel import execution, references
 from applygate.checks.jsonpath import dialect, paths
 from applygate.model.objects import Json, dig
@@ -18,15 +21,15 @@ class CheckResult:
     """What one check found in one object, before `failWhen` and the goal are added to make a Verdict."""
 
     reason: Reason  # Met, FieldAbsent, StaleStatus, ValueDiffers or CheckFailed
-    seen: str  # what is there, as part of a message
+    seen: str  # what the object has, as part of a message
     observed: str | None = None  # the value alone
-    # The parts of status that it rests on: entries, or None for the whole. They must be fresh.
+    # The parts of the status that the result depends on, which must be up to date. None is the whole status.
     sources: tuple[Any, ...] = ()
-    recheck_at: float | None = None  # when time alone changes the answer
+    recheck_at: float | None = None  # when the result will change even if the object does not
 
 
 def condition(check: expression.Condition, body: Json, masked: bool) -> CheckResult:
-    """Compare a condition's status with the one that the check wants."""
+    """Compare a condition's status with the status that the check expects."""
     found = status.condition(body, check.type)
     if found is None or found.get("status") is None:
         others = words.listing(entry["type"] for entry in status.conditions(body) if entry is not found)
@@ -43,33 +46,33 @@ def condition(check: expression.Condition, body: Json, masked: bool) -> CheckRes
 
 
 def json_path(check: expression.JsonPath, body: Json, masked: bool) -> CheckResult:
-    """Compare every value at the check's path with the one that it wants, if it names one.
+    """Compare every value at the check's path with the expected value, if the check has one.
 
     Raises InvalidCheck if a map or a list is compared with a value.
     """
-    trail = paths.follow(check.steps, body)
-    if not trail.matches:
-        return CheckResult(Reason.FIELD_ABSENT, _explain_no_match(check.steps, trail, masked))
-    values = [value for value in trail.matches.values() if value is not None]
+    followed = paths.follow(check.steps, body)
+    if not followed.matches:
+        return CheckResult(Reason.FIELD_ABSENT, _explain_no_match(check.steps, followed, masked))
+    values = [value for value in followed.matches.values() if value is not None]
     if check.value is not None and any(isinstance(value, dict | list) for value in values):
         raise expression.InvalidCheck(
-            f"{spell(check.steps, masked)} is a map or a list, which cannot equal a value; "
+            f"{dialect.format_path(check.steps, masked)} is a map or a list, which cannot equal a value; "
             "go on to a field or an entry, or use cel="
         )
-    if not values or (check.value is not None and len(values) < len(trail.matches)):
+    if not values or (check.value is not None and len(values) < len(followed.matches)):
         return CheckResult(Reason.FIELD_ABSENT, "one of them is null" if values else "it is null")
     met = check.value is None or all(_equals(value, check.value) for value in values)
-    sources = freshness.sources(body, [*trail.matches, *paths.tested(check.steps, body, trail)])
+    sources = freshness.sources(body, [*followed.matches, *paths.tested(check.steps, body, followed)])
     if masked:
         return CheckResult(
             Reason.MET if met else Reason.VALUE_DIFFERS, "its value is masked", sources=sources
         )
-    observed = (
-        _show_value(values[0])
-        if len(values) == 1
-        else words.line(words.listing(map(_show_value, values)), 200)
-    )
-    seen = f"it is {observed or 'empty'}" if len(values) == 1 else f"the values are {observed}"
+    if len(values) == 1:
+        observed = _show_value(values[0])
+        seen = f"it is {observed or 'empty'}"
+    else:
+        observed = words.line(words.listing(map(_show_value, values)), 200)
+        seen = f"the values are {observed}"
     return CheckResult(Reason.MET if met else Reason.VALUE_DIFFERS, seen, observed, sources)
 
 
@@ -104,15 +107,14 @@ def cel_result(check: expression.Cel, body: Json, masked: bool) -> CheckResult:
                     Reason.FIELD_ABSENT,
                     _explain_missing_key(".".join(["self", *names[:depth]]), name, [holder]),
                 )
-    # A computed key can be a value.
+    # A computed key may be a value of the object, so it is masked too.
     return CheckResult(Reason.FIELD_ABSENT, "a field is absent" if masked else result.why)
 
 
 def _stale_sources(check: expression.Cel, body: Json, masked: bool, result: object) -> list[Json]:
-    """List the out-of-date entries of the status, if the result of an expression rests on any of them.
+    """List the out-of-date entries of the status, if the result of an expression depends on any of them.
 
-    It does not if it is the same without their content, so a stale entry that is beside the point holds
-    nothing up.
+    To find out, run the expression again without their content. So an unrelated stale entry delays nothing.
     """
     if not isinstance(result, bool) or not (stale := freshness.stale_entries(body)):
         return []
@@ -120,43 +122,38 @@ def _stale_sources(check: expression.Cel, body: Json, masked: bool, result: obje
     optional = references.optional_fields(check.source)
     by_type = any(entry["type"] in named for entry in freshness.all_conditions(body))
     suspects = [each for each in stale if not by_type or str(each.get("type")) in named or "type" not in each]
-    # An expression that allows for a field's absence would not miss it.
+    # If the expression allows a field to be absent, running it without that field proves nothing.
     if any(optional.intersection(entry) for entry in suspects):
         return suspects
     if any(str(entry.get("type")) in named for entry in status.conditions(body) if entry in suspects):
         return suspects
     try:
-        same = execution.run(check.source, freshness.without(body, stale, named), masked) == result
+        same = execution.run(check.source, freshness.blank_entries(body, stale, named), masked) == result
     except expression.InvalidCheck:
         same = False
     return [] if same else suspects or stale
 
 
-def spell(steps: dialect.Steps, masked: bool) -> str:
-    """Spell a path for a message. With `masked`, its filters are hidden, since they may hold a value."""
-    return words.line("".join("[?(...)]" if masked and step.filter else step.text for step in steps), 150)
-
-
-def _explain_no_match(steps: dialect.Steps, trail: paths.Trail, masked: bool) -> str:
-    step = steps[trail.taken]
-    where = spell(steps[: trail.taken], masked) or "the object"
-    if trail.taken and any(
-        isinstance(node, jsonpath_ng.Descendants) for node in steps[trail.taken - 1].nodes
+def _explain_no_match(steps: dialect.Steps, followed: paths.PathResult, masked: bool) -> str:
+    step = steps[followed.taken]
+    where = dialect.format_path(steps[: followed.taken], masked) or "the object"
+    if followed.taken and any(
+        isinstance(node, jsonpath_ng.Descendants) for node in steps[followed.taken - 1].nodes
     ):
         return f"nothing below {where.removesuffix('.') or 'the object'} matches"
-    if all(value is None for value in trail.before):
+    if all(value is None for value in followed.before):
         return f"{where} is null"
-    lists = [value for value in trail.before if isinstance(value, list)]
+    lists = [value for value in followed.before if isinstance(value, list)]
     if step.filter and any(lists):
         there = "" if masked else words.listing(map(_show_value, paths.compared(step.filter, lists)))
         return f"no entry of {where} passes the filter" + (f"; it sees {there}" if there else "")
     if lists:
         longest = max(map(len, lists))
         return f"{where} is a list of {longest}" if longest else f"{where} is empty"
-    maps = [value for value in trail.before if isinstance(value, dict)]
+    maps = [value for value in followed.before if isinstance(value, dict)]
     if not maps:
         return f"{where} is a plain value"
-    return _explain_missing_key(where, spell((step,), masked).removeprefix("."), maps)
+    return _explain_missing_key(where, dialect.format_path((step,), masked).removeprefix("."), maps)
 
 
 def _explain_missing_key(where: str, name: str, maps: list[Json]) -> str:
@@ -165,7 +162,7 @@ def _explain_missing_key(where: str, name: str, maps: list[Json]) -> str:
 
 
 def _show_value(value: Any) -> str:
-    """Spell a value briefly for a message: a map by its keys, and a list by its length."""
+    """Describe a value briefly for a message: a map by its keys, and a list by its length."""
     if isinstance(value, dict):
         return words.line(f"a map of {words.listing(value)}", 120) if value else "{}"
     if isinstance(value, list):
@@ -174,7 +171,7 @@ def _show_value(value: Any) -> str:
 
 
 def _equals(value: str | int | float, expected: str) -> bool:
-    """Whether a scalar of the object is the one that the check spells as text."""
+    """Return whether a scalar of the object equals the check's expected value, which is text."""
     if isinstance(value, float):
-        return bool(literals.NUMBER.fullmatch(expected)) and float(expected) == value
+        return bool(expression.NUMBER.fullmatch(expected)) and float(expected) == value
     return (value.strip() if isinstance(value, str) else json.dumps(value)) == expected

@@ -1,4 +1,4 @@
-"""Reads a status of any shape, and tells whether it describes the object as it is now."""
+"""Read a status, however malformed it is, and tell whether it is out of date."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from applygate.model.objects import Json, dig
 OWN_KINDS = {("applygate.dev", "ManifestSet"), ("applygate.dev", "WaitGate")}
 _REQUESTED_AT = "applygate.dev/requested-at"
 
-# Their controllers always write observedGeneration. Until then, the zeroes in status are the server's.
+# Kinds whose controllers always write observedGeneration. Until then, the zeroes in status are only defaults.
 _ALWAYS_OBSERVED = {
     ("apps", "DaemonSet"),
     ("apps", "Deployment"),
@@ -25,7 +25,7 @@ def group_kind(body: Json) -> tuple[str, str]:
 
 
 def is_empty(body: Json) -> bool:
-    """Whether an object's status is absent, or has only empty fields."""
+    """Return whether an object's status is absent, or has only empty fields."""
     value = body.get("status")
     return not value or (
         isinstance(value, dict) and all(part in (None, "", [], {}) for part in value.values())
@@ -33,9 +33,9 @@ def is_empty(body: Json) -> bool:
 
 
 def integer(value: Any) -> int | None:
-    """Read an integer that may be written as text, or return None if the value is not one.
+    """Read an integer that may be written as text, or return None if the value is not an integer.
 
-    Some controllers write a generation as text; some write a hash there, which is no number.
+    Some controllers write a generation as text, and some write a hash there.
     """
     if isinstance(value, str):
         return int(value) if value.removeprefix("-").isdecimal() and len(value) < 20 else None
@@ -67,14 +67,14 @@ def condition(body: Json, name: str, status: str | None = None) -> Json | None:
 
 
 def has_status(entry: Json, status: str) -> bool:
-    """Whether a condition has this status, ignoring case."""
+    """Return whether a condition has this status, ignoring case."""
     return str(entry.get("status")).casefold() == status.casefold()
 
 
 def staleness(body: Json, entry: Any = None, ignore_observed_generation: bool = False) -> str | None:
-    """Say why the status, or its condition `entry`, is out of date. None means that it is current.
+    """Say why the status, or its condition `entry`, is out of date. Return None if it is up to date.
 
-    A condition's own `observedGeneration` counts before that of the status.
+    A condition's own `observedGeneration` takes precedence over that of the status.
     """
     kind = group_kind(body)
     if kind in OWN_KINDS:

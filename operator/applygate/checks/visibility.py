@@ -1,10 +1,10 @@
 """Which fields of an object a gate without a service account may check.
 
-Such a gate reads with the operator's rights, and everyone with the `view` role may read its status. A check
-can spell out any field that it is given, so it is given only `visible_part` of the object.
+Such a gate reads with the operator's permissions, and everyone with the `view` role may read its status. A
+check can reveal any field that it is given, so it is given only the `visible_part` of the object.
 
 To such a check a hidden field would look absent, and `!has(self.spec.x)` would pass. So a check that
-`reads_hidden_field` is refused before it runs.
+`reads_hidden_field` is rejected before it runs.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ def visible_part(body: Json) -> Json:
 
 
 def reads_hidden_field(check: expression.Check) -> bool:
-    """Whether a JSONPath or CEL check may read a field outside `visible_part`. In doubt, it may."""
+    """Return whether a JSONPath or CEL check may read a field outside `visible_part`. In doubt, it may."""
     if isinstance(check, expression.JsonPath):
         return not all(_is_visible(prefix) for prefix in _prefixes(check.steps))
     if isinstance(check, expression.Cel):
@@ -54,7 +54,7 @@ def reads_hidden_field(check: expression.Check) -> bool:
 
 
 def _is_visible(path: Sequence[str]) -> bool:
-    """Whether the field at a path is visible, with all that lies below that field."""
+    """Return whether the field at a path is visible, with all that lies below that field."""
     match path:
         case ["metadata", key, *_]:
             return key not in _HIDDEN_METADATA

@@ -1,4 +1,4 @@
-"""Pieces of a one-line message. Whatever comes from the cluster passes through here, and is bounded."""
+"""Build one-line messages of bounded length. All text from the cluster passes through here."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +12,7 @@ LIMIT = 400
 def line(text: object, limit: int = LIMIT) -> str:
     """Turn any value into one printable line of at most `limit` characters.
 
-    A long one loses its middle, because a cause tends to come last.
+    Long text loses its middle, because the cause tends to come last.
     """
     raw = str(text)
     if len(raw) > limit or not raw.isprintable():

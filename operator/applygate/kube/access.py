@@ -115,8 +115,7 @@ class Account:
         dry: bool = False,
         managed: Sequence[Json] | None = None,
     ) -> Reply:
-        """Turn the live object into `target` as a PUT would, but with a patch, so that no `update` permission
-        is needed.
+        """Turn the live object into `target` as a PUT would, but with only the permission to patch.
 
         The status is kept unless `target` has one. `managed` replaces the managedFields. The patch is
         conditional on the UID and the resourceVersion in `live`.
@@ -192,8 +191,9 @@ class Account:
 
 
 def for_set(client: Client, namespace: str, service_account: str | None) -> Account:
-    """Return the Account that a ManifestSet acts as: its service account, or else the default user, confined
-    to the set's namespace.
+    """Return the Account that a ManifestSet acts as.
+
+    That is the set's service account, or else the default user, confined to the set's namespace.
     """
     if service_account:
         return Account(client, f"system:serviceaccount:{namespace}:{service_account}")

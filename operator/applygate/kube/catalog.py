@@ -74,9 +74,7 @@ class Catalog:
             self._listeners.pop(group, None)
 
     def is_settling(self, group: str) -> bool:
-        """Return whether a CRD of the group changed so recently that the published schemas may be out of
-        date.
-        """
+        """Return whether a CRD of the group changed so recently that its published schema may be old."""
         return group in self._changed_at and time.monotonic() - self._changed_at[group] < _SETTLE_SECONDS
 
     async def resolve(self, api_version: str, kind: str) -> Resource | None:

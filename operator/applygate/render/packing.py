@@ -45,8 +45,7 @@ def pack(
 
 
 def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_side: bool) -> list[Json]:
-    """Return the ConfigMaps and Secrets that hold the manifests, followed by a set with this metadata and
-    spec.
+    """Return the ConfigMaps and Secrets that hold the manifests, and then the ManifestSet itself.
 
     With `server_side`, a part may be too large for client-side apply. Two manifests may have the same name.
     """
@@ -102,7 +101,7 @@ def _is_secret(manifest: Manifest) -> bool:
 
 
 def _holds_secret(value: object) -> bool:
-    """Whether a value is a Secret or has one inside, such as in an inner ManifestSet's `manifests`."""
+    """Return whether a value is a Secret or has one inside, such as in an inner ManifestSet's `manifests`."""
     if isinstance(value, list):
         return any(map(_holds_secret, value))
     if not isinstance(value, dict):

@@ -1,6 +1,4 @@
-"""Name, label and hash *parts*: the ConfigMaps and Secrets in which `applygate pack` stores a set's
-manifests.
-"""
+"""Name and hash *parts*: the ConfigMaps and Secrets in which `applygate pack` stores a set's manifests."""
 
 import hashlib
 import re

@@ -121,7 +121,7 @@ def _unwrap(document: Any, origin: str, depth: int = 0) -> Iterator[tuple[Any, s
 
 
 def _is_list(document: Any) -> bool:
-    """Whether a document is a list of objects.
+    """Return whether a document is a list of objects.
 
     A custom kind may end in List, or have `items`, and still be one object.
     """

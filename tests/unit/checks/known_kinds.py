@@ -1,4 +1,4 @@
-"""Objects for each entry of the table of known kinds, with the state that each must get."""
+"""Sample objects for each health rule of a known project, with the state that each must get."""
 
 from typing import Any, NamedTuple
 

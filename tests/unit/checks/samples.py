@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from applygate.checks import evaluate, expression
+from applygate.checks import evaluate, expression, typos, words
 
 
 def cases(name):
@@ -28,6 +28,12 @@ def verdict(text, body, fail_when=None, now=0, **context):
     except expression.InvalidCheck as error:
         return evaluate.Verdict("Failed", "InvalidCheck", str(error))
     return evaluate.evaluate(check, feared, body, evaluate.Context(now, **context))
+
+
+def typo(check, schema):
+    """Return the message of the mistake that the schema shows in a check, or None."""
+    mistake = typos.find(check, schema, masked=False)
+    return words.line(mistake.message) if mistake else None
 
 
 def places(value, path=()):

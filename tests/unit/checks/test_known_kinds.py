@@ -1,4 +1,4 @@
-"""The table of known kinds against its cases and its page in the manual."""
+"""The health rules of known projects agree with their sample objects, and with their page in the manual."""
 
 import copy
 import random
@@ -7,53 +7,53 @@ from pathlib import Path
 import pytest
 
 from applygate.checks import health, words
-from applygate.checks.health import table
+from applygate.checks.health import projects
 from applygate.checks.health.findings import Subject
 from applygate.model.objects import dig
 from tests.unit.checks import samples, test_general_rules
 from tests.unit.checks.known_kinds import CASES
 
 PAGE = (Path(__file__).parents[3] / "docs" / "health.md").read_text()
-ENTRY_OF = [(table.find(Subject.of(case.body)), case) for case in CASES]
-each_entry = pytest.mark.parametrize("entry", table.ENTRIES, ids=lambda e: f"{e.project}: {e.kinds[:30]}")
+RULE_OF = [(projects.find(Subject.of(case.body)), case) for case in CASES]
+each_rule = pytest.mark.parametrize("rule", projects.RULES, ids=lambda e: f"{e.project}: {e.kinds[:30]}")
 
 
-def cases_of(entry):
-    return [case for found, case in ENTRY_OF if found is entry]
+def cases_of(rule):
+    return [case for found, case in RULE_OF if found is rule]
 
 
 def test_every_case_is_of_a_known_kind():
-    assert [case for found, case in ENTRY_OF if found is None] == []
+    assert [case for found, case in RULE_OF if found is None] == []
 
 
-@each_entry
-def test_an_entry_gives_each_of_its_cases_the_right_state(entry):
-    states = {case.state for case in cases_of(entry)}
+@each_rule
+def test_a_rule_gives_each_of_its_cases_the_right_state(rule):
+    states = {case.state for case in cases_of(rule)}
     assert "Current" in states, "add a healthy object to known_kinds.py"
-    assert states - {"Current"} or not entry.checks, "add an unready object to known_kinds.py"
-    for body, state in cases_of(entry):
+    assert states - {"Current"} or not rule.checks, "add an unready object to known_kinds.py"
+    for body, state in cases_of(rule):
         found = health.assess(body, 0, expects_status=True)
         assert (found.state, found.judged) == (state, True), (body["status"], found)
-        assert found.rule == f"{entry.project}: {body['kind']}"
+        assert found.rule == f"{rule.project}: {body['kind']}"
         assert found.message or state == "Current"
 
 
-@each_entry
-def test_with_no_status_the_entry_decides_whatever_the_crd_shows(entry):
-    body = cases_of(entry)[0].body | {"status": {}}
+@each_rule
+def test_with_no_status_the_rule_decides_whatever_the_crd_shows(rule):
+    body = cases_of(rule)[0].body | {"status": {}}
     for signs in (False, True):
         found = health.assess(body, 2e9, declares_conditions=signs, expects_status=signs)
-        assert (found.state, found.judged) == ("InProgress" if entry.status_comes else "Current", True)
+        assert (found.state, found.judged) == ("InProgress" if rule.expects_status else "Current", True)
 
 
-@each_entry
-def test_the_manual_lists_the_entrys_kinds(entry):
-    row = next(line for line in PAGE.splitlines() if line.startswith(f"| {entry.project} |"))
+@each_rule
+def test_the_manual_lists_the_rules_kinds(rule):
+    row = next(line for line in PAGE.splitlines() if line.startswith(f"| {rule.project} |"))
     _, groups, waiting, without = (
         set(cell.replace("`", "").replace(",", " ").split()) for cell in row.strip("|").split("|")
     )
-    assert set(entry.groups.split()) <= groups
-    assert set(entry.kinds.split()) <= (waiting if entry.status_comes else without)
+    assert set(rule.groups.split()) <= groups
+    assert set(rule.kinds.split()) <= (waiting if rule.expects_status else without)
 
 
 def test_any_value_in_any_place_gives_a_one_line_answer():

@@ -1,4 +1,4 @@
-"""When deleting a StatefulSet's Pod is the way out, and when it is not."""
+"""A stuck StatefulSet is advised to delete an old Pod only when that would help."""
 
 import pytest
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from applygate.checks import expression, typos
-from applygate.checks.cel import syntax_tree
+from applygate.checks.cel import type_checking
 from applygate.schema import document
-from tests.unit.checks.samples import verdict, widget
+from tests.unit.checks.samples import typo, verdict, widget
 from tests.unit.checks.test_typos import TEXT, holding
 
 COUNT, FLAG = {"type": "integer"}, {"type": "boolean"}
@@ -39,7 +39,7 @@ SCHEMA = kind(
 
 
 def mistake(text, schema=SCHEMA):
-    return typos.unknown_field(expression.parse(text), schema)
+    return typo(expression.parse(text), schema)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_no_text_makes_the_reading_of_cel_raise(tokens):
 
 @pytest.mark.parametrize("source", ["(" * 2000, "!" * 4000 + "a", "self" + ".a" * 2000, "1" + "+1" * 2000])
 def test_a_deep_expression_has_no_tree(source):
-    assert syntax_tree.parse(source) is None
+    assert type_checking.parse(source) is None
 
 
 def test_conditions_of_another_shape_come_with_a_check_that_works():

@@ -1,9 +1,10 @@
-"""Shapes of schema. The real server's documents are in tests/peers."""
+"""Misspelt fields are found in schemas of every shape. tests/peers tries the real server's documents."""
 
 import pytest
 
-from applygate.checks import expression, typos
+from applygate.checks import expression
 from applygate.schema import document
+from tests.unit.checks.samples import typo
 
 TEXT = {"type": "string"}
 TREE = {"$ref": "#/components/schemas/Tree"}
@@ -44,7 +45,7 @@ SCHEMA = document.Schema(holding(status=STATUS), COMPONENTS)
     ],
 )
 def test_in_doubt_it_waits(text):
-    assert typos.unknown_field(expression.parse(text), SCHEMA) is None
+    assert typo(expression.parse(text), SCHEMA) is None
 
 
 @pytest.mark.parametrize(
@@ -62,4 +63,4 @@ def test_in_doubt_it_waits(text):
     ],
 )
 def test_a_certain_mistake_comes_with_its_fix(text, phrase):
-    assert phrase in typos.unknown_field(expression.parse(text), SCHEMA)
+    assert phrase in typo(expression.parse(text), SCHEMA)

@@ -1,4 +1,4 @@
-"""A restricted check learns nothing from a hidden field, and is refused if it asks for one."""
+"""A restricted check learns nothing from a hidden field, and is rejected if it reads one."""
 
 import pytest
 

@@ -1,13 +1,17 @@
-"""Runs CEL. The library limits iterations but not time or memory: call this in a worker process."""
+"""Compile and run CEL expressions, and explain their errors.
 
+The library limits iterations but not time or memory, so call this module only in a worker process.
+"""
+
+import difflib
 import functools
+import itertools
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from applygate.checks import words
-from applygate.checks.cel import error_advice, references
-from applygate.checks.errors import InvalidCheck
+from applygate.checks import InvalidCheck, words
+from applygate.checks.cel import references
 from applygate.model.objects import Json
 
 if TYPE_CHECKING:
@@ -19,20 +23,54 @@ _ABSENT = {
     "optional.none()": "an optional has no value",
     "null_type": "a value is null",
 }
-# The expression is sound, and another value may suit it.
+# Errors that come from the object's values. The expression is valid, and may work on other values.
 _UNSUITABLE = re.compile(
     "divide by zero|modulus by zero|cannot convert|conversion failed|overflow|greater than"
 )
 
+_UNDECLARED = re.compile(r"undeclared reference to '\.?([^']+)'")
+_NAMESPACES = ("math", "lists", "strings", "base64", "optional", "cel")
+# Functions that exist here, and functions that exist only in Kubernetes' own CEL libraries.
+_COMMON = (
+    "all contains distinct double duration endsWith exists exists_one filter flatten has indexOf int join "
+    "lastIndexOf lowerAscii map matches orValue replace reverse size slice sort split startsWith string "
+    "substring timestamp trim upperAscii"
+)
+_KUBERNETES = (
+    "quantity isQuantity isGreaterThan isLessThan compareTo asInteger asApproximateFloat url isURL ip isIP "
+    "cidr isCIDR semver isSemver find findAll isSorted sum authorizer transformList transformMap"
+)
+_FUNCTIONS = _COMMON.split()
+_KUBERNETES_FUNCTIONS = _KUBERNETES.split()
+_ALTERNATIVES = {
+    **dict.fromkeys(("len", "length", "count"), "use size()"),
+    **dict.fromkeys(("any", "some"), "use exists()"),
+    "every": "use all()",
+    "existsOne": "use exists_one()",
+    "includes": "use `in`",
+    "max": "use math.greatest()",
+    "min": "use math.least()",
+    "now": "there is no clock, so use stableFor to wait for a time",
+}
+_SYNTAX_HINTS = {
+    "=": "compare with ==",
+    "and": "write && for and",
+    "or": "write || for or",
+    "not": "write ! for not",
+    "@": "a JSONPath filter is written as list.exists(c, c.type == 'Ready')",
+    "$": "the object is `self`",
+}
+_TOP_LEVEL_FIELDS = ("status", "spec", "metadata", "data", "kind", "apiVersion")
+
 
 @dataclass(frozen=True)
 class Undecided:
-    """The result of an expression that is neither true nor false on this object.
+    """The result of an expression that is neither true nor false for this object.
 
     `why` and `key` may hold the object's values.
     """
 
-    absent: bool  # something that it reads is missing or null; otherwise a value does not suit it
+    absent: bool  # it reads a missing or null field; if False, a value is unsuitable, such as a zero divisor
     why: str
     key: str | None = None  # the key that is missing, if the library names it
 
@@ -51,7 +89,7 @@ def run(source: str, body: Json, masked: bool) -> bool | Undecided:
     try:
         result = _run(source, _convert(body, keep_nulls=False), masked)
     except InvalidCheck:
-        # The library reports a null entry as it does a wrong type, so see whether nulls are to blame.
+        # The library reports a null list entry like a wrong type, so run again without nulls to tell which.
         _run(source, _convert(body, keep_nulls=False, null_entry={}), masked)
         return Undecided(True, "an entry is null")
     if isinstance(result, Undecided) and result.absent and "null" in references.tokens(source):
@@ -127,7 +165,10 @@ def _environment() -> "cel.Env":
 
 
 def _convert(value: Any, keep_nulls: bool, null_entry: Json | None = None) -> Any:
-    """Copy a value for the library. Null fields go unless `keep_nulls`; null entries become `null_entry`."""
+    """Copy a value for the library.
+
+    Drop null fields unless `keep_nulls`, and replace null list entries by `null_entry`.
+    """
     if isinstance(value, dict):
         return {
             k: _convert(v, keep_nulls, null_entry) for k, v in value.items() if keep_nulls or v is not None
@@ -147,9 +188,85 @@ def _error_text(error: object) -> str:
 def _invalid(what: str, source: str, error: object, masked: bool) -> InvalidCheck:
     if masked:
         return InvalidCheck(f"the CEL expression {what}: the details are masked")
-    detail = error_advice.explain(source, str(error), words.line(_error_text(error), 200))
+    detail = _with_advice(source, str(error), words.line(_error_text(error), 200))
     return InvalidCheck(f"the CEL expression {what}: {words.line(detail, 320)}")
 
 
 def _not_bool(kind: str) -> InvalidCheck:
     return InvalidCheck(f"the CEL expression gives {kind.lower()}, not a bool; compare it with something")
+
+
+def _with_advice(source: str, errors: str, first: str) -> str:
+    """Add advice to the library's `first` error, whose own wording often points at the wrong thing.
+
+    `errors` is the full text of all the errors.
+    """
+    parts = references.tokens(source)
+    if undeclared := list(dict.fromkeys(_UNDECLARED.findall(errors))):
+        called = {name for name, after in itertools.pairwise(parts) if after == "("}
+        # An unknown macro also makes its variable unknown, and the library reports the variable first.
+        if function := next((name for name in undeclared if name.rpartition(".")[2] in called), None):
+            return _missing_function(function, parts, undeclared)
+        return f"{first}; {_unknown_name(undeclared[0], parts)}"
+    fix = None
+    if "Syntax error" in first:
+        fix = next((_SYNTAX_HINTS[token] for token in parts if token in _SYNTAX_HINTS), None)
+    elif "has() argument" in first:
+        fix = "test a key as 'key' in self.metadata.labels"
+    elif "overload for 'contains'" in first:
+        fix = "contains() is for text; for a list, write value in list"
+    elif "Applying SELECT" in first:
+        first = "it takes a field of a list or of a plain value"
+        fix = "pick an entry with [0], or use exists()"
+    elif re.search(r"overloads found : (_\|\|_|_&&_|!_)", first):
+        first = "a condition in it is not a bool"
+        fix = "compare it with something, as in c.status == 'True'"
+    elif re.search(r"overloads found : _.{1,2}_\((string, (int64|double)|(int64|double), string)", first):
+        fix = "convert the text with int() or double()"
+    elif re.search(r"overloads found : _._\((int64, double|double, int64)", first):
+        fix = "convert the integer with double()"
+    return f"{first}; {fix}" if fix else first
+
+
+def _missing_function(function: str, parts: list[str], undeclared: list[str]) -> str:
+    """Explain a call of a function that does not exist, or that takes other arguments."""
+    name = function.rpartition(".")[2]
+    space = next((each for each in (*_NAMESPACES, "sets") if each in undeclared and each in parts), None)
+    if name in references.MACROS:
+        return f"{name}() takes one variable and then an expression, as in list.{name}(x, x.ready)"
+    if name in _FUNCTIONS and not space:
+        return f"{name}() is not called like that: it takes other arguments, or is a method"
+    missing = f"there is no function {f'{space}.' if space else ''}{name}()"
+    if name in _ALTERNATIVES:
+        return f"{missing}; {_ALTERNATIVES[name]}"
+    if name in _KUBERNETES_FUNCTIONS or space == "sets":
+        return f"{missing}; Kubernetes' own CEL libraries are not available here"
+    by_case = {each.casefold(): each for each in _FUNCTIONS}
+    nearest = difflib.get_close_matches(name.casefold()[:100], by_case, n=1, cutoff=0.75)
+    return f"{missing}; did you mean {by_case[nearest[0]]}()" if nearest else missing
+
+
+def _unknown_name(name: str, parts: list[str]) -> str:
+    """Suggest what to write in place of a name that is not a variable."""
+    root = name.partition(".")[0]
+    at = next((at for at, token in enumerate(parts) if token == root and parts[at - 1 : at] != ["."]), 0)
+    variables = [parts[n + 2] for n in range(at - 2) if parts[n] in references.MACROS and parts[n + 1] == "("]
+    if root == "sets":
+        return "there are no sets functions; Kubernetes' own CEL libraries are not available here"
+    if root == "now":
+        return _ALTERNATIVES[root]
+    if root in ("True", "False"):
+        return f"write {root.lower()}, or '{root}' for a condition's status"
+    if root in ("None", "nil"):
+        return "write null"
+    if at > 1 and parts[at - 1] in ("-", "/") and parts[at - 3 : at - 2] == ["."]:
+        return (
+            f"write a key with a {parts[at - 1]} in brackets, as in self.metadata.labels['a{parts[at - 1]}b']"
+        )
+    if root in _TOP_LEVEL_FIELDS:
+        return f"the object is `self`, so write self.{name}"
+    if root == name and at > 0 and parts[at - 1] in ("==", "!=", "[", ",", "(") and "self" in parts:
+        return f"if it is text, write '{name}'"
+    if variables:
+        return f"the macro's variable is {variables[-1]}"
+    return "the object is `self`"

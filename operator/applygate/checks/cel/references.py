@@ -1,4 +1,4 @@
-"""What the text of a CEL expression reads. Compiling is for a worker process; this is safe anywhere."""
+"""Find which fields a CEL expression reads, from its tokens alone. Unlike compiling, this needs no worker."""
 
 import itertools
 import re
@@ -13,7 +13,8 @@ _TOKEN = re.compile(
     r"|`[^`]*`|[0-9]{1,19}\.[0-9]+|\w+|\.\?|\[\?|\|\||&&|[=!<>]=|\S",
     re.DOTALL,
 )
-MACROS = ("all", "exists", "exists_one", "filter", "map", "sortBy")  # each names a variable, and loops
+MACROS = ("all", "exists", "exists_one", "filter", "map", "sortBy")  # each binds a variable, and loops
+# Functions that fail on an absent argument.
 _STRICT_CALLS = ("size", "int", "double", "string", "timestamp", "duration")
 
 
@@ -23,7 +24,7 @@ def tokens(source: str) -> list[str]:
 
 
 def has_macro(source: str) -> bool:
-    """Whether the expression loops over a list or a map."""
+    """Return whether the expression loops over a list or a map."""
     parts = tokens(source)
     return any(name in MACROS and after == "(" for name, after in itertools.pairwise(parts))
 
@@ -34,7 +35,7 @@ def literals(source: str) -> set[str]:
 
 
 def optional_fields(source: str) -> set[str]:
-    """Return the names of the fields whose absence the expression may test for, and so not fail on."""
+    """Return the names of the fields that the expression allows to be absent, by `has()`, `.?` or `in`."""
     parts = tokens(source)
     found = set()
     for at, token in enumerate(parts[:-1]):
@@ -50,9 +51,9 @@ def optional_fields(source: str) -> set[str]:
 
 
 def reads_status(source: str) -> bool:
-    """Whether the expression may read `self.status`.
+    """Return whether the expression may read `self.status`.
 
-    It is True in doubt, as when `self` is passed on whole or indexed by a computed key.
+    In doubt return True, as when `self` is passed on whole or is indexed by a computed key.
     """
     return any(not names or names[0] == "status" for names in self_chains(source))
 
@@ -68,7 +69,7 @@ def self_chains(source: str) -> list[list[str]]:
 
 
 def required_chains(source: str) -> list[list[str]]:
-    """List the field names of each `self.a.b` without which the expression cannot be true."""
+    """List the field names of each `self.a.b` that must exist for the expression to be true."""
     parts = tokens(source)
     chains = []
     depth = 0
@@ -78,7 +79,7 @@ def required_chains(source: str) -> list[list[str]]:
             return []
         if token != "self" or parts[at - 1 : at] in (["."], [".?"]):
             continue
-        # Deeper down it may be guarded, negated, or another variable of that name.
+        # Inside brackets, `self` may be guarded, negated, or another variable of that name.
         converted = depth == 1 and at > 1 and parts[at - 1] == "(" and parts[at - 2] in _STRICT_CALLS
         names = _chain(parts, at, selectors=(".",))
         if names and (depth == 0 or (converted and parts[at + 1 + 2 * len(names) :][:1] == [")"])):
@@ -87,7 +88,10 @@ def required_chains(source: str) -> list[list[str]]:
 
 
 def _is_field_name(parts: list[str], at: int) -> bool:
-    """Whether the token at `at` is selected from a value. With no value before it, `.self` is a variable."""
+    """Return whether the token at `at` is a field of some value.
+
+    With no value before it, `.self` is a variable.
+    """
     if at < 2 or parts[at - 1] not in (".", ".?"):
         return False
     holder = parts[at - 2]

@@ -1,19 +1,28 @@
-"""Finds the mistake that keeps a CEL expression from ever being true on a kind, by the kind's schema.
+"""Check a CEL expression against a kind's schema, and find a mistake that keeps it from ever being true.
 
-A mistake counts only where the expression needs that part: one side of `||` does not, nor does what `has()`
-or `.?` guards.
+A mistake counts only if the expression depends on that part. A mistake on one side of `||` does not count,
+nor does one that `has()` or `.?` guards.
 """
 
+import functools
 import operator
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-from applygate.checks import schemawalk
-from applygate.checks.cel import references, syntax_tree
-from applygate.checks.cel.syntax_tree import Node
-from applygate.checks.schemawalk import Mistake, Place, Walk
-from applygate.schema import paths
+from applygate.checks import schema_walk
+from applygate.checks.cel import references
+from applygate.checks.schema_walk import Mistake, Place, Walk
+from applygate.schema import structure
 from applygate.schema.document import Schema
+
+_MAX_DEPTH = 48
+_PRECEDENCE = (("||",), ("&&",), ("==", "!=", "<", "<=", ">", ">=", "in"), ("+", "-"), ("*", "/", "%"))
+_WORDS = {"true": True, "false": False, "null": None}
+_PLAIN_TEXT = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
+_INTEGER = re.compile(r"[0-9]{1,19}")
+_DECIMAL = re.compile(r"[0-9]{1,19}\.[0-9]{1,19}")
 
 _COMPARE = {
     "==": operator.eq,
@@ -28,14 +37,159 @@ _LAZY_METHODS = ("or", "orValue", "optMap", "optFlatMap")  # their arguments may
 
 
 @dataclass(frozen=True)
-class _Value:
-    """What is certain of a part of an expression. Each Mistake is the reason why."""
+class Node:
+    """One node of a syntax tree: an operation and its operands.
 
-    place: Place | None = None  # where in the object it comes from
-    error: Mistake | None = None  # it cannot be evaluated
-    false: Mistake | None = None  # it is not true
-    true: Mistake | None = None  # it is not false
-    empty: Mistake | None = None  # it is a list of nothing, or the size of one
+    | op | value | args |
+    |---|---|---|
+    | `literal`, `name` | the value or the name | |
+    | `.`, `.?` | the field | what it is selected from |
+    | `[`, `[?` | | the container and the index |
+    | `call`, `method` | the function | the arguments, after the receiver of a method |
+    | an operator, `?:`, `list` | | the operands |
+    | `other` | | whatever is in it: a map, or a literal that is not worth decoding |
+    """
+
+    op: str
+    value: Any = None
+    args: tuple["Node", ...] = ()
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+@functools.lru_cache(maxsize=256)
+def parse(source: str) -> Node | None:
+    """Return the syntax tree of an expression, or None if it is malformed or nested too deeply.
+
+    The library's parser needs a worker process. This one does not, and does not decide what is valid.
+    """
+    parser = _Parser(references.tokens(source))
+    try:
+        tree = parser.expression(0)
+    except _UnreadableError:
+        return None
+    return tree if parser.peek() == "" else None
+
+
+class _Parser:
+    """A recursive descent parser.
+
+    `depth` bounds the height of the tree, so that walking it cannot overflow the stack.
+    """
+
+    def __init__(self, tokens: list[str]) -> None:
+        self._tokens = tokens
+        self._at = 0
+
+    def peek(self) -> str:
+        return self._tokens[self._at] if self._at < len(self._tokens) else ""
+
+    def expression(self, depth: int) -> Node:
+        test = self._binary(0, depth)
+        if not self._accept("?"):
+            return test
+        then = self.expression(depth + 1)
+        self._expect(":")
+        return Node("?:", args=(test, then, self.expression(depth + 1)))
+
+    def _binary(self, level: int, depth: int) -> Node:
+        if level == len(_PRECEDENCE):
+            return self._unary(depth)
+        node = self._binary(level + 1, depth)
+        while self.peek() in _PRECEDENCE[level]:
+            operator = self._next()
+            if operator in ("&&", "||") and node.op == operator:  # a long chain stays flat
+                node = Node(operator, args=(*node.args, self._binary(level + 1, depth)))
+            else:
+                depth += 1
+                node = Node(operator, args=(node, self._binary(level + 1, depth)))
+        return node
+
+    def _unary(self, depth: int) -> Node:
+        if depth > _MAX_DEPTH:
+            raise _UnreadableError
+        if self._accept("!"):
+            return Node("!", args=(self._unary(depth + 1),))
+        if self._accept("-"):
+            inner = self._unary(depth + 1)
+            is_number = inner.op == "literal" and type(inner.value) in (int, float)
+            return Node("literal", -inner.value) if is_number else Node("-", args=(inner,))
+        node = self._primary(depth + 1)
+        while self.peek() in (".", ".?", "[", "[?"):
+            opener = self._next()
+            depth += 1
+            if depth > _MAX_DEPTH:
+                raise _UnreadableError
+            if opener in ("[", "[?"):
+                node = Node(opener, args=(node, self.expression(depth)))
+                self._expect("]")
+                continue
+            name = self._next().strip("`")
+            if self._accept("("):
+                node = Node("method", name, (node, *self._until(")", depth)))
+            else:
+                node = Node(opener, name, (node,))
+        return node
+
+    def _primary(self, depth: int) -> Node:
+        token = self._next()
+        if token == "(":
+            node = self.expression(depth)
+            self._expect(")")
+            return node
+        if token == "[":
+            return Node("list", args=self._until("]", depth))
+        if token == "{":
+            return Node("other", args=self._until("}", depth))
+        if token in _WORDS:
+            return Node("literal", _WORDS[token])
+        if _PLAIN_TEXT.fullmatch(token):
+            return Node("literal", token[1:-1])
+        if _INTEGER.fullmatch(token) or _DECIMAL.fullmatch(token):
+            return Node("literal", float(token) if "." in token else int(token))
+        if token.isidentifier():
+            return Node("call", token, self._until(")", depth)) if self._accept("(") else Node("name", token)
+        if token[0].isdecimal() or token[-1] in "'\"":
+            return Node("other")
+        raise _UnreadableError
+
+    def _until(self, closer: str, depth: int) -> tuple[Node, ...]:
+        """Read expressions up to a closing bracket."""
+        found = []
+        while not self._accept(closer):
+            found.append(self.expression(depth))
+            if self.peek() != closer and not self._accept(":"):
+                self._expect(",")
+        return tuple(found)
+
+    def _next(self) -> str:
+        if not (token := self.peek()):
+            raise _UnreadableError
+        self._at += 1
+        return token
+
+    def _accept(self, token: str) -> bool:
+        if self.peek() != token:
+            return False
+        self._at += 1
+        return True
+
+    def _expect(self, token: str) -> None:
+        if not self._accept(token):
+            raise _UnreadableError
+
+
+@dataclass(frozen=True)
+class _Value:
+    """What the schema proves about a subexpression. Each Mistake that is set explains one such fact."""
+
+    place: Place | None = None  # where in the object its value comes from
+    error: Mistake | None = None  # it always fails to evaluate
+    false: Mistake | None = None  # it is never true
+    true: Mistake | None = None  # it is never false
+    empty: Mistake | None = None  # it is always an empty list, or the size of an empty list
 
     @property
     def never_true(self) -> Mistake | None:
@@ -50,15 +204,15 @@ Scope = Mapping[str, _Value]  # the variables, by name
 
 
 def find(source: str, schema: Schema, masked: bool) -> Mistake | None:
-    """Say why the expression is true of no object of this schema, or return None if it may be."""
-    if (tree := syntax_tree.parse(source)) is None:
+    """Return why the expression is true for no object of this schema, or None if it may be true."""
+    if (tree := parse(source)) is None:
         return None
     scope = {"self": _Value(Place([schema], text="self"))}
-    return _Reader(Walk(in_cel=True, masked=masked)).value(tree, scope).never_true
+    return _TypeChecker(Walk(in_cel=True, masked=masked)).value(tree, scope).never_true
 
 
-class _Reader:
-    """Works out the _Value of each part of a tree."""
+class _TypeChecker:
+    """Evaluate a syntax tree against a schema instead of an object, to a _Value for each node."""
 
     def __init__(self, walk: Walk) -> None:
         self._walk = walk
@@ -84,8 +238,9 @@ class _Reader:
         if node.op in (".", "["):
             return self._select(node, parts[0])
         if node.op in _COMPARE:
-            return self._compare(node.op, parts[0], node.args[1]) or (
-                self._compare(_MIRRORED.get(node.op, node.op), parts[1], node.args[0]) or _Value()
+            written = self._compare(node.op, parts[0], node.args[1])
+            return (
+                written or self._compare(_MIRRORED.get(node.op, node.op), parts[1], node.args[0]) or _Value()
             )
         if node.op == "in" and node.args[1].op == "list":
             options = [self._compare("==", parts[0], each) or _Value() for each in node.args[1].args]
@@ -97,26 +252,33 @@ class _Reader:
 
     def _select(self, node: Node, holder: _Value) -> _Value:
         """Return the value of a field or an index."""
-        key = node.value if node.op == "." else node.args[1].value if node.args[1].op == "literal" else None
+        key = None
+        if node.op == ".":
+            key = node.value
+        elif node.args[1].op == "literal":
+            key = node.args[1].value
         if holder.empty:
             return _Value(error=holder.empty)
         if holder.place is None or key == "*":
             return _Value()
         if key is None:
             return self._entries(holder)
-        step = schemawalk.field(key) if isinstance(key, str) else replace(schemawalk.EACH, text=f"[{key}]")
+        step = schema_walk.field(key) if isinstance(key, str) else replace(schema_walk.EACH, text=f"[{key}]")
         reached = self._walk.follow(holder.place, step)
         return _Value(error=reached) if isinstance(reached, Mistake) else _Value(reached)
 
     def _entries(self, holder: _Value) -> _Value:
-        """Return the value of any entry of what is certainly a list. Of anything else, nothing is known."""
-        if holder.place is None or not all(map(paths.is_list, holder.place.schemas)):
+        """Return the value of an arbitrary entry of a list.
+
+        Unless `holder` is certainly a list, nothing is known.
+        """
+        if holder.place is None or not all(map(structure.is_list, holder.place.schemas)):
             return _Value()
-        reached = self._walk.follow(holder.place, schemawalk.EACH)
+        reached = self._walk.follow(holder.place, schema_walk.EACH)
         return _Value(reached if isinstance(reached, Place) else None)
 
     def _compare(self, sign: str, left: _Value, right: Node) -> _Value | None:
-        """Return the value of a comparison with a literal, or None if nothing is certain of it."""
+        """Return the value of a comparison with a literal, or None if the schema proves nothing about it."""
         if right.op != "literal" or right.value is None:
             return None
         if left.empty and type(right.value) is int:
@@ -127,13 +289,16 @@ class _Reader:
         return {"==": _Value(false=mistake), "!=": _Value(true=mistake)}.get(sign, _Value(error=mistake))
 
     def _loop(self, node: Node, scope: Scope) -> _Value:
-        """Return the value of a macro. That it would be true of an empty list excuses no mistake."""
+        """Return the value of a macro such as `all`.
+
+        A mistake counts even if an empty list would make it true.
+        """
         holder = self.value(node.args[0], scope)
         if holder.error:
             return _Value(error=holder.error)
         inner = {**scope, node.args[1].value: self._entries(holder)}
         first, *rest = (self.value(each, inner) for each in node.args[2:])
-        # A misspelt field is no way to say "none", so it is a mistake under a negation too.
+        # A misspelt field is a mistake even under a negation, where it would make the expression true.
         typo = None if _is_guarded(node.args[2]) else _missing_field(first.never_true)
         if error := first.error or typo or next((each.error for each in rest), None):
             return _Value(error=error)
@@ -175,7 +340,7 @@ def _missing_field(mistake: Mistake | None) -> Mistake | None:
 
 
 def _is_guarded(node: Node) -> bool:
-    """Whether any part of an expression asks if a field is there."""
+    """Return whether any part of an expression tests for the presence of a field."""
     asks = node.op in (".?", "[?") or (node.op == "call" and node.value == "has")
     is_key_test = node.op == "in" and node.args[0].op == "literal"
     return asks or is_key_test or any(map(_is_guarded, node.args))

@@ -1,4 +1,4 @@
-"""Works out an object's health, by the rule for its kind or the general ones. No shape of object raises."""
+"""Compute an object's health, by the rule for its kind or by general rules. No malformed object raises."""
 
 import datetime
 import functools
@@ -10,7 +10,7 @@ from applygate.checks.health import built_in, custom, findings
 from applygate.model.objects import JOB, POD, Json, dig
 
 NO_STATUS_GRACE = 30
-_MOST_VALUES = 2_000
+_LARGE_STATUS_VALUES = 2_000
 
 _STATUSLESS = {
     "": "ConfigMap Endpoints LimitRange PodTemplate Secret ServiceAccount",
@@ -31,7 +31,7 @@ _STATUSLESS = {
 STATUSLESS: frozenset[tuple[str, str]] = frozenset(
     (group, kind) for group, names in _STATUSLESS.items() for kind in names.split()
 )
-# With the groups that have no dot. A suffix will not do: CRDs live under k8s.io too.
+# A group without a dot is built in too. The suffix k8s.io does not tell, since CRDs use it as well.
 _BUILT_IN_GROUPS = {
     *_STATUSLESS,
     *(group for group, _ in built_in.RULES),
@@ -41,17 +41,17 @@ _BUILT_IN_GROUPS = {
     "internal.apiserver.k8s.io",
     "storagemigration.k8s.io",
 }
-# Built-in kinds whose controller gives a verdict that we do not read.
+# Built-in kinds whose status we do not read, so that their health is not `judged`.
 _UNREAD = {("networking.k8s.io", "Ingress"), ("autoscaling", "HorizontalPodAutoscaler")}
 
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    """How a live object is doing, and why."""
+    """The health of a live object, and the reason for it."""
 
     state: Literal["Current", "InProgress", "Failed", "Terminating", "NotFound", "Unknown"]
     message: str = ""
-    recheck_at: float | None = None  # when time alone changes the answer
+    recheck_at: float | None = None  # when the health will change even if the object does not
     judged: bool = True  # False if it is Current only because no rule found a signal
     rule: str = field(default="", compare=False)  # the name of the rule that decided
 
@@ -66,11 +66,11 @@ def assess(
     ignore_observed_generation: bool = False,
     expects_status: bool = False,
 ) -> Health:
-    """Work out an object's built-in health. `body` is None if it does not exist.
+    """Compute an object's built-in health. `body` is None if the object does not exist.
 
-    The two facts about its CRD matter only for a custom resource with no status and no rule of its own.
-    With `expects_status`, it waits for a status however long that takes. Otherwise, with
-    `declares_conditions`, it gets NO_STATUS_GRACE seconds to show one.
+    `expects_status` and `declares_conditions` come from the kind's CRD, and matter only for a custom resource
+    with no status and no rule of its own. With `expects_status`, the object is InProgress until it has a
+    status. Otherwise, with `declares_conditions`, it has NO_STATUS_GRACE seconds to get one.
     """
     if body is None:
         return Health("NotFound", "not found", rule="existence")
@@ -79,25 +79,28 @@ def assess(
     kind = status.group_kind(body)
     if not _is_custom(kind):
         found = _built_in(body, now, ignore_observed_generation)
-        # Our own kinds are custom resources too, whose controller may be away.
+        # ManifestSets and WaitGates are custom resources too, and have no status while the operator is down.
         if kind not in status.OWN_KINDS or found.state != "Current" or not has_no_status(body):
             return found
         return _without_status(body, now, declares_conditions, expects_status)
-    reading = custom.read(body)
-    if stale := custom.staleness(body, reading, ignore_observed_generation):
-        return Health("InProgress", custom.with_suspension(body, stale), rule=reading.rule or "generation")
-    if (finding := reading.finding) is None:
+    ruling = custom.apply_rules(body)
+    if stale := custom.staleness(body, ruling, ignore_observed_generation):
+        return Health("InProgress", custom.with_suspension(body, stale), rule=ruling.rule or "generation")
+    if (finding := ruling.finding) is None:
         if has_no_status(body):
             return _without_status(body, now, declares_conditions, expects_status)
         return _UNJUDGED
     if finding.state == "InProgress":
-        return Health("InProgress", custom.with_suspension(body, finding.message), rule=reading.rule)
-    return Health(finding.state, words.line(finding.message), rule=reading.rule)
+        return Health("InProgress", custom.with_suspension(body, finding.message), rule=ruling.rule)
+    return Health(finding.state, words.line(finding.message), rule=ruling.rule)
 
 
 def is_costly(body: Json) -> bool:
-    """Whether the status has so many values that judging it could hold an event loop. This is quick."""
-    left = _MOST_VALUES
+    """Return whether the status has so many values that assessing it could block the event loop.
+
+    This is quick.
+    """
+    left = _LARGE_STATUS_VALUES
     level: list[Any] = [body.get("status")]
     while level := [each for each in level if type(each) in (dict, list)]:
         if (left := left - sum(map(len, level))) < 0:
@@ -107,13 +110,13 @@ def is_costly(body: Json) -> bool:
 
 
 def staleness(body: Json, ignore_observed_generation: bool = False) -> str | None:
-    """Say why the status is too old to judge health by, or return None if it is current.
+    """Say why the status is too old to compute health from, or return None if it is up to date.
 
-    Health rests on the whole status and on the conditions that decide, so both must be fresh. Only a
-    custom resource's objection that names this generation stands by itself.
+    Both the whole status and the deciding conditions must be up to date. The exception is a custom resource's
+    unhealthy condition with the current `observedGeneration`, which counts by itself.
     """
     if _is_custom(status.group_kind(body)):
-        stale = custom.staleness(body, custom.read(body), ignore_observed_generation)
+        stale = custom.staleness(body, custom.apply_rules(body), ignore_observed_generation)
         return stale and custom.with_suspension(body, stale)
     if stale := status.staleness(body, None, ignore_observed_generation):
         return stale
@@ -122,26 +125,27 @@ def staleness(body: Json, ignore_observed_generation: bool = False) -> str | Non
 
 
 def may_lag_unseen(body: Json) -> bool:
-    """Whether an object has a status that its health may rest on, and that names no generation.
+    """Return whether health may depend on a status that has no `observedGeneration`.
 
-    A number above the object's own generation names none: it is a hash, or from before a restore.
+    Such a status could be stale without showing it. A number above the object's generation does not count: it
+    is a hash, or from before a restore.
     """
     kind = status.group_kind(body)
     if has_no_status(body) or not (kind == POD or _is_custom(kind)):
         return False
     latest = status.count(body, "metadata", "generation")
 
-    def names_one(holder: object) -> bool:
+    def has_generation(holder: object) -> bool:
         return (number := status.integer(dig(holder, "observedGeneration"))) is not None and number <= latest
 
-    if names_one(body["status"]):
+    if has_generation(body["status"]):
         return False
-    found = None if kind == POD or is_costly(body) else custom.read(body).finding
-    return not (found and any(map(names_one, found.sources)))
+    found = None if kind == POD or is_costly(body) else custom.apply_rules(body).finding
+    return not (found and any(map(has_generation, found.sources)))
 
 
 def finished(body: Json) -> Literal["Succeeded", "Failed"] | None:
-    """Tell how a Job or a Pod ended, once nothing will run it again. Otherwise return None."""
+    """Return how a Job or a Pod ended, or None if it may still run."""
     kind = status.group_kind(body)
     if kind == JOB:
         if status.condition(body, "Complete", "True"):
@@ -162,17 +166,17 @@ def deletion(body: Json) -> str:
 
 
 def has_no_status(body: Json) -> bool:
-    """Whether the status is absent or empty. Only then does `assess` need to know of the kind's CRD."""
+    """Return whether the status is absent or empty. Only then does `assess` need the kind's CRD."""
     return status.is_empty(body)
 
 
 def _is_custom(kind: tuple[str, str]) -> bool:
-    """Whether a kind is neither Kubernetes' nor ours."""
+    """Return whether a kind belongs to neither Kubernetes nor applygate."""
     return "." in kind[0] and kind[0] not in _BUILT_IN_GROUPS and kind not in status.OWN_KINDS
 
 
 def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Health:
-    """Judge one of Kubernetes' kinds or of ours: by its rule, or else by Stalled, Reconciling and Ready."""
+    """Assess a kind of Kubernetes or applygate: by its rule, or else by Stalled, Reconciling and Ready."""
     kind = status.group_kind(body)
     name = f"built-in: {words.line(kind[1], 64)}"
     if kind in STATUSLESS:
@@ -183,8 +187,8 @@ def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Healt
         message = "rolling out; the ProgressDeadlineExceeded in its status is from an earlier rollout"
         return Health("InProgress", message, deadline, rule=name)
     if rule := built_in.RULES.get(kind):
-        state, message = rule(body)
-        return Health(state, words.line(message), rule=name)
+        found = rule(body)
+        return Health(found.state, words.line(found.message), rule=name)
     if (deciding := _deciding_condition(body)) is None:
         return _UNJUDGED if kind in _UNREAD else Health("Current", rule=name)
     if deciding["type"].casefold() == "ready" and status.has_status(deciding, "True"):
@@ -195,12 +199,12 @@ def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Healt
 
 @functools.cache
 def _statusless(rule: str) -> Health:
-    """The health of every object of a kind without a status. One copy serves them all."""
+    """Return the health of a kind that has no status. All its objects share this one instance."""
     return Health("Current", rule=rule)
 
 
 def _deciding_condition(body: Json) -> Json | None:
-    """Return the condition that decides for a built-in kind, unless the kind has a rule."""
+    """Return the condition that decides the health of a built-in kind, unless the kind has a rule."""
     if status.group_kind(body) in built_in.RULES:
         return None
     return (
@@ -211,7 +215,7 @@ def _deciding_condition(body: Json) -> Json | None:
 
 
 def _without_status(body: Json, now: float, declares_conditions: bool, expects_status: bool) -> Health:
-    """Judge a custom resource with no status by what its CRD shows."""
+    """Assess a custom resource that has no status, by whether its CRD suggests that one will come."""
     if not (expects_status or declares_conditions):
         return _UNJUDGED
     deadline = None if expects_status else _end_of_grace(body, now)

@@ -1,29 +1,20 @@
-"""Health of the built-in kinds: one function for each, called only on a fresh status."""
+"""Health rules for Kubernetes' own kinds: one function for each, called only on an up-to-date status."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
 
 from applygate.checks import status, words
 from applygate.checks.health import causes
+from applygate.checks.health.findings import CURRENT, HealthFinding
 from applygate.model import times
 from applygate.model.objects import CRD, JOB, POD, Json, dig
 
-
-class Result(NamedTuple):
-    """The health that a kind's rule finds."""
-
-    state: Literal["Current", "InProgress", "Failed"]
-    message: str  # empty when Current
-
-
-CURRENT = Result("Current", "")
 _DEPLOYMENT = ("apps", "Deployment")
 _DEFAULT_DEADLINE = 600
 _NO_DEADLINE = 2**31 - 1
 
 
 def _shortfall(body: Json, wanted: int, **fields: str) -> str:
-    """Describe the first count below `wanted`, or else the Pods that have yet to go. Empty if neither.
+    """Describe the first count below `wanted`, or else the old Pods still to stop. Otherwise return "".
 
     `fields` maps a word for the message to the field of status that holds the count.
     """
@@ -38,16 +29,16 @@ def _replicas(body: Json) -> int:
     return status.count(body, "spec", "replicas", default=1)
 
 
-def _current_unless(missing: str) -> Result:
+def _current_unless(missing: str) -> HealthFinding:
     """Return InProgress with the message `missing`, or Current if that is empty."""
-    return Result("InProgress", missing) if missing else CURRENT
+    return HealthFinding("InProgress", missing) if missing else CURRENT
 
 
 def renewed_deadline(body: Json) -> float | None:
-    """When a Deployment's rollout runs out of time, if the deadline in its status is an earlier one's.
+    """Return a Deployment's real deadline, if its ProgressDeadlineExceeded is left from an earlier rollout.
 
-    On a return to an earlier template, the controller leaves ProgressDeadlineExceeded standing until it sees
-    progress. Only `managedFields` tell that the template was written since. Returns None in any other case.
+    After a return to an earlier template, the controller keeps ProgressDeadlineExceeded until it sees
+    progress. Only `managedFields` show that the template was written since. In any other case, return None.
     """
     progress = status.condition(body, "Progressing") if status.group_kind(body) == _DEPLOYMENT else None
     if dig(progress, "reason") != "ProgressDeadlineExceeded":
@@ -61,18 +52,18 @@ def renewed_deadline(body: Json) -> float | None:
 
 
 def _time(value: object) -> float:
-    """A timestamp in seconds, or 0 if it is none."""
+    """Parse a timestamp into seconds, or return 0 if the value is not a timestamp."""
     try:
         return times.parse(str(value)) or 0.0
     except ValueError:
         return 0.0
 
 
-def _deployment(body: Json) -> Result:
+def _deployment(body: Json) -> HealthFinding:
     progress = status.condition(body, "Progressing")
-    refusal = words.cause(status.condition(body, "ReplicaFailure", "True"))
+    replica_failure = words.cause(status.condition(body, "ReplicaFailure", "True"))
     if dig(progress, "reason") == "ProgressDeadlineExceeded":
-        return Result("Failed", words.join(words.cause(progress), refusal, between="; "))
+        return HealthFinding("Failed", words.join(words.cause(progress), replica_failure, between="; "))
     missing = _shortfall(
         body, _replicas(body), updated="updatedReplicas", ready="readyReplicas", available="availableReplicas"
     )
@@ -84,11 +75,11 @@ def _deployment(body: Json) -> Result:
     if not missing and not status.condition(body, "Available", "True"):
         missing = words.cause(status.condition(body, "Available")) or "not available yet"
     return _current_unless(
-        missing and words.join(missing, paused and "the rollout is paused", refusal, between="; ")
+        missing and words.join(missing, paused and "the rollout is paused", replica_failure, between="; ")
     )
 
 
-def _stateful_set(body: Json) -> Result:
+def _stateful_set(body: Json) -> HealthFinding:
     wanted = _replicas(body)
     counts = {"ready": "readyReplicas", "created": "replicas"}
     if seconds := status.count(body, "spec", "minReadySeconds"):
@@ -107,7 +98,7 @@ def _stateful_set(body: Json) -> Result:
     return _current_unless("" if done else f"rolling out: {updated} of {due} replicas updated")
 
 
-def _daemon_set(body: Json) -> Result:
+def _daemon_set(body: Json) -> HealthFinding:
     fields = {"scheduled": "currentNumberScheduled"}
     if dig(body, "spec", "updateStrategy", "type") != "OnDelete":
         fields["updated"] = "updatedNumberScheduled"
@@ -117,7 +108,7 @@ def _daemon_set(body: Json) -> Result:
     )
 
 
-def _replica_set(body: Json) -> Result:
+def _replica_set(body: Json) -> HealthFinding:
     missing = _shortfall(
         body,
         _replicas(body),
@@ -125,79 +116,81 @@ def _replica_set(body: Json) -> Result:
         ready="readyReplicas",
         available="availableReplicas",
     )
-    if refused := status.condition(body, "ReplicaFailure", "True"):
-        missing = words.join(missing, words.cause(refused) or "ReplicaFailure", between="; ")
+    if failure := status.condition(body, "ReplicaFailure", "True"):
+        missing = words.join(missing, words.cause(failure) or "ReplicaFailure", between="; ")
     return _current_unless(missing)
 
 
-def _pod(body: Json) -> Result:
+def _pod(body: Json) -> HealthFinding:
     phase = dig(body, "status", "phase")
     if phase == "Succeeded":
         return CURRENT
     trouble = causes.pod_trouble(body)
     if phase == "Failed":
-        return Result("Failed", trouble or "the Pod failed")
+        return HealthFinding("Failed", trouble or "the Pod failed")
     if causes.crash_looping(body):
-        return Result("Failed", trouble or "CrashLoopBackOff")
+        return HealthFinding("Failed", trouble or "CrashLoopBackOff")
     if phase != "Running":
-        return Result("InProgress", trouble or causes.pod_waiting(body) or "the Pod has not started")
+        return HealthFinding("InProgress", trouble or causes.pod_waiting(body) or "the Pod has not started")
     if dig(body, "spec", "restartPolicy") == "Never":
-        return Result("InProgress", trouble or "running, and not finished yet")
+        return HealthFinding("InProgress", trouble or "running, and not finished yet")
     if status.condition(body, "Ready", "True"):
         return CURRENT
-    return Result(
+    return HealthFinding(
         "InProgress", trouble or words.cause(status.condition(body, "Ready")) or "running, but not ready"
     )
 
 
-def _job(body: Json) -> Result:
+def _job(body: Json) -> HealthFinding:
     if status.condition(body, "Complete", "True"):
         return CURRENT
     if failed := status.condition(body, "Failed", "True"):
-        return Result("Failed", words.cause(failed) or "the Job failed")
+        return HealthFinding("Failed", words.cause(failed) or "the Job failed")
     if failing := status.condition(body, "FailureTarget", "True"):
-        return Result("InProgress", words.join("stopping its Pods", words.cause(failing)))
+        return HealthFinding("InProgress", words.join("stopping its Pods", words.cause(failing)))
     if dig(body, "spec", "suspend") is True:
-        return Result("InProgress", "the Job is suspended")
+        return HealthFinding("InProgress", "the Job is suspended")
     counts = {name: status.count(body, "status", name) for name in ("active", "succeeded", "failed")}
     seen = ", ".join(f"{number} {name}" for name, number in counts.items() if number)
-    return Result("InProgress", f"not finished: {seen or 'no Pod yet'}")
+    return HealthFinding("InProgress", f"not finished: {seen or 'no Pod yet'}")
 
 
-def _volume_claim(body: Json) -> Result:
+def _volume_claim(body: Json) -> HealthFinding:
     phase = dig(body, "status", "phase")
     if phase == "Bound":
         return CURRENT
     if phase == "Lost":
-        return Result("Failed", "the claim is Lost: its volume is gone")
-    return Result(
+        return HealthFinding("Failed", "the claim is Lost: its volume is gone")
+    return HealthFinding(
         "InProgress", "the claim is Pending: if nothing needs it bound, use `applygate.dev/health: Skip`"
     )
 
 
-def _service(body: Json) -> Result:
+def _service(body: Json) -> HealthFinding:
     balanced = dig(body, "spec", "type") == "LoadBalancer"
     if balanced and not status.entries(body, "status", "loadBalancer", "ingress"):
-        return Result("InProgress", "the load balancer has no address yet")
+        return HealthFinding("InProgress", "the load balancer has no address yet")
     return CURRENT
 
 
-def _crd(body: Json) -> Result:
-    if refused := status.condition(body, "NamesAccepted", "False"):
-        return Result("Failed", words.cause(refused) or "its names were not accepted")
-    refused = status.condition(body, "Established", "False")
-    if refused and refused.get("reason") != "Installing":
-        return Result("Failed", words.cause(refused) or "it cannot be established")
+def _crd(body: Json) -> HealthFinding:
+    if failure := status.condition(body, "NamesAccepted", "False"):
+        return HealthFinding("Failed", words.cause(failure) or "its names were not accepted")
+    failure = status.condition(body, "Established", "False")
+    if failure and failure.get("reason") != "Installing":
+        return HealthFinding("Failed", words.cause(failure) or "it cannot be established")
     return _current_unless("" if status.condition(body, "Established", "True") else "not established yet")
 
 
-def _api_service(body: Json) -> Result:
+def _api_service(body: Json) -> HealthFinding:
     if status.condition(body, "Available", "True"):
         return CURRENT
-    return Result("InProgress", words.join("not available", words.cause(status.condition(body, "Available"))))
+    return HealthFinding(
+        "InProgress", words.join("not available", words.cause(status.condition(body, "Available")))
+    )
 
 
-RULES: dict[tuple[str, str], Callable[[Json], Result]] = {
+RULES: dict[tuple[str, str], Callable[[Json], HealthFinding]] = {
     _DEPLOYMENT: _deployment,
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,

@@ -1,4 +1,4 @@
-"""Why a workload or a claim does not come up: for a workload, in the words of its Pods and Events."""
+"""Explain from Pods and Events why a workload is not ready, and why a PersistentVolumeClaim is Pending."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from applygate.model.objects import JOB, Json, annotations, dig
 
 _WORKLOADS = {JOB, *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"))}
 
-# A tuple, because what is looked up in it need not be hashable.
+# A tuple and not a set, because a malformed reason may not be hashable.
 _START_ERRORS = (
     "CrashLoopBackOff",
     "CreateContainerConfigError",
@@ -30,22 +30,22 @@ def pod_selector(body: Json) -> Json | None:
 
 
 def explain(body: Json, pods: Sequence[Json], events: Sequence[Json]) -> str | None:
-    """Say why a workload does not come up, or return None if its Pods and Events show no cause.
+    """Say why a workload does not become ready, or return None if its Pods and Events show no cause.
 
-    The newest Pod in trouble is the one reported, since it belongs to the newest rollout or attempt. Without
-    one, it is the latest refusal to create a Pod.
+    Report the newest failing Pod, since it belongs to the newest rollout or attempt. Without such a Pod,
+    report the latest FailedCreate Event.
     """
     if held_up := _held_up_by_old_pod(body, pods):
         return held_up
     for pod in sorted(pods, key=_creation_order, reverse=True):
         if _is_relevant(body, pod) and (trouble := pod_trouble(pod)):
             return words.line(f"Pod {dig(pod, 'metadata', 'name')}: {trouble}")
-    refusals = [event for event in events if _is_refusal_to_create(body, event)]
-    return words.cause(max(refusals, key=_recency)) if refusals else None
+    failures = [event for event in events if _is_failed_create(body, event)]
+    return words.cause(max(failures, key=_recency)) if failures else None
 
 
 def cannot_start(pods: Sequence[Json]) -> bool:
-    """Whether there are unfinished Pods, and each is stuck on an error with no container running."""
+    """Return whether there are unfinished Pods, and each is stuck on an error with no container running."""
     unfinished = [pod for pod in pods if dig(pod, "status", "phase") not in ("Succeeded", "Failed")]
     return bool(unfinished) and all(_is_stuck(pod) for pod in unfinished)
 
@@ -56,7 +56,7 @@ def pod_trouble(pod: Json) -> str | None:
     if phase == "Succeeded":
         return None
     if phase == "Failed" and dig(pod, "status", "reason"):
-        return words.cause(pod["status"])  # Evicted, DeadlineExceeded: the exit codes only follow from it.
+        return words.cause(pod["status"])  # such as Evicted; the exit codes only follow from that
     for label, container in _containers(pod):
         if trouble := _container_trouble(container):
             return words.line(f"{label} {trouble}")
@@ -74,22 +74,22 @@ def pod_waiting(pod: Json) -> str | None:
 
 
 def crash_looping(pod: Json) -> bool:
-    """Whether any container of the Pod is in CrashLoopBackOff."""
+    """Return whether any container of the Pod is in CrashLoopBackOff."""
     return any(_waiting_reason(container) == "CrashLoopBackOff" for _, container in _containers(pod))
 
 
 def unbound_class(body: Json) -> str | None:
-    """Return the StorageClass of a Pending claim whose binding has not begun, and None for anything else."""
+    """Return the StorageClass of a Pending PersistentVolumeClaim whose binding has not begun, or None."""
     if status.group_kind(body) != ("", "PersistentVolumeClaim") or dig(body, "status", "phase") != "Pending":
         return None
-    notes = annotations(body)
-    if dig(body, "spec", "volumeName") or "volume.kubernetes.io/selected-node" in notes:
+    marks = annotations(body)
+    if dig(body, "spec", "volumeName") or "volume.kubernetes.io/selected-node" in marks:
         return None
-    return notes.get("volume.beta.kubernetes.io/storage-class", dig(body, "spec", "storageClassName")) or None
+    return marks.get("volume.beta.kubernetes.io/storage-class", dig(body, "spec", "storageClassName")) or None
 
 
 def _held_up_by_old_pod(body: Json, pods: Sequence[Json]) -> str | None:
-    """Say which unready Pod of an old revision a StatefulSet will not replace, if there is one."""
+    """Name the unready Pod of an old revision that blocks a StatefulSet's rollout, if there is one."""
     wanted = dig(body, "status", "updateRevision")
     if (
         status.group_kind(body) != ("apps", "StatefulSet")
@@ -102,10 +102,10 @@ def _held_up_by_old_pod(body: Json, pods: Sequence[Json]) -> str | None:
         return None  # its controller replaces Pods whether or not they are ready
     unready = [pod for pod in pods if not status.condition(pod, "Ready", "True") and _ordinal(body, pod) >= 0]
     revisions = [dig(pod, "metadata", "labels", "controller-revision-hash") for pod in unready]
-    # While a new Pod is not ready or an old one is on its way out, deleting another would not help.
+    # While a new Pod is not ready or an old Pod is terminating, deleting another would not help.
     if wanted in revisions or not all(revisions) or not all(_is_relevant(body, pod) for pod in unready):
         return None
-    # Below the partition, a Pod would come back as it is.
+    # A Pod below the partition would be recreated at the old revision.
     first = status.count(body, "spec", "ordinals", "start")
     first += status.count(body, "spec", "updateStrategy", "rollingUpdate", "partition")
     due = (pod for pod in unready if _ordinal(body, pod) >= first)
@@ -121,13 +121,13 @@ def _held_up_by_old_pod(body: Json, pods: Sequence[Json]) -> str | None:
 
 
 def _ordinal(body: Json, pod: Json) -> int:
-    """A Pod's number in a StatefulSet, or -1 if it is not named as one of its Pods."""
+    """Return a Pod's ordinal in a StatefulSet, or -1 if its name belongs to no Pod of the StatefulSet."""
     owner, _, number = str(dig(pod, "metadata", "name")).rpartition("-")
     return int(number) if owner == dig(body, "metadata", "name") and number.isdecimal() else -1
 
 
 def _containers(pod: Json) -> Iterator[tuple[str, Json]]:
-    """Yield the status of each container, init containers first, after its name for a message."""
+    """Yield a label for messages and the status of each container, init containers first."""
     for label, field in (("init container", "initContainerStatuses"), ("container", "containerStatuses")):
         for container in status.entries(pod, "status", field):
             yield f"{label} {container.get('name')}", container
@@ -168,18 +168,18 @@ def _is_stuck(pod: Json) -> bool:
 
 
 def _is_relevant(body: Json, pod: Json) -> bool:
-    """Whether a Pod says anything about its workload.
+    """Return whether a Pod's state says anything about its workload.
 
-    Every Pod of a Job does. One that is on its way out, or evicted and long replaced, says nothing about a
-    rollout.
+    Every Pod of a Job does. For other workloads, a Pod that is terminating, or was evicted and replaced, does
+    not.
     """
     if status.group_kind(body) == JOB:
         return True
     return not dig(pod, "metadata", "deletionTimestamp") and dig(pod, "status", "phase") != "Failed"
 
 
-def _is_refusal_to_create(body: Json, event: Json) -> bool:
-    """Whether the Event is a FailedCreate about this workload, or about a ReplicaSet of this Deployment."""
+def _is_failed_create(body: Json, event: Json) -> bool:
+    """Return whether the Event is a FailedCreate about this workload, or about one of its ReplicaSets."""
     if event.get("type") != "Warning" or event.get("reason") != "FailedCreate":
         return False
     about = event.get("involvedObject")
@@ -198,6 +198,6 @@ def _creation_order(body: Json) -> tuple[str, str]:
 
 
 def _recency(event: Json) -> tuple[str, ...]:
-    """Return a sort key that puts the Event which was last seen at the end."""
+    """Return a sort key that orders Events by when they were last seen."""
     seen = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
     return str(seen or _creation_order(event)[0]), *_creation_order(event), str(event.get("message"))

@@ -1,10 +1,10 @@
-"""Judges a custom resource by its kind's entry or the general rules, and checks that the verdict is fresh."""
+"""Assess a custom resource by its kind's rule or the general rules, and check that its status is fresh."""
 
 from typing import NamedTuple
 
 from applygate.checks import status, words
-from applygate.checks.health import general, table
-from applygate.checks.health.findings import CURRENT, Finding, Subject, truth, waiting
+from applygate.checks.health import general, projects
+from applygate.checks.health.findings import CURRENT, HealthFinding, Subject, truth, waiting
 from applygate.model.objects import Json, dig
 
 NO_STATUS = "its controller has not written a status yet"
@@ -14,37 +14,37 @@ _SUSPENDING_ANNOTATIONS = ("crossplane.io/paused", "strimzi.io/pause-reconciliat
 _CLUSTER_API_PAUSE = "cluster.x-k8s.io/paused"  # counts whatever its value
 
 
-class Reading(NamedTuple):
-    """What the rules make of an object, before its generation is looked at."""
+class Ruling(NamedTuple):
+    """The rule that applies to an object and what it finds, before `observedGeneration` is considered."""
 
-    rule: str  # the name of the rule; empty if there is none for the kind and no signal
-    finding: Finding | None  # None if there is no signal
-    needs_no_status: bool = False  # the kind works without a status, and this one has none that counts
+    rule: str  # the name of the rule; empty if the kind has none and the general rules find no signal
+    finding: HealthFinding | None  # None if there is no signal
+    needs_no_status: bool = False  # the kind works without a status, and this object's status has no signal
 
 
-def read(body: Json) -> Reading:
-    """Apply the entry for the object's kind, or else the general rules."""
+def apply_rules(body: Json) -> Ruling:
+    """Apply the rule for the object's kind, or else the general rules."""
     subject = Subject.of(body)
-    entry = table.find(subject)
-    if entry is None:
+    kind_rule = projects.find(subject)
+    if kind_rule is None:
         judged = general.judge(subject)
-        return Reading(f"general: {judged[0]}", judged[1]) if judged else Reading("", None)
-    name = f"{entry.project}: {words.line(body.get('kind'), 64)}"
+        return Ruling(f"general: {judged[0]}", judged[1]) if judged else Ruling("", None)
+    name = f"{kind_rule.project}: {words.line(body.get('kind'), 64)}"
     if status.is_empty(body):
-        found = waiting(NO_STATUS) if entry.status_comes else None
+        found = waiting(NO_STATUS) if kind_rule.expects_status else None
     else:
-        found = entry.judge(subject)
-    if entry.status_comes or found:
-        return Reading(name, found)
-    return Reading(name, CURRENT, needs_no_status=True)
+        found = kind_rule.judge(subject)
+    if kind_rule.expects_status or found:
+        return Ruling(name, found)
+    return Ruling(name, CURRENT, needs_no_status=True)
 
 
-def staleness(body: Json, reading: Reading, ignore_observed_generation: bool) -> str | None:
-    """Say why a reading is out of date, or return None if it describes the object as it is now."""
-    if ignore_observed_generation or reading.needs_no_status:
+def staleness(body: Json, ruling: Ruling, ignore_observed_generation: bool) -> str | None:
+    """Say why a ruling is based on an out-of-date status, or return None if the status is up to date."""
+    if ignore_observed_generation or ruling.needs_no_status:
         return None
-    found = reading.finding or CURRENT
-    # Many controllers move status.observedGeneration only on success, but date each objection.
+    found = ruling.finding or CURRENT
+    # Many controllers update status.observedGeneration only on success, but set it in each failing condition.
     if found.state != "Current" and found.sources and all(_is_fresh(body, each) for each in found.sources):
         return None
     dated = (each for each in found.sources if status.integer(each.get("observedGeneration")) is not None)
@@ -55,7 +55,7 @@ def staleness(body: Json, reading: Reading, ignore_observed_generation: bool) ->
 
 
 def with_suspension(body: Json, message: str) -> str:
-    """Add to the message of an object that waits that it is suspended, if it is."""
+    """Prefix a message with the field or annotation that suspends the object, if there is one."""
     marks = [f"spec.{name}" for name in _SUSPENDING_FIELDS if dig(body, "spec", name) is True]
     annotations = dig(body, "metadata", "annotations")
     marks += [name for name in _SUSPENDING_ANNOTATIONS if truth(dig(annotations, name))]
@@ -64,5 +64,5 @@ def with_suspension(body: Json, message: str) -> str:
     return words.line(f"it is suspended by {marks[0]}; {message}" if marks else message)
 
 
-def _is_fresh(body: Json, entry: Json) -> bool:
-    return status.integer(entry.get("observedGeneration")) is not None and not status.staleness(body, entry)
+def _is_fresh(body: Json, source: Json) -> bool:
+    return status.integer(source.get("observedGeneration")) is not None and not status.staleness(body, source)

@@ -1,4 +1,4 @@
-"""What a rule reads, and what it answers."""
+"""The input of a health rule, a Subject, and its output, a HealthFinding, with helpers for both."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
@@ -7,30 +7,30 @@ from applygate.checks import words
 from applygate.model.objects import Json, dig
 
 # The general rules read at most this many fields, parts or conditions.
-MOST_READ = 500
+MAX_ITEMS = 500
 
 _TIMES = ("lastUpdateTime", "lastTransitionTime")
 _EXPLANATIONS = ("message", "reason", "phaseReason", "errorMessage", "lastMessage", "error", "description")
 
 
-class Finding(NamedTuple):
-    """A check's verdict on an object. Whether that is out of date is decided later, from `sources`."""
+class HealthFinding(NamedTuple):
+    """What one step of a health rule finds. Whether that is out of date is decided later, from `sources`."""
 
     state: Literal["Current", "InProgress", "Failed"]
     message: str = ""
-    sources: tuple[Json, ...] = ()  # the conditions that it rests on
-    conclusive: bool = False  # for Current: later checks are not asked
+    sources: tuple[Json, ...] = ()  # the conditions that it is based on
+    conclusive: bool = False  # for Current: skip the later steps
 
 
 class Subject(NamedTuple):
-    """An object to judge, with its conditions or those of one part of its status."""
+    """An object to assess, with the conditions to use: those of its status, or of one part of its status."""
 
     body: Json
     conditions: dict[str, Json]  # by type, in lower case
 
     @classmethod
     def of(cls, body: Json) -> "Subject":
-        """Read an object, with the conditions at the top of its status."""
+        """Wrap an object, with its `status.conditions`."""
         return cls(body, read_conditions(body.get("status")))
 
     def at(self, path: str) -> Any:
@@ -38,25 +38,28 @@ class Subject(NamedTuple):
         return dig(self.body, *path.split("."))
 
 
-# None means that the check found no signal.
-Check = Callable[[Subject], Finding | None]
+# One step of a health rule. It returns None if it finds no signal.
+HealthStep = Callable[[Subject], HealthFinding | None]
 
-CURRENT = Finding("Current")
+CURRENT = HealthFinding("Current")
 
 
-def waiting(*parts: object) -> Finding:
+def waiting(*parts: object) -> HealthFinding:
     """Return InProgress, with the parts that are not empty as its message."""
-    return Finding("InProgress", words.join(*parts))
+    return HealthFinding("InProgress", words.join(*parts))
 
 
-def because(entry: Json, state: Literal["InProgress", "Failed"] = "InProgress") -> Finding:
-    """Return a verdict that quotes the condition it rests on."""
+def because(entry: Json, state: Literal["InProgress", "Failed"] = "InProgress") -> HealthFinding:
+    """Return a finding that quotes the condition that it is based on."""
     said = words.join(entry["type"], entry.get("status") is not None and str(entry["status"]), between="=")
-    return Finding(state, words.join(said, words.cause(entry)), (entry,))
+    return HealthFinding(state, words.join(said, words.cause(entry)), (entry,))
 
 
-def combine(findings: Iterable[Finding | None]) -> Finding | None:
-    """Return the first objection. If there is none, return Current, or None if no check found a signal."""
+def combine(findings: Iterable[HealthFinding | None]) -> HealthFinding | None:
+    """Return the first finding that is not Current.
+
+    Otherwise return Current, or None if all the findings are None.
+    """
     sources: list[Json] = []
     signal = False
     for found in findings:
@@ -66,16 +69,16 @@ def combine(findings: Iterable[Finding | None]) -> Finding | None:
             return found
         signal = True
         sources += found.sources
-    return Finding("Current", sources=tuple(sources)) if signal else None
+    return HealthFinding("Current", sources=tuple(sources)) if signal else None
 
 
-def within(label: str, found: Finding | None) -> Finding | None:
-    """Say which part of the status an objection is about."""
+def within(label: str, found: HealthFinding | None) -> HealthFinding | None:
+    """Prefix a finding's message with the part of the status that it is about."""
     return found._replace(message=f"{label}: {found.message}") if found and found.message else found
 
 
 def read_conditions(holder: Any) -> dict[str, Json]:
-    """Return the `conditions` of a status or of a part of one, be they a list or a map.
+    """Return the `conditions` of a status or of a part of one, whether they are a list or a map.
 
     Where a type is repeated, as in a log, its newest entry counts. The order of the list is kept.
     """
@@ -97,7 +100,7 @@ def read_conditions(holder: Any) -> dict[str, Json]:
 
 
 def written_at(entry: Json) -> str:
-    """Return when a condition last changed, as text that sorts by time. It is empty if that is not told."""
+    """Return when a condition last changed, as text that sorts by time, or "" if it has no timestamp."""
     return max(text(entry.get(key)) for key in _TIMES)
 
 
@@ -109,7 +112,7 @@ def truth(value: Any) -> bool | None:
 
 
 def is_true(entry: Json | None) -> bool:
-    """Whether a condition is there, and True."""
+    """Return whether a condition is there, and True."""
     return entry is not None and truth(entry.get("status")) is True
 
 
@@ -119,6 +122,6 @@ def text(value: Any) -> str:
 
 
 def explanation(holder: Any) -> str:
-    """Return what a status, or a part of one, says in prose about its state."""
+    """Return the message, reason or error text of a status or of a part of one."""
     told = (text(dig(holder, key)) or text(dig(holder, key, "message")) for key in _EXPLANATIONS)
     return next(filter(None, told), "")

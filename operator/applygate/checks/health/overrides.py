@@ -1,4 +1,4 @@
-"""`--health-rules`: an administrator's checks, in place of the built-in health of what they match."""
+"""Read `--health-rules`: an administrator's checks, which replace the built-in health of some objects."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,9 +22,9 @@ _CHECKS = pydantic.TypeAdapter(list[manifestset.HealthCheck])
 
 
 class Rule(NamedTuple):
-    """One rule of the file, ready to use."""
+    """One parsed rule of the file."""
 
-    name: str  # its place in the file, for people
+    name: str  # its position in the file, for messages
     matches: targets.Matcher
     written: manifestset.HealthCheck
     check: Check
@@ -32,7 +32,7 @@ class Rule(NamedTuple):
 
 
 def read(source: Source) -> tuple[Rule, ...]:
-    """Read a file of rules. Raises RenderError for the first fault, with its place."""
+    """Read a file of rules. Raises RenderError for the first error, with its position."""
     listed = [item for document in reading.documents(source) for item in _items(*document)]
     try:
         checks = _CHECKS.validate_json(orjson.dumps(listed), strict=True, extra="forbid")
@@ -42,19 +42,19 @@ def read(source: Source) -> tuple[Rule, ...]:
 
 
 def find(rules: Sequence[Rule], body: Json) -> Rule | None:
-    """The first rule that matches an object."""
+    """Return the first rule that matches an object, or None."""
     return next((rule for rule in rules if rule.matches(body)), None)
 
 
 def as_health(verdict: Verdict, rule: str = "") -> Health:
-    """The health of an object whose own check has this verdict."""
+    """Convert the verdict of a user's health check into a Health."""
     if verdict.state == "Met":
         return Health("Current", rule=rule)
     return Health("Failed" if verdict.state == "Failed" else "InProgress", verdict.message, rule=rule)
 
 
 def _items(document: Any, origin: str) -> list[Any]:
-    """The rules of one document: a list, or that list under its name in the chart's values or in a set."""
+    """Return one document's rules: a list, either bare or under `healthRules` or `healthChecks`."""
     if isinstance(document, dict) and list(document) in (["healthRules"], ["healthChecks"]):
         document = next(iter(document.values())) or []
     if not isinstance(document, list):

@@ -1,10 +1,10 @@
-"""Tells what a controller's word means, whether it is written as CamelCase, UPPER, snake_case or prose."""
+"""Classify a phase or a reason as good, busy or bad by its words, in CamelCase, snake_case or prose."""
 
 import functools
 import re
 from typing import Literal
 
-# "bad" and "busy" both wait. They differ in which conditions may be left over from an earlier state.
+# Both "bad" and "busy" give InProgress. They differ in which conditions may be left from an earlier state.
 Meaning = Literal["good", "busy", "bad"]
 
 _LONGEST = 120
@@ -40,7 +40,7 @@ _BUSY = wordset(
     "stopping submitted suspended syncing terminating unknown updating upgrading wait waiting warn warning "
     "yellow"
 )
-# Words in -ing that name a steady state, or a thing.
+# Words ending in -ing that name a steady state or a thing, and not work in progress.
 _STEADY = wordset(
     "accepting archiving billing binding existing forwarding listening logging mapping mirroring monitoring "
     "networking operating peering ping receiving replicating routing running serving setting streaming "
@@ -61,14 +61,15 @@ def _split(phrase: str) -> tuple[str, ...]:
 
 
 def meaning(phrase: str, guess: bool = True) -> Meaning | None:
-    """Tell what a phase or a reason says. The worst word counts, and None means that no word is known.
+    """Classify a phase or a reason by its worst word, or return None if no word is known.
 
-    With `guess`, an unknown word in -ing is taken for work under way.
+    With `guess`, an unknown word that ends in -ing is taken for work in progress.
     """
     parts = split(phrase)
     found: set[Meaning] = set()
     negated = False
-    for word in ("uptodate",) if parts[-3:] == ("up", "to", "date") and "not" not in parts else parts:
+    is_up_to_date = parts[-3:] == ("up", "to", "date") and "not" not in parts
+    for word in ("uptodate",) if is_up_to_date else parts:
         if word in _NEGATIONS:
             negated = True
         elif word in _BAD:
@@ -80,22 +81,26 @@ def meaning(phrase: str, guess: bool = True) -> Meaning | None:
             found.add("bad" if negated else "good")
             negated = False
         elif guess and word.endswith("ing") and word not in _STEADY and parts[-1] not in _GOOD:
-            found.add("busy")  # Before a good word, as in CloningComplete, it is only the subject.
+            found.add("busy")  # but before a good word, as in CloningComplete, it is a noun
     if negated and ("not" in parts or "out" in parts):
         found.add("bad")  # as in NotFound and OutOfSync
-    return "bad" if "bad" in found else "busy" if "busy" in found else "good" if found else None
+    if "bad" in found:
+        return "bad"
+    if "busy" in found:
+        return "busy"
+    return "good" if found else None
 
 
 def is_switched_off(phrase: str) -> bool:
-    """Whether a reason or a phase says that a part is not meant to work."""
+    """Return whether a reason or a phase says that a component is disabled on purpose."""
     return "".join(split(phrase)).endswith(_SWITCHED_OFF)
 
 
 def is_bad(word: str) -> bool:
-    """Whether one word, in lower case, names a fault."""
+    """Return whether one word, in lower case, names an error."""
     return word in _BAD
 
 
 def is_busy(word: str) -> bool:
-    """Whether one word, in lower case, names work under way or a halt."""
+    """Return whether one word, in lower case, names work in progress or a pause."""
     return word in _BUSY

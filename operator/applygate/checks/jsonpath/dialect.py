@@ -1,4 +1,4 @@
-"""Reads kubectl's JSONPath into a flat list of jsonpath-ng nodes, in one pass and without recursion."""
+"""Parse kubectl's JSONPath into a flat list of jsonpath-ng nodes, in one pass and without recursion."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 import jsonpath_ng
 
-from applygate.checks.errors import InvalidCheck
+from applygate.checks import InvalidCheck, words
 
 MAX_LENGTH = 4096
 MAX_STEPS = 64
@@ -24,9 +24,9 @@ _OPERATOR = re.compile(r"==|!=|<=|>=|<|>")
 
 @dataclass(frozen=True)
 class Step:
-    """One step of a path, such as `.status` or `[0,1]`, with the text that it was read from.
+    """One step of a path, such as `.status` or `[0,1]`, with the text that it was parsed from.
 
-    Several nodes are a union. A filter has none: it picks from the entries of a list.
+    Several nodes are a union. A filter step has no nodes, and selects among the entries of a list.
     """
 
     text: str
@@ -43,12 +43,12 @@ class Filter:
     """The test in `[?(...)]`. Each side is a literal, or a path from the list's entry."""
 
     left: Operand
-    operator: str = ""  # none: `left` must exist
+    operator: str = ""  # empty if the filter only tests that `left` exists
     right: Operand = ()
 
 
 class DottedKey(jsonpath_ng.Fields):  # type: ignore[misc]
-    """`['a.b']`: the key of that whole name, or where there is none, `.a.b` as in kubectl."""
+    """`['a.b']`: the key with that whole name or, if there is none, `.a.b` as in kubectl."""
 
     def __init__(self, name: str, parts: list[str]) -> None:
         super().__init__(name)
@@ -82,13 +82,18 @@ def read(path: str) -> Steps:
         text = "." + text
     if text in ("", "."):
         raise InvalidCheck("the path is empty; name a field, as in {.status.phase}")
-    reader = _Reader(text)
-    steps = reader.steps(in_filter=False)
-    if reader.at < len(text):
-        raise reader.refusal(
+    parser = _Parser(text)
+    steps = parser.steps(in_filter=False)
+    if parser.at < len(text):
+        raise parser.error(
             "write one path, as in {.status.phase}, with a backslash before such a sign in a key"
         )
     return steps
+
+
+def format_path(steps: Steps, masked: bool) -> str:
+    """Write a path for a message. With `masked`, hide its filters, since they may hold a value."""
+    return words.line("".join("[?(...)]" if masked and step.filter else step.text for step in steps), 150)
 
 
 def _unescape(text: str) -> str:
@@ -106,49 +111,50 @@ def _quoted_key(text: str) -> Any:
     return DottedKey(name, parts) if is_path else _key(name)
 
 
-class _Reader:
-    """A cursor over the text of a path, with a method to read each part of the grammar."""
+class _Parser:
+    """A cursor over the text of a path, with a method to parse each part of the grammar."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
 
-    def refusal(self, fix: str) -> InvalidCheck:
+    def error(self, fix: str) -> InvalidCheck:
         """Build the error for the character at the cursor, with advice on how to fix it."""
         found = repr(self.text[self.at]) if self.at < len(self.text) else "end"
         return InvalidCheck(f"unexpected {found} at character {self.at + 1} of the path; {fix}")
 
-    def sees(self, literal: str | tuple[str, ...]) -> bool:
-        """Skip blanks, and tell whether this text comes next."""
+    def peek(self, literal: str | tuple[str, ...]) -> bool:
+        """Skip blanks, and return whether this text comes next."""
         while self.text[self.at : self.at + 1].isspace():
             self.at += 1
         return self.text.startswith(literal, self.at)
 
-    def takes(self, literal: str) -> bool:
-        """Move past this text if it comes next, and tell whether it did."""
-        if found := self.sees(literal):
+    def accept(self, literal: str) -> bool:
+        """Move past this text if it comes next, and return whether it did."""
+        if found := self.peek(literal):
             self.at += len(literal)
         return found
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """Move past a match of the pattern if one comes next, and return it."""
-        self.sees("")
+        self.peek("")
         if found := pattern.match(self.text, self.at):
             self.at = found.end()
         return found
 
     def steps(self, in_filter: bool) -> Steps:
         steps: list[Step] = []
-        while self.sees((".", "[")):
+        while self.peek((".", "[")):
             start = self.at
-            if self.sees(".."):
+            if self.peek(".."):
                 steps.append(Step(".", (jsonpath_ng.Descendants(jsonpath_ng.This(), jsonpath_ng.This()),)))
-                start = self.at = start + 1
-                if self.sees(".."):  # kubectl reads `...a` as `..a`
-                    start = self.at = start + 1
-            if self.takes(".") and not self.sees("["):
+                self.at = start + 1
+                if self.peek(".."):  # kubectl reads `...a` as `..a`
+                    self.at += 1
+                start = self.at
+            if self.accept(".") and not self.peek("["):
                 if not (name := self.match(_NAME)):
-                    raise self.refusal("a field name must follow a dot")
+                    raise self.error("a field name must follow a dot")
                 steps.append(Step(self.text[start : self.at], (_key(_unescape(name[0])),)))
             else:
                 steps.append(self.bracket(start, in_filter))
@@ -157,22 +163,22 @@ class _Reader:
         return tuple(steps)
 
     def bracket(self, start: int, in_filter: bool) -> Step:
-        self.takes("[")
-        if self.takes("?"):
+        self.accept("[")
+        if self.accept("?"):
             if in_filter:
                 raise InvalidCheck("a filter cannot hold another filter; use cel= for that")
             test = self.filter()
             return Step(self.text[start : self.at], filter=test)
-        nodes = [jsonpath_ng.Index(0) if self.sees("]") else self.member()]
-        while self.takes(","):
+        nodes = [jsonpath_ng.Index(0) if self.peek("]") else self.member()]
+        while self.accept(","):
             nodes.append(self.member())
-        if not self.takes("]"):
-            raise self.refusal("close the [ with ]")
+        if not self.accept("]"):
+            raise self.error("close the [ with ]")
         return Step(self.text[start : self.at], tuple(nodes))
 
     def member(self) -> Any:
         """Read one item between brackets: `*`, a quoted key, a slice or an index."""
-        if self.takes("*"):
+        if self.accept("*"):
             return jsonpath_ng.Wildcard()
         if found := self.match(_QUOTED):
             return _quoted_key(found[0][1:-1])
@@ -183,31 +189,31 @@ class _Reader:
             return jsonpath_ng.Slice(first or 0, end, stride)
         if found := self.match(_INDEX):
             return jsonpath_ng.Index(int(found[0]))
-        raise self.refusal("brackets hold an index, a slice, *, a 'quoted key' or a ?(filter)")
+        raise self.error("brackets hold an index, a slice, *, a 'quoted key' or a ?(filter)")
 
     def filter(self) -> Filter:
         example = 'write a filter as [?(@.type=="Ready")]'
-        if not self.takes("("):
-            raise self.refusal(example)
+        if not self.accept("("):
+            raise self.error(example)
         test = Filter(self.operand())
         if operator := self.match(_OPERATOR):
             test = Filter(test.left, operator[0], self.operand())
-        if self.sees(("||", "&&")):
+        if self.peek(("||", "&&")):
             raise InvalidCheck("a filter has no || or &&; use cel= for that")
-        if not (self.takes(")") and self.takes("]")):
-            raise self.refusal(example)
+        if not (self.accept(")") and self.accept("]")):
+            raise self.error(example)
         if not isinstance(test.left, tuple) and not (test.operator and isinstance(test.right, tuple)):
             raise InvalidCheck(f"the filter names no field; {example}")
         return test
 
     def operand(self) -> Operand:
-        if self.takes("@") or self.sees((".", "[")):
+        if self.accept("@") or self.peek((".", "[")):
             return self.steps(in_filter=True)
         if found := self.match(_QUOTED):
             return _unescape(found[0][1:-1])
         if found := self.match(_NUMBER):
             return float(found[0]) if found[1] else int(found[0])
         for word, value in (("true", True), ("false", False)):
-            if self.takes(word):
+            if self.accept(word):
                 return value
-        raise self.refusal('a filter compares @.field with "text in quotes", a number, true or false')
+        raise self.error('a filter compares @.field with "text in quotes", a number, true or false')

@@ -1,4 +1,4 @@
-"""Follows a path in kubectl's JSONPath dialect through an object, with bounded work."""
+"""Evaluate a parsed JSONPath against an object, with a bound on the work."""
 
 import functools
 import operator
@@ -7,11 +7,11 @@ from typing import Any
 
 import jsonpath_ng
 
-from applygate.checks.errors import InvalidCheck
+from applygate.checks import InvalidCheck
 from applygate.checks.jsonpath import dialect
 from applygate.model.objects import Json, Path
 
-# For one path on one object. Unions and `..` would otherwise multiply without end.
+# The limit for one path on one object. Unions and `..` could otherwise multiply the matches without end.
 MAX_VISITS = 50_000
 
 _COMPARE = {
@@ -25,10 +25,11 @@ _COMPARE = {
 
 
 @dataclass(frozen=True)
-class Trail:
-    """The result of following a path: what it matched, or else how far it got.
+class PathResult:
+    """The result of following a path: its matches, or else how far it got.
 
-    With no matches, `steps[taken]` found nothing in the values `before`.
+    With no matches, `steps[taken]` is the step that failed, and `before` holds the values that it was tried
+    on.
     """
 
     matches: dict[Path, Any]
@@ -37,65 +38,67 @@ class Trail:
 
 
 def locate(path: str, body: Json) -> list[Path]:
-    """List the concrete places that a path matches, nulls too, each once. Indexes count from the start."""
+    """List the keys and indexes that lead to each match of a path, including nulls. No index is negative."""
     return list(follow(dialect.read(path), body).matches)
 
 
 def locate_all(paths: tuple[str, ...], body: Json) -> set[Path]:
-    """The places that any of these paths match. What several begin with is followed once for them all."""
+    """Return the locations that any of these paths match. A prefix that paths share is followed only once."""
     found: set[Path] = set()
-    pending = [(_merged(paths), [jsonpath_ng.DatumInContext(body)], MAX_VISITS)]
+    pending = [(_prefix_tree(paths), [jsonpath_ng.DatumInContext(body)], MAX_VISITS)]
     while pending:
-        fork, here, visits_left = pending.pop()
-        if fork.is_an_end:
+        tree, here, visits_left = pending.pop()
+        if tree.is_an_end:
             found.update(map(_Walk(visits_left).place, here))
-        for step, rest in fork.onward.values():
+        for step, rest in tree.children.values():
             if there := (walk := _Walk(visits_left)).step(step, here):
                 pending.append((rest, there, walk.visits_left))
     return found
 
 
 @dataclass
-class _Fork:
-    """Where paths that have begun alike end, or go on."""
+class _PrefixTree:
+    """A node in a prefix tree of paths."""
 
-    onward: dict[str, tuple[dialect.Step, "_Fork"]] = field(default_factory=dict)  # by the step's text
+    children: dict[str, tuple[dialect.Step, "_PrefixTree"]] = field(
+        default_factory=dict
+    )  # by the step's text
     is_an_end: bool = False
 
 
 @functools.lru_cache(maxsize=64)
-def _merged(paths: tuple[str, ...]) -> _Fork:
-    root = _Fork()
+def _prefix_tree(paths: tuple[str, ...]) -> _PrefixTree:
+    root = _PrefixTree()
     for path in paths:
-        fork = root
+        tree = root
         for step in dialect.read(path):
-            fork = fork.onward.setdefault(step.text, (step, _Fork()))[1]
-        fork.is_an_end = True
+            tree = tree.children.setdefault(step.text, (step, _PrefixTree()))[1]
+        tree.is_an_end = True
     return root
 
 
-def follow(steps: dialect.Steps, body: Any) -> Trail:
+def follow(steps: dialect.Steps, body: Any) -> PathResult:
     """Follow a parsed path through an object. Raises InvalidCheck after MAX_VISITS values."""
     walk = _Walk()
     here = [jsonpath_ng.DatumInContext(body)]
     for taken, step in enumerate(steps):
         found = walk.step(step, here)
         if not found:
-            return Trail({}, taken, [datum.value for datum in here])
+            return PathResult({}, taken, [datum.value for datum in here])
         here = found
-    return Trail({walk.place(datum): datum.value for datum in here}, len(steps), [])
+    return PathResult({walk.place(datum): datum.value for datum in here}, len(steps), [])
 
 
 def compared(test: dialect.Filter, lists: list[Any]) -> list[Any]:
-    """List the values that a filter tested in the entries of these lists, to explain why none passed."""
+    """List the values that a filter compared in the entries of these lists, to explain why none passed."""
     walk = _Walk()
     side = test.left if isinstance(test.left, tuple) else test.right
     entries = (entry for value in lists if isinstance(value, list) for entry in value)
     return [value for entry in entries for value in walk.operand(side, entry)]
 
 
-def tested(steps: dialect.Steps, body: Any, trail: Trail) -> list[Path]:
-    """List the places that the filters of a path looked at, in the entries that lead to its matches."""
+def tested(steps: dialect.Steps, body: Any, result: PathResult) -> list[Path]:
+    """List the locations that a path's filters read, in the list entries that lead to its matches."""
     found: list[Path] = []
     for taken, step in enumerate(steps, start=1):
         if step.filter:
@@ -103,7 +106,7 @@ def tested(steps: dialect.Steps, body: Any, trail: Trail) -> list[Path]:
                 if operand and isinstance(operand, tuple):
                     entries = follow(steps[:taken], body).matches
                     on_the_way = {
-                        match[:length] for length in set(map(len, entries)) for match in trail.matches
+                        match[:length] for length in set(map(len, entries)) for match in result.matches
                     }
                     for place in entries.keys() & on_the_way:
                         found += (place + inner for inner in follow(operand, entries[place]).matches)
@@ -111,9 +114,9 @@ def tested(steps: dialect.Steps, body: Any, trail: Trail) -> list[Path]:
 
 
 class _Walk:
-    """One walk through an object, with a budget of visits.
+    """One traversal of an object, with a budget of visited values.
 
-    It takes one step at a time, so that the budget is checked before results can multiply.
+    It takes one step at a time, so that the budget is checked before the matches can multiply.
     """
 
     def __init__(self, visits_left: int = MAX_VISITS) -> None:
@@ -127,7 +130,7 @@ class _Walk:
             )
 
     def step(self, step: dialect.Step, here: list[Any]) -> list[Any]:
-        """Return all that one step reaches from the matches so far."""
+        """Return everything that one step reaches from the matches so far."""
         found = []
         for datum in here:
             if step.filter and isinstance(datum.value, list):
@@ -151,7 +154,7 @@ class _Walk:
         return [datum.value for datum in here if datum.value is not None]
 
     def passes(self, test: dialect.Filter, entry: Any) -> bool:
-        """Whether a list's entry passes a filter."""
+        """Return whether a list's entry passes a filter."""
         left = self.operand(test.left, entry)
         if not test.operator:
             return bool(left)

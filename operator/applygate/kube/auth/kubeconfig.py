@@ -32,9 +32,7 @@ class Entry(NamedTuple):
         return os.path.join(os.path.dirname(os.path.abspath(self.file)), relative)
 
     def content(self, field: str) -> bytes:
-        """Return the decoded `FIELD-data`, or else the content of the file that `FIELD` names, or else
-        nothing.
-        """
+        """Return the decoded `FIELD-data`, or else the content of the file that `FIELD` names, if any."""
         if data := self.text(f"{field}-data"):
             try:
                 return base64.b64decode(data)

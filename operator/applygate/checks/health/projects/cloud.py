@@ -1,21 +1,21 @@
-"""Projects that make cloud resources, clusters and nodes."""
+"""Health rules for projects that create cloud resources, clusters and nodes."""
 
 from applygate.checks.health import conditions, fields, general
-from applygate.checks.health.entries import (
+from applygate.checks.health.findings import HealthFinding, Subject, because, is_true
+from applygate.checks.health.kind_rules import (
     Project,
     count,
     fails_on,
     field,
     flag,
-    holds,
     needs,
     needs_first,
+    needs_if_present,
     only_if,
     unset,
     version,
     waits_on,
 )
-from applygate.checks.health.findings import Finding, Subject, because, is_true
 
 _CROSSPLANE = Project("Crossplane")
 _CONNECTOR = Project("Config Connector")
@@ -27,19 +27,19 @@ _PACKAGES = "pkg.crossplane.io"
 _CORE = "cluster.x-k8s.io"
 _KARPENTER_GROUPS = "karpenter.sh karpenter.k8s.aws karpenter.azure.com"
 
-# Ready is about the external resource, and stays True while a change to it is refused.
-_MANAGED = (holds("Synced"), needs("Ready"))
-# Up to v1beta1, Cluster API sets these two only for a fault that needs a person.
+# Ready describes the external resource, and stays True while a change to it is rejected.
+_MANAGED = (needs_if_present("Synced"), needs("Ready"))
+# Up to v1beta1, Cluster API sets these two fields only for an error that needs manual intervention.
 _NOT_TERMINAL = (unset("failureMessage", "Failed"), unset("failureReason", "Failed"))
 # Ready is the summary up to v1beta1, and Available from v1beta2 on.
 _SETTLED = (
-    holds("Ready Available TopologyReconciled"),
+    needs_if_present("Ready Available TopologyReconciled"),
     waits_on("RollingOut ScalingUp ScalingDown Remediating"),
 )
 
 
-def _nothing_under_way(subject: Subject) -> Finding | None:
-    """Wait on a provider's conditions such as EKSControlPlaneUpdating, which Ready does not sum up."""
+def _nothing_under_way(subject: Subject) -> HealthFinding | None:
+    """Wait on a provider's conditions that Ready does not summarise, such as EKSControlPlaneUpdating."""
     for name, entry in subject.conditions.items():
         if name.endswith(("creating", "updating")) and is_true(entry):
             return because(entry)
@@ -49,7 +49,7 @@ def _nothing_under_way(subject: Subject) -> Finding | None:
 
 
 def _has_crossplane_spec(subject: Subject) -> bool:
-    """Whether this is a managed or composite resource in an API group of its author's choice."""
+    """Return whether this is a managed or composite resource in an API group of its author's choice."""
     marks = ("spec.forProvider", "spec.compositionRef", "spec.crossplane.compositionRef")
     return any(isinstance(subject.at(path), dict) for path in marks)
 
@@ -58,7 +58,7 @@ def _has_conditions(subject: Subject) -> bool:
     return bool(subject.conditions)
 
 
-ENTRIES = (
+RULES = (
     _CROSSPLANE.no_status(
         _PROVIDERS,
         "ProviderConfig ClusterProviderConfig ProviderConfigUsage ClusterProviderConfigUsage StoreConfig",
@@ -76,7 +76,9 @@ ENTRIES = (
         only_if(lambda subject: bool(subject.at("spec.claimNames")), needs("Offered")),
     ),
     _CROSSPLANE.rule(_PACKAGES, "Provider Configuration Function", needs("Installed Healthy")),
-    _CROSSPLANE.rule(_PACKAGES, "*Revision", needs_first("RevisionHealthy Healthy"), holds("RuntimeHealthy")),
+    _CROSSPLANE.rule(
+        _PACKAGES, "*Revision", needs_first("RevisionHealthy Healthy"), needs_if_present("RuntimeHealthy")
+    ),
     _CROSSPLANE.rule(
         "apiextensions.crossplane.io ops.crossplane.io protection.crossplane.io", "*", general.check
     ),
@@ -113,7 +115,7 @@ ENTRIES = (
     _CLUSTER_API.rule(
         _CORE,
         "MachineHealthCheck",
-        holds("RemediationAllowed"),
+        needs_if_present("RemediationAllowed"),
         count("currentHealthy", "status.expectedMachines"),
     ),
     _CLUSTER_API.rule("addons.cluster.x-k8s.io", "ClusterResourceSet", needs("ResourcesApplied")),
@@ -128,11 +130,11 @@ ENTRIES = (
         fields.flags,
         fields.replicas,
     ),
-    # Before v1, these got no verdict.
+    # Before v1, these kinds had no Ready condition.
     _KARPENTER.no_status(
         _KARPENTER_GROUPS,
         "NodePool *NodeClass Provisioner AWSNodeTemplate",
-        holds("Ready"),
+        needs_if_present("Ready"),
         when=version("v1alpha1", "v1alpha2", "v1alpha5", "v1beta1"),
     ),
     _KARPENTER.rule(_KARPENTER_GROUPS, "NodePool NodeClaim *NodeClass", needs("Ready")),

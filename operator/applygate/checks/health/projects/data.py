@@ -1,22 +1,22 @@
-"""Databases, brokers and storage."""
+"""Health rules for databases, message brokers and storage."""
 
 from applygate.checks import status
 from applygate.checks.health import general
-from applygate.checks.health.entries import (
+from applygate.checks.health.findings import HealthFinding, Subject, is_true, text, waiting
+from applygate.checks.health.kind_rules import (
     Project,
     count,
     equals,
     field,
     flag,
-    holds,
     needs,
     needs_first,
+    needs_if_present,
     only_if,
     passes_if,
     unset,
     waits_on,
 )
-from applygate.checks.health.findings import Finding, Subject, is_true, text, waiting
 from applygate.model.objects import dig
 
 _CNPG = Project("CloudNativePG")
@@ -43,7 +43,7 @@ def _hibernated(subject: Subject) -> bool:
     return asked and is_true(subject.conditions.get("cnpg.io/hibernation"))
 
 
-def _no_failed_task(subject: Subject) -> Finding | None:
+def _no_failed_task(subject: Subject) -> HealthFinding | None:
     """Wait while a connector or one of its tasks has failed, which older releases leave out of Ready."""
     connector = subject.at("status.connectorStatus.connector")
     for each in (connector, *status.entries(subject.body, "status", "connectorStatus", "tasks")):
@@ -53,23 +53,23 @@ def _no_failed_task(subject: Subject) -> Finding | None:
     return None
 
 
-def _search_nodes(subject: Subject) -> Finding | None:
+def _search_nodes(subject: Subject) -> HealthFinding | None:
     """Wait for every node of an Elasticsearch cluster, and for its shards to be in place."""
     wanted = sum(status.count(each, "count") for each in status.entries(subject.body, "spec", "nodeSets"))
     have = status.count(subject.body, "status", "availableNodes")
     if have < wanted:
         return waiting(f"{have} of {wanted} nodes available")
-    # A single node has nowhere to put a replica, so yellow is the best that it may reach.
+    # A single node has nowhere to put a replica, so yellow is the best that it can reach.
     return field("health", ["green", "yellow"] if wanted == 1 else ["green"])(subject)
 
 
-ENTRIES = (
+RULES = (
     _CNPG.rule(
         _POSTGRESQL,
         "Cluster",
         passes_if(_hibernated, "hibernated"),
         field("phase", ["Cluster in healthy state"], _UNRECOVERABLE),
-        holds("Ready"),
+        needs_if_present("Ready"),
         count("readyInstances", "spec.instances"),
     ),
     _CNPG.rule(_POSTGRESQL, "Backup", field("phase", ["completed"], ["failed"])),
@@ -95,19 +95,19 @@ ENTRIES = (
         *_STRIMZI_READY,
     ),
     _STRIMZI.rule(_KAFKA, "KafkaConnector", *_STRIMZI_READY, _no_failed_task),
-    # A proposal is all that the object promises until a person approves it.
+    # A rebalance goes no further than ProposalReady until a person approves it.
     _STRIMZI.rule(
         _KAFKA,
         "KafkaRebalance",
         waits_on("NotReady ReconciliationPaused PendingProposal Rebalancing Stopped"),
         needs_first("Ready ProposalReady"),
     ),
-    # A pool has no verdict of its own: the Kafka that it belongs to has.
+    # A node pool has no Ready condition: the Kafka that it belongs to reports for it.
     _STRIMZI.no_status(_KAFKA, "KafkaNodePool", waits_on("NotReady")),
     _RABBITMQ.rule(
         "rabbitmq.com",
         "RabbitmqCluster",
-        holds("ReconcileSuccess"),
+        needs_if_present("ReconcileSuccess"),
         needs("AllReplicasReady ClusterAvailable"),
     ),
     _RABBITMQ.rule("rabbitmq.com", "*", needs("Ready")),

@@ -1,18 +1,18 @@
-"""The Prometheus, Grafana and OpenTelemetry operators."""
+"""Health rules for the Prometheus, Grafana and OpenTelemetry operators."""
 
 from applygate.checks import status
-from applygate.checks.health import conditions, fields, findings, parts
-from applygate.checks.health.entries import (
+from applygate.checks.health import conditions, fields, findings, general
+from applygate.checks.health.findings import CURRENT, HealthFinding, Subject, because, is_true, waiting
+from applygate.checks.health.kind_rules import (
     Project,
     equals,
     field,
-    holds,
     needs,
+    needs_if_present,
     passes_if,
     unset,
     waits_on,
 )
-from applygate.checks.health.findings import CURRENT, Finding, Subject, because, is_true, waiting
 
 _PROMETHEUS = Project("Prometheus")
 _GRAFANA = Project("Grafana")
@@ -21,18 +21,18 @@ _MONITORING = "monitoring.coreos.com"
 _GRAFANA_5 = "grafana.integreatly.org"
 
 
-def _synchronized(subject: Subject) -> Finding | None:
+def _synchronized(subject: Subject) -> HealthFinding | None:
     """Wait until the operator has sent an object to Grafana. Each kind has its own …Synchronized type."""
     for name, entry in subject.conditions.items():
         if name.endswith("synchronized"):
-            return Finding("Current", sources=(entry,)) if is_true(entry) else because(entry)
-    # Before those conditions, all that success left was a hash or the time of the last sync.
+            return HealthFinding("Current", sources=(entry,)) if is_true(entry) else because(entry)
+    # Older releases have no such conditions, and on success only write a hash or the time of the last sync.
     if subject.at("status.hash") or subject.at("status.lastResync"):
         return unset("lastMessage")(subject) or CURRENT
     return waiting("not sent to Grafana yet", findings.explanation(subject.at("status")))
 
 
-def _collectors(subject: Subject) -> Finding | None:
+def _collectors(subject: Subject) -> HealthFinding | None:
     """Read a collector's "ready/existing" count, which is 0/0 until its first Pod is made."""
     counted = fields.fraction(subject.at("status.scale.statusReplicas"))
     if counted is None:
@@ -45,26 +45,26 @@ def _collectors(subject: Subject) -> Finding | None:
     return CURRENT if have >= wanted else waiting(f"{have} of {wanted} replicas ready")
 
 
-ENTRIES = (
+RULES = (
     # Available is Degraded, not False, while only some Pods are ready.
     _PROMETHEUS.rule(
         _MONITORING,
         "Prometheus PrometheusAgent Alertmanager ThanosRuler",
-        holds("Reconciled"),
+        needs_if_present("Reconciled"),
         needs("Available"),
     ),
     # With a feature gate, each Prometheus that selects one of these says whether it has accepted it.
     _PROMETHEUS.no_status(
         _MONITORING,
         "ServiceMonitor PodMonitor Probe PrometheusRule ScrapeConfig AlertmanagerConfig",
-        parts.by_conditions,
+        general.nested_conditions,
     ),
     _GRAFANA.rule(
         _GRAFANA_5,
         "Grafana",
         field("stageStatus", ["success"]),
         field("stage", ["complete"]),
-        holds("GrafanaReady"),
+        needs_if_present("GrafanaReady"),
     ),
     _GRAFANA.no_status(_GRAFANA_5, "GrafanaNotificationPolicyRoute", conditions.judge),
     _GRAFANA.rule(
@@ -74,7 +74,7 @@ ENTRIES = (
         unset("NoMatchingInstances"),
         _synchronized,
     ),
-    # Version 4 rests in the phase "reconciling".
+    # In version 4 of the operator, a healthy object stays in the phase "reconciling".
     _GRAFANA.rule("integreatly.org", "Grafana GrafanaDataSource", field("phase", ["reconciling"])),
     _GRAFANA.no_status("integreatly.org", "GrafanaDashboard GrafanaFolder GrafanaNotificationChannel"),
     _TELEMETRY.rule(

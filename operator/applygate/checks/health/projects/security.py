@@ -1,19 +1,19 @@
-"""Certificates, secrets, policy and identity."""
+"""Health rules for projects that manage certificates, secrets, policy and identity."""
 
 from applygate.checks.health import conditions
-from applygate.checks.health.entries import (
+from applygate.checks.health.findings import HealthFinding, Subject, because
+from applygate.checks.health.kind_rules import (
     Project,
     fails_on,
     fails_on_reason,
     field,
     flag,
-    holds,
     needs,
+    needs_if_present,
     only_if,
     unset,
     waits_on,
 )
-from applygate.checks.health.findings import Finding, Subject, because
 
 _CERT_MANAGER = Project("cert-manager")
 _EXTERNAL = Project("External Secrets")
@@ -22,14 +22,14 @@ _KYVERNO = Project("Kyverno")
 _KEYCLOAK = Project("Keycloak")
 
 
-def _last_is_ready(subject: Subject) -> Finding | None:
+def _last_is_ready(subject: Subject) -> HealthFinding | None:
     """Read the conditions of older releases, which append NotReady or PartiallyReady and keep Ready."""
     name = next(reversed(subject.conditions), None)
     return because(subject.conditions[name]) if name in ("notready", "partiallyready") else None
 
 
-ENTRIES = (
-    # A renewal sets Issuing beside Ready=True. The certificate in use is still good, so that does not wait.
+RULES = (
+    # A renewal sets Issuing while Ready stays True. The current certificate is still valid, so do not wait.
     _CERT_MANAGER.rule("cert-manager.io", "Certificate Issuer ClusterIssuer", needs("Ready")),
     _CERT_MANAGER.rule(
         "cert-manager.io",
@@ -61,12 +61,12 @@ ENTRIES = (
         "kyverno.io",
         "Policy ClusterPolicy",
         only_if(lambda subject: "ready" not in subject.conditions, flag("ready")),
-        holds("Ready"),
+        needs_if_present("Ready"),
     ),
     _KYVERNO.no_status("kyverno.io policies.kyverno.io", "PolicyException *CleanupPolicy *DeletingPolicy"),
     _KYVERNO.rule("policies.kyverno.io", "*Policy", flag("conditionStatus.ready")),
     _KEYCLOAK.rule("k8s.keycloak.org", "Keycloak", waits_on("HasErrors RollingUpdate"), needs("Ready")),
     _KEYCLOAK.rule("k8s.keycloak.org", "KeycloakRealmImport", waits_on("HasErrors"), needs("Done")),
-    # The operator for Keycloak on WildFly rests in the phase "reconciling", and says the rest with a flag.
+    # The operator for Keycloak on WildFly stays in the phase "reconciling", and reports by a `ready` flag.
     _KEYCLOAK.rule("keycloak.org", "Keycloak KeycloakRealm KeycloakClient", flag("ready")),
 )

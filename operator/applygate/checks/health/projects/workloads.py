@@ -1,18 +1,18 @@
-"""Projects that run or scale workloads: Knative, KEDA, Spark and KubeVirt."""
+"""Health rules for Knative, KEDA, Spark and KubeVirt."""
 
 from applygate.checks import words
 from applygate.checks.health import conditions
-from applygate.checks.health.entries import (
+from applygate.checks.health.findings import CURRENT, HealthFinding, Subject, waiting
+from applygate.checks.health.kind_rules import (
     Project,
     equals,
     field,
-    holds,
     needs,
+    needs_if_present,
     only_if,
     passes_if,
     waits_on,
 )
-from applygate.checks.health.findings import CURRENT, Finding, Subject, waiting
 
 _KNATIVE = Project("Knative")
 _KEDA = Project("KEDA")
@@ -24,8 +24,8 @@ _KNATIVE_GROUPS = (
 )
 
 
-def _spark_application(subject: Subject) -> Finding | None:
-    """Pass an application that has completed, or that runs and may be a stream, which never completes."""
+def _spark_application(subject: Subject) -> HealthFinding | None:
+    """Accept an application that has completed, or that runs and may be a stream which never ends."""
     if subject.at("status.applicationState.state") != "RUNNING":
         return field("applicationState.state", ["COMPLETED"], ["FAILED"])(subject)
     if subject.at("spec.restartPolicy.type") == "Never":
@@ -41,7 +41,7 @@ def _stopped_as_asked(subject: Subject) -> bool:
     return asked and subject.at("status.printableStatus") == "Stopped"
 
 
-def _data_volume(subject: Subject) -> Finding | None:
+def _data_volume(subject: Subject) -> HealthFinding | None:
     phase = subject.at("status.phase")
     if phase in ("WaitForFirstConsumer", "PendingPopulation"):
         return waiting(f"phase is {phase}", "it is filled once it has a user, so apply that in the same wave")
@@ -52,8 +52,8 @@ def _data_volume(subject: Subject) -> Finding | None:
     return found
 
 
-ENTRIES = (
-    _KNATIVE.no_status("eventing.knative.dev", "EventType", holds("Ready")),
+RULES = (
+    _KNATIVE.no_status("eventing.knative.dev", "EventType", needs_if_present("Ready")),
     # Ready=False is not final: a Revision turns ready once its image or its Secret is there.
     _KNATIVE.rule(_KNATIVE_GROUPS, "*", needs("Ready")),
     # Active=False only means that there is nothing to scale for.
