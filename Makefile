@@ -9,11 +9,11 @@ READY := $(VENV)/.ready
 demo: $(READY)
 	@$(BIN)/applygate demo $(ARGS)
 
-# The quick half: what needs no server and no fetched program.
+# The linters, and the tests that need no server and no fetched program.
 check: lint
 	$(BIN)/pytest -n 3 --dist loadfile -m 'not external' $(ARGS)
 
-# Each process has a control plane of its own.
+# All tests. Each pytest process has a control plane of its own.
 test: $(READY)
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 

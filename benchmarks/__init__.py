@@ -1,1 +1,1 @@
-"""The operator beside its peers, in one run on one machine. docs/performance.md has the method."""
+"""Benchmarks of applygate against kubectl, Helm and Argo CD. docs/performance.md describes the method."""

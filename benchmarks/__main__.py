@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS="new change"` for some of it."""
+"""Run the benchmarks and print a table: `make bench`, or `make bench ARGS="new change"` for some."""
 
 import argparse
 import os
@@ -17,7 +17,6 @@ from benchmarks import (
     histories,
     real_work,
     resting,
-    starting,
     waiting,
 )
 from benchmarks.rig import Row
@@ -32,7 +31,7 @@ SCENARIOS = {
     "fair": applying.small_beside_large,
     "apply": commands.apply_at_a_distance,
     "gates": waiting.latency,
-    "start": starting.status,
+    "start": commands.status,
     "rest": resting.rest_and_restart,
     "tenfold": growing.tenfold,
     "extremes": extremes.tenfold,
@@ -58,7 +57,8 @@ def main() -> None:
             rows.append(row)
     table = Table("work", "applygate", "beside", "result", "goal", "holds", box=box.MARKDOWN)
     for row in rows:
-        table.add_row(*row[:-1], {True: "yes", False: "NO", None: ""}[row.holds])
+        holds = {True: "yes", False: "NO", None: ""}[row.holds]
+        table.add_row(row.work, row.ours, row.beside, row.result, row.goal, holds)
     Console(width=220).print(table, f"{os.cpu_count()} cores, shared with the control plane.")
 
 

@@ -1,15 +1,26 @@
-"""How long sets take to become Ready."""
+"""Measure how long ManifestSets take to become Ready, against kubectl, Helm and bare requests."""
 
+import asyncio
+import ssl
 import statistics
+import subprocess
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import aiohttp
+import orjson
+import uvloop
+
+from applygate.model import names
 from applygate.model.names import SET_KIND
-from benchmarks import peers
-from benchmarks.rig import Rig, Row, config_maps, manifest_set, path, ratio_row, rig, timed
+from applygate.model.objects import Json
+from applygate.sandbox import api, operator, programs
+from benchmarks.rig import Rig, Row, config_maps, manifest_set, path, ratio_row, rig, timed, to_yaml
 
 _RUNS = 5
+_AT_ONCE = 32  # concurrent requests, as many as the operator makes for one set
 
 
 def new_objects() -> list[Row]:
@@ -22,10 +33,10 @@ def new_objects() -> list[Row]:
             by_kubectl = bench.until(spaces[0], SET_KIND, partial(bench.kubectl_apply, spaces[0], packed))
             bench.settle()
             kubectl = timed(partial(bench.kubectl_apply, spaces[1], plain))
-            helm = peers.helm_install(bench, spaces[2], bodies)
+            helm = _helm_install(bench, spaces[2], bodies)
             by_request = bench.until(spaces[3], SET_KIND, partial(bench.create, spaces[3], [body]))
             bench.settle()
-            runs.append((by_kubectl, kubectl, helm, by_request, peers.bare_loop(bench, spaces[4], bodies)))
+            runs.append((by_kubectl, kubectl, helm, by_request, _bare_loop(bench, spaces[4], bodies)))
     ours, kubectls, helms, direct, bare = zip(*runs[1:], strict=True)
     work = "1,000 new objects, from kubectl apply to Ready"
     return [
@@ -41,7 +52,7 @@ def one_change() -> list[Row]:
         mine, theirs = bench.namespace(), bench.namespace()
         for number in range(_RUNS + 1):
             bodies[500] = bodies[500] | {"data": {"mode": f"run-{number}"}}
-            # Every release is kept, or trimming one would be counted as the deletion of a user's object.
+            # Keep every release, or deleting an old one would count as a write to a user's object.
             kept = manifest_set("app", bodies, keepReleases=_RUNS + 1)
             plain, packed = bench.file(bodies), bench.file([kept])
             before = bench.requests()
@@ -93,3 +104,45 @@ def small_beside_large() -> list[Row]:
 def _small(bench: Rig) -> float:
     space, body = bench.namespace(), manifest_set("small", config_maps(4))
     return bench.until(space, SET_KIND, partial(bench.api.request, "POST", path(space, SET_KIND), body))
+
+
+def _helm_install(bench: Rig, namespace: str, bodies: Sequence[Json]) -> float:
+    chart = bench.plane.directory / f"chart-{namespace}"
+    (chart / "templates").mkdir(parents=True)
+    (chart / "Chart.yaml").write_text("{apiVersion: v2, name: bench, version: 1.0.0}")
+    (chart / "templates" / "all.yaml").write_text(to_yaml(bodies))
+    helm = programs.fetch(["kubernetes-helm 4.*"]) / "helm"
+    homes = {f"HELM_{each}_HOME": str(bench.plane.directory / "helm") for each in ("CACHE", "CONFIG", "DATA")}
+    command = [str(helm), "install", "bench", str(chart), "-n", namespace]
+    return timed(
+        lambda: subprocess.run(command, env=bench.plane.env | homes, check=True, capture_output=True)
+    )
+
+
+def _bare_loop(bench: Rig, namespace: str, bodies: Sequence[Json]) -> float:
+    """Time only the operator's apply requests, as the same user. With another label, nothing watches."""
+    marks = {"labels": {"applygate.dev/other": "0" * 32}, "annotations": {names.OWNER_NAME: "bench/app"}}
+    headers = {
+        "Authorization": f"Bearer {bench.plane.token_for(operator.NAMESPACE, operator.ACCOUNT)}",
+        "Impersonate-User": names.DEFAULT_USER,
+        "Content-Type": api.APPLY_PATCH,
+        "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+    }
+    query = {"fieldManager": names.field_manager("0" * 32), "force": "true", "fieldValidation": "Ignore"}
+    queue = iter(bodies)
+
+    async def work(session: aiohttp.ClientSession) -> None:
+        for body in queue:
+            url = bench.plane.server + path(namespace, body["kind"], body["metadata"]["name"])
+            data = orjson.dumps(body | {"metadata": body["metadata"] | marks})
+            async with session.patch(url, params=query, data=data, raise_for_status=True) as response:
+                await response.read()
+
+    async def run() -> float:
+        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=bench.plane.ca_file))
+        async with aiohttp.ClientSession(connector=connector, headers=headers) as session:
+            began = time.perf_counter()
+            await asyncio.gather(*(work(session) for _ in range(_AT_ONCE)))
+            return time.perf_counter() - began
+
+    return uvloop.run(run())

@@ -1,10 +1,10 @@
-"""Objects of the shape and size that people deploy."""
+"""Generate objects of the shape and size that people deploy."""
 
 from applygate.model.objects import Json
 
 
 def apps(count: int) -> list[Json]:
-    """For each app an account, a ConfigMap, a Service and a Deployment of 2 KiB."""
+    """Return a ServiceAccount, a ConfigMap, a Service and a 2 KiB Deployment for each app."""
     return [body for number in range(count) for body in _app(f"app-{number}")]
 
 
@@ -37,7 +37,7 @@ def _app(name: str) -> list[Json]:
         "volumes": [{"name": "settings", "configMap": {"name": name}}],
     }
     template = {"metadata": {"labels": labels}, "spec": pod}
-    # Headless: the sandbox's range of addresses would not last for all the runs.
+    # Headless, because the sandbox's range of cluster IPs would not last for all the runs.
     service = {"clusterIP": "None", "selector": selector, "ports": [{"port": 80, "targetPort": "http"}]}
     return [
         named("v1", "ServiceAccount"),

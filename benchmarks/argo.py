@@ -1,4 +1,4 @@
-"""Sets beside the real Argo CD. It needs root, for a network namespace."""
+"""Compare ManifestSets with Applications of the real Argo CD. This needs root, for a network namespace."""
 
 import sys
 import time
@@ -22,7 +22,10 @@ def hundred_sets() -> list[Row]:
         return []
     groups = [config_maps(4, f"set-{number}") for number in range(_COUNT)]
     with argocd.isolated():
-        runs = [(*_afresh(_as_sets, groups), *_afresh(_as_applications, groups)) for _ in range(_RUNS)]
+        runs = [
+            (*_in_new_cluster(_as_sets, groups), *_in_new_cluster(_as_applications, groups))
+            for _ in range(_RUNS)
+        ]
     our_time, our_cpu, its_time, its_cpu = zip(*runs, strict=True)
     return [
         ratio_row("100 sets of 4: time", our_time, "100 Argo CD Applications", its_time, 0.05),
@@ -30,17 +33,17 @@ def hundred_sets() -> list[Row]:
     ]
 
 
-def _afresh(
+def _in_new_cluster(
     deploy: Callable[[Rig, Sequence[list[Json]]], tuple[float, float]], groups: Sequence[list[Json]]
 ) -> tuple[float, float]:
-    """Each has a cluster to itself, as Argo CD watches every object."""
+    """Deploy in a new cluster, since Argo CD watches every object and earlier runs would slow it."""
     with rig() as bench:
         bench.settle_server()
         return deploy(bench, groups)
 
 
 def _as_sets(bench: Rig, groups: Sequence[list[Json]]) -> tuple[float, float]:
-    """The seconds until all are Ready, and the operator's CPU seconds until it rests again."""
+    """Return the seconds until all sets are Ready, and the operator's CPU seconds until it is idle again."""
     space, before = bench.namespace(), bench.cpu()
     bodies = [manifest_set(f"set-{number}", group) for number, group in enumerate(groups)]
     seconds = bench.until(space, SET_KIND, partial(bench.create, space, bodies), len(bodies))
@@ -49,7 +52,7 @@ def _as_sets(bench: Rig, groups: Sequence[list[Json]]) -> tuple[float, float]:
 
 
 def _as_applications(bench: Rig, groups: Sequence[list[Json]]) -> tuple[float, float]:
-    """The seconds until all are Synced and Healthy, and Argo CD's CPU seconds by then, Git's included."""
+    """Return the seconds until all are Synced and Healthy, and the CPU seconds of Argo CD and Git."""
     with argocd.ArgoCD(bench.plane) as argo:
         applications = [argocd.Application(argo, bench.namespace()) for _ in groups]
         commits = [each.write(*group) for each, group in zip(applications, groups, strict=True)]

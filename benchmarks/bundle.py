@@ -1,4 +1,4 @@
-"""A generated bundle with the shape of kube-prometheus: ten CRDs, most of them huge, and what uses them."""
+"""Generate a bundle shaped like kube-prometheus: ten CRDs, most of them huge, and objects that use them."""
 
 import json
 import random
@@ -18,10 +18,10 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 def write(folder: Path) -> None:
-    """Write one YAML file for each object. Those that the others need go into `setup`."""
+    """Write one YAML file for each object. The Namespace and the CRDs go into `setup`."""
     prose = _Prose()
     home = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
-    setup = [home, *(_definition(number, kib, prose) for number, kib in enumerate(_CRD_KIB))]
+    setup = [home, *(_crd(number, kib, prose) for number, kib in enumerate(_CRD_KIB))]
     namespaced = [
         *apps.apps(_APPS),
         *(_dashboard(number, prose) for number in range(_DASHBOARDS)),
@@ -30,7 +30,7 @@ def write(folder: Path) -> None:
         *(_network_policy(number) for number in range(_APPS)),
     ]
     rest = [each | {"metadata": each["metadata"] | {"namespace": NAMESPACE}} for each in namespaced]
-    rest += (body for number in range(_APPS + 4) for body in _rights(number))
+    rest += (body for number in range(_APPS + 4) for body in _rbac(number))
     for place, bodies in ((folder / "setup", setup), (folder, rest)):
         place.mkdir(parents=True, exist_ok=True)
         for body in bodies:
@@ -51,7 +51,7 @@ class _Prose:
         return "\n".join(self._random.choices(self._lines, k=count))
 
 
-def _definition(number: int, kib: int, prose: _Prose) -> Json:
+def _crd(number: int, kib: int, prose: _Prose) -> Json:
     def described(lines: int, **schema: object) -> Json:
         return {"description": prose.lines(lines), **schema}
 
@@ -96,7 +96,7 @@ def _network_policy(number: int) -> Json:
     return head | {"metadata": {"name": f"app-{number}"}, "spec": spec}
 
 
-def _rights(number: int) -> list[Json]:
+def _rbac(number: int) -> list[Json]:
     name = f"app-{number}"
     head = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": name}}
     rules = [{"apiGroups": [""], "resources": [each], "verbs": ["list"]} for each in ("pods", "services")]

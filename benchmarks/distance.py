@@ -1,4 +1,4 @@
-"""A relay on loopback that puts the API server a round trip away: `-m benchmarks.distance PORT SECONDS`."""
+"""A TCP relay on loopback that adds latency to the API server: `-m benchmarks.distance PORT SECONDS`."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def relayed(port: int, round_trip: float) -> Iterator[str]:
-    """Yield the URL of the server on this port, at that distance. It is a process, to keep out of our way."""
+    """Yield the URL of a relay to this port. It is a separate process, so it does not slow the benchmark."""
     command = [sys.executable, "-m", "benchmarks.distance", str(port), str(round_trip)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as relay:
         try:

@@ -1,4 +1,4 @@
-"""Sets of unusual shapes at ten times their usual size, and sets just past each limit. In CPU seconds."""
+"""Measure the CPU cost of unusual sets at ten times their usual size, and of sets just past each limit."""
 
 import base64
 import gzip
@@ -19,9 +19,9 @@ _GROWTH, _QUICK_SECONDS = 12, 5
 
 
 class _Set(NamedTuple):
-    """What a set is made of."""
+    """The content of one ManifestSet."""
 
-    text: bytes  # of its one source
+    text: bytes  # the text of its one source
     spec: Json
     then: bytes | None = None  # a second release, so that its objects are updated too
 
@@ -73,7 +73,7 @@ def _ignoring(paths: int) -> _Set:
 
 
 def _behind_webhooks(count: int) -> _Set:
-    """Every webhook has a rule for every object, and a selector that keeps the server from calling it."""
+    """Make webhooks that match every object, with a selector that keeps the server from calling them."""
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}
     hook = {
         "name": "check.example.com",
@@ -99,7 +99,7 @@ _SHAPES: tuple[tuple[str, Callable[[int], _Set], int], ...] = (
 
 
 def _release(bench: Rig, space: str, text: bytes, spec: Json, reason: str) -> None:
-    """Create or update the namespace's set, as an administrator, and wait for this reason."""
+    """Create or update the namespace's set, and wait until its Ready condition has this reason."""
     name = f"source-{hashlib.sha256(text).hexdigest()[:8]}"
     data = {"all.gz": base64.b64encode(gzip.compress(text)).decode()}
     bench.create(space, [{"kind": "ConfigMap", "metadata": {"name": name}, "binaryData": data}])
@@ -109,7 +109,7 @@ def _release(bench: Rig, space: str, text: bytes, spec: Json, reason: str) -> No
 
 
 def _cost(bench: Rig, made: _Set, reason: str = "Succeeded") -> tuple[float, float]:
-    """The CPU seconds and the peak MiB of the operator and its workers, until the set has this reason."""
+    """Return the CPU seconds and peak MiB of the operator and its workers, until the set has a reason."""
     space, over, peaks = bench.privileged_namespace(), threading.Event(), [bench.memory()]
 
     def sample() -> None:
@@ -126,7 +126,7 @@ def _cost(bench: Rig, made: _Set, reason: str = "Succeeded") -> tuple[float, flo
     return bench.cpu() - before, max(peaks)
 
 
-def _cost_afresh(made: _Set) -> tuple[float, float]:
+def _cost_in_new_cluster(made: _Set) -> tuple[float, float]:
     with rig() as bench:
         return _cost(bench, made)
 
@@ -134,7 +134,12 @@ def _cost_afresh(made: _Set) -> tuple[float, float]:
 def tenfold() -> Iterator[Row]:
     for work, shape, usual in _SHAPES:
         tenfold = 4096 if shape is _ignoring else 10 * usual  # the most that a set may have
-        costs = _cost_afresh(shape(tenfold)), _cost_afresh(shape(usual)), ("CPU", "peak"), ("s", "MiB")
+        costs = (
+            _cost_in_new_cluster(shape(tenfold)),
+            _cost_in_new_cluster(shape(usual)),
+            ("CPU", "peak"),
+            ("s", "MiB"),
+        )
         for large, small, what, unit in zip(*costs, strict=True):
             ours, beside = f"{large:.1f} {unit}", f"a tenth: {small:.1f} {unit}"
             growth, title = large / small, f"{work.format(tenfold)}: {what}"
@@ -146,7 +151,7 @@ def _one(value: object) -> bytes:
 
 
 def _padding(size: int) -> str:
-    """Text that gzip shrinks about two hundred times, which is within that limit."""
+    """Return text that gzip shrinks about 200 times, which is within the limit on the compression ratio."""
     lines = (hashlib.sha256(str(number).encode()).hexdigest()[:8] for number in range(size // 4096 + 1))
     return "".join(line.ljust(4096, "x") for line in lines)[:size]
 

@@ -1,4 +1,4 @@
-"""How time and memory grow with the load, and that memory grows with nothing else."""
+"""Measure how time and memory grow with the load, and check that memory grows with nothing else."""
 
 import time
 from collections.abc import Callable
@@ -54,7 +54,7 @@ def tenfold() -> list[Row]:
 
 
 def capacity() -> list[Row]:
-    """For sizing. It has no goal."""
+    """Measure 100,000 objects, as a guide for sizing. There is no goal."""
     with rig() as bench:
         space = bench.namespace()
         bodies = [manifest_set(f"set-{n}", config_maps(100, f"set-{n}")) for n in range(1000)]
@@ -69,7 +69,7 @@ def capacity() -> list[Row]:
 
 
 def strangers() -> list[Row]:
-    """They are in the very namespace, and of the very kind, that a set and a gate are watching."""
+    """Measure memory with foreign objects in the kind and namespace that a set and a gate are watching."""
     with rig() as bench:
         space = bench.namespace()
         _objects(bench, space, 10)

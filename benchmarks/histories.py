@@ -1,4 +1,4 @@
-"""The same changes from one manifest to another, through applygate and both kinds of `kubectl apply`."""
+"""Make the same changes between two manifests with applygate and with both modes of `kubectl apply`."""
 
 import collections
 import os
@@ -19,7 +19,7 @@ _WRONG = (Outcome.WRONGLY_REFUSED, Outcome.NOT_CREATED, Outcome.SILENT)
 
 
 def pairs() -> Iterator[Row]:
-    """Count how each tool's pairs end. A pair whose first manifest is refused counts as that refusal."""
+    """Count each tool's outcomes. If a pair's first manifest is rejected, that is the pair's outcome."""
     counts = {tool: collections.Counter[Outcome]() for tool in _TOOLS}
     for seed in map(int, os.environ.get("APPLYGATE_SEEDS", "1 2 3 4 5").split()):
         with rig() as running_rig:

@@ -1,4 +1,4 @@
-"""How long sets take to apply what people deploy. The time ends when the set's Applied condition is true."""
+"""Measure how long sets take to apply realistic manifests, until their Applied condition is True."""
 
 import os
 import subprocess
@@ -37,18 +37,20 @@ def _hundred_apps(work: str, round_trip: float, goal: float) -> Row:
 
 
 def monitoring_bundle() -> list[Row]:
-    """Set APPLYGATE_BUNDLE to measure a real one: a folder with CRDs and namespaces in its `setup`."""
+    """Measure a generated bundle, or a real one in $APPLYGATE_BUNDLE with CRDs and namespaces in `setup`."""
     with tempfile.TemporaryDirectory() as generated:
         if not (given := os.environ.get("APPLYGATE_BUNDLE")):
             bundle.write(Path(generated))
         folder = Path(given or generated)
-        runs = [(_afresh(_as_a_set, folder), _afresh(_by_kubectl, folder)) for _ in range(_RUNS)]
+        runs = [
+            (_in_new_cluster(_as_a_set, folder), _in_new_cluster(_by_kubectl, folder)) for _ in range(_RUNS)
+        ]
     sets, kubectls = zip(*runs, strict=True)
     return [ratio_row("a bundle like kube-prometheus, `pack` included", sets, "kubectl apply", kubectls, 0.6)]
 
 
-def _afresh(apply: Callable[[Rig, Path], float], folder: Path) -> float:
-    """CRDs are the whole cluster's, so each run has a cluster of its own."""
+def _in_new_cluster(apply: Callable[[Rig, Path], float], folder: Path) -> float:
+    """Apply in a new cluster, since CRDs are cluster-scoped and would be left from the last run."""
     with rig() as bench, without_controllers():
         bench.settle_server()
         return apply(bench, folder)
@@ -66,7 +68,7 @@ def _as_a_set(bench: Rig, folder: Path) -> float:
 
 
 def _by_kubectl(bench: Rig, folder: Path) -> float:
-    """The three commands that kube-prometheus tells its users to run."""
+    """Time the three commands that kube-prometheus tells its users to run."""
 
     def install() -> None:
         bench.kubectl("apply", "--server-side", "-f", folder / "setup")

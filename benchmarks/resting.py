@@ -1,4 +1,4 @@
-"""What 1,000 sets of 10 objects and 5,000 gates cost when nothing happens, and across a restart."""
+"""Measure what 1,000 sets of 10 objects and 5,000 gates cost while idle, and across a restart."""
 
 import time
 from functools import partial
@@ -7,8 +7,8 @@ from applygate.model.names import GATE_KIND, SET_KIND
 from benchmarks.rig import Rig, Row, config_maps, gate, manifest_set, path, rig
 
 _SETS, _GATES = 1000, 5000
-_REST_SECONDS = 70  # every watch is renewed within it
-_SUSPEND = {"spec": {"suspend": True}}  # or it would undo the change
+_REST_SECONDS = 70  # long enough for every watch to be renewed
+_SUSPEND = {"spec": {"suspend": True}}  # or the set would revert the change
 _WORK = "1,000 sets of 10 and 5,000 gates at rest"
 
 
@@ -29,7 +29,7 @@ def _rest(bench: Rig) -> list[Row]:
     time.sleep(_REST_SECONDS)
     share, memory = 100 * (bench.cpu() - cpu) / _REST_SECONDS, bench.memory()
     made = bench.requests() - requests
-    # A PUT is the Lease's or a status, and the server's count tells which.
+    # A PUT writes either the Lease or a status. The server's own count of writes tells which.
     others = made.total() - made["WATCH"] - made["PUT"] + _writes(bench) - writes
     return [
         Row(
@@ -46,14 +46,14 @@ def _rest(bench: Rig) -> list[Row]:
 
 
 def restart(bench: Rig, resources: int) -> float:
-    """Seconds from the start of the process until it has looked at every set and gate."""
+    """Restart the operator, and return the seconds until it has reconciled every set and gate."""
     bench.operator.stop()
     began = time.perf_counter()
     bench.operator.start()
     while bench.metric("applygate_reconcile_duration_seconds_count", "kind").total() < resources or any(
         bench.metric("applygate_queue_depth", "kind").values()
     ):
-        time.sleep(1)  # a scrape of thousands of resources is work too
+        time.sleep(1)  # poll slowly, since scraping thousands of resources costs CPU too
     return time.perf_counter() - began
 
 
@@ -61,7 +61,7 @@ def _restart(bench: Rig, space: str) -> list[Row]:
     before, seconds = _writes(bench), restart(bench, _SETS + _GATES)
     bench.settle()
     writes = _writes(bench) - before
-    # It must really be working: a gate that was there all along opens.
+    # Check that the operator really works: a gate from before the restart must open.
     change = partial(
         bench.api.request, "PATCH", path(space, "ConfigMap", "set-0-0"), {"data": {"mode": "open"}}
     )
@@ -83,7 +83,7 @@ def _restart(bench: Rig, space: str) -> list[Row]:
 
 
 def _writes(bench: Rig) -> int:
-    """Writes to objects and status, as the API server counts them."""
+    """Count the writes to objects and status, from the API server's metrics."""
     lines = bench.api.request("GET", "/metrics")["text"].splitlines()
     return sum(
         int(float(line.rpartition(" ")[2]))

@@ -1,4 +1,4 @@
-"""A fresh control plane with the real operator on it, and the means to measure both."""
+"""Start a new control plane with the real operator on it, and measure both."""
 
 import collections
 import contextlib
@@ -27,11 +27,16 @@ from benchmarks import distance
 
 MIB = 1 << 20
 APPLYGATE = Path(sys.executable).with_name("applygate")
-_PATIENCE = 900
-_RUSH_SECONDS = 1.2  # for which the operator may be idle before it stores the releases of a rush
+_TIMEOUT_SECONDS = 900
+_PAUSE_SECONDS = 1.2  # the operator may look idle for this long before it stores releases
 
 
 class Row(NamedTuple):
+    """One line of the results.
+
+    `beside` is the figure to compare with, and `holds` says whether the goal is met.
+    """
+
     work: str
     ours: str
     beside: str
@@ -41,7 +46,7 @@ class Row(NamedTuple):
 
 
 def ratio_row(work: str, ours: Sequence[float], peer: str, theirs: Sequence[float], goal: float) -> Row:
-    """The ratio is taken pair by pair, so that it holds when the machine's speed drifts."""
+    """Compare two series of times. The ratio is taken run by run, in case the machine's speed drifts."""
     ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
     ratio, mine, its = map(statistics.median, (ratios, ours, theirs))
     result = f"{ratio:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
@@ -89,11 +94,13 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
-    """The CPU time of these processes, and of their children that have ended."""
+    """Return the CPU time of these processes, and of their children that have ended."""
     return float(sum(sum(process.cpu_times()[:4]) for process in processes))
 
 
 class Rig:
+    """A control plane and an operator, with helpers that create load and take measurements."""
+
     def __init__(self, plane: ControlPlane, running: operator.Operator, server: str) -> None:
         """`server` is the API server's address for the operator and kubectl alike."""
         self.plane, self.api, self.operator = plane, plane.api, running
@@ -106,7 +113,7 @@ class Rig:
         return name
 
     def privileged_namespace(self) -> str:
-        """A new namespace whose account `default` may do anything."""
+        """Create a namespace whose service account `default` is a cluster-admin."""
         name = self.namespace()
         binding = (
             "clusterrolebinding",
@@ -143,14 +150,14 @@ class Rig:
         reason: str = "Succeeded",
         type_: str = "Ready",
     ) -> float:
-        """Seconds from the start of the work until a watch shows that many with this condition's reason."""
+        """Run `work`, and return the seconds until `count` resources have a condition with this reason."""
         collection = path(namespace, kind)
         version = self.api.request("GET", f"{collection}?limit=1")["metadata"]["resourceVersion"]
         with (
             self.api.watch(f"{collection}?resourceVersion={version}") as watch,
             ThreadPoolExecutor(1) as pool,
         ):
-            limit = threading.Timer(_PATIENCE, watch.close)
+            limit = threading.Timer(_TIMEOUT_SECONDS, watch.close)
             limit.daemon = True
             limit.start()
             began = time.perf_counter()
@@ -182,7 +189,7 @@ class Rig:
         return [main, *main.children(recursive=True)]
 
     def memory(self) -> float:
-        """Resident MiB, workers included."""
+        """Return the resident MiB of the operator and its workers."""
         total = 0
         for process in self.processes():
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -193,13 +200,13 @@ class Rig:
         return cpu_seconds(self.processes())
 
     def settle(self) -> None:
-        """Until the operator has finished what it does after Ready, so that no peer pays for that."""
+        """Wait until the operator is idle, so that its work after Ready slows no other measurement."""
         _until_quiet(self.cpu, 0.015)
-        time.sleep(_RUSH_SECONDS)
+        time.sleep(_PAUSE_SECONDS)
         _until_quiet(self.cpu, 0.015)
 
     def settle_server(self) -> None:
-        """Until a new API server has finished what it does after its start."""
+        """Wait until a new API server has finished its start-up work."""
         server = _child("kube-apiserver")
         _until_quiet(lambda: sum(server.cpu_times()[:2]), 0.045)
 
@@ -241,7 +248,7 @@ def rig(*arguments: str, round_trip: float = 0) -> Iterator[Rig]:
 
 @contextlib.contextmanager
 def without_controllers() -> Iterator[None]:
-    """Pause the controller manager. In a cluster, starting Pods does not take the client's CPU."""
+    """Pause the controller manager, which in a real cluster would not compete with the client for CPU."""
     manager = _child("kube-controller")
     manager.send_signal(signal.SIGSTOP)
     try:

@@ -1,4 +1,4 @@
-"""How soon a gate opens, beside a `kubectl wait` that is already watching."""
+"""Measure how soon a gate opens, against a `kubectl wait` that is already watching."""
 
 import statistics
 import subprocess
@@ -61,7 +61,7 @@ def _kubectl(bench: Rig, space: str, number: int) -> float:
     ) as process:
         assert process.stdout
         next(line for line in process.stdout if "watch=true" in line)
-        time.sleep(0.15)  # it looks every 100 ms whether its cache has synced
+        time.sleep(0.15)  # kubectl checks every 100 ms whether its cache has synced
         began = time.perf_counter()
         bench.api.request("PATCH", path(space, "ConfigMap", f"peer-{number}"), _OPEN)
         next(line for line in process.stdout if "condition met" in line)

@@ -1,3 +1,5 @@
+"""The fixtures that give a test a real control plane, the operator, and a namespace."""
+
 import uuid
 
 import pytest
@@ -21,26 +23,28 @@ settings.load_profile("repeatable")
 
 @pytest.fixture(scope="session")
 def plane():
+    """A control plane without applygate, shared by the tests of one process."""
     with ControlPlane(audit=True) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
 def installed(plane):
+    """The shared control plane, with applygate's CRDs and RBAC installed."""
     operators.install(plane)
     return plane
 
 
 @pytest.fixture(scope="session")
 def operator(installed):
-    """Shared by the tests of one process. A test that kills it must start it again."""
+    """The operator that the tests of one process share. A test that kills it must start it again."""
     with operators.Operator(installed) as running:
         yield running
 
 
 @pytest.fixture
 def space(installed, operator):
-    """`space.sets` and `space.gates` record every version of this namespace's resources."""
+    """A new namespace. `space.sets` and `space.gates` record every version of its sets and gates."""
     with watched_space(installed, operator) as space:
         yield space
     if not operator.is_running:
@@ -49,7 +53,7 @@ def space(installed, operator):
 
 @pytest.fixture
 def alone(installed):
-    """A space with an operator of its own, `space.operator`, to kill and start again."""
+    """Like `space`, with an operator of its own in `space.operator`, which the test may kill and restart."""
     shard = uuid.uuid4().hex[:8]
     with (
         operators.Operator(installed, f"--shard={shard}") as running,
@@ -61,6 +65,6 @@ def alone(installed):
 
 @pytest.fixture
 def proxied(installed):
-    """Like `alone`, and `space.proxy` stands between that operator and the API server."""
+    """Like `alone`, with `space.proxy` between that operator and the API server."""
     with proxied_space(installed) as space:
         yield space

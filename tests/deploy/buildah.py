@@ -1,4 +1,4 @@
-"""Builds the Dockerfile with the real buildah, on a base image that is made of this machine's Python."""
+"""Build the Dockerfile with the real buildah, on a base image that is made of this machine's Python."""
 
 import os
 import re
@@ -28,7 +28,8 @@ class Buildah:
         # It sets up no network in a chroot, but does not start without netavark.
         self.env["CONTAINERS_HELPER_BINARY_DIR"] = str(found.parent / "lib/podman")
         self._policy = f"--signature-policy={found.parent / 'etc/containers/policy.json'}"
-        # By default it raises these two, which many machines do not allow. It needs no more than we have.
+        # By default buildah raises these two limits, which many machines do not allow. The current ones
+        # suffice.
         limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
         self._limits = [
             "--ulimit={}={}:{}".format(name, *resource.getrlimit(n)) for name, n in limits.items()

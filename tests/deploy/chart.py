@@ -1,4 +1,4 @@
-"""The chart, rendered or installed, and processes in place of the Pods that the sandbox does not run."""
+"""Render or install the Helm chart, and run processes in place of the Pods that the sandbox only fakes."""
 
 import json
 import sys
@@ -29,7 +29,7 @@ def of_kind(bodies, kind):
 
 
 def install(plane, path=PATH, **values):
-    """Or upgrade. The namespace admits only Pods of the `restricted` level, and Helm waits for them."""
+    """Install or upgrade the chart at the `restricted` Pod Security level, and wait until it is ready."""
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
     plane.kubectl("apply", "-f", "-", input=json.dumps(namespace))
@@ -44,7 +44,7 @@ def uninstall(plane):
 
 
 def arguments(container, port):
-    """A container's own, but for the address: a Pod listens on all of its own, and a test on loopback."""
+    """Return a container's arguments, with the metrics address changed to a port on loopback."""
     args = list(container["args"])
     address = args.index(f"--metrics-address=:{container['ports'][0]['containerPort']}")
     args[address] = f"--metrics-address=127.0.0.1:{port}"
@@ -52,7 +52,7 @@ def arguments(container, port):
 
 
 class Replica(operators.Operator):
-    """One Pod of an installed Deployment: its arguments, its account's token and its probes."""
+    """A process that stands for one Pod of an installed Deployment, with its arguments, token and probes."""
 
     def __init__(self, plane, deployment="applygate"):
         body = plane.api.request("GET", f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments/{deployment}")

@@ -1,4 +1,7 @@
-"""Replays the Dockerfile without an engine. Each stage is a folder, and this Python is its base image."""
+"""Replay the Dockerfile without a container engine.
+
+Each stage is a folder, and this Python is the base image.
+"""
 
 import json
 import os
@@ -28,7 +31,7 @@ class Stage:
 
 
 def _context(folder):
-    """What .dockerignore lets through, given that it begins by leaving everything out."""
+    """Copy the build context: what .dockerignore allows, after it begins by excluding everything."""
     first, *patterns = (ROOT / ".dockerignore").read_text().split()
     assert first == "*"
     folder.mkdir()
@@ -44,15 +47,14 @@ def _context(folder):
 def _copy(source, target):
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
-        shutil.copytree(
-            source, target, symlinks=True, ignore=shutil.ignore_patterns("*.pyc.*")
-        )  # being written
+        # Another process may be writing a temporary .pyc file.
+        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns("*.pyc.*"))
     else:
         shutil.copy(source, target)
 
 
 def _base(folder):
-    """`python` and `pip`, and of our environment only what leads pip to its index."""
+    """Create `python` and `pip` commands, and return an environment that only leads pip to its index."""
     folder.mkdir()
     programs = {"python": [sys._base_executable], "pip": [sys.executable, "-m", "pip"]}
     for name, command in programs.items():
@@ -63,7 +65,7 @@ def _base(folder):
 
 
 def build(folder):
-    """The last stage."""
+    """Replay the Dockerfile, and return its last stage."""
     context, base, stages = _context(folder / "context"), _base(folder / "base"), {}
     for line in (ROOT / "Dockerfile").read_text().splitlines():
         instruction, _, rest = line.partition(" ")

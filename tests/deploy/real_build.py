@@ -1,4 +1,4 @@
-"""The image, as buildah really builds it. This takes root and over a minute: run `make image-test`."""
+"""Test the image as buildah really builds it. This takes root and over a minute: run `make image-test`."""
 
 import json
 import shutil

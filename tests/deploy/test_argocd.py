@@ -25,14 +25,14 @@ pytestmark = [pytest.mark.external, pytest.mark.timeout(600)]
 A, B, FLAG, AFTER = (m.config_map(name) for name in ("a", "b", "flag", "after"))
 BROKEN = m.service("web", ports=())
 STORIES = {}
-# A worker sleeps between two waves, so each Application gets its own.
+# An Argo CD worker sleeps between two waves, so each Application gets a worker of its own.
 _FOR_MANY = {"ARGOCD_APPLICATION_CONTROLLER_OPERATION_PROCESSORS": "40", "GOGC": "400"}
 # Some tests need Argo CD to get through a wave in 10 s, so they let it fall idle. One changes its settings.
 FIRST, UNHURRIED, ALONE = range(3)
 
 
 def story(*options, turn=FIRST):
-    """Make a test of a function of a `Story`, with these sync options and this turn for `await_turn`."""
+    """Turn a function of a `Story` into a test, with these sync options and this turn for `await_turn`."""
 
     def register(function):
         STORIES[function.__name__] = function, options, turn
@@ -47,7 +47,7 @@ def story(*options, turn=FIRST):
 
 @pytest.fixture(scope="module")
 def endings(request):
-    """Runs the selected tests, and gives each one's future."""
+    """Run the selected tests concurrently, and provide the future of each."""
     lacking = argocd.missing()
     tools.require(not lacking, lacking)
     selected = [item.name for item in request.session.items if item.module is request.module]
@@ -277,7 +277,7 @@ def test_a_set_takes_its_objects_along_when_it_is_pruned_or_its_application_dele
 
 
 def with_account(app, wave_of_set):
-    """Delete an Application whose set is in this wave, and has its account in wave 0. Says what is left."""
+    """Delete an Application with its set in this wave and its account in wave 0. Return what is left."""
     account = m.obj("v1", "ServiceAccount", "deployer"), app.space.binding("deployer", "edit")
     app.release(*account, in_wave(wave_of_set, mset("s", A, serviceAccountName="deployer")))
     app.settled("s")
@@ -296,13 +296,14 @@ def test_a_set_in_a_later_wave_than_its_account_does_not(app):
     assert not with_account(app, wave_of_set=1)
 
 
-# Moving. A wave after the sets has the sync wait for them, and fail if one is Degraded for even a moment.
+# Moving objects between sets. A later wave makes the sync wait for the sets, and fail if one is ever
+# Degraded.
 
 LAST, KEPT = in_wave(9, AFTER), m.config_map("kept")
 
 
 def stays_in_place(app, *commits):
-    """Sync each commit in turn. The ConfigMap `a` must be the same object throughout. Returns its owner."""
+    """Sync each commit in turn, assert that the ConfigMap `a` is never recreated, and return its owner."""
     seen = set()
     for number, commit in enumerate(commits):
         app.release(*commit, LAST | {"data": {"commit": str(number)}})

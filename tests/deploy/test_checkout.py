@@ -1,4 +1,4 @@
-"""A checkout, as a tool that installs from Git takes it."""
+"""The repository works for tools that install from Git."""
 
 import subprocess
 

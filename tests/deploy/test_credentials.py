@@ -28,7 +28,7 @@ def kubeconfig(plane, path, user):
 
 
 def with_plugin(plane, folder, script, **fields):
-    """The plugin is named relative to the kubeconfig, and given the path of `folder/token`."""
+    """Write a kubeconfig with an exec plugin, which has a relative path and reads `folder/token`."""
     (folder / "plugin").write_text(f"#!/bin/sh\n{script}\n")
     (folder / "plugin").chmod(0o700)
     plugin = {"apiVersion": PLUGIN_API, "command": "./plugin", "args": [str(folder / "token")]}
@@ -87,7 +87,7 @@ async def test_a_plugin_that_starts_to_fail_holds_nothing_up(
         monkeypatch.setattr(exec_plugin, "_SECONDS", 1)
         with monkeypatch.context() as patch:
             patch.setattr(credentials, "_MIN_RELOAD_SECONDS", 0)
-            patch.setattr(client.credentials, "_renew_at", 0)  # as shortly before the answer expires
+            patch.setattr(client.credentials, "_renew_at", 0)  # as if the credential were about to expire
             await client.credentials.current()
         assert words not in caplog.text, "the request waited for the plugin"
         await asyncio.to_thread(until, lambda: words in caplog.text)

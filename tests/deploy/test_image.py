@@ -17,7 +17,8 @@ from tests.support import manifests as m
 from tests.support.proxy import Proxy
 from tests.support.space import Space
 
-# In a mount namespace of its own: the account's files where a kubelet puts them, and nowhere to write.
+# Run in a new mount namespace, with the service account's files where a kubelet puts them, and a read-only
+# root.
 POD = """
 mount -t tmpfs none /var/run
 mkdir -p /var/run/secrets/kubernetes.io

@@ -1,4 +1,4 @@
-"""Replicas take turns: one works, a standby follows it in time, and never do two write."""
+"""Leader election: one replica works, a standby takes over in time, and two never write at once."""
 
 import asyncio
 import contextlib
@@ -74,7 +74,7 @@ def test_a_leader_that_cannot_renew_stops_writing_before_its_lease_runs_out(shar
         if "/leases" not in request.path:
             writes.extend([time.time()] * (request.method != "GET"))
         elif broken_at is not None:
-            # At the end it hangs, so that the process outlives its deadline and only the fence holds it.
+            # The last request hangs, so the process lives past its deadline and must stop writing by itself.
             return 503 if time.time() < broken_at + 8.2 else asyncio.sleep(60)
         return None
 

@@ -28,7 +28,7 @@ def chart_rules(folder, alerts, **values):
 
 @contextlib.contextmanager
 def prometheus(folder, rules, target):
-    """Gives a function that asks its API."""
+    """Run Prometheus, and provide a function that queries its API."""
     scrape = {"job_name": "applygate", "static_configs": [{"targets": [target]}]}
     every = {"scrape_interval": "500ms", "evaluation_interval": "200ms"}
     config, log, port = folder / "prometheus.json", folder / "prometheus.log", processes.free_port()

@@ -11,7 +11,7 @@ from tests.support.space import watched_space
 
 ARGO, FLUX = tools.ROOT / "deploy/argocd", tools.ROOT / "deploy/flux"
 
-# The moment: Argo CD's health, words of its message, and Flux's verdict.
+# For each moment in a resource's life: Argo CD's health, words of its message, and Flux's verdict.
 MOMENTS = {
     "set unseen": ("Progressing", "waiting for applygate", "InProgress"),
     "set rolling out": ("Progressing", "Deployment", "InProgress"),
@@ -38,7 +38,7 @@ MOMENTS = {
 
 @pytest.fixture(scope="module")
 def seen(installed, operator):
-    """The resource at each moment. The reply to a change still has the status from before it."""
+    """Record the resource at each moment. The response to a change still has the status from before it."""
     at, web = {}, m.deployment("web", "app:pending")
     with watched_space(installed, operator) as space:
         at["set unseen"] = app = space.set("app", web)
@@ -82,7 +82,7 @@ def seen(installed, operator):
 
 @pytest.fixture(scope="module")
 def argo(installed, tmp_path_factory):
-    """Argo CD's health and message for a resource, after the documented patch of argocd-cm."""
+    """Return Argo CD's health and message for a resource, after the documented patch of argocd-cm."""
     folder = tmp_path_factory.mktemp("argo")
     stock = m.config_map("argocd-cm", {"url": ""}, labels={"app.kubernetes.io/part-of": "argocd"})
     patch = "patch", "--local", "-f", "-", "--patch-file", ARGO / "argocd-cm.yaml", "-o=yaml"

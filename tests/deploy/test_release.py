@@ -86,7 +86,8 @@ def test_an_operator_confined_to_some_namespaces(bare):
         doomed.ready(doomed.set("named", m.config_map("d"), serviceAccountName=account))
         kept.ready(kept.set("app", m.config_map("c")))
 
-        # An account with wider rights than the operator's is observed as itself.
+        # Where a service account has more permissions than the operator, its objects are watched as that
+        # account.
         far = m.config_map("far", namespace=outside.name)
         kept.ready(kept.set("wide", far, m.crd(kept.group), serviceAccountName=kept.account()))
         kept.ready(kept.gate("far", m.check(far, "create"), serviceAccountName="deployer"))
@@ -97,7 +98,7 @@ def test_an_operator_confined_to_some_namespaces(bare):
         label = "label", "mset/app", "a=b", f"--as={OPERATOR}", "--dry-run=server"
         until(lambda: "this operator is confined" in outside.kubectl(*label, check=False).stderr)
 
-        # At its worst: every right in the namespace is gone before the operator learns of the deletion.
+        # The worst case: every permission in the namespace is gone before the operator sees the deletion.
         replica.stop()
         namespace = m.obj("v1", "Namespace", doomed.name)
         doomed.delete(namespace)

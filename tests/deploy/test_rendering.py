@@ -16,7 +16,7 @@ ON = {"enabled": True}
 
 
 def essence(bodies):
-    """By identity, without the labels that only say who installed it."""
+    """Index objects by identity, without the labels that only say which tool installed them."""
     for body in bodies:
         labels = body["metadata"].get("labels", {})
         body["metadata"]["labels"] = {k: v for k, v in labels.items() if "app.kubernetes.io/" not in k}

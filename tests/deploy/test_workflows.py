@@ -1,4 +1,4 @@
-"""The workflows, which no test can run on a forge: their form, and the steps that need no registry."""
+"""The CI workflows, which no test can run for real: their form, and the steps that need no registry."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The real programs that users run against us."""
+"""Run the real programs that users run with applygate, such as Helm, Argo CD, Flux and promtool."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ def program(name):
 
 
 def run(name, *args, plane=None, check=True):
-    """It sees no cluster but that plane, and none of the user's settings."""
+    """Run a program that sees no cluster except `plane`, and none of the user's settings."""
     env = plane.env if plane else {"KUBECONFIG": os.devnull}
     env = env | {"HOME": str(plane.directory if plane else programs.cache())}
     done = subprocess.run([program(name), *args], env=env, capture_output=True, text=True, check=False)

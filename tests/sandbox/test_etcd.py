@@ -20,7 +20,7 @@ from tests.support.waiting import until
     ],
 )
 def test_the_progress_flag_has_the_name_that_the_version_knows(tmp_path, version, flag):
-    """The names are those in each release's source. Only one release is at hand to run."""
+    """The flag names come from each release's source, since only one release is available to run."""
     (tmp_path / "etcd").write_text(f"#!/bin/sh\necho 'etcd Version: {version}'\necho 'Git SHA: 1a2b3c4'\n")
     (tmp_path / "etcd").chmod(0o755)
     assert [each for each in commands.etcd(tmp_path, tmp_path, 1, 2) if "-notify-" in each] == [flag]

@@ -1,4 +1,4 @@
-"""Admission rules that are in force by the time a test goes on."""
+"""Create a ValidatingAdmissionPolicy, and wait until the API server enforces it."""
 
 from applygate.sandbox import api
 from tests.support import manifests as m
@@ -8,7 +8,7 @@ _API = "admissionregistration.k8s.io/v1"
 
 
 def refuses(space, body):
-    """The server's words if a dry-run apply is refused."""
+    """Return the server's message if it rejects a dry-run apply of the object, or else None."""
     try:
         space.api.request(
             "PATCH", f"{space.path(body)}?fieldManager=t&force=true&dryRun=All", body, api.APPLY_PATCH
@@ -19,7 +19,10 @@ def refuses(space, body):
 
 
 def policy(space, expression, message, operations=("CREATE", "UPDATE"), resources=("configmaps",)):
-    """Returns the binding, whose deletion lifts the policy. Objects named `canary` are always refused."""
+    """Enforce a policy in the test's namespace, and return its binding, whose deletion lifts the policy.
+
+    A ConfigMap named `canary` is always rejected, which shows when the policy is in force.
+    """
     rules = [
         {
             "apiGroups": ["*"],

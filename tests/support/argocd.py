@@ -42,7 +42,7 @@ _SECONDS = 120
 
 
 def missing() -> str | None:
-    """What this machine lacks to run Argo CD, if anything."""
+    """Return what this machine lacks to run Argo CD, or None."""
     if sys.platform != "linux" or os.geteuid() != 0:
         return "root on Linux, for a network namespace"
     for name, package in (("ip", "iproute2"), ("git", "git")):
@@ -114,7 +114,7 @@ class ArgoCD:
 
     @property
     def pids(self) -> list[int]:
-        """Those of Redis, the repo server and the application controller."""
+        """The process ids of Redis, the repo server and the application controller."""
         return [process.pid for process in self.processes.values()]
 
     def configure(self, settings: Mapping[str, str | None]) -> None:
@@ -123,7 +123,7 @@ class ArgoCD:
         self.plane.api.request("PATCH", path, {"data": dict(settings)})
 
     def redis(self, *command: str) -> bytes:
-        """Ask Argo CD's cache."""
+        """Run a command in Argo CD's Redis cache."""
         address = "-h", "127.0.0.1", "-p", str(self._redis_port)
         return subprocess.check_output([self.bin / "redis-cli", *address, "--raw", *command])[:-1]
 
@@ -132,7 +132,7 @@ class ArgoCD:
             self.plane.kubectl("apply", "--server-side", "-n", NAMESPACE, "-f", "-", input=m.text(*bodies))
 
         ours = {"app.kubernetes.io/part-of": "argocd"}
-        # Argo CD's own manifests have this setting: a status alone causes a refresh only by changing health.
+        # As in Argo CD's own manifests: a change of status causes a refresh only if it changes health.
         stock = {"resource.customizations.ignoreResourceUpdates.all": "jsonPointers: [/status]"}
         apply(
             m.obj("v1", "Namespace", NAMESPACE),
@@ -179,7 +179,7 @@ class ArgoCD:
         self._run("argocd-repo-server", repo_port, ["argocd", *repo])
         metrics_port = processes.free_port()
         controller = [cache, f"--repo-server=127.0.0.1:{repo_port}", "--repo-server-plaintext"]
-        # It runs no commit server, whose default address is a name that would be looked up.
+        # No commit server runs here. Its default address is a DNS name, which must not be looked up.
         controller += [f"--commit-server=127.0.0.1:{processes.free_port()}", f"--metrics-port={metrics_port}"]
         controller += ["--persist-resource-health"]  # so that the status has each resource's message
         self._run("argocd-application-controller", metrics_port, ["argocd", *controller])
@@ -201,7 +201,7 @@ class Application:
     """An Application with a Git repository of its own. Its destination is the namespace of its name."""
 
     def __init__(self, argo: ArgoCD, name: str, *options: str, source: Json | None = None) -> None:
-        """`options` are sync options, and `source` has more of `spec.source`. Make the namespace yourself."""
+        """`options` are sync options, and `source` adds to `spec.source`. The namespace must exist."""
         self.argo, self.name, self.options, self.source = argo, name, list(options), source or {}
         self.repository = argo.home / "git" / name
         self.path = f"{_OWN}/applications/{name}"
@@ -211,7 +211,10 @@ class Application:
         self._git("init", "--quiet", "--initial-branch=main")
 
     def write(self, *manifests: Json | str, files: Mapping[str, str] | None = None) -> str:
-        """Commit these objects or texts in place of the last ones, and any more files. Returns the commit."""
+        """Commit these objects or texts in place of the previous ones, with any extra files.
+
+        Return the commit.
+        """
         texts = (each if isinstance(each, str) else m.text(each) for each in manifests)
         for name, text in {"manifests.yaml": "\n---\n".join(texts), **(files or {})}.items():
             (self.repository / name).parent.mkdir(parents=True, exist_ok=True)
@@ -236,7 +239,7 @@ class Application:
         self._request("PATCH", body, "?fieldManager=test&force=true", api.APPLY_PATCH)
 
     def commit(self, *manifests: Json | str, files: Mapping[str, str] | None = None) -> str:
-        """`write`, and `point_at` the result."""
+        """Commit the manifests, and point the Application at that commit."""
         self.point_at(self.write(*manifests, files=files))
         return self.revision
 
@@ -248,7 +251,7 @@ class Application:
         self._request("PATCH", {"operation": operation, "status": {"operationState": None}})
 
     def get(self) -> Json | None:
-        """The Application, or None once it is gone."""
+        """Return the Application, or None once it is gone."""
         try:
             return self._request("GET")
         except api.Refused as refusal:
@@ -257,29 +260,29 @@ class Application:
             return None
 
     def status(self) -> Json:
-        """Its status, as the controller last wrote it."""
+        """Return the Application's status."""
         return (self.get() or {}).get("status") or {}
 
     def operation(self) -> Json:
-        """The state of the last `sync`. Empty until the controller has begun it."""
+        """Return the state of the last `sync`, which is empty until the controller has begun it."""
         state = self.status().get("operationState") or {}
         info = state.get("operation", {}).get("info") or [{}]
         return state if info[0].get("value") == str(self._syncs) else {}
 
     def finished(self) -> Json:
         """Wait for the last `sync` to end, in whatever phase, and return its state."""
-        # The controller takes `operation` away in the same write that ends it.
+        # The controller removes `operation` in the same write that ends the sync.
         self.until(lambda: "operation" not in self._request("GET"))
         return self.operation()
 
     def refreshed(self) -> Json:
-        """Have it compared with the cluster again, and return the status after that."""
+        """Make Argo CD compare the Application with the cluster again, and return the status after that."""
         self._request("PATCH", {"metadata": {"annotations": {_REFRESH: "normal"}}})
         self.until(lambda: _REFRESH not in self._request("GET")["metadata"].get("annotations", {}))
         return self.status()
 
     def tree(self) -> list[Json]:
-        """The nodes of the resource tree that the web interface draws, with the health of each."""
+        """Return the nodes of the resource tree that the web interface draws, with the health of each."""
         keys = self.argo.redis("keys", f"app|resources-tree|{self.name}|*").decode().split()
         return json.loads(gzip.decompress(self.argo.redis("get", keys[0]))).get("nodes", []) if keys else []
 
@@ -293,14 +296,14 @@ class Application:
         until(condition, _SECONDS, self.describe, longest_pause=1.0)
 
     def describe(self) -> str:
-        """Its status, for the message of a failure."""
+        """Describe the Application's status, for the message of a failed test."""
         shown = ("conditions", "health", "resources", "operationState")
         return "\n" + yaml.safe_dump({key: value for key, value in self.status().items() if key in shown})
 
     def _request(
-        self, method: str, body: Json | None = None, query: str = "", as_: str | None = None
+        self, method: str, body: Json | None = None, query: str = "", content_type: str | None = None
     ) -> Json:
-        return self.argo.plane.api.request(method, self.path + query, body, as_)
+        return self.argo.plane.api.request(method, self.path + query, body, content_type)
 
     def _git(self, *args: str) -> str:
         author = "-c", "user.name=Test", "-c", "user.email=test@example.com"

@@ -1,4 +1,4 @@
-"""What a test does with an Application, and what it expects of one."""
+"""Steps and assertions for tests that sync ManifestSets and WaitGates through Argo CD."""
 
 from concurrent import futures
 
@@ -27,7 +27,7 @@ class Story(argocd.Application):
         self.space, self._earlier = space, earlier
 
     def await_turn(self):
-        """Until the tests of earlier turns have ended."""
+        """Wait until the tests of earlier turns have ended."""
         futures.wait(self._earlier)
 
     def begin(self, *bodies, files=None):
@@ -36,35 +36,35 @@ class Story(argocd.Application):
         self.sync()
 
     def ends(self, phase):
-        """The sync must end in this phase. Returns all that it says."""
+        """Assert that the sync ends in this phase, and return all its messages."""
         state = self.finished()
         assert state["phase"] == phase, self.describe()
         results = state["syncResult"].get("resources") or ()
         return "\n".join([state["message"], *(each.get("message", "") for each in results)])
 
     def release(self, *bodies, files=None):
-        """Commit, and sync with success. Returns the commit."""
+        """Commit, assert that the sync succeeds, and return the commit."""
         self.begin(*bodies, files=files)
         self.ends("Succeeded")
         return self.revision
 
     def held_by(self, resource, reason):
-        """Until the sync still waits for a set or gate, after Argo CD has seen this reason. Returns it."""
+        """Assert that the sync is waiting for a set or gate with this reason, and return that resource."""
         name = f"{resource['kind']}/{resource['metadata']['name']}"
         self.until(lambda: name in self.operation().get("message", ""))
         body = self.space.reason(resource, reason)
         self.until(lambda: reason in _messages(self.refreshed()))
-        self.refreshed()  # which has the controller go over the sync once more
+        self.refreshed()  # makes the controller evaluate the sync once more
         assert self.operation()["phase"] == "Running" and name in self.operation()["message"], self.describe()
         return body
 
     def becomes(self, health, *words):
-        """Until the Application has this health, with these words in the message of a resource."""
+        """Wait until the Application has this health, with these words in the message of a resource."""
 
         def holds():
             if self.status().get("health", {}).get("status") != health:
                 return False
-            # Argo CD follows a change of health by itself, but not one of words alone.
+            # Argo CD notices a change of health by itself, but not a change of only the message.
             status = self.refreshed()
             return status["health"]["status"] == health and all(each in _messages(status) for each in words)
 

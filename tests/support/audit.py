@@ -1,4 +1,4 @@
-"""Finds in the API server's audit log whether an object was applied between two statuses of a set."""
+"""Find in the API server's audit log whether an object was applied between two statuses of a set."""
 
 from urllib.parse import parse_qs, urlsplit
 
@@ -6,7 +6,7 @@ from applygate.model import names
 
 
 def was_applied(requests, id_, failing, clearing):
-    """Whether the set wrote the object after the status write `failing` and before `clearing`.
+    """Return whether the set wrote the object after the status write `failing` and before `clearing`.
 
     `requests` are the operator's audit events. Each status write is given as two versions of the set: the
     last one seen before it (None if there was none), and the first one seen after it.
@@ -22,7 +22,7 @@ def was_applied(requests, id_, failing, clearing):
 
 
 def _status_write_times(requests, before, after):
-    """When each status write arrived that may have led from one version of a set to the other.
+    """Yield the arrival time of each status write that may have led from one version of a set to the other.
 
     The log has no bodies, but it has the resourceVersion on which a write was conditional.
     """
@@ -53,6 +53,6 @@ def _is_apply(request, id_, manager):
         and (target.get("apiGroup", ""), target.get("name")) == (id_.group, id_.name)
         # The log gives a Namespace its own name as its namespace.
         and id_.namespace in ("", target.get("namespace"))
-        # Guessed, because a test's CRD may be gone by the time that its statuses are checked.
+        # Guess the plural, because a test's CRD may be gone by the time that its statuses are checked.
         and target["resource"] in (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies")
     )

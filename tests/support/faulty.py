@@ -1,4 +1,4 @@
-"""An operator of a test's own, which reaches the API server through a proxy."""
+"""Run an operator that reaches the API server through a fault-injecting proxy, and kill it mid-request."""
 
 import contextlib
 import uuid
@@ -26,7 +26,7 @@ def is_apply(request):
 
 
 def kill_at(space, matches, nth=1, after=True):
-    """kill -9 the operator at its nth matching request: just after the server has done it, or just before."""
+    """SIGKILL the operator at its nth matching request: just `after` the server handles it, or before."""
     count = 0
 
     def fault(request):
@@ -41,6 +41,7 @@ def kill_at(space, matches, nth=1, after=True):
 
 
 def revive(space):
+    """Wait until the operator has died, remove the proxy's fault, and start the operator again."""
     space.operator.process.wait(45)
     space.operator.kill()
     space.proxy.fault = lambda request: None

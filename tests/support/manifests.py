@@ -1,4 +1,4 @@
-"""Small manifests. An image's tag tells the sandbox's kubelet what the Pod does."""
+"""Build small manifests. An image's tag tells the sandbox's fake kubelet what the Pod does."""
 
 import yaml
 
@@ -60,7 +60,7 @@ def job(name, image="task:succeed", spec=None, **rest):
 
 
 def crd(group, kind="Widget", schema=None, scope="Namespaced", versions=("v1",), **rest):
-    """No status subresource, so that a test can write spec and status in one request."""
+    """Build a CRD without a status subresource, so that a test can write spec and status in one request."""
     schema = schema or {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     served = [
         {"name": name, "served": True, "storage": name == versions[0], "schema": {"openAPIV3Schema": schema}}
@@ -72,7 +72,7 @@ def crd(group, kind="Widget", schema=None, scope="Namespaced", versions=("v1",),
 
 
 def check(body, for_="healthy", **rest):
-    """A gate's check on that manifest's object."""
+    """Build a WaitGate's check on the object of this manifest."""
     target = {"apiVersion": body["apiVersion"], "kind": body["kind"], "name": body["metadata"]["name"]}
     if "namespace" in body["metadata"]:
         target["namespace"] = body["metadata"]["namespace"]

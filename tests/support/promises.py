@@ -1,4 +1,4 @@
-"""The status rules, executable. Every status that any cluster test causes is held against them."""
+"""Assert the rules that a status must keep. Every status that a cluster test causes is checked here."""
 
 import orjson
 import yaml
@@ -35,10 +35,10 @@ def check_history(versions, requests):
 
 
 def check(body, previous=None, was_applied=None):
-    """Check one version of a set or gate, and the step to it from the version before.
+    """Check one version of a set or gate, and the change from the version before.
 
-    `was_applied(id_)` says whether the set has applied that object since its failure was first shown.
-    Without it, only what the two statuses themselves rule out is found.
+    `was_applied(id_)` says whether the set has applied that object since its failure was first shown. Without
+    it, only contradictions between the two statuses are found.
     """
     status = body["status"]
     if status["observedGeneration"] == -1 or condition(body, "Ready").get("reason") == "InventoryUnreadable":
@@ -73,13 +73,13 @@ def _check_set(body):
 
 
 def _unfixed(body):
-    """The objects that show as failed, although an earlier release has been applied over them."""
+    """Return the objects that still show as failed, although a rollback has replaced them."""
     shown = (each for each in body["status"].get("objects", ()) if each["apply"]["state"] == "Failed")
     return set(map(objects.identify_detail, shown)) - _failed(body).keys()
 
 
 def _check_failures_stay(body, previous, was_applied):
-    """Promise 1: a failure stays until an apply fixes it, or its object leaves the spec."""
+    """Check that a failure stays until an apply fixes it, or until its object leaves the spec."""
     failed, unfixed = _failed(previous), _unfixed(body)
     if "rolledBackTo" in body["status"]:
         assert _unfixed(previous) <= unfixed | _failed(body).keys(), "a rollback has hidden a failure"
@@ -87,7 +87,9 @@ def _check_failures_stay(body, previous, was_applied):
         assert not of_spec or condition(body, "Applied")["status"] == "False", (
             "a rollback has hidden a failure"
         )
-    for id_, after in entries(body).items() if failed else ():
+    if not failed:
+        return
+    for id_, after in entries(body).items():
         if (
             id_ not in failed
             or after.state == "Failed"
@@ -102,8 +104,8 @@ def _check_failures_stay(body, previous, was_applied):
         problem = f"{id_}: its failure is gone, but"
         assert after.fields_hash, f"{problem} it was never applied"
         if unapplied:
-            # An apply succeeded, and yet another is due: what is asked for changed while it was on its way.
-            # If the status before already knew of the change, it has dropped the hash of the refused content.
+            # An apply succeeded, but the spec changed while it was in flight, so another is due. If the
+            # previous status already knew of the change, it has dropped the hash of the rejected content.
             changed = _asked_for(body) != _asked_for(previous) or not failed[id_].content_hash
             assert changed, f"{problem} it is {after.state}, and nothing new was asked for"
         if was_applied and not _is_only_created(body, id_):
@@ -125,7 +127,7 @@ def _asked_for(body):
 
 
 def _is_only_created(body, id_):
-    """Whether its inline manifest says IfNotPresent: the apply then succeeds by finding the object there."""
+    """Return whether the object's manifest says IfNotPresent, so that an apply needs no write."""
     return any(
         (each["kind"], each["metadata"].get("name")) == (id_.kind, id_.name)
         and names.APPLY in (each["metadata"].get("annotations") or {})

@@ -13,10 +13,13 @@ _HOP = {"host", "content-length", "transfer-encoding", "connection", "content-en
 
 
 class Proxy:
-    """`fault(request)` returns None to pass it on, or what to do instead:
+    """A proxy that calls `fault(request)` for each request, and acts on the result:
 
-    a status code, "lose" (pass it on, then drop the reply), "cut" (drop it unsent), or an
-    awaitable that runs first. `silence()` makes the open watches swallow their events.
+    - None: forward the request.
+    - A status code: answer with that error.
+    - "lose": forward the request, and drop the response.
+    - "cut": drop the request.
+    - An awaitable: wait for it, and act on its result.
     """
 
     def __init__(self, plane):
@@ -39,7 +42,7 @@ class Proxy:
         self._loop.close()
 
     def silence(self, ending=""):
-        """Those whose path has this ending."""
+        """Make the open watches whose path has this ending drop their events, without closing."""
         self._silent |= {key for key, request in list(self._watches.items()) if request.path.endswith(ending)}
 
     def cut_watches(self):

@@ -1,4 +1,4 @@
-"""Records every version of every object of a kind, through a watch."""
+"""Record every version of every object of a kind, through a watch."""
 
 import contextlib
 import threading

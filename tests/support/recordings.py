@@ -1,4 +1,7 @@
-"""What an earlier release stored, as recorded in tests/data: one object a line, with its key in etcd."""
+"""Restore what an earlier version of applygate stored.
+
+A recording in tests/data has an etcd key and an object on each line.
+"""
 
 import base64
 from pathlib import Path
@@ -12,24 +15,24 @@ DATA = Path(__file__).parents[1] / "data"
 
 
 def read(name):
-    """The lines of a recording."""
+    """Return the lines of a recording."""
     return [orjson.loads(line) for line in (DATA / name).read_bytes().splitlines()]
 
 
 def recorded(lines, kind):
-    """The recorded objects of a kind, by name."""
+    """Return the recorded objects of a kind, by name."""
     bodies = (line["object"] for line in lines)
     return {body["metadata"]["name"]: body for body in bodies if body["kind"] == kind}
 
 
 def restore(space, lines):
-    """Put the recording into etcd, as the API would give each object a new UID, generation and managers."""
+    """Write the recording directly into etcd, since the API would reset UIDs, generations and managers."""
     for line in lines:
         pair = {"key": line["key"].encode(), "value": orjson.dumps(line["object"])}
         space.plane.call_etcd("put", {name: base64.b64encode(each).decode() for name, each in pair.items()})
 
     def has_pods(deployment):
-        """Pods are not recorded, so the Deployment is unready for a moment."""
+        """Return whether the Deployment has its Pods again, which are not part of a recording."""
         found = space.list("apps/v1", "ReplicaSet", f"labelSelector=app={deployment['metadata']['name']}")
         ready = [each["status"].get("readyReplicas") for each in (*found, space.get(deployment))]
         return ready == [deployment["spec"]["replicas"]] * 2
@@ -39,7 +42,7 @@ def restore(space, lines):
 
 
 def reconsider(space, resource):
-    """Have the operator go over a recorded set, by an edit that starts no release. Returns it, settled."""
+    """Make the operator reconcile a recorded set, by an edit that starts no release. Return the set."""
     hours = 876000 + space.get(resource)["metadata"]["generation"]
     space.patch(resource, {"spec": {"timeout": f"{hours}h"}})
 
@@ -50,7 +53,7 @@ def reconsider(space, resource):
 
 
 def written(space):
-    """The verb, resource and name of each write to an object that the server has accepted."""
+    """Return the verb, resource and name of each write to an object that the server has accepted."""
     return {
         (each["verb"], each["objectRef"]["resource"], each["objectRef"].get("name"))
         for each in space.writes()

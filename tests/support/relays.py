@@ -1,4 +1,4 @@
-"""What may stand before the API server, on loopback: proxies, and a front with its own answers."""
+"""Loopback servers in front of the API server: HTTP and SOCKS5 proxies, and one with canned answers."""
 
 import base64
 import contextlib
@@ -36,7 +36,7 @@ def server_tls(certificate, key):
 
 @contextlib.contextmanager
 def proxy(plane, scheme, login):
-    """Yield a proxy's port, and the names that it was asked for. It takes every name to the API server."""
+    """Yield a proxy's port, and the host names that it is asked for. Every name leads to the API server."""
     asked = []
 
     def http_greeting(client):

@@ -1,4 +1,4 @@
-"""Objects that hold a given secret value, each in another place."""
+"""Build objects that each hold a given secret value in a different place, for the tests of masking."""
 
 import base64
 import json

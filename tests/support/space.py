@@ -1,4 +1,4 @@
-"""One test's namespace, driven as a user would drive it."""
+"""A Space is one test's namespace, with helpers that act on it as a user would."""
 
 import contextlib
 import functools
@@ -33,7 +33,10 @@ def _resource(plane, api_version, kind):
 
 
 class Space:
-    """Objects are named by a manifest: only its apiVersion, kind, name and namespace are read."""
+    """One test's namespace.
+
+    A method that takes a manifest reads only its apiVersion, kind and metadata to find the object.
+    """
 
     def __init__(self, plane, labels=None, name=None):
         self.plane, self.api = plane, plane.api
@@ -92,14 +95,12 @@ class Space:
         return self.annotate(resource, "applygate.dev/requested-at", f"request-{next(self._requests)}")
 
     def wait(self, resource, holds, seconds=45):
-        """Until a status of the current generation and request satisfies `holds`. Returns the resource."""
+        """Wait until the resource has an up-to-date status that satisfies `holds`, and return it."""
 
         def fresh():
             body = self.get(resource)
-            status, asked = (
-                body["status"],
-                body["metadata"].get("annotations", {}).get("applygate.dev/requested-at"),
-            )
+            status = body["status"]
+            asked = body["metadata"].get("annotations", {}).get("applygate.dev/requested-at")
             current = status["observedGeneration"] == body["metadata"]["generation"]
             return current and asked in (None, status.get("lastHandledRequest")) and holds(body) and body
 
@@ -112,7 +113,7 @@ class Space:
         return self.wait(resource, lambda body: is_true(body, "Stalled"), seconds)
 
     def reason(self, resource, reason, words="", seconds=45):
-        """Until Ready has this reason, with these words in its message."""
+        """Wait until the Ready condition has this reason, with these words in its message."""
 
         def holds(body):
             ready = condition(body, "Ready")
@@ -128,7 +129,7 @@ class Space:
         return [each for each in found if reason in (None, each["reason"])]
 
     def account(self, name="deployer", role="cluster-admin", everywhere=True):
-        """A service account of this namespace, bound to a ClusterRole. Returns its name."""
+        """Create a service account that is bound to a ClusterRole, and return its name."""
         self.apply(manifests.obj("v1", "ServiceAccount", name))
         if role:
             self.apply(self.binding(name, role, everywhere))
@@ -150,19 +151,18 @@ class Space:
         resource, _, subresource = resource.partition("/")
         attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
         review = {"spec": {"user": user, "resourceAttributes": attributes | {"namespace": self.name}}}
-        return self.api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)[
-            "status"
-        ]["allowed"]
+        reply = self.api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+        return reply["status"]["allowed"]
 
     def run_pods(self, selector, word):
-        """Tell the sandbox's kubelet what the matching Pods do from now on, once there are any."""
+        """Wait for matching Pods, and tell the fake kubelet how they behave from now on, such as "crash"."""
         for pod in until(lambda: self.list("v1", "Pod", f"labelSelector={selector}")):
             self.annotate(
                 manifests.obj("v1", "Pod", pod["metadata"]["name"]), "sandbox.applygate.dev/run", word
             )
 
     def clear(self):
-        """Leave no set or gate behind to be retried under later tests. Their objects may stay."""
+        """Wait for matching Pods, and tell the fake kubelet how they now behave, such as "crash"."""
         for kind in ("ManifestSet", "WaitGate"):
             for body in self.list("applygate.dev/v1alpha1", kind):
                 with contextlib.suppress(api.Refused):
@@ -171,14 +171,14 @@ class Space:
                     self.patch(body, {"metadata": {"finalizers": None}})
 
     def requests(self):
-        """The operator's finished requests in this namespace so far, from the server's audit log."""
+        """Return the operator's finished requests in this namespace so far, from the server's audit log."""
         with self.plane.audit_log.open("rb") as log:
             lines = [line for line in log if self.name.encode() in line and line.endswith(b"\n")]
         found = (each for each in map(orjson.loads, lines) if each["stage"] == "ResponseComplete")
         return [each for each in found if each["user"]["username"].endswith(":applygate")]
 
     def writes(self):
-        """Those that wrote, or tried to write, a user's object."""
+        """Return the operator's requests that wrote, or tried to write, a user's object."""
         return [
             each
             for each in self.requests()
@@ -189,7 +189,7 @@ class Space:
 
 
 def detail(body, name, kind=None):
-    """One object's entry in a set's `status.objects`."""
+    """Return one object's entry in a set's `status.objects`, or None."""
     return next(
         (each for each in body["status"]["objects"] if each["name"] == name and kind in (None, each["kind"])),
         None,
@@ -201,7 +201,7 @@ def message(body, type_="Ready"):
 
 
 def check_promises(space):
-    """Hold every recorded version of the namespace's sets and gates against the status rules."""
+    """Check every recorded version of the namespace's sets and gates against the status rules."""
     histories = {}
     for body in space.sets.versions() + space.gates.versions():
         histories.setdefault(body["metadata"]["uid"], []).append(body)
@@ -212,7 +212,10 @@ def check_promises(space):
 
 @contextlib.contextmanager
 def watched_space(plane, running, labels=None, name=None):
-    """A namespace whose statuses must keep the promises, while the operator neither raises nor stalls."""
+    """Yield a Space.
+
+    Afterwards, check its statuses, and that the operator neither raised nor blocked its loop.
+    """
     logged = running.log.stat().st_size
     space = Space(plane, labels, name)
     paths = [

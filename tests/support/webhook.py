@@ -53,7 +53,7 @@ class Webhook:
     def configuration(
         self, space, resources=("configmaps",), kind="Validating", operations=("CREATE", "UPDATE"), **rest
     ):
-        """It admits only objects of that test's namespace."""
+        """Build a webhook configuration that sends this server the requests of one test's namespace."""
         hook = {
             "name": f"guard.{space.group}",
             "clientConfig": {

@@ -1,4 +1,4 @@
-"""What a kubeconfig's user comes to, with no server."""
+"""The login that each kind of kubeconfig user results in. No server is needed."""
 
 import asyncio
 import json
@@ -35,7 +35,7 @@ def load(tmp_path):
 
 
 def plugin(tmp_path, status=(), **fields):
-    """A user whose plugin notes what it is asked in `runs`, and gives a new token each time."""
+    """Make a user whose exec plugin logs its input in `runs`, and prints a new token each time."""
     answer = json.dumps({"status": {"token": "%s"} | dict(status)})
     script = f"echo \"$KUBERNETES_EXEC_INFO\" >> {tmp_path}/runs; printf '{answer}' $$"
     return {"exec": {"command": "sh", "args": ["-c", script]} | fields}

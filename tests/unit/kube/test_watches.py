@@ -1,4 +1,4 @@
-"""One subscriber's fault is not the others'."""
+"""An exception in one subscriber of a shared watch does not affect the others."""
 
 from applygate.kube import resources, watches
 from applygate.kube.stream import Scope

@@ -38,7 +38,7 @@ def patched(text, patches, documents=None, secret=False):
 
 
 def typed(value):
-    """Text that tells 1 from 1.0 and true. Past 64 bits, Go prints a float as if it were an integer."""
+    """Write a value as text that tells 1 from 1.0 and true. Go prints a huge float like an integer."""
     plain = json.loads(
         json.dumps(value), parse_int=lambda n: int(n) if -(2**63) <= int(n) < 2**63 else float(n)
     )

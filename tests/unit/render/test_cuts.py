@@ -1,4 +1,4 @@
-"""A pinned source gives the same objects however its bytes are cut into keys, or is refused."""
+"""A source with a digest gives the same objects however its bytes are split into keys, or is rejected."""
 
 import gzip
 import json

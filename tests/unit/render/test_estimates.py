@@ -1,4 +1,4 @@
-"""Patches are charged by estimates, which must neither pass a limit nor cause a refusal."""
+"""The size of a patch's result is estimated. An estimate must neither miss a limit nor reject valid input."""
 
 import orjson
 import pytest
