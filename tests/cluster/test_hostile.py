@@ -1,7 +1,8 @@
-"""Input that is costly or odd. The fixtures fail a test in which the operator raises, or its loop stalls."""
+"""Input that is costly or odd. The fixtures fail a test in which the operator raises an exception."""
 
 import contextlib
 import os
+import threading
 
 import psutil
 import pytest
@@ -12,6 +13,7 @@ from tests.support.space import message
 from tests.support.waiting import until
 
 SEEDS = [int(each) for each in os.environ.get("APPLYGATE_SEEDS", "1 2").split()]
+LONGEST_PAUSE = 0.75  # seconds; each costly input here takes several times as long on the event loop
 
 
 def widgets(space):
@@ -19,6 +21,31 @@ def widgets(space):
     space.apply(m.crd(space.group))
     space.list(f"{space.group}/v1", "Widget")
     return f"{space.group}/v1", space.account(everywhere=False)
+
+
+@contextlib.contextmanager
+def staying_responsive(operator):
+    """Fail if the operator computes for long during the block without answering /healthz.
+
+    CPU time is measured, and not the clock, so that a busy machine does not count.
+    """
+    process, done, pauses = psutil.Process(operator.process.pid), threading.Event(), []
+
+    def ask():
+        while not done.wait(0.02):
+            before = process.cpu_times().user
+            operator.get("/healthz")
+            pauses.append(process.cpu_times().user - before)
+
+    asking = threading.Thread(target=ask)
+    asking.start()
+    try:
+        yield
+    finally:
+        done.set()
+        asking.join()
+    print("PAUSE", max(pauses))
+    assert max(pauses) < LONGEST_PAUSE
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -41,14 +68,20 @@ def test_every_hostile_set_and_gate_gets_an_answer(space, operator, seed):
     assert b"cannot be read" not in operator.log.read_bytes()[logged:]
 
 
-def test_a_set_that_is_slow_to_plan_is_planned(space):
-    """Each of these objects is held against every ignore rule's pattern."""
-    ignore = [{"target": {"name": f"(x|y)*{number}"}, "paths": [".data.a"]} for number in range(64)]
-    maps = [m.config_map(f"map-{number}") for number in range(3000)]
-    waiting = space.set(
-        "app", *maps, drift={"ignore": ignore}, dependsOn=[{"kind": "WaitGate", "name": "never"}]
-    )
-    assert space.reason(waiting, "DependencyNotReady")["status"]["summary"]["total"] == 3000
+@pytest.mark.parametrize("costly", ["many rules", "one long rule"])
+def test_a_set_that_is_slow_to_plan_is_planned(space, operator, costly):
+    """Every object is matched against every ignore rule."""
+    if costly == "many rules":
+        count, targets = 6000, [{"name": f"(x|y)*{number}"} for number in range(64)]
+    else:
+        count, targets = 300, [{"labelSelector": ",".join(["!a"] * 50_000)}]
+    ignore = [{"target": target, "paths": [".data.a"]} for target in targets]
+    maps = [m.config_map(f"map-{number}") for number in range(count)]
+    with staying_responsive(operator):
+        waiting = space.set(
+            "app", *maps, drift={"ignore": ignore}, dependsOn=[{"kind": "WaitGate", "name": "never"}]
+        )
+        assert space.reason(waiting, "DependencyNotReady", seconds=120)["status"]["summary"]["total"] == count
 
 
 def test_a_large_status_is_judged_by_all_of_it(space):
@@ -62,16 +95,17 @@ def test_a_large_status_is_judged_by_all_of_it(space):
     space.ready(created)
 
 
-def test_a_long_list_is_updated_around_its_ignored_fields(space):
+def test_a_long_list_is_updated_around_its_ignored_fields(space, operator):
     version, account = widgets(space)
 
     def widget(value):
-        items = [{"name": f"n{number}", "kept": value, "value": value} for number in range(4000)]
+        items = [{"name": f"n{number}", "kept": value, "value": value} for number in range(12_000)]
         return m.obj(version, "Widget", "w", spec={"items": items})
 
     drift = {"ignore": [{"paths": [".spec.items[*].kept"]}]}
-    for value in ("old", "new"):
-        space.ready(space.set("app", widget(value), serviceAccountName=account, drift=drift))
+    with staying_responsive(operator):
+        for value in ("old", "new"):
+            space.ready(space.set("app", widget(value), serviceAccountName=account, drift=drift), seconds=120)
     assert {(each["kept"], each["value"]) for each in space.get(widget(""))["spec"]["items"]} == {
         ("old", "new")
     }

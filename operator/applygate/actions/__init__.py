@@ -1,5 +1,5 @@
-"""What is done to one object. Nothing here remembers anything from one call to the next.
+"""Operations on one object. Nothing here keeps state between calls.
 
-`decide` chooses, `consult` gathers what it needs to know, and then `apply` and `prune` act, or `preview`
-makes dry runs in their place.
+`decide` chooses an action, and `consult` reads from the cluster what the choice depends on. Then `apply` and
+`prune` carry the action out, or `preview` does so with dry runs.
 """

@@ -1,14 +1,13 @@
-"""Carries out the decision for one object of the plan.
+"""Applies one object of the plan.
 
-A write is conditional on the version that was judged, or on there being no object. So two sets cannot both
-win an object, and a suspension or a rival's mark cannot slip in between the look and the write.
+Every write has a precondition: the resourceVersion that we decided on, or that the object does not exist. So
+two sets cannot both win an object, and nobody can suspend it or take it over between our read and our write.
 """
 
 from dataclasses import replace
 
-from applygate.actions import conflicts, consult, decide, messages, refusals, sharing, writes
+from applygate.actions import adoption, consult, decide, messages, refusals, writes
 from applygate.actions.actor import Actor
-from applygate.actions.computing import compute
 from applygate.actions.decide import Action, Attempt, Decision
 from applygate.actions.outcomes import Applied, Refused, Waiting
 from applygate.actions.update import planning
@@ -26,7 +25,7 @@ _AWAITING_DELETION = "waiting for the old object to be deleted"
 
 
 async def apply(actor: Actor, attempt: Attempt) -> Applied | Refused | Waiting:
-    """Make one try at bringing an object in line with its step. A refusal is an outcome, and not raised."""
+    """Try once to make an object match its manifest. A rejected request is returned, not raised."""
     step = attempt.step
     resource = None
     writer = None
@@ -41,7 +40,7 @@ async def apply(actor: Actor, attempt: Attempt) -> Applied | Refused | Waiting:
 
 
 class _Writer:
-    """One attempt's requests."""
+    """Makes the requests of one attempt."""
 
     def __init__(self, actor: Actor, resource: Resource, attempt: Attempt) -> None:
         self._actor = actor
@@ -49,10 +48,10 @@ class _Writer:
         self._attempt = attempt
         self._step = attempt.step
         self._refused_create: ApiError | None = None
-        self.live: Json | None = None  # as it was last read; a refusal may quote it
+        self.live: Json | None = None  # as last read; kept to mask its secrets in error messages
 
     async def run(self) -> Applied | Refused | Waiting:
-        """Write at once where the cache allows. Else, and after each conflict, read and decide."""
+        """Write at once if the cache shows enough. Otherwise, and after a conflict, read the object first."""
         actor = self._actor
         resource = self._resource
         cached = self._attempt.cached
@@ -60,29 +59,29 @@ class _Writer:
             match decide.without_reading(self._attempt, actor.owner):
                 case Action.CREATE:
                     return self._applied(await writes.create(actor, resource, self._step, dry=False))
-                # A warning may quote the old values, which only a read can have masked.
+                # The server's warnings may quote a Secret's old values, and masking those takes a read.
                 case Action.UPDATE if cached and not self._step.secret:
                     condition = {"uid": cached.uid, "resourceVersion": str(cached.version)}
                     written = await writes.apply(actor, resource, self._step.body, condition)
                     return self._applied(written, was_ours=True)
         except ApiError as error:
-            # Admission refuses a create before the server notices that the object exists.
+            # Admission can deny a create before the server notices that the object exists.
             may_exist = not actor.owner and not refusals.is_in_doubt(error)
             if not (refusals.is_conflict(error) or refusals.may_pass_otherwise(error) or may_exist):
                 raise
             self._refused_create = None if cached or refusals.is_conflict(error) else error
         try:
-            return await conflicts.retrying(self._get, self._act)
+            return await writes.retry_on_conflict(self._get, self._act)
         except ApiError as error:
-            if cached and cached.owner != actor.owner and not self.live and refusals.is_about_rights(error):
+            if cached and cached.owner != actor.owner and not self.live and refusals.rbac_denial(error):
                 return await self._run_uncached()
             raise
 
     async def _run_uncached(self) -> Applied | Refused | Waiting:
-        """Begin again as if the cache lacked the object.
+        """Start again as if the object were not in the cache.
 
-        The cache is filled with the operator's rights. An account that may not read another's object must
-        get the refusal that it would get if there were none.
+        The cache is filled with the operator's permissions. A service account that may not read another set's
+        object must get the same error as if the object did not exist.
         """
         return await _Writer(self._actor, self._resource, replace(self._attempt, cached=None)).run()
 
@@ -97,7 +96,7 @@ class _Writer:
         if decision.action == Action.UPDATE:
             return await self._update(live)
         if decision.action == Action.SHARE:
-            body = sharing.body_for(self._step, live, self._actor.owner)
+            body = adoption.shared_body(self._step, live, self._actor.owner)
             written = await writes.apply(self._actor, self._resource, body, objects.preconditions(live))
             return replace(self._applied(written), foreign=True)
         return await self._carry_out(decision, live)
@@ -114,15 +113,13 @@ class _Writer:
         return self._applied(await writes.create_otherwise(actor, resource, step, refusal, dry=False))
 
     async def _update(self, live: Json) -> Applied | Refused | Waiting:
-        """Send an ordinary update at once. Work out any other, and one that is refused, by dry runs."""
+        """Send an ordinary update at once. Plan any other update, or a rejected one, with dry runs."""
         actor = self._actor
         resource = self._resource
         attempt = self._attempt
         if attempt.last is None:
-            want = await planning.wanted(actor, attempt, live)
-            ordinary = await compute(
-                planning.without_dry_run, want, live, actor.manager, attempt.remove_additions
-            )
+            desired = await planning.desired_state(actor, attempt, live)
+            ordinary = planning.without_dry_run(desired, live, actor.manager)
             try:
                 if ordinary:
                     return await self._send(ordinary, live)
@@ -132,7 +129,7 @@ class _Writer:
         planned = await consult.plan_update(actor, resource, attempt, live)
         try:
             if isinstance(planned, Blocked) and not planned.by_patch:
-                # The verdict is that of a real apply, which passes where only dry runs are turned away.
+                # Some webhooks reject only dry runs, so let a real apply decide.
                 caveat = f"it was applied unchecked, as a dry run was refused: {planned.error.message}"
                 return await self._send(Update(planned.body, {}, caveats=[caveat]), live)
             if not isinstance(planned, Blocked) and not planned.stuck:
@@ -149,7 +146,7 @@ class _Writer:
         written = await writes.update(self._actor, self._resource, live, planned)
         written = written._replace(warnings=[*written.warnings, *planned.caveats])
         was_ours = self._is_ours(live)
-        # Our label proves nothing to a set that adopts: a kill may have kept it from recording the adoption.
+        # Our label does not rule out an adoption: the operator may have been killed before recording it.
         adopted = not was_ours or self._actor.adopt != "Nothing"
         return replace(self._applied(written, live, was_ours=was_ours), adopted=adopted)
 
@@ -168,22 +165,24 @@ class _Writer:
                 message = "waiting for the last release's run to end; delete it to cut that short"
                 return self._wait(message, live, seconds=2)
             case Action.RERUN | Action.RECREATE:
-                return await self._make_way(live, decision)
+                return await self._delete_for_replacement(live, decision)
         assert decision.refused
         return decision.refused
 
     async def _is_running(self, live: Json) -> bool:
-        """Whether a Job or Pod is at work and will come to an end, so that it is worth waiting for."""
+        """Return whether a Job or Pod is running and can finish, so that it is worth waiting for."""
         if health.finished(live) or objects.dig(live, "spec", "suspend"):
             return False
         if self._step.id.group_kind == objects.POD:
             return live["spec"].get("restartPolicy") != "Always" and not causes.cannot_start([live])
         return not causes.cannot_start(await pod_lookup.pods_of(self._actor.account, live))
 
-    async def _make_way(self, live: Json, decision: Decision) -> Refused | Waiting:
-        """Delete the object. The next attempt creates it: the ledger still wants that, also after a kill."""
+    async def _delete_for_replacement(self, live: Json, decision: Decision) -> Refused | Waiting:
+        """Delete the object so that it can be replaced. The next attempt creates it, even after a restart."""
         try:
-            await writes.make_way(self._actor, self._resource, self._step, live, decision.action, dry=False)
+            await writes.delete_for_replacement(
+                self._actor, self._resource, self._step, live, decision.action, dry=False
+            )
         except ApiError as error:
             if refusals.is_conflict(error):
                 raise
@@ -195,7 +194,7 @@ class _Writer:
     def _wait(self, message: str, live: Json, *, seconds: float = 30, held: bool = False) -> Waiting:
         if self._is_ours(live):
             return Waiting(message, objects.resource_version(live), seconds, held=held)
-        return Waiting(message, seconds=min(seconds, 2), held=held)  # no watch of ours will see it change
+        return Waiting(message, seconds=min(seconds, 2), held=held)  # we watch only our own objects, so poll
 
     def _is_ours(self, live: Json) -> bool:
         return ownership.is_owned_by(live, self._actor.owner)
@@ -204,9 +203,9 @@ class _Writer:
         cached = self._attempt.cached
         is_first_read = self.live is None and self._attempt.last is None
         body = cached.body if cached and is_first_read and not cached.deleting else None
-        # A kind is watched in one version, and the manifests may use several.
+        # The cache has one API version of each kind, and the manifest may use another.
         if body and body["apiVersion"] == self._step.api_version:
-            self.live = body  # if it is out of date, the write conflicts and the next read is real
+            self.live = body  # if this is stale, the write conflicts and we read from the server
             return self.live
         live = await self._actor.account.get(self._resource, self._step.id.namespace, self._step.id.name)
         if live:
@@ -217,12 +216,11 @@ class _Writer:
     def _applied(
         self, written: writes.Written, before: Json | None = None, *, was_ours: bool = False
     ) -> Applied:
-        """The outcome of a write, with the secrets of the manifest and of the object `before` it masked."""
+        """Build the outcome of a write. Warnings are masked with the secrets of the manifest and `before`."""
         self._actor.on_reply(written.body)
         fields_hash, values_hash = cache.hashes(written.body, self._actor.manager)
-        new_spec = before and before["metadata"].get("generation") != written.body["metadata"].get(
-            "generation"
-        )
+        generation = written.body["metadata"].get("generation")
+        new_spec = before and before["metadata"].get("generation") != generation
         return Applied(
             uid=written.body["metadata"].get("uid", ""),
             fields_hash=fields_hash,

@@ -1,4 +1,4 @@
-"""Asks the cluster what a decision needs to know, by reads and dry runs alone, and makes that decision."""
+"""Gathers from the cluster what the functions of `decide` need, and calls them. Only reads and dry runs."""
 
 from collections.abc import Iterable
 
@@ -8,8 +8,8 @@ from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.lists import Lists
 from applygate.actions.outcomes import Refused
 from applygate.actions.update import merging, planning
+from applygate.actions.update.dry_runs import DryRuns
 from applygate.actions.update.planning import Blocked, Update
-from applygate.actions.update.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import names, objects, ownership
@@ -19,7 +19,7 @@ from applygate.plan import rendering, steps
 
 
 async def before_apply(actor: Actor, resource: Resource, attempt: Attempt, live: Json | None) -> Decision:
-    """Decide an apply. It is RERUN only if the server would take the new run, or the old one stays."""
+    """Decide how to apply an object. A Job is rerun only if the server would accept the new one."""
     step = attempt.step
     holder = await actor.other_holder(live) if live and not step.if_absent else None
     decision = decide.for_apply(attempt, live, owner=actor.owner, adopt=actor.adopt, holder=holder)
@@ -34,15 +34,15 @@ async def before_apply(actor: Actor, resource: Resource, attempt: Attempt, live:
 async def if_replaceable(
     actor: Actor, resource: Resource, step: steps.Step, live: Json, decision: Decision
 ) -> Decision:
-    """The decision if the step's object could be created once `live` is gone, and else REFUSE."""
+    """Return `decision` if the object could be created again after deleting `live`, and otherwise REFUSE."""
     error = await diagnose.try_create(actor.account, resource, actor.manager, step.body, live)
-    if error is None or refusals.EXCEEDED_QUOTA in error.message:  # the old one's share comes free with it
+    if error is None or refusals.is_over_quota(error):  # deleting the old object frees its quota
         try:
-            # A set creates it by an apply, which takes another right than the dry run above.
+            # A set creates objects by server-side apply, which needs `patch` as well as `create`.
             await actor.account.apply(resource, step.body, actor.manager, dry=True, brief=True)
             return decision
         except ApiError as refusal:
-            if not refusals.is_about_rights(refusal):
+            if not refusals.rbac_denial(refusal):
                 return decision
             error = refusal
     return Decision(
@@ -51,27 +51,27 @@ async def if_replaceable(
 
 
 async def plan_update(actor: Actor, resource: Resource, attempt: Attempt, live: Json) -> Update | Blocked:
-    """Work out an UPDATE. A refusal that has been diagnosed already is not looked into again."""
+    """Plan an update with dry runs. An error that was diagnosed before is not investigated again."""
 
     def is_known(error: ApiError) -> bool:
         return _is_diagnosed(attempt.step, live, error, attempt.last)
 
-    want = await planning.wanted(actor, attempt, live)
-    return await planning.work_out(actor, resource, want, live, attempt.remove_additions, is_known)
+    desired = await planning.desired_state(actor, attempt, live)
+    return await planning.with_dry_runs(actor, resource, desired, live, is_known)
 
 
 async def after_refusal(
     actor: Actor, resource: Resource, attempt: Attempt, live: Json, planned: Update | Blocked
 ) -> Decision:
-    """Decide what follows an update that is blocked or stuck. It is RECREATE only if that would work."""
+    """Decide what to do about an update that is rejected or has no effect. RECREATE only if it would work."""
     step = attempt.step
     if isinstance(planned, Blocked):
         refused = await _examine(actor, resource, attempt, live, planned)
     else:
         kept = ApiError(200, "the server accepts the update, but would keep an old value")
-        # Of the updates that the server accepts, only a new address for a Service is worth a deletion.
-        finding = diagnose.Finding(kept, planned.stuck, recreatable=step.id.group_kind == objects.SERVICE)
-        refused = messages.diagnosed(finding, step, live, None)
+        # If the server accepts the update, only a Service's new address is worth deleting the object for.
+        diagnosis = diagnose.Diagnosis(kept, planned.stuck, recreatable=step.id.group_kind == objects.SERVICE)
+        refused = messages.diagnosed(diagnosis, step, live, None)
     decision = decide.for_refused_update(step, live, refused, actor.owner)
     if decision.action != Action.RECREATE:
         return decision
@@ -88,45 +88,46 @@ async def after_refusal(
 async def _examine(
     actor: Actor, resource: Resource, attempt: Attempt, live: Json, blocked: Blocked
 ) -> Refused:
-    """Find out why an update was refused. The same case is diagnosed once, however often it is retried."""
+    """Find out why an update was rejected. A failure is diagnosed once, however often it is retried."""
     step = attempt.step
     error = blocked.error
     if not refusals.is_about_content(error):
         return messages.refused(actor.account, resource, step, error, live)
     if attempt.last and _is_diagnosed(step, live, error, attempt.last):
         return attempt.last
-    want = await planning.wanted(actor, attempt, live)
+    desired = await planning.desired_state(actor, attempt, live)
 
     async def try_update(body: Json) -> ApiError | None:
-        trials = Trials(actor, resource, objects.unversioned(live))
+        dry_runs = DryRuns(actor, resource, objects.unversioned(live))
         if not actor.owner:
-            patched = await planning.try_client_side(trials, want._replace(body=body))
+            patched = await planning.try_client_side(dry_runs, desired._replace(body=body))
             return patched if isinstance(patched, ApiError) else None
         if not blocked.by_patch:
-            applied = await trials.apply(body)
+            applied = await dry_runs.apply(body)
             if not (isinstance(applied, ApiError) and refusals.is_unappliable(applied)):
                 return applied if isinstance(applied, ApiError) else None
-        merged = await merging.merge(trials, body, actor.manager)
+        merged = await merging.merge(dry_runs, body, actor.manager)
         return merged.error if isinstance(merged, merging.Unmergeable) else None
 
-    diagnosis = diagnose.Diagnosis(actor.account, resource, actor.manager, blocked.body, live, try_update)
+    diagnoser = diagnose.Diagnoser(actor.account, resource, actor.manager, blocked.body, live, try_update)
     try:
-        finding = await diagnosis.run(error)
+        diagnosis = await diagnoser.run(error)
     except ApiError:
         return messages.refused(actor.account, resource, step, error, live)
-    return messages.diagnosed(finding, step, live, _case(step, live, error))
+    return messages.diagnosed(diagnosis, step, live, _failure_key(step, live, error))
 
 
-def _case(step: steps.Step, live: Json, error: ApiError) -> object:
+def _failure_key(step: steps.Step, live: Json, error: ApiError) -> object:
+    """Return what identifies a failure: the manifest, the state of the live object, and the error."""
     state = live["metadata"].get("generation") or live["metadata"].get("resourceVersion")
     return step.content_hash, live["metadata"]["uid"], state, error.code, refusals.reason(error)
 
 
 def _is_diagnosed(step: steps.Step, live: Json, error: ApiError, last: Refused | None) -> bool:
-    """Whether the last refusal still stands. One that may lead to a deletion is never an old one."""
+    """Return whether the last diagnosis still holds. One that may lead to deletion is never reused."""
     if last is None or (_asks_to_recreate(step) and last.fields):
         return False
-    return last.case == _case(step, live, error)
+    return last.case == _failure_key(step, live, error)
 
 
 def _asks_to_recreate(step: steps.Step) -> bool:
@@ -134,10 +135,11 @@ def _asks_to_recreate(step: steps.Step) -> bool:
 
 
 async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | None:
-    """The live object's metadata, if it is there and has our label."""
+    """Return the live object's metadata, if the object exists and has our owner label."""
     if resource.namespaced != bool(id_.namespace):
         return None
-    # As ourselves, or an object that the account was never allowed to create could never be dropped.
+    # Read as the operator. Otherwise an object that the service account was never allowed to create could
+    # never leave the inventory.
     live = await actor.cluster.observer(actor.account, id_.namespace).metadata(
         resource, id_.namespace, id_.name
     )
@@ -145,9 +147,9 @@ async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | N
 
 
 async def before_removal(actor: Actor, resource: Resource, removal: Removal, live: Json) -> Decision:
-    """Decide a removal. The other sets are asked only where we would let go of the object."""
+    """Decide how to remove an object. Other sets are consulted only before a prune or an orphaning."""
     if removal.only_with:
-        whole = await actor.account.get(resource, *removal.entry.id[2:])
+        whole = await actor.account.get(resource, removal.entry.id.namespace, removal.entry.id.name)
         if not any(hook.get("name") in removal.only_with for hook in objects.dig(whole, "webhooks") or ()):
             return Decision(Action.HOLD)
     decision = decide.for_removal(removal, live, owner=actor.owner, taker=None)
@@ -156,7 +158,7 @@ async def before_removal(actor: Actor, resource: Resource, removal: Removal, liv
     id_ = objects.identify(live)
     deletes = decision.action == Action.PRUNE
     interest = await actor.claims.interest(id_, resource, actor.key, removal.due_since) if deletes else None
-    taker = await actor.claims.taker(id_, resource, actor.key)  # which also has that set try again
+    taker = await actor.claims.taker(id_, resource, actor.key)  # this also wakes that set to retry
     decision = decide.for_removal(removal, live, owner=actor.owner, taker=taker)
     if decision.action != Action.PRUNE:
         return decision
@@ -170,7 +172,7 @@ async def before_removal(actor: Actor, resource: Resource, removal: Removal, liv
 
 
 async def successor(actor: Actor, entries: Iterable[Entry], not_before: float) -> Interest | None:
-    """Another set that is waiting to take one of these objects, or that may be once it is planned."""
+    """Return another set that is waiting to take over one of these objects, or may be once it is planned."""
     found = None
     for entry in entries:
         resource = await rendering.try_resolve(actor.cluster.catalog, entry.api_version, entry.id.kind)

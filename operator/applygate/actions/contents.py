@@ -1,8 +1,8 @@
-"""What deleting an object would take along: the contents of a Namespace or a CRD, or a claim that it owns."""
+"""Protects what a deletion would take along: the contents of a Namespace or CRD, and owned volume claims."""
 
 from collections.abc import Callable
 
-from applygate.actions import decide, listing
+from applygate.actions import decide, lists
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Decision, Removal
 from applygate.actions.lists import Lists
@@ -15,28 +15,31 @@ from applygate.plan import steps
 
 
 async def instead_of_prune(actor: Actor, removal: Removal) -> Decision | None:
-    """HOLD or ORPHAN if the object holds something that must stay. Raises ApiError if there is no telling."""
+    """Return a decision not to delete a Namespace or CRD, if it holds objects that must stay.
+
+    Raises ApiError if its contents cannot be listed.
+    """
     id_ = removal.entry.id
     if id_.group_kind not in (objects.NAMESPACE, objects.CRD):
         return None
     reader = actor.cluster.observer(actor.account, id_.name if id_.group_kind == objects.NAMESPACE else "")
     errors: list[ApiError] = []
-    places = await _places(actor, id_, errors.append)
+    places = await _kinds_inside(actor, id_, errors.append)
 
     def is_ours_or_stays(body: Json) -> bool:
-        return (_is_applied(body) and ownership.owner(body) == actor.owner) or _must_stay(
-            actor, removal, body
-        )
+        is_ours = _is_applied(body) and ownership.owner(body) == actor.owner
+        return is_ours or _must_stay(actor, removal, body)
 
-    listed, failed = await listing.of_kinds(reader, places, "", is_ours_or_stays)
+    listed, failed = await lists.list_kinds(reader, places, "", is_ours_or_stays)
     errors += failed
     found = [body for _, body in listed if _must_stay(actor, removal, body)]
     lasting = [body for body in found if not _is_on_its_way_out(actor, body)]
-    for _, body in () if removal.in_turn else listed:  # a preview still finds what would be orphaned first
-        if body not in found and (
-            ownership.other_owner(body) or await owned_claim(actor, body, removal.lists)
-        ):
-            lasting.append(body)
+    if not removal.in_turn:  # a preview still sees our objects that a real run would have orphaned by now
+        for _, body in listed:
+            if body in found:
+                continue
+            if ownership.other_owner(body) or await owned_claim(actor, body, removal.lists):
+                lasting.append(body)
     if lasting or (found and removal.final):
         return Decision(Action.ORPHAN, f"it holds {_named(actor, lasting or found)}")
     if errors:
@@ -45,9 +48,9 @@ async def instead_of_prune(actor: Actor, removal: Removal) -> Decision | None:
 
 
 async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None:
-    """A PersistentVolumeClaim that the garbage collector would delete along with a custom resource.
+    """Return a PersistentVolumeClaim that the garbage collector would delete along with a custom resource.
 
-    Raises ApiError if there is no telling.
+    Raises ApiError if the claims or their owners cannot be listed.
     """
     id_ = objects.identify(live)
     uid = live["metadata"]["uid"]
@@ -60,7 +63,7 @@ async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None
         for reference in dependent["metadata"].get("ownerReferences") or ():
             if reference["uid"] == uid:
                 return True
-            # A Pod's claims are scratch space, which goes with the Pod at every rollout.
+            # A claim that a Pod owns is scratch space, which is deleted at every rollout anyway.
             if reference["uid"] in seen or (reference["apiVersion"], reference["kind"]) == ("v1", "Pod"):
                 continue
             seen.add(reference["uid"])
@@ -84,9 +87,10 @@ async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None
     return None
 
 
-async def _places(
+async def _kinds_inside(
     actor: Actor, id_: ObjectId, on_failure: Callable[[ApiError], None]
 ) -> list[tuple[Resource, str]]:
+    """Return each kind and namespace to list in order to find the contents of a Namespace or CRD."""
     catalog = actor.cluster.catalog
     if id_.group_kind == objects.NAMESPACE:
         kinds = await catalog.everything(on_failure)
@@ -99,23 +103,22 @@ async def _places(
 
 
 def _must_stay(actor: Actor, removal: Removal, body: Json) -> bool:
-    """Whether a set or a person has asked for this object to stay, or it is another set's, or a set."""
+    """Return whether an object must survive: it is marked to be kept, is another set's, or is a set."""
     id_ = objects.identify(body)
     metadata = body["metadata"]
-    is_copy = steps.is_built_in(id_.group) and metadata.get(
-        "ownerReferences"
-    )  # as a ReplicaSet has its owner's marks
+    # Controllers copy labels and annotations to what they create, as from a Deployment to its ReplicaSet.
+    is_copy = steps.is_built_in(id_.group) and metadata.get("ownerReferences")
     if "deletionTimestamp" in metadata or is_copy:
         return False
     if id_.group_kind == (names.GROUP, names.SET_KIND) and ownership.owner(body) != actor.owner:
         return True
     if names.INVENTORY in objects.labels(body):
-        return not (
-            removal.final and id_[2:] == (actor.key.namespace, names.INVENTORY_PREFIX + actor.key.name)
-        )
+        our_inventory = actor.key.namespace, names.INVENTORY_PREFIX + actor.key.name
+        return not (removal.final and (id_.namespace, id_.name) == our_inventory)
     if _is_applied(body) and ownership.owner(body) != actor.owner:
         return True
-    # Of a kind that holds data only what a set has applied: `prune: Always` on its home covers the rest.
+    # Kinds that hold data are kept by default only if a set applied the object. For the rest, `prune: Always`
+    # on the Namespace or CRD is consent enough.
     was_ours = _is_applied(body) or any(
         each.get("manager") == managers.RELEASED for each in managers.entries(body)
     )
@@ -126,18 +129,18 @@ def _must_stay(actor: Actor, removal: Removal, body: Json) -> bool:
 
 
 def _is_applied(body: Json) -> bool:
-    """Whether a set has applied it. The label alone may be a copy, as on a Service's Endpoints."""
+    """Return whether a set applied the object. The label alone may be a copy, as on a Service's Endpoints."""
     owner = ownership.owner(body)
     return bool(owner and fields.applied_entry(body, names.field_manager(owner)))
 
 
 def _is_on_its_way_out(actor: Actor, body: Json) -> bool:
-    """Whether it is ours, and only its suspension or a move keeps it for now."""
+    """Return whether the object is ours, and only a suspension or a move to another set delays its prune."""
     return ownership.owner(body) == actor.owner and not decide.is_marked_to_keep(objects.identify(body), body)
 
 
 def _named(actor: Actor, bodies: list[Json]) -> str:
-    """Name what is the set's own or in its namespace. The rest is not its tenant's to know."""
+    """Name the objects that are the set's own or in its namespace. A tenant must not learn of others."""
     ids = [(objects.identify(body), ownership.owner(body)) for body in bodies]
     known = sorted(
         str(id_) for id_, owner in ids if owner == actor.owner or id_.namespace == actor.key.namespace

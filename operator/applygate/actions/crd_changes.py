@@ -1,14 +1,13 @@
-"""What an update to a CRD would do to the objects that are stored under it.
+"""Checks what an update to a CRD would do to its stored custom resources.
 
-The server prunes a field that leaves the schema from every object that it reads or writes, without a word.
+When a field leaves the schema, the server silently prunes it from every object that it reads or writes.
 """
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from applygate.actions import adoption
-from applygate.actions.actor import Actor
-from applygate.actions.computing import compute
+from applygate.actions.actor import Actor, off_loop
 from applygate.actions.decide import Attempt
 from applygate.actions.outcomes import Refused
 from applygate.kube.errors import ApiError
@@ -19,11 +18,11 @@ from applygate.model.reasons import Reason
 from applygate.plan import steps
 
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
-_WAY_OUT = f'To lose that data on purpose, annotate the CRD with {names.ALLOW_DATA_LOSS}: "true"'
+_HOW_TO_ALLOW = f'To lose that data on purpose, annotate the CRD with {names.ALLOW_DATA_LOSS}: "true"'
 
 
 async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | None:
-    """Refuse the update of a CRD if it drops a field in which a stored object holds data."""
+    """Return an error if the update drops a field from the schema in which a stored object has data."""
     wanted = attempt.step.body
     if _allows_loss(wanted, live, actor.manager):
         return None
@@ -32,27 +31,29 @@ async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | Non
     adopts = actor.adopt != "Nothing" or not actor.owner  # without a set, kubectl's fields count as ours
     for name in sorted(old_versions.keys() & new_versions.keys()):
         old, new = (dig(each[name], "schema", "openAPIV3Schema") for each in (old_versions, new_versions))
-        if not old_versions[name].get("served") or not await compute(_may_drop_fields, old, new):
+        if not old_versions[name].get("served") or not _may_drop_fields(old, new):
             continue
         resource = _resource(live, name)
         try:
             async for page in actor.cluster.observer(actor.account, "").pages(resource, "", {}):
                 stored = [objects.identify(each) for each in page["items"]]
                 planned = {id_: attempt.planned[id_] for id_ in stored if id_ in attempt.planned}
-                if loss := await compute(
+                if loss := await off_loop(
                     _first_loss, page["items"], old, new, planned, actor.owner, actor.manager, adopts
                 ):
-                    return Refused(Reason.WOULD_LOSE_DATA, f"its version {name} drops {loss}. {_WAY_OUT}")
+                    return Refused(
+                        Reason.WOULD_LOSE_DATA, f"its version {name} drops {loss}. {_HOW_TO_ALLOW}"
+                    )
         except ApiError as error:
             if error.code != 403:
                 raise
             why = f"its version {name} drops fields, and what uses them cannot be listed: {error.message}"
-            return Refused(Reason.WOULD_LOSE_DATA, f"{why}. {_WAY_OUT}")
+            return Refused(Reason.WOULD_LOSE_DATA, f"{why}. {_HOW_TO_ALLOW}")
     return None
 
 
 async def unserved_versions(actor: Actor, attempt: Attempt, live: Json) -> list[str]:
-    """A warning for each version that the update stops serving while a set applies objects in it."""
+    """Return a warning for each version that the update stops serving while a set applies objects in it."""
     warnings = []
     wanted = _versions(attempt.step.body)
     for name, version in _versions(live).items():
@@ -83,7 +84,10 @@ def _applied_version(body: Json) -> str | None:
 
 
 def _allows_loss(wanted: Json, live: Json, manager: str) -> bool:
-    """Whether the manifest allows it, or a person has on the live CRD. The last manifest's word is void."""
+    """Return whether the new manifest, or a person's edit of the live CRD, allows data loss.
+
+    An annotation that only our last manifest set does not count.
+    """
     path = ("metadata", "annotations", names.ALLOW_DATA_LOSS)
     by_hand = dig(live, *path) == "true" and fields.owners(live, path) != [manager]
     return by_hand or dig(wanted, *path) == "true"
@@ -102,7 +106,7 @@ def _resource(crd: Json, version: str) -> Resource:
 
 
 def _may_drop_fields(old: Any, new: Any) -> bool:
-    """Whether a value that fits the old schema can have a field that the new one prunes."""
+    """Return whether a value that fits the old schema can have a field that the new schema prunes."""
     if not isinstance(old, dict) or not isinstance(new, dict) or old == new:
         return False
     if old.get(_KEEPS_UNKNOWN) or "additionalProperties" in old:
@@ -115,7 +119,7 @@ def _may_drop_fields(old: Any, new: Any) -> bool:
 
 
 def _schema_of(key: str, schema: Json) -> Json | None:
-    """The schema of one field of an object, or None if the field is pruned."""
+    """Return the schema of one field of an object, or None if the field is pruned."""
     found = dig(schema, "properties", key)
     found = schema.get("additionalProperties") if found is None else found
     if isinstance(found, dict):
@@ -124,6 +128,7 @@ def _schema_of(key: str, schema: Json) -> Json | None:
     return {_KEEPS_UNKNOWN: True} if found or is_type_meta or schema.get(_KEEPS_UNKNOWN) else None
 
 
+@fields.indexing()
 def _first_loss(
     stored: list[Json],
     old: Json,
@@ -133,7 +138,7 @@ def _first_loss(
     manager: str,
     adopts: bool,
 ) -> str | None:
-    """Name the first object that would lose data, and its fields."""
+    """Name the first object that would lose data, and the fields that it would lose."""
     for body in stored:
         id_ = objects.identify(body)
         content = {key: body[key] for key in body.keys() - {"apiVersion", "kind", "metadata", "status"}}
@@ -148,7 +153,7 @@ def _first_loss(
 
 
 def _survives_update(path: Path, live: Json, manifest: Json, tools: set[str]) -> bool:
-    """Whether applying a manifest leaves a field: the manifest sets it, or a manager outside `tools` does."""
+    """Return whether a field outlasts an apply: the manifest sets it, or a manager not in `tools` does."""
     is_others = any(each.get("manager") not in tools for each in managers.holders(live, path))
     return is_others or fields.value_at(path, live, manifest) is not fields.ABSENT
 

@@ -1,10 +1,10 @@
-"""What to do with one object. The operator, preflight and `diff` all follow these decisions. Pure."""
+"""Decides what to do with one object, and makes no request. The operator, preflight and `diff` use this."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from applygate.actions import sharing
+from applygate.actions import adoption
 from applygate.actions.actor import Adopt, Interest
 from applygate.actions.lists import Lists
 from applygate.actions.outcomes import Refused
@@ -20,7 +20,7 @@ _ADOPT = "To take it over, and remove what the manifest lacks, set spec.adopt (o
 
 
 class Action(StrEnum):
-    """What can become of an object."""
+    """What can be done with an object."""
 
     CREATE = "create"
     UPDATE = "update"
@@ -32,84 +32,87 @@ class Action(StrEnum):
     HOLD = "held"  # leave it as it is, although it differs
     REFUSE = "refused"
     PRUNE = "prune"
-    ORPHAN = "release"  # take our marks off, and leave it; users know this as releasing it
-    MOVE = "move"  # leave it until another set has taken it
-    POSTPONE = "postpone"  # leave it until another set has planned its latest change
+    ORPHAN = "release"  # remove our label and keep the object; `diff` prints this as "release"
+    MOVE = "move"  # leave it until another set has taken it over
+    POSTPONE = "postpone"  # leave it until another set has planned its latest spec
     WAIT_FOR_CONTENTS = "contents"  # leave a Namespace or CRD until the set's objects in it have gone
     WAIT_FOR_USER = "required"  # leave a ConfigMap or Secret until no Pod template of the set requires it
-    UNCHECKED = "unchecked"  # for a preview alone: what it needs for a dry run is not there yet
+    UNCHECKED = "unchecked"  # in a preview: no dry run is possible until another object exists
 
 
 class Mode(StrEnum):
     """How far a removal may go."""
 
-    LOOK = "look"  # write nothing: only forget what is not there, or not ours
+    LOOK = "look"  # write nothing, and only forget objects that are gone or not ours
     ORPHAN = "release"
     DELETE = "delete"
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """An action, and what there is to say about it."""
+    """An action, with its explanation."""
 
     action: Action
-    why: str = ""  # for what waits, and for an ORPHAN that the object's own marks do not explain
+    why: str = ""  # why we wait, or why we orphan an object that has no annotation to that effect
     refused: Refused | None = None  # for REFUSE and RECREATE
-    error: ApiError | None = None  # the dry run's, where one led to REFUSE
+    error: ApiError | None = None  # the error of the dry run that led to REFUSE, if any
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One try at applying a step."""
+    """The input for one try at applying an object."""
 
     step: steps.Step
     cached: Summary | None = None  # what the cache has of the object
-    last: Refused | None = None  # how the try before it failed
+    last: Refused | None = None  # how the previous try failed
     redo: str = ""  # the `run_id` of a failed Job or Pod that is to run again
     remove_additions: bool = False  # also take out what people have added with kubectl
-    leaving: Sequence[Entry] = ()  # what waits to be pruned, and may hold something that this object needs
+    # objects waiting to be pruned, which may hold a port or quota that this object needs
+    leaving: Sequence[Entry] = ()
     planned: Mapping[ObjectId, steps.Step] = field(default_factory=dict)  # all the objects of the release
     lists: Lists = field(default_factory=Lists)
-    had_zero_replicas: bool | None = None  # of the manifest that was last applied, if there was one
-    may_create: bool = True  # otherwise the inventory must first record that this Job is being created
+    # whether the last applied manifest had `replicas: 0`; None if there was none
+    had_zero_replicas: bool | None = None
+    may_create: bool = True  # False until the inventory has recorded that this Job is being created
     may_have_run: bool = False  # an earlier create got no answer, and the Job's TTL may have passed since
 
 
 @dataclass(frozen=True, slots=True)
 class Removal:
-    """One try at removing an object that has left the plan."""
+    """The input for one try at removing an object that has left the plan."""
 
     entry: Entry
     mode: Mode
-    final: bool  # the owner itself is being deleted
-    # For a webhook configuration ahead of its turn: it goes only if it has a webhook of one of these names.
+    final: bool  # the set itself is being deleted
+    # For a webhook configuration that is removed early: remove it only if it has a webhook with one of these
+    # names.
     only_with: frozenset[str] = frozenset()
-    in_turn: bool = False  # all else that has left the plan is gone or held, as it is not for a preview
-    due_since: float = 0.0  # what other owners want is read no earlier than this
+    in_turn: bool = False  # every other removal is done or on hold; never true in a preview
+    due_since: float = 0.0  # other sets' inventories must have been read since this time
     required_by: ObjectId | None = None  # a workload of the plan whose Pods cannot start without the object
     pod_seconds: float = 0.0  # how long to wait for a workload's Pods to go
     lists: Lists = field(default_factory=Lists)
 
 
 def run_id(uid: str) -> str:
-    """Names one run of a Job or Pod in the inventory."""
+    """Return the identifier under which the inventory records one run of a Job or Pod."""
     return names.short_hash(uid.encode())
 
 
 def is_our_run(entry: Entry) -> bool:
-    """Whether an entry is of a Job or Pod that we have started, and so may run again."""
+    """Return whether an entry is a Job or Pod that we started, and may therefore run again."""
     return entry.id.group_kind in steps.RUN_KINDS and entry.state == "Applied" and not entry.foreign
 
 
 def without_reading(attempt: Attempt, owner: str) -> Action | None:
-    """CREATE or UPDATE if the cache shows enough, which saves a read. The write's condition checks it."""
+    """Return CREATE or UPDATE if the cache shows enough to skip a read. A stale cache causes a conflict."""
     step = attempt.step
     cached = attempt.cached
     if step.if_absent:
         return None
     if cached is None:
         return Action.CREATE if attempt.may_create and not attempt.may_have_run else None
-    # A ConfigMap has no defaults, so there is nothing for an apply to leave behind.
+    # A ConfigMap has no defaults, so an update need not look for stale ones in the live object.
     needs_live = (
         step.id.group_kind != objects.CONFIG_MAP
         or step.ignore
@@ -122,7 +125,7 @@ def without_reading(attempt: Attempt, owner: str) -> Action | None:
 def for_apply(
     attempt: Attempt, live: Json | None, *, owner: str, adopt: Adopt, holder: names.Key | None
 ) -> Decision:
-    """What to do for a step, given its live object and the other set that holds it, if one does."""
+    """Decide how to apply an object. `holder` is the other set that owns the live object, if any."""
     step = attempt.step
     if live is None:
         return Decision(Action.CREATE)
@@ -133,9 +136,10 @@ def for_apply(
     if holder:
         return _owned_by_other(f"it belongs to {holder.title}. Remove it from one of the two")
     action = Action.RERUN if must_rerun(step, live, attempt.redo) else Action.UPDATE
-    decision = (
-        _by_owner(step, live, owner, adopt, action) if owner else _without_set(step, live, adopt, action)
-    )
+    if owner:
+        decision = _by_owner(step, live, owner, adopt, action)
+    else:
+        decision = _without_set(step, live, adopt, action)
     suspension = ownership.suspension(live)
     is_suspended = suspension is not None and suspension != ownership.suspension(step.body)
     if is_suspended and decision.action not in (Action.REFUSE, Action.NOTHING):
@@ -150,24 +154,22 @@ def _by_owner(step: steps.Step, live: Json, owner: str, adopt: Adopt, action: Ac
     )
     has_our_fields = fields.applied_entry(live, names.field_manager(owner)) is not None
     if not is_ours and ownership.is_shareable(step.id):
-        is_needless = not has_our_fields and sharing.holds_manifest(live, step)
+        is_needless = not has_our_fields and adoption.holds_manifest(live, step)
         return Decision(Action.NOTHING if is_needless else Action.SHARE)
     rivals = ownership.rivals(live)
-    # With our fields and without our label, the object has only drifted.
+    # An object that has our fields but has lost our label is still ours: it has drifted.
     if adopt == "Anything" or (not rivals and (is_ours or has_our_fields or adopt == "Untracked")):
         return Decision(action)
     if step.id.group_kind == objects.CRD and not is_ours:
-        if sharing.holds_manifest(live, step):
+        if adoption.holds_manifest(live, step):
             return Decision(Action.NOTHING)
-        way_out = f"{_ADOPT}. To use it as it is, annotate the manifest with {names.APPLY}: IfNotPresent"
+        advice = f"{_ADOPT}. To use it as it is, annotate the manifest with {names.APPLY}: IfNotPresent"
         return _owned_by_other(
-            f"it belongs to {ownership.maker(live)}, and differs from the manifest. {way_out}"
+            f"it belongs to {ownership.maker(live)}, and differs from the manifest. {advice}"
         )
-    return (
-        _owned_by_rival(rivals[0])
-        if rivals
-        else _owned_by_other(f"it belongs to {ownership.maker(live)}. {_ADOPT}")
-    )
+    if rivals:
+        return _owned_by_rival(rivals[0])
+    return _owned_by_other(f"it belongs to {ownership.maker(live)}. {_ADOPT}")
 
 
 def _without_set(step: steps.Step, live: Json, adopt: Adopt, action: Action) -> Decision:
@@ -178,17 +180,18 @@ def _without_set(step: steps.Step, live: Json, adopt: Adopt, action: Action) -> 
         return Decision(action)
     manifest = step.body
     for rival in ownership.rivals(live):
-        if objects.dig(manifest, "metadata", rival.section, rival.key) is None:  # else it is only our text
+        # else our own manifest put the label there
+        if objects.dig(manifest, "metadata", rival.section, rival.key) is None:
             return _owned_by_rival(rival)
     if action == Action.RERUN and not ownership.is_owned_by(live, ""):
-        way_out = "To delete it and run the new one, pass --adopt"
-        return _owned_by_other(f"it belongs to {ownership.maker(live)}. {way_out}")
+        advice = "To delete it and run the new one, pass --adopt"
+        return _owned_by_other(f"it belongs to {ownership.maker(live)}. {advice}")
     return Decision(action)
 
 
 def _owned_by_rival(rival: ownership.Rival) -> Decision:
-    way_out = "Remove it there without pruning it, then set spec.adopt (or pass --adopt)"
-    return _owned_by_other(f"it belongs to {rival.tool}. {way_out}")
+    advice = "Remove it there without pruning it, then set spec.adopt (or pass --adopt)"
+    return _owned_by_other(f"it belongs to {rival.tool}. {advice}")
 
 
 def _owned_by_other(message: str) -> Decision:
@@ -196,7 +199,7 @@ def _owned_by_other(message: str) -> Decision:
 
 
 def must_rerun(step: steps.Step, live: Json, redo: str = "") -> bool:
-    """Whether a live Job or Pod is an earlier release's run, or the failed run that is to be repeated."""
+    """Return whether a live Job or Pod is from an earlier release, or is the failed run that `redo` names."""
     if redo and redo == run_id(live["metadata"]["uid"]):
         return True
     return step.rerun and not releases.has_run(
@@ -205,12 +208,12 @@ def must_rerun(step: steps.Step, live: Json, redo: str = "") -> bool:
 
 
 def may_recreate(step: steps.Step, refused: Refused) -> bool:
-    """Whether the manifest allows a deletion to get past this refusal, and one would."""
+    """Return whether recreating the object would get past the error, and the manifest allows that."""
     return refused.recreatable and step.on_immutable != "Fail" and not step.keep
 
 
 def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: str) -> Decision:
-    """RECREATE or REFUSE, for an update that the server has refused."""
+    """Choose between RECREATE and REFUSE for an update that the server has rejected."""
     if not may_recreate(step, refused):
         return Decision(Action.REFUSE, refused=refused)
     if not ownership.is_owned_by(live, owner):
@@ -218,7 +221,7 @@ def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: st
         return not_recreated(refused, f"{applier} has never applied it: adopt it unchanged first")
     if other := ownership.other_owner(live):
         return not_recreated(refused, f"it now belongs to {other}")
-    # A mark that our own last manifest set is void, because this one has dropped it.
+    # A keep annotation that only our last manifest set does not count, since the new manifest decides.
     ours = [names.field_manager(owner)]
     marks = {
         key: value
@@ -231,31 +234,30 @@ def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: st
 
 
 def not_recreated(refused: Refused, why: str) -> Decision:
-    """Refuse an update whose object may not be deleted, although its manifest asks for that."""
+    """Refuse an update whose manifest asks for recreation, with the reason why the object must stay."""
     message = f"{refused.message}. It is not recreated, as {why}"
     return Decision(Action.REFUSE, refused=replace(refused, message=message, recreatable=False))
 
 
 def is_kept(entry: Entry, live: Json) -> bool:
-    """Whether an object must outlive its place in the plan, by its last manifest or by its live marks."""
+    """Return whether an object must not be pruned, according to its last manifest or its live metadata."""
     return entry.keep or is_marked_to_keep(entry.id, live)
 
 
 def is_marked_to_keep(id_: ObjectId, live: Json) -> bool:
-    """Whether the marks on a live object, or else the kind of `id_`, forbid its deletion."""
+    """Return whether the live object's metadata, or the default for the kind of `id_`, forbids deletion."""
     is_marked = annotations.is_kept(id_, _keep_marks(live)) or annotations.has_misplaced_keep_mark(live)
     return is_marked or bool(ownership.rivals(live))
 
 
 def _keep_marks(live: Json) -> dict[str, str]:
-    """Where a mark against deletion may be. Flux reads its own from the labels too; no label lifts one."""
-    return {
-        key: value for key, value in objects.labels(live).items() if key != names.PRUNE
-    } | objects.annotations(live)
+    """Return the metadata that can forbid deletion. Flux reads labels too, but no label may allow a prune."""
+    labels = {key: value for key, value in objects.labels(live).items() if key != names.PRUNE}
+    return labels | objects.annotations(live)
 
 
 def for_interest(interest: Interest) -> Decision:
-    """What to do in place of a prune, with an object that another set relies on, or may come to want."""
+    """Decide what to do instead of pruning an object that another set uses, or may be about to."""
     if interest.is_certain:
         return Decision(Action.ORPHAN, f"{interest.key.title} relies on it")
     return Decision(
@@ -264,7 +266,7 @@ def for_interest(interest: Interest) -> Decision:
 
 
 def for_removal(removal: Removal, live: Json | None, *, owner: str, taker: names.Key | None) -> Decision:
-    """What to do with an object that has left the plan, given the other set that would take it, if any."""
+    """Decide what to do with an object that has left the plan. `taker` is a set waiting to take it over."""
     if live is None or ownership.owner(live) != owner:
         return Decision(Action.NOTHING)
     if "deletionTimestamp" in live["metadata"]:

@@ -1,4 +1,4 @@
-"""A refusal in words: the server's own, the fields in the way, and the way out. Secrets are masked here."""
+"""Turns the server's errors into messages for the user, with advice added and secret values masked."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from applygate.model.reasons import Reason
 from applygate.model.results import present
 from applygate.plan import steps
 
-_WORDS_BYTES = 1500
+_MESSAGE_BYTES = 1500
 _QUOTE_BYTES = 700
 _VALUE_BYTES = 200
 _MOST_FIELDS = 20
@@ -27,17 +27,17 @@ _CLAIMS_STAY = (
 
 
 def secrets(step: steps.Step, live: Json | None = None) -> masking.Secrets:
-    """What no message about a step's object may show: the secrets of its manifest, and of the live one."""
+    """Return the values that no message may show: the secrets in the manifest and in the live object."""
     return masking.Secrets.of(step.body, live, whole=step.secret)
 
 
 def masked(words: str, step: steps.Step, live: Json | None = None) -> str:
-    """The words without the secret values of a step's object, or of the live one."""
+    """Mask the secret values of the manifest and of the live object in a text."""
     return secrets(step, live).mask(words)
 
 
 def all_masked(several: Sequence[str], step: steps.Step, live: Json | None = None) -> tuple[str, ...]:
-    """As `masked`, for each of several texts."""
+    """Mask the secret values in each of several texts."""
     return tuple(map(secrets(step, live).mask, several)) if several else ()
 
 
@@ -48,13 +48,13 @@ def refused(
     error: ApiError,
     live: Json | None = None,
 ) -> outcomes.Refused:
-    """A refusal in the server's words, with what to grant if a right is missing."""
-    lead = refusals.about_rights(error)
+    """Turn a rejected request into an apply error. An RBAC denial gets advice on what to grant."""
+    lead = refusals.rbac_denial(error)
     words = lead + masked(error.message[len(lead) :], step, live)
     if resource and lead:
         verbs = "get, create, patch and delete"
         words = access.advice(account, ApiError(403, words), verbs, resource, step.id.namespace)
-    words = text.shorten(words, _WORDS_BYTES)
+    words = text.shorten(words, _MESSAGE_BYTES)
     return outcomes.Refused(
         refusals.reason(error),
         words,
@@ -64,9 +64,12 @@ def refused(
 
 
 def refused_removal(account: access.Account, resource: Resource | None, entry: Entry, error: ApiError) -> str:
-    """Why an object could not be removed. Its manifest is gone, so a Secret's values cannot be masked."""
+    """Say why an object could not be removed.
+
+    The manifest is gone, so secret values cannot be masked. A message that may quote one is withheld.
+    """
     words = error.message
-    lead = refusals.about_rights(error)
+    lead = refusals.rbac_denial(error)
     if entry.secret or entry.id.group_kind in (objects.SECRET, (names.GROUP, names.SET_KIND)):
         words = lead or _withheld(error)
     if resource and lead:
@@ -75,40 +78,44 @@ def refused_removal(account: access.Account, resource: Resource | None, entry: E
 
 
 def unquoted(error: ApiError) -> str:
-    """The words of a refusal to write a Secret or a set that is not at hand, unless they may quote it."""
+    """Return the message of a failed write of a Secret or a set, unless admission may have quoted it."""
     return _withheld(error) if refusals.reason(error) == Reason.ADMISSION_DENIED else error.message
 
 
 def _withheld(error: ApiError) -> str:
-    judge = refusals.denier(error)
+    judge = refusals.denied_by(error)
     by = f" by {judge}" if judge else ""
     return f"{refusals.reason(error)}{by} (the server's words are withheld, as they may quote a Secret)"
 
 
-def diagnosed(finding: diagnose.Finding, step: steps.Step, live: Json, case: object) -> outcomes.Refused:
-    """A diagnosed refusal: with each immutable field, its two values and the way out, if there are any."""
+def diagnosed(diagnosis: diagnose.Diagnosis, step: steps.Step, live: Json, case: object) -> outcomes.Refused:
+    """Turn a diagnosis into an apply error that lists each immutable field, its values, and what to do."""
     hidden = secrets(step, live)
-    words = hidden.mask(finding.error.message)
-    if not finding.fields:
-        words = text.shorten(words, _WORDS_BYTES)
-        return outcomes.Refused(refusals.reason(finding.error), words, case=case)
-    found = sorted((_field(change, step, hidden) for change in finding.fields), key=lambda each: each["path"])
+    words = hidden.mask(diagnosis.error.message)
+    if not diagnosis.fields:
+        words = text.shorten(words, _MESSAGE_BYTES)
+        return outcomes.Refused(refusals.reason(diagnosis.error), words, case=case)
+    found = sorted(
+        (_field(change, step, hidden) for change in diagnosis.fields), key=lambda each: each["path"]
+    )
     spelled = [
         f"{f['path']} (live {f.get('live', 'absent')}, desired {f.get('desired', 'absent')})" for f in found
     ]
-    lead = "Cannot be changed" if finding.exact else "Some of these cannot be changed"
+    lead = "Cannot be changed" if diagnosis.exact else "Some of these cannot be changed"
     quote = text.shorten(words, _QUOTE_BYTES)
-    way_out = _way_out(finding, step)
+    advice = _advice(diagnosis, step)
     if any(
-        change.path[-1] == "storage" and "volumeClaimTemplates" in change.path for change in finding.fields
+        change.path[-1] == "storage" and "volumeClaimTemplates" in change.path for change in diagnosis.fields
     ):
-        way_out = f"{_CLAIMS_STAY}. {way_out}"
-    message = f"{quote}. {lead}: {text.some(spelled, 4, ', ')}. {way_out}"
-    return outcomes.Refused(Reason.IMMUTABLE, message, tuple(found[:_MOST_FIELDS]), finding.recreatable, case)
+        advice = f"{_CLAIMS_STAY}. {advice}"
+    message = f"{quote}. {lead}: {text.some(spelled, 4, ', ')}. {advice}"
+    return outcomes.Refused(
+        Reason.IMMUTABLE, message, tuple(found[:_MOST_FIELDS]), diagnosis.recreatable, case
+    )
 
 
 def after_recreation(step: steps.Step, live: Json) -> outcomes.Notice | None:
-    """A warning for a StatefulSet that is replaced with other claim sizes, which its claims do not follow."""
+    """Warn if a StatefulSet is recreated with new claim sizes, because existing claims keep their size."""
     if step.id.group_kind != ("apps", "StatefulSet"):
         return None
     before = _claim_sizes(live)
@@ -127,11 +134,11 @@ def _claim_sizes(stateful_set: Json) -> dict[str, Any]:
     return {objects.dig(each, "metadata", "name"): objects.dig(each, *size) for each in templates}
 
 
-def _way_out(finding: diagnose.Finding, step: steps.Step) -> str:
+def _advice(diagnosis: diagnose.Diagnosis, step: steps.Step) -> str:
     recreate = f"{names.ON_IMMUTABLE}: Recreate"
     if step.id.group_kind == objects.JOB:
         return f"Undo that, or annotate it with {names.RERUN}: OnChange to have it run again"
-    if not finding.recreatable:
+    if not diagnosis.recreatable:
         return "Undo that, or delete the object: no dry run could show that a new one would be accepted"
     if step.keep:
         return f"Undo that, or lose all it holds: annotate it with {names.PRUNE}: Always and {recreate}"
@@ -141,7 +148,7 @@ def _way_out(finding: diagnose.Finding, step: steps.Step) -> str:
 
 
 def _field(change: fields.Change, step: steps.Step, hidden: masking.Secrets) -> Json:
-    """A change as an entry of `status.objects[].apply.fields`."""
+    """Format a change as an entry of `status.objects[].apply.fields`."""
     path = change.path
     secret = step.secret or (step.id.group_kind == objects.SECRET and path[0] not in ("type", "immutable"))
     if path[0] == "data" and path[-1] in step.string_keys:

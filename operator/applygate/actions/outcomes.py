@@ -1,4 +1,4 @@
-"""How a task on one object can end."""
+"""The results that a task on one object (apply, preflight, drift check or removal) can have."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from applygate.model.reasons import Reason
 
 
 class Notice(NamedTuple):
-    """What a task did that is worth an Event."""
+    """An Event to post about what a task did."""
 
     reason: Reason
     message: str
@@ -16,62 +16,64 @@ class Notice(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Applied:
-    """The object is as its manifest has it."""
+    """The object matches its manifest."""
 
-    uid: str  # empty for a Job that may have run, and is gone
-    fields_hash: str  # of the fields that our manager now holds
-    foreign: bool = False  # it is someone else's, and stays so
+    uid: str  # empty for a Job that may have run and is already gone
+    fields_hash: str  # a hash of which fields our field manager now owns
+    foreign: bool = False  # the object belongs to someone else, and we did not adopt it
     was_ours: bool = False  # it already had our label
-    adopted: bool = False  # it was there before, and may not have been ours
-    warnings: tuple[str, ...] = ()  # the server's, and ours about what could not be done
-    advice: tuple[str, ...] = ()  # about the manifest
-    values_hash: str = ""  # of the values in those fields
-    by_hand: str = ""  # a hash of the fields that people hold through kubectl
-    old_status: str = ""  # the hash of a status that names no generation, if the spec has changed under it
+    adopted: bool = False  # it existed before, and may not have been ours
+    warnings: tuple[str, ...] = ()  # the server's warnings, and ours about what could not be done
+    advice: tuple[str, ...] = ()  # our warnings about the manifest
+    values_hash: str = ""  # a hash of the values of our fields
+    by_hand: str = ""  # a hash of the fields that people have set with kubectl
+    # a hash of the status, if the spec has just changed and the status has no observedGeneration
+    old_status: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Refused:
     """The apply failed."""
 
-    reason: str  # a `Reason`, unless a newer operator stored it
+    reason: str  # a `Reason`, unless a newer version of the operator stored it
     message: str
-    fields: tuple[Json, ...] = ()  # the immutable ones, as in `status.objects[].apply.fields`
-    recreatable: bool = False  # a dry run has shown that it would be accepted as a new object
-    case: object = None  # what was diagnosed: the same case is not diagnosed again
-    retry_error: str | None = None  # why a later try got no verdict, which leaves this one standing
-    silent_webhook: str | None = None  # the name of the one that gave no answer
+    fields: tuple[Json, ...] = ()  # the immutable fields, as in `status.objects[].apply.fields`
+    recreatable: bool = False  # a dry run has shown that the manifest would be accepted as a new object
+    case: object = None  # identifies the failure, so that it is not diagnosed twice
+    retry_error: str | None = None  # why a later try could not reach the server; this error still stands
+    silent_webhook: str | None = None  # the name of the admission webhook that did not answer
     in_doubt: bool = False  # the reply was lost, so the server may have made the write
 
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
-    """Neither done nor refused. Look again when the object is past `version`, or after `seconds`."""
+    """The task must be repeated: when the object's resourceVersion passes `version`, or after `seconds`."""
 
     message: str
     version: int | None = None
     seconds: float = 30.0
     held: bool = False  # someone else has to act: resume the object, or take it over
-    settled: bool = False  # in a removal: our part is done, so Ready need not wait
+    settled: bool = False  # for a removal: our part is done, so the set can become Ready
     event: Notice | None = None
     recreating: bool = False  # the object has been deleted, and its replacement is still to be created
 
 
 @dataclass(frozen=True, slots=True)
 class Passed:
-    """Preflight found nothing in the way."""
+    """The preflight dry run found no problem."""
 
 
 @dataclass(frozen=True, slots=True)
 class Inspected:
-    """What a dry run showed of an object that may have drifted."""
+    """The result of a drift check."""
 
-    version: int | None  # of the object as the cache had it; None if it had none
+    # the cached resourceVersion that prompted the check; None if the object was not cached
+    version: int | None
     drift: str | None  # what differs, if anything does
     fields_hash: str | None = None  # set when an apply would change nothing at all
-    values_hash: str = ""  # set along with it
+    values_hash: str = ""  # set along with `fields_hash`
     additions: str | None = None  # what people have added with kubectl, if anything
-    other_content: str | None = None  # the part of `drift` that its health may be owed to
+    other_content: str | None = None  # the part of `drift` that may affect the object's health
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,10 +85,10 @@ class Gone:
 
 @dataclass(frozen=True, slots=True)
 class Stuck:
-    """The removal was refused."""
+    """The removal failed."""
 
     message: str
-    lasting: bool  # it is a verdict, not an outage
+    lasting: bool  # the server rejected the request, as opposed to being unavailable
     silent_webhook: str | None = None
 
 

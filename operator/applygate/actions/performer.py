@@ -1,4 +1,4 @@
-"""All that the engine does to the cluster, behind one door."""
+"""The engine's only way to act on the cluster. Tests replace it with a scripted one."""
 
 import time
 from collections.abc import Callable, Collection
@@ -13,10 +13,10 @@ from applygate.model.objects import ObjectId
 
 @dataclass(frozen=True)
 class Performer:
-    """Runs the engine's tasks as one actor."""
+    """Runs the engine's tasks for one set."""
 
     actor: Actor
-    on_apply: Callable[[float], None]  # told how many seconds each apply took
+    on_apply: Callable[[float], None]  # called with the seconds that each apply took
 
     async def apply(self, attempt: Attempt) -> outcomes.Outcome:
         """Apply one object."""
@@ -52,5 +52,5 @@ class Performer:
         return await prune.remove(self.actor, removal)
 
     async def recover(self) -> recover.Found:
-        """Find the owner's objects by their label."""
+        """Find the set's objects by their owner label."""
         return await recover.find(self.actor)

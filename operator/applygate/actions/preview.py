@@ -1,9 +1,9 @@
-"""What `apply` and `prune` would do: the same decisions, carried out as dry runs."""
+"""Predicts what `apply` and `prune` would do, by making the same decisions and sending dry runs."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from applygate.actions import conflicts, consult, crd_changes, messages, prune, refusals, sharing, writes
+from applygate.actions import adoption, consult, crd_changes, messages, prune, refusals, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
@@ -18,14 +18,14 @@ from applygate.plan import steps
 
 @dataclass(frozen=True)
 class Preview:
-    """What would become of one object."""
+    """What would happen to one object."""
 
     action: Action
     live: Json | None = None
-    result: Json | None = None  # the server's dry run where there is one, else the manifest
-    refused: Refused | None = None  # for REFUSE, and for the refusal that a RECREATE gets past
+    result: Json | None = None  # the result of the dry run, or the manifest if there was none
+    refused: Refused | None = None  # the error, for REFUSE and RECREATE
     note: str = ""
-    warnings: tuple[str, ...] = ()  # that the set would post
+    warnings: tuple[str, ...] = ()  # the warnings that the set would post as Events
 
 
 async def preview(
@@ -33,14 +33,15 @@ async def preview(
 ) -> Preview:
     """Predict one attempt to apply an object.
 
-    `coming` are the objects of the plan that are not applied yet. `promised` are this object's Namespace and
-    CRD, if they will be there first though the plan lacks them. A refusal for want of either is UNCHECKED.
+    `coming` lists the plan's objects that are not applied yet. `promised` lists this object's Namespace and
+    CRD, if something outside the plan will create them first. If the dry run fails only because such an
+    object is missing, the result is UNCHECKED.
     """
     step = attempt.step
     resource = None
     live = None
 
-    def excused(error: ApiError | None) -> Preview | None:
+    def unchecked_if_missing(error: ApiError | None) -> Preview | None:
         if need := error and _missing(step, error, coming, promised):
             note = f"cannot be checked until {need} is applied"
             return Preview(Action.UNCHECKED, live, step.body, note=note)
@@ -55,7 +56,7 @@ async def preview(
             then = Decision(Action.RERUN if step.rerun else Action.RECREATE)
             decision = await consult.if_replaceable(actor, resource, step, judged, then)
         elif decision.action == Action.SHARE:
-            body = sharing.body_for(step, judged, actor.owner)
+            body = adoption.shared_body(step, judged, actor.owner)
             written = await writes.apply(actor, resource, body, objects.preconditions(judged), dry=True)
             return _updated(
                 judged, written.body, note="it is someone else's, and this set only adds its fields"
@@ -67,35 +68,35 @@ async def preview(
                 if step.id.group_kind == objects.CRD:
                     warnings += await crd_changes.unserved_versions(actor, attempt, judged)
                 return _updated(judged, planned.result, warnings=messages.all_masked(warnings, step, live))
-            if isinstance(planned, Blocked) and (unchecked := excused(planned.error)):
+            if isinstance(planned, Blocked) and (unchecked := unchecked_if_missing(planned.error)):
                 return unchecked
             decision = await consult.after_refusal(actor, resource, attempt, judged, planned)
         if (
             decision.action in (Action.RERUN, Action.RECREATE)
             and "deletionTimestamp" not in judged["metadata"]
         ):
-            await writes.make_way(actor, resource, step, judged, decision.action, dry=True)
+            await writes.delete_for_replacement(actor, resource, step, judged, decision.action, dry=True)
         result = live if decision.action == Action.NOTHING else step.body
-        return excused(decision.error) or Preview(
+        return unchecked_if_missing(decision.error) or Preview(
             decision.action, live, result, decision.refused, decision.why
         )
 
     async def read() -> Json | None:
         nonlocal live
         assert resource
-        live = await actor.account.get(resource, *step.id[2:])
+        live = await actor.account.get(resource, step.id.namespace, step.id.name)
         return live
 
     try:
         resource = await actor.resolve(step)
-        return await conflicts.retrying(read, act)
+        return await writes.retry_on_conflict(read, act)
     except ApiError as error:
         refused = messages.refused(actor.account, resource, step, error, live)
-        return excused(error) or Preview(Action.REFUSE, live, step.body, refused)
+        return unchecked_if_missing(error) or Preview(Action.REFUSE, live, step.body, refused)
 
 
 def _updated(live: Json, result: Json, note: str = "", warnings: tuple[str, ...] = ()) -> Preview:
-    """The preview of an update. One that only brings kubectl's record up to date changes nothing."""
+    """Build the preview of an update. A change to last-applied-configuration alone does not count."""
     record = ("metadata", "annotations", names.LAST_APPLIED)
     before, after = (
         fields.edited(fields.authored(each), [(record, fields.ABSENT)]) for each in (live, result)
@@ -155,7 +156,7 @@ def _refused_removal(
 def _missing(
     step: steps.Step, error: ApiError, coming: Collection[ObjectId], promised: Collection[ObjectId]
 ) -> ObjectId | None:
-    """The object for want of which a dry run was refused, if it is one that will be there in time."""
+    """Return the missing object that made a dry run fail, if that object will be created in time."""
     reason = refusals.reason(error)
     if error.reason == "Confined":
         return None
@@ -166,7 +167,8 @@ def _missing(
         new_schema = reason == Reason.INVALID and need in needs
         if need.group_kind == objects.CRD and (reason == Reason.UNKNOWN_KIND or new_schema):
             return need
-    if "not found" in error.message or "was found" in error.message:  # a Pod's account, a binding's role
+    # Admission looks up objects such as a Pod's ServiceAccount. Validation does not, but quotes the manifest.
+    if reason != Reason.INVALID and ("not found" in error.message or "was found" in error.message):
         words = error.message.lower()
         for need in coming:
             in_reach = need != step.id and need.namespace in ("", step.id.namespace)

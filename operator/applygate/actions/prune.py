@@ -1,10 +1,10 @@
-"""Carries out the decision for an object that has left the plan. Only what has our label is deleted."""
+"""Deletes or orphans an object that has left the plan. Only an object with our owner label is deleted."""
 
 import functools
 import math
 import time
 
-from applygate.actions import conflicts, consult, messages, refusals, writes
+from applygate.actions import consult, messages, refusals, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Decision, Mode, Removal
 from applygate.actions.outcomes import Gone, Notice, Stuck, Waiting
@@ -17,7 +17,7 @@ from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.probes import causes
 
-_PATIENCE_SECONDS = 30.0  # for another set to plan; after that, Ready no longer waits for the prune
+_POSTPONE_SECONDS = 30.0  # how long Ready waits for a prune that is postponed until another set is planned
 _CRON_JOB = ("batch", "CronJob")
 _POD_OWNERS = {
     ("", "ReplicationController"),
@@ -26,21 +26,21 @@ _POD_OWNERS = {
 
 
 class Unserved(Exception):
-    """Discovery lacks an object's kind, and nothing shows that the object is gone."""
+    """Discovery does not list an object's kind, but the object may still exist."""
 
     def __init__(self, message: str, is_defined: bool) -> None:
         super().__init__(message)
-        self.is_defined = is_defined  # its CRD or APIService exists; otherwise that could not be read
+        self.is_defined = is_defined  # True if its CRD or APIService exists; False if we may not read those
 
 
 async def resolve(actor: Actor, entry: Entry) -> Resource | None:
-    """The served kind of a leaving object, or None if the kind is gone. Raises Unserved if it may not be.
+    """Look up the kind of an object to remove. Return None if the kind is gone, or raise Unserved if unsure.
 
-    Discovery alone is no proof: one API server may lag behind the others.
+    Discovery alone is no proof, because one API server may lag behind the others.
     """
     catalog = actor.cluster.catalog
     reader = actor.cluster.own
-    (group, kind) = entry.id.group_kind
+    group, kind = entry.id.group_kind
     resource = await catalog.resolve_any(entry.api_version, kind)
     if resource or not objects.is_custom(group):
         return resource
@@ -66,7 +66,7 @@ async def resolve(actor: Actor, entry: Entry) -> Resource | None:
 
 
 async def foresee(actor: Actor, removal: Removal) -> Action:
-    """What a removal would do. One that cannot be looked into counts as a deletion."""
+    """Return what a removal would do. If that cannot be determined, assume a deletion."""
     try:
         resource = await resolve(actor, removal.entry)
         if resource is None or (live := await consult.find_ours(actor, resource, removal.entry.id)) is None:
@@ -77,7 +77,7 @@ async def foresee(actor: Actor, removal: Removal) -> Action:
 
 
 async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
-    """Make one try at deleting or orphaning an object. A refusal is an outcome, and not raised."""
+    """Try once to delete or orphan an object. A rejected request is returned, not raised."""
     id_ = removal.entry.id
     resource = None
 
@@ -91,7 +91,7 @@ async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
         resource = await resolve(actor, removal.entry)
         if resource is None:
             return Gone()
-        return await conflicts.retrying(functools.partial(consult.find_ours, actor, resource, id_), act)
+        return await writes.retry_on_conflict(functools.partial(consult.find_ours, actor, resource, id_), act)
     except Unserved as unserved:
         if removal.mode == Mode.ORPHAN:
             return Gone(Notice(Reason.ORPHANED, f"{id_} is left as it is: {unserved}"))
@@ -119,23 +119,20 @@ async def _carry_out(
 ) -> Gone | Waiting:
     id_ = removal.entry.id
     version = objects.resource_version(live)
+    finalizers = live["metadata"].get("finalizers") or []
     match decision.action:
         case Action.AWAIT_DELETION if id_ == (*objects.NAMESPACE, "", actor.key.namespace):
-            return Gone()  # it is waiting for this set
-        case Action.AWAIT_DELETION if removal.final and live["metadata"].get("finalizers") == [
-            "foregroundDeletion"
-        ]:
-            left = (
-                (times.parse(live["metadata"]["deletionTimestamp"]) or 0) + removal.pod_seconds - time.time()
-            )
+            return Gone()  # the set's own Namespace cannot go before the set does
+        case Action.AWAIT_DELETION if removal.final and finalizers == ["foregroundDeletion"]:
+            deleted_at = times.parse(live["metadata"]["deletionTimestamp"]) or 0
+            left = deleted_at + removal.pod_seconds - time.time()
             if left <= 0:
                 return Gone()
             return Waiting("waiting for its Pods to stop", version, min(left, 30), held=True, settled=True)
         case Action.AWAIT_DELETION:
-            finalizers = ", ".join(live["metadata"].get("finalizers") or ())
-            held_by = f"; it has the finalizers {finalizers}" if finalizers else ""
+            held_by = f"; it has the finalizers {', '.join(finalizers)}" if finalizers else ""
             return Waiting(f"being deleted{held_by}", version, settled=True)
-        case Action.HOLD if not decision.why:  # it was only looked at
+        case Action.HOLD if not decision.why:  # Mode.LOOK, which writes nothing
             return Waiting("", version, seconds=math.inf)
         case Action.HOLD if removal.final:
             return Gone(Notice(Reason.ORPHANED, f"{id_} is left as it is, by its annotation {decision.why}"))
@@ -144,13 +141,13 @@ async def _carry_out(
             return Waiting(message, version, seconds=math.inf, held=True, settled=True)
         case Action.MOVE:
             return Waiting(decision.why, version, seconds=10, held=True, settled=True)
-        case Action.WAIT_FOR_USER:  # only another plan can end that
+        case Action.WAIT_FOR_USER:  # only a new plan can end this wait
             return Waiting(decision.why, seconds=math.inf, held=True, settled=True)
         case Action.WAIT_FOR_CONTENTS:
             return Waiting(decision.why, version, seconds=15, held=True, settled=True)
         case Action.POSTPONE:
             waited = time.time() - removal.due_since
-            is_long = waited > _PATIENCE_SECONDS
+            is_long = waited > _POSTPONE_SECONDS
             return Waiting(decision.why, seconds=min(max(0.2, waited / 4), 10), held=is_long, settled=is_long)
         case Action.ORPHAN:
             await writes.orphan(actor, resource, live, dry=False)
@@ -166,7 +163,7 @@ async def _carry_out(
 
 
 async def _has_pods(actor: Actor, resource: Resource, id_: ObjectId) -> bool:
-    """Whether a workload has Pods. Without any, its deletion need not wait for the garbage collector."""
+    """Return whether a workload has Pods. If not, its deletion need not wait for the garbage collector."""
     if id_.group_kind not in (*_POD_OWNERS, _CRON_JOB):
         return False
     reader = actor.cluster.observer(actor.account, id_.namespace)
@@ -177,15 +174,18 @@ async def _has_pods(actor: Actor, resource: Resource, id_: ObjectId) -> bool:
 
 
 async def why_rights_are_gone(actor: Actor) -> str | None:
-    """Why waiting for a grant is pointless, if it is: the set's namespace or its account is going or gone."""
+    """Say why permissions will never come back: the set's namespace or service account is being deleted.
+
+    Return None if both still exist.
+    """
     own = actor.cluster.own
     namespace = actor.key.namespace
     places = [(resources.NAMESPACES, "", namespace)]
     if actor.account.confined is None and actor.account.user:
         places.append((resources.SERVICE_ACCOUNTS, namespace, actor.account.user.rpartition(":")[2]))
-    for resource, home, name in places:
+    for resource, in_namespace, name in places:
         try:
-            body = await own.get(resource, home, name, brief=True)
+            body = await own.get(resource, in_namespace, name, brief=True)
         except ApiError:
             continue
         if body is None or "deletionTimestamp" in body["metadata"]:

@@ -1,8 +1,8 @@
-"""Finding a set's objects by their label, when its inventory is lost."""
+"""Rebuilds a lost inventory by finding the set's objects by their owner label."""
 
 from typing import NamedTuple
 
-from applygate.actions import listing
+from applygate.actions import lists
 from applygate.actions.actor import Actor
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -12,17 +12,17 @@ from applygate.model.objects import Json
 
 
 class Found(NamedTuple):
-    """What a search has found, and why there may be more."""
+    """The entries that were recovered, and why the list may be incomplete."""
 
     entries: list[Entry]
     problem: str | None = None
 
 
 async def find(actor: Actor) -> Found:
-    """An entry, marked as leaving, for each object of any kind that has this actor's label.
+    """Return an inventory entry, marked as leaving, for each object of any kind that has the set's label.
 
-    Controllers copy labels to what they create, so our field manager must have written the object too. Anyone
-    can put both on an object of their own, so the actor's account must also be one that could have.
+    Controllers copy labels to what they create, so the object must also have our field manager. Anyone can
+    forge both on their own object, so the set's service account must also be allowed to patch it.
     """
     cluster = actor.cluster
     errors = list[ApiError]()
@@ -31,7 +31,7 @@ async def find(actor: Actor) -> Found:
     places = [
         (each, namespace) for each in served for namespace in namespaces if each.namespaced or not namespace
     ]
-    found, failed = await listing.of_kinds(
+    found, failed = await lists.list_kinds(
         cluster.own,
         places,
         f"{names.OWNER}={actor.owner}",
@@ -51,7 +51,7 @@ async def find(actor: Actor) -> Found:
         if await may_write(resource, id_.namespace, "") or await may_write(resource, id_.namespace, id_.name):
             held = fields.fingerprint(body, actor.manager)
             entries.append(Entry(id_, resource.version, fields_hash=held, order=_order(body), leaving=True))
-    # What we may not list we could never have watched, and asking again would not help.
+    # Ignore 403s: we could never have watched a kind that we may not list, and a retry would not help.
     problem = next((each.message for each in (*errors, *failed) if each.code != 403), None)
     return Found(entries, problem and text.shorten(problem, 300))
 

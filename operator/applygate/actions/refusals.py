@@ -1,124 +1,140 @@
-"""From the server's refusal to an `apply.reason`. Pure."""
+"""Classifies the API server's errors, and maps each to the `apply.reason` of a set's status.
+
+An error message often quotes the manifest, which can hold any text. So errors are told apart by their status
+code, reason and causes, and by how the message starts: the server writes the start before any quotation.
+"""
 
 import re
 
 from applygate.kube.errors import NOT_SENT, ApiError
 from applygate.model.reasons import Reason
 
-ALREADY_ALLOCATED = "already allocated"
-EXCEEDED_QUOTA = "exceeded quota"
-_UNTYPED = "failed to create typed patch object"
-_DENIALS = ("denied the request", "denied request", "violates PodSecurity")
-# The authorizer's own sentence. A webhook's or a policy's words never come first, so they cannot pass for it.
-_NO_RIGHT = re.compile(
-    r'(?:\S+ (?:"(?:[^"\\]|\\.)*" )?is )?forbidden: User "(?:[^"\\]|\\.)*" cannot \w+'
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_FORBIDDEN = rf"(?:\S+ (?:{_QUOTED} )?is )?forbidden: "  # as in `pods "web" is forbidden: `
+_INTERNAL = r"(?:Internal error occurred: )?"
+
+# Each of these is matched against the start of a message.
+_WEBHOOK_DENIAL = re.compile(r'admission webhook "([^"]+)" denied the request')
+_POLICY_DENIAL = re.compile(
+    _FORBIDDEN + r"""(?:\w*AdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding \S+)? denied request"""
+)
+_POD_SECURITY_DENIAL = re.compile(_FORBIDDEN + "violates PodSecurity")
+_WEBHOOK_FAILURE = re.compile(_INTERNAL + r'failed calling webhook "([^"]+)"')
+_OVER_QUOTA = re.compile(_FORBIDDEN + "exceeded quota")
+_RBAC_DENIAL = re.compile(
+    _FORBIDDEN + rf"User {_QUOTED} cannot \w+"
     r'(?: resource "[^"]*"(?: in API group "[^"]*")?(?: in the namespace "[^"]*"| at the cluster scope)?)?'
 )
-# An unknown field or a wrong type comes back as HTTP 500, though no retry will help.
-_MALFORMED = (
-    _UNTYPED,
-    "failed to convert new object",
-    "request is too large",
-    "larger than max",
+_SCHEMA_MISMATCH = re.compile(_INTERNAL + "failed to create typed patch object")
+_CONVERSION_FAILURE = re.compile(_INTERNAL + "failed to convert new object")
+_TOO_LARGE = re.compile(
+    _INTERNAL + r"(?:rpc error: code = \w+ desc = )?"
+    r"(?:etcdserver: request is too large|(?:grpc: )?(?:trying to send|received) message larger than max)"
 )
 
 
 def reason(error: ApiError) -> Reason:
-    """The reason to report for a refusal. Unavailable means that the server gave no verdict."""
-    message = error.message
-    if any(words in message for words in _DENIALS):
+    """Return the reason to report for an error. Unavailable means that the server did not decide."""
+    if denied_by(error) or _POD_SECURITY_DENIAL.match(error.message):
         return Reason.ADMISSION_DENIED
-    if "failed calling webhook" in message:
+    if silent_webhook(error):
         return Reason.UNAVAILABLE
-    if error.code in (400, 405, 413, 415, 422) or any(words in message for words in _MALFORMED):
+    if error.code in (400, 405, 413, 415, 422) or _is_malformed(error):
         return Reason.INVALID
     if any(cause.get("reason") == "NamespaceTerminating" for cause in error.causes):
         return Reason.NAMESPACE_NOT_FOUND
+    if error.code == 404 and error.details.get("kind") == "namespaces":
+        return Reason.NAMESPACE_NOT_FOUND
     if error.code == 404:
-        return (
-            Reason.NAMESPACE_NOT_FOUND if error.details.get("kind") == "namespaces" else Reason.UNKNOWN_KIND
-        )
+        return Reason.UNKNOWN_KIND
     return Reason.FORBIDDEN if error.code == 403 else Reason.UNAVAILABLE
 
 
-def is_about_rights(error: ApiError) -> bool:
-    """Whether the account may not do this at all, whatever the object holds."""
-    return bool(about_rights(error))
+def _is_malformed(error: ApiError) -> bool:
+    """Return whether the manifest has a wrong field, type or size: HTTP 500, though no retry will help."""
+    return any(each.match(error.message) for each in (_SCHEMA_MISMATCH, _CONVERSION_FAILURE, _TOO_LARGE))
 
 
-def about_rights(error: ApiError) -> str:
-    """The start of a refusal that only says who may not do what, and so quotes no value. Else empty."""
+def rbac_denial(error: ApiError) -> str:
+    """Return the start of an RBAC denial, which says who may not do what and quotes no value. Else ""."""
     if error.code != 403:
         return ""
-    found = _NO_RIGHT.match(error.message)
-    return error.message if error.reason == "Confined" else found[0] if found else ""
+    if error.reason == "Confined":  # our own check that a tenant stays in its namespace
+        return error.message
+    found = _RBAC_DENIAL.match(error.message)
+    return found[0] if found else ""
+
+
+def is_over_quota(error: ApiError) -> bool:
+    """Return whether a ResourceQuota has no room for the object."""
+    return error.code == 403 and bool(_OVER_QUOTA.match(error.message))
 
 
 def is_about_content(error: ApiError) -> bool:
-    """Whether the same object might pass as a new one, or with some change undone."""
+    """Return whether the object's values are at fault, so that it may pass as a new or a changed object."""
     if reason(error) == Reason.FORBIDDEN:
-        return not is_about_rights(error) and EXCEEDED_QUOTA not in error.message
-    return reason(error) in (Reason.INVALID, Reason.ADMISSION_DENIED) and not any(
-        w in error.message for w in _MALFORMED
-    )
+        return not rbac_denial(error) and not is_over_quota(error)
+    return reason(error) in (Reason.INVALID, Reason.ADMISSION_DENIED) and not _is_malformed(error)
 
 
 def is_conflict(error: ApiError) -> bool:
-    """Whether the object has changed, come or gone since it was judged."""
+    """Return whether the object was changed, created or deleted since we read it."""
     return error.code == 409 and not is_about_content(error)
 
 
 def is_in_doubt(error: ApiError) -> bool:
-    """Whether the server may have carried out a request, although no reply says so."""
-    has_no_verdict = reason(error) == Reason.UNAVAILABLE and not silent_webhook(error)
-    return has_no_verdict and error.reason != NOT_SENT and (error.code == 0 or error.code >= 500)
+    """Return whether the server may have carried out the request, although no reply says so."""
+    is_undecided = reason(error) == Reason.UNAVAILABLE and not silent_webhook(error)
+    return is_undecided and error.reason != NOT_SENT and (error.code == 0 or error.code >= 500)
 
 
 def is_unappliable(error: ApiError) -> bool:
-    """Whether an apply cannot read a manifest that a create may take, as when a list repeats a key."""
-    return _UNTYPED in error.message and "field not declared in schema" not in error.message
+    """Return whether server-side apply cannot parse a manifest that a create may accept (duplicate keys)."""
+    has_unknown_field = re.search(r": field not declared in schema$", error.message, re.MULTILINE)
+    return bool(_SCHEMA_MISMATCH.match(error.message)) and not has_unknown_field
 
 
 def describe_unappliable(error: ApiError) -> str:
-    """The warning for a manifest that was written although `is_unappliable`."""
+    """Return the warning for a manifest that was written without server-side apply."""
     return "server-side apply cannot merge it, so it is written whole: " + error.message.partition("): ")[2]
 
 
 def may_be_failed_merge(error: ApiError) -> bool:
-    """Whether server-side apply may have broken down by itself, as on a retired version in managedFields."""
-    if _UNTYPED in error.message:
+    """Return whether server-side apply itself may be at fault, as with a removed version in managedFields."""
+    if _SCHEMA_MISMATCH.match(error.message):
         return is_unappliable(error)
-    return (
-        error.code == 500
-        and not error.reason
-        and not silent_webhook(error)
-        and "too large" not in error.message
-    )
+    has_other_cause = silent_webhook(error) or denied_by(error) or _TOO_LARGE.match(error.message)
+    return error.code == 500 and not error.reason and not has_other_cause
 
 
-def is_about_our_condition(error: ApiError) -> bool:
-    """Whether a create was refused for the resourceVersion that we send with it."""
-    return error.code in (400, 422, 500) and bool(re.search(r"(?i)resource ?version", error.message))
+def rejects_resource_version(error: ApiError) -> bool:
+    """Return whether a create was rejected for the resourceVersion that we send as its precondition."""
+    if error.code not in (400, 422, 500) or denied_by(error) or silent_webhook(error) or _is_malformed(error):
+        return False
+    if blamed := [cause["field"].lower() for cause in error.causes if cause.get("field")]:
+        return "metadata.resourceversion" in blamed or "resourceversion" in blamed
+    # Aggregated API servers word this in many ways, so search all of the message but its quotations.
+    return bool(re.search(r"(?i)resource ?version", re.sub(_QUOTED, "", error.message)))
 
 
 def may_pass_otherwise(error: ApiError) -> bool:
-    """Whether the same manifest might be accepted in another kind of request."""
-    return is_about_content(error) or is_unappliable(error) or is_about_our_condition(error)
+    """Return whether the server might accept the same manifest in another kind of request."""
+    return is_about_content(error) or is_unappliable(error) or rejects_resource_version(error)
 
 
 def silent_webhook(error: ApiError) -> str | None:
-    """The name of the webhook that gave no answer, if that is why the request failed."""
-    found = re.search(r'failed calling webhook "([^"]+)"', error.message)
+    """Return the name of the admission webhook that did not answer, if that is why the request failed."""
+    found = _WEBHOOK_FAILURE.match(error.message)
     return found[1] if found else None
 
 
-def denier(error: ApiError) -> str | None:
-    """The name of the webhook or admission policy that refused the request, if one did."""
-    found = re.search(r"""(?:admission webhook|AdmissionPolicy) ["']([-.\w]+)["']""", error.message)
+def denied_by(error: ApiError) -> str | None:
+    """Return the name of the admission webhook or policy that denied the request, if any did."""
+    found = _WEBHOOK_DENIAL.match(error.message) or _POLICY_DENIAL.match(error.message)
     return found[1] if found else None
 
 
 def causes(error: ApiError) -> set[tuple[str, str]]:
-    """The fields that a refusal blames and why, or else its message."""
+    """Return each field that an error blames, with the reason. Without causes, return the message."""
     found = {(each.get("field") or each.get("message", ""), each.get("reason", "")) for each in error.causes}
     return found or {(error.message, "")}

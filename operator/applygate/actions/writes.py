@@ -1,6 +1,8 @@
-"""The requests that change an object. A preview sends the very same ones, as dry runs, where it can."""
+"""The requests that change an object, each with a precondition. A preview sends them as dry runs."""
 
-from typing import NamedTuple
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
 
 from applygate.actions import adoption, refusals
 from applygate.actions.actor import Actor
@@ -12,13 +14,18 @@ from applygate.kube import client as http
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, names, objects
+from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
 from applygate.plan import steps
 
-# No live object has this version, and the server ignores it when it creates: "only if absent".
+T = TypeVar("T")
+
+# The precondition "only if absent": no live object has this resourceVersion, and a create ignores it.
 ONLY_IF_ABSENT = {"resourceVersion": "1"}
 _WITHOUT_MARKS = {"labels": {names.OWNER: None}, "annotations": {names.OWNER_NAME: None}}
-_CONDITIONAL_TRIES = 3
+_VERSIONED_TRIES = 3
+_TOTAL_TRIES = 6
+_PAUSE = Backoff(0.01, 0.07, jitter=1)
 
 
 class Written(NamedTuple):
@@ -32,7 +39,7 @@ class Written(NamedTuple):
 async def apply(
     actor: Actor, resource: Resource, body: Json, condition: Json, *, dry: bool = False
 ) -> Written:
-    """A server-side apply. The server refuses it with a 409 unless the live metadata meet the condition."""
+    """Send a server-side apply. The server answers 409 unless the live metadata match `condition`."""
     brief = resource.group_kind in health.STATUSLESS and not dry
     body = body | {"metadata": body["metadata"] | condition}
     return Written(*await actor.account.apply(resource, body, actor.manager, dry, brief))
@@ -41,40 +48,42 @@ async def apply(
 async def create(actor: Actor, resource: Resource, step: steps.Step, *, dry: bool) -> Written:
     """Create an object, unless it exists."""
     if not actor.owner:
-        return Written(
-            *await actor.account.create(resource, client_side.with_record(step), actor.manager, dry)
-        )
+        body = client_side.with_record(step)
+        return Written(*await actor.account.create(resource, body, actor.manager, dry))
     return await apply(actor, resource, step.body, ONLY_IF_ABSENT, dry=dry)
 
 
 async def create_otherwise(
-    actor: Actor, resource: Resource, step: steps.Step, refusal: ApiError, *, dry: bool
+    actor: Actor, resource: Resource, step: steps.Step, rejection: ApiError, *, dry: bool
 ) -> Written:
-    """Create an object that has just been found absent, if `create` was refused only for its own ways."""
+    """Retry a rejected `create` with another kind of request, if that can help. Otherwise raise the error."""
     body = step.body
     if not actor.owner:
-        raise refusal
-    if refusals.is_about_our_condition(refusal):  # an aggregated server that takes no version with a create
+        raise rejection
+    if refusals.rejects_resource_version(rejection):  # some aggregated API servers do
         return await apply(actor, resource, body, {}, dry=dry)
-    if refusals.is_unappliable(refusal):
-        created = await _post(actor, resource, body, refusal, dry)
+    if refusals.is_unappliable(rejection):
+        created = await _post(actor, resource, body, rejection, dry)
         held = managers.union(each["fieldsV1"] for each in managers.entries(created.body))
         stored = created.body if dry else await _settle_managers(actor, resource, created.body, held)
-        return Written(stored, created.warnings, (refusals.describe_unappliable(refusal),))
-    if (cleaned := nulls.without_refused(body, refusal)) != body:
+        return Written(stored, created.warnings, (refusals.describe_unappliable(rejection),))
+    if (cleaned := nulls.without_refused(body, rejection)) != body:
         return await apply(actor, resource, cleaned, ONLY_IF_ABSENT, dry=dry)
-    raise refusal
+    raise rejection
 
 
-async def _post(actor: Actor, resource: Resource, body: Json, refusal: ApiError, dry: bool) -> http.Reply:
+async def _post(actor: Actor, resource: Resource, body: Json, rejection: ApiError, dry: bool) -> http.Reply:
     try:
         return await actor.account.create(resource, body, actor.manager, dry)
     except ApiError as error:
-        raise refusal if error.code == 400 else error from None  # the apply names a wrong type's field better
+        raise rejection if error.code == 400 else error from None  # the apply's error names the bad field
 
 
 async def update(actor: Actor, resource: Resource, live: Json, planned: Update) -> Written:
-    """Make an update. One request changes the content, so there is one rollout. The first can conflict."""
+    """Carry out a planned update.
+
+    Only one request changes the content, so there is one rollout. Only the first request can conflict.
+    """
     condition = objects.preconditions(live)
     warnings = list[str]()
     if patch := planned.patch:
@@ -97,36 +106,37 @@ async def update(actor: Actor, resource: Resource, live: Json, planned: Update) 
 
 
 async def _settle_managers(actor: Actor, resource: Resource, live: Json, held: Json | None) -> Json:
-    """Leave one managedFields entry of ours, an apply's, after a patch or a create has made another."""
-    for tries in range(1, _CONDITIONAL_TRIES + 2):
+    """Reduce our managedFields entries to one Apply entry, after a patch or a create has added another."""
+    id_ = objects.identify(live)
+
+    def is_our_patch(entry: Json) -> bool:
+        return entry.get("manager") == actor.manager and not fields.is_our_apply(entry, actor.manager)
+
+    for tries in range(1, _VERSIONED_TRIES + 2):
         before = managers.entries(live)
         if held is None:
-            after = [
-                e
-                for e in before
-                if e.get("manager") != actor.manager or fields.is_our_apply(e, actor.manager)
-            ]
+            after = [entry for entry in before if not is_our_patch(entry)]
         else:
             after = adoption.with_ours(before, live["apiVersion"], actor.manager, held)
         if after == before:
             break
         try:
-            judged = live if tries <= _CONDITIONAL_TRIES else objects.unversioned(live)
+            judged = live if tries <= _VERSIONED_TRIES else objects.unversioned(live)
             return await actor.account.patch_metadata(resource, judged, {"managedFields": after})
         except ApiError as error:
-            again = (
-                await actor.account.get(resource, *objects.identify(live)[2:]) if error.code == 409 else None
-            )
+            if error.code != 409:
+                raise
+            again = await actor.account.get(resource, id_.namespace, id_.name)
             if again is None or again["metadata"]["uid"] != live["metadata"]["uid"]:
                 raise
             live = again
     return live
 
 
-async def make_way(
+async def delete_for_replacement(
     actor: Actor, resource: Resource, step: steps.Step, live: Json, action: Action, *, dry: bool
 ) -> None:
-    """Delete an object for a RERUN or a RECREATE, unless it has gone meanwhile."""
+    """Delete an object for a RERUN or a RECREATE. It may be gone already."""
     keeps_dependents = action == Action.RECREATE and step.on_immutable == "RecreateOrphan"
     try:
         await actor.account.delete(resource, live, "Orphan" if keeps_dependents else "Foreground", dry)
@@ -136,14 +146,34 @@ async def make_way(
 
 
 async def prune(actor: Actor, resource: Resource, live: Json, *, dry: bool, after_pods: bool = False) -> bool:
-    """Delete an object that has left the plan. Says whether it is gone, or has finalizers to wait for."""
-    # In the background, a Job's Pods would stay.
+    """Delete an object that has left the plan. Return True if it is gone, or False if finalizers remain."""
+    # With background deletion, a Job's Pods would outlast it.
     propagation = "Foreground" if after_pods or resource.group_kind == objects.JOB else "Background"
     left = await actor.account.delete(resource, live, propagation, dry)
     return not objects.dig(left, "metadata", "deletionTimestamp")
 
 
 async def orphan(actor: Actor, resource: Resource, live: Json, *, dry: bool) -> None:
-    """Take our marks and our field manager off an object."""
+    """Remove our owner label, annotation and field manager from an object."""
     patch = _WITHOUT_MARKS | {"managedFields": adoption.without_ours(live, actor.manager)}
     await actor.account.patch_metadata(resource, live, patch, brief=True, dry=dry)
+
+
+async def retry_on_conflict(
+    read: Callable[[], Awaitable[Json | None]], act: Callable[[Json | None], Awaitable[T]]
+) -> T:
+    """Read an object and act on it, and repeat both after each conflict. Raises the last conflict.
+
+    An object whose status changes faster than a round trip would conflict for ever. So after a few conflicts,
+    `act` gets the object without a resourceVersion, and the write's only precondition is the UID.
+    """
+    conflicts = 0
+    while True:
+        live = await read()
+        try:
+            return await act(objects.unversioned(live) if live and conflicts >= _VERSIONED_TRIES else live)
+        except ApiError as error:
+            conflicts += 1
+            if not refusals.is_conflict(error) or conflicts == _TOTAL_TRIES:
+                raise
+        await asyncio.sleep(_PAUSE.pause(conflicts - 1))

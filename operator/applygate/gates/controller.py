@@ -1,4 +1,4 @@
-"""One WaitGate: a probe for each check, rebuilt for each generation and request."""
+"""The WaitGate controller. It keeps one probe for each check, and replaces them when the gate changes."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -32,7 +32,7 @@ class GateProbe(together.GroupProbe, Protocol):
 
 
 class ProbeFactory(Protocol):
-    """Makes the probe of one check, as the constructor of `Probe` does."""
+    """Creates the probe for one check. It is `Probe`, except in tests."""
 
     def __call__(
         self,
@@ -46,7 +46,7 @@ class ProbeFactory(Protocol):
 
 
 class Gate:
-    """The controller of one WaitGate. Its phase changes only on reads made in that same pass."""
+    """The controller of one WaitGate. The phase changes only after fresh reads in the same reconcile."""
 
     def __init__(
         self, tools: Tools, body: Json, wake: Callable[[], None], make_probe: ProbeFactory = Probe
@@ -55,20 +55,20 @@ class Gate:
         self._wake = wake
         self._make_probe = make_probe
         self._namespace: str = body["metadata"]["namespace"]
-        # The stored one at first, and then the last that we built.
+        # At first the stored status, and from then on the last one that we built.
         self._status: Json = body.get("status") or {}
         self._probes: list[GateProbe] = []  # one for each check, in the order of the spec
-        self._probes_for: Request | None = None  # the request that they were made for
+        self._probes_for: Request | None = None  # the generation and request that the probes were made for
         self._group = together.Group([])  # the same probes, to be read as one
         self.update(body)
 
     def update(self, body: Json) -> None:
-        """Take in a newer version of the resource. Its status is ignored."""
+        """Store a newer version of the WaitGate. Its status is ignored."""
         self._spec = waitgate.Spec.model_validate(body["spec"])
         self._request = Request.of(body, base.meaning(self._spec))
 
     def close(self) -> None:
-        """Close the probes. A later pass makes new ones if it needs them."""
+        """Close the probes. A later reconcile creates new ones if it needs them."""
         for probe in self._probes:
             probe.close()
         self._probes = []
@@ -88,10 +88,10 @@ class Gate:
             self._status = status.latched(request, last)
             return Result(self._status)
         if request._replace(generation=request.generation - 1) == self._probes_for and request.restates(last):
-            self._probes_for = request  # new probes would forget the runs and breaks that these have seen
+            self._probes_for = request  # the spec means the same, so keep what the probes have seen
         if request != self._probes_for:
             self._make_probes(spec, request)
-        new, again_at = await self._look(spec, request)
+        new, again_at = await self._evaluate(spec, request)
         self._group.reset_unmet()
         self._status = new
         if new["phase"] == "Open":
@@ -101,26 +101,29 @@ class Gate:
                 probe.forget_runs()
         return Result(new, times.earliest(again_at, *(probe.due for probe in self._probes)))
 
-    async def _look(self, spec: waitgate.Spec, request: Request) -> status.Built:
-        """Refresh the probes and build the status, with more proof the more that it would change."""
+    async def _evaluate(self, spec: waitgate.Spec, request: Request) -> status.GateStatus:
+        """Refresh the probes and build the status.
+
+        A change of phase takes fresh reads, and opening most of all.
+        """
         group = self._group
         last = self._status
         now = self._tools.clock()
         was_open = status.is_open(request, last)
 
-        def build(at: float, at_one_time: bool = True) -> status.Built:
+        def build(at: float, at_one_time: bool = True) -> status.GateStatus:
             verdicts = [
                 replace(verdict, message=f"{probe.subject}: {verdict.message}{probe.cause}")
                 for probe, verdict in zip(self._probes, group.verdicts, strict=True)
             ]
-            # A gap in a watch is reason enough not to open, but not to close.
+            # A gap in a watch keeps a gate from opening, but does not close an open gate.
             broke = group.seen_unmet if was_open else group.was_unmet
             return status.build(spec, request, verdicts, broke, last, at, at_one_time)
 
         await group.refresh(now)
         built = build(now)
         if built.status.get("metSince") not in (None, last.get("metSince")):
-            await group.await_watches(now)  # stableFor counts from when a break would be seen
+            await group.await_watches(now)  # stableFor starts only once an unmet moment would be seen
             built = build(self._tools.clock())
         if built.status["phase"] not in ("Open", last.get("phase")):
             await group.read(now)
@@ -136,9 +139,10 @@ class Gate:
         self._probes = [self._new_probe(spec, check, resumed) for check in spec.checks]
         self._probes_for = request
         self._group = together.Group(self._probes)
-        stored = self._status.get("checks") or () if resumed else ()
-        for probe, result in zip(self._probes, stored, strict=False):
-            if result.get("observed") == runs.REMOVED:  # no read can find that out again
+        if not resumed:
+            return
+        for probe, result in zip(self._probes, self._status.get("checks") or (), strict=False):
+            if result.get("observed") == runs.REMOVED:  # the Job or Pod is gone, so no read can tell again
                 message = result["message"].removeprefix(f"{probe.subject}: ")
                 probe.recall(Verdict(result["state"], Reason(result["reason"]), message, runs.REMOVED))
 

@@ -1,4 +1,4 @@
-"""A gate's status, as a pure function of its checks' verdicts, its last status and the time."""
+"""Computes a gate's status from the verdicts of its checks, its last status and the time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,20 +14,20 @@ _MESSAGE_BYTES = 1024
 _RETRY_SECONDS = 1.0
 
 
-class Built(NamedTuple):
-    """A gate's new status, and how long it lasts."""
+class GateStatus(NamedTuple):
+    """A gate's new status, and when to compute it again."""
 
     status: Json
-    again_at: float | None  # when time alone will change it
+    again_at: float | None  # when a timer (`timeout` or `stableFor`) will change the status
 
 
 def is_open(request: Request, status: Json) -> bool:
-    """Whether the status says Open, and was written for this request."""
+    """Return whether the status says Open, and was written for this request."""
     return status.get("phase") == "Open" and not request.is_new(status)
 
 
 def latched(request: Request, status: Json) -> Json:
-    """The status that a latched gate keeps, for a request that is not new but may have a later generation."""
+    """Return the status of a latched gate, which stays Open while only observedGeneration is updated."""
     kept = [each | {"observedGeneration": request.generation} for each in status.get("conditions") or ()]
     return present(status | request.echo(status) | {"conditions": kept})
 
@@ -40,11 +40,11 @@ def build(
     last: Json,
     now: float,
     at_one_time: bool = True,
-) -> Built:
-    """Work out a gate's status from one verdict for each check.
+) -> GateStatus:
+    """Compute a gate's status from one verdict for each check.
 
     `broke` says that a check was unmet since the last call, which restarts `stableFor`. The timers of
-    `timeout` and `stableFor` go on from `last`, unless the request is new. Without `at_one_time`, the
+    `timeout` and `stableFor` continue from `last`, unless the request is new. If `at_one_time` is False, the
     checks were not seen to hold together, and the gate does not open yet.
     """
     timers = {} if request.is_new(last) else last
@@ -55,7 +55,8 @@ def build(
     if (unmet := sum(verdict.state != "Met" for verdict in verdicts)) > 1:
         message += f" (and {text.count(unmet - 1, 'other check')})"
 
-    met_since = opens_at = None
+    met_since = None
+    opens_at = None
     if worst.state == "Met":
         if spec.stable_for:
             met_since = (None if broke else times.parse(timers.get("metSince"))) or now
@@ -74,7 +75,8 @@ def build(
             reason = Reason.STABILIZING
             message = f"all checks are met, and must stay so for {spec.stable_for}"
 
-    waiting_since = deadline = None
+    waiting_since = None
+    deadline = None
     if phase == "Pending":
         waiting_since = times.parse(timers.get("waitingSince")) or now
         deadline = waiting_since + times.seconds(spec.timeout) if spec.timeout else None
@@ -94,7 +96,7 @@ def build(
         "waitingSince": waiting_since and times.micro_stamp(waiting_since),
         "metSince": met_since and times.micro_stamp(met_since),
     }
-    return Built(present(status), times.earliest(opens_at, deadline))
+    return GateStatus(present(status), times.earliest(opens_at, deadline))
 
 
 def _result(verdict: Verdict) -> Json:

@@ -1,4 +1,4 @@
-"""A list that can pass from one worker process to the next without being unpacked in between."""
+"""A list that passes from one worker process to the next without the operator unpickling its items."""
 
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,17 +9,17 @@ _HEAVY_BYTES = 1 << 20
 
 
 class Parcel(Sequence[T]):
-    """A sequence that comes out of a pickle as bytes, and is opened when an item is first asked for."""
+    """A sequence that stays in pickled form until an item is first asked for."""
 
     def __init__(self, items: Iterable[T] = (), packed: bytes = b"", length: int = 0) -> None:
-        """Wrap the items. The other arguments are for unpickling."""
+        """Wrap the items. Only unpickling passes the other arguments."""
         self._items = list(items)
         self._packed = packed
         self._length = length or len(self._items)
 
     @property
     def is_heavy(self) -> bool:
-        """Whether opening it takes more time than an event loop can spare."""
+        """Whether unpickling the items would stall an event loop."""
         return len(self._packed) > _HEAVY_BYTES
 
     def _open(self) -> list[T]:

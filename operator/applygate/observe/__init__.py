@@ -1,1 +1,4 @@
-"""What the live objects look like. It lies below the ledger, so nothing seen here can clear a failure."""
+"""Watches a set's live objects and their health.
+
+This package cannot import the engine's ledger, so nothing that is observed here can clear an apply error.
+"""

@@ -1,4 +1,6 @@
-"""A summary of every object that has our owner label, a few hundred bytes each. One watch for each kind."""
+"""A cache of every object that has our owner label: one watch for each kind, and a short summary of each
+object.
+"""
 
 import asyncio
 import contextlib
@@ -9,6 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 from applygate.checks import health, status
+from applygate.kube import resources
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -20,7 +23,7 @@ from applygate.workers import offload
 
 log = logging.getLogger(__name__)
 _SYNC_SECONDS = 20.0
-_LEFT_TO_A_PROBE = health.Health("Unknown", "its status is large")  # a probe can judge it in a worker
+_LEFT_TO_A_PROBE = health.Health("Unknown", "its status is large")  # a probe then judges it in a worker
 _PAGE = 250
 _BRIEF_PAGE = 2000
 
@@ -28,41 +31,46 @@ _BRIEF_PAGE = 2000
 class Summary(NamedTuple):
     """What the cache keeps of one version of an object."""
 
-    version: int
+    version: int  # the resourceVersion
     uid: str
-    owner: str  # the value of our label
-    fields_hash: str  # of the fields that this owner's manager holds
+    owner: str  # the value of the owner label
+    fields_hash: str  # a hash of which fields that owner's field manager owns
     health: health.Health  # by the built-in rules alone
-    no_status: bool  # which may mean that it needs none, or that its controller has not come yet
-    suspension: str | None
-    writable: (
-        bool  # its set has applied it, and it is not suspended, being deleted or claimed by another tool
-    )
+    no_status: bool  # either it needs none, or its controller has not written one yet
+    suspension: str | None  # the value of the suspend annotation
+    writable: bool  # its set has applied it, and it is not suspended, being deleted or another tool's
     deleting: bool
     finished: inventory.Outcome | None  # how it ended, if it is a Job or a Pod
     values_hash: str = ""  # see `Hashes`
-    by_hand: str = ""  # a hash of the fields that people hold through kubectl; empty if there are none
-    # A change to these alone is no news.
+    by_hand: str = ""  # a hash of the fields that people have set with kubectl; empty if there are none
+    # A change to only the following fields does not wake the set.
     generation: int = 0  # 0 if the object has none
-    content_version: int = 0  # the first version that is known to have had the same content
+    content_version: int = 0  # the oldest resourceVersion known to have the same content, apart from status
     status_hash: str = ""  # see `status_hash`
-    body: Json | None = None  # the whole object, which only a command keeps: it saves a read before a write
+    # the whole object; only the command line keeps it, to save a read before a write
+    body: Json | None = None
 
     def differs_from(self, other: "Summary") -> bool:
-        """Whether the two differ in anything that a set acts on."""
-        return self._replace(**_NO_NEWS) != other._replace(**_NO_NEWS)
+        """Return whether the two summaries differ in anything that a set acts on."""
+        return self._replace(**_IGNORED_CHANGES) != other._replace(**_IGNORED_CHANGES)
 
     def had_this_content_at(self, version: int) -> bool:
-        """Whether the object is known to have had the same content, apart from its status, at a version."""
+        """Return whether the object is known to have had this content, apart from status, at `version`."""
         return self.content_version <= version <= self.version
 
     def following(self, old: "Summary | None") -> "Summary":
-        """This summary, with the `content_version` of the one before it if only the status has changed."""
+        """Return this summary, keeping the `content_version` of `old` if only the status has changed."""
         same = old and self.generation and _content(old) == _content(self)
         return self._replace(content_version=old.content_version) if old and same else self
 
 
-_NO_NEWS: Json = {"version": 0, "generation": 0, "content_version": 0, "status_hash": "", "body": None}
+_IGNORED_CHANGES: Json = {
+    "version": 0,
+    "generation": 0,
+    "content_version": 0,
+    "status_hash": "",
+    "body": None,
+}
 
 
 def _content(summary: Summary) -> tuple[object, ...]:
@@ -70,14 +78,17 @@ def _content(summary: Summary) -> tuple[object, ...]:
 
 
 class Hashes(NamedTuple):
-    """How an apply leaves an object. Drift is suspected when either differs later."""
+    """Hashes of the fields that a manager owns.
 
-    fields: str  # of which fields a manager holds
+    If either changes after an apply, the object may have drifted.
+    """
+
+    fields: str  # of which fields the manager owns
     values: str  # of their values
 
 
 def hashes(body: Json, manager: str) -> Hashes:
-    """The hashes of a live object. Of a kind that is watched by its metadata alone, any change counts."""
+    """Hash a live object. For a kind that is watched by its metadata alone, any change alters the hash."""
     if status.group_kind(body) in health.STATUSLESS:
         values = names.short_hash(" ".join(objects.preconditions(body).values()).encode())
     else:
@@ -86,13 +97,13 @@ def hashes(body: Json, manager: str) -> Hashes:
 
 
 def status_hash(body: Json) -> str:
-    """A hash of a status that does not say which generation it describes. Empty for any other, and none."""
+    """Hash a status that has no observedGeneration. Return "" for any other status, or if there is none."""
     if not health.may_lag_unseen(body):
         return ""
     return names.short_hash(objects.packed(body["status"]))
 
 
-# Told of an object, its summary (the last one, if it is gone), and whether more than its version changed.
+# Called with an object's id, its summary (the last one, if it was deleted), and whether the change matters.
 Listener = Callable[[ObjectId, Summary, bool], None]
 
 
@@ -126,7 +137,7 @@ def summarise(body: Json) -> Summary:
 
 
 def _summarise_safely(body: Json) -> Summary:
-    """Summarise any object. Anyone can set our label, and a bad object must not end everyone's watch."""
+    """Summarise an object without raising. Anyone can set our label, and must not break the shared watch."""
     try:
         return summarise(body)
     except Exception as error:
@@ -136,25 +147,39 @@ def _summarise_safely(body: Json) -> Summary:
         return summarise({"metadata": kept})._replace(health=unknown, writable=False)
 
 
+async def is_aggregated(account: Account, resource: Resource) -> bool:
+    """Return whether a kind may be served by an aggregated API server, which has its own resourceVersions."""
+    if not objects.is_custom(resource.group):
+        return False
+    try:
+        service = await account.get(resources.API_SERVICES, "", f"{resource.version}.{resource.group}")
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return True
+    return service is None or objects.dig(service, "spec", "service") is not None
+
+
 class KindCache:
-    """The labelled objects of one kind. No summary replaces a later one, be it from the watch or a reply."""
+    """The labelled objects of one kind, fed by a watch and by replies to our requests. The newest wins."""
 
     def __init__(self, cluster: Cluster, scope: Scope, listeners: dict[str, Listener]) -> None:
         self.scope = scope
         self._listeners = listeners
         self.items: dict[ObjectId, Summary] = {}
-        self.users: set[Callable[[], None]] = set()  # woken when the watch breaks or recovers
-        self.synced = False  # `items` is complete: what is not in it does not exist
+        self.users: set[Callable[[], None]] = set()  # called when the watch breaks or recovers
+        self.synced = False  # `items` is complete: an object that is not in it does not exist
         self.error = ""  # why the kind cannot be watched
+        self.resets = 0  # how often a list has shown that an object's resourceVersion went back
         self._answered = asyncio.Event()
         self._pages = 0
-        self._restores = cluster.client.restores
+        self._cluster = cluster
         hooks = self._on_list, self._on_event, self._on_error
         page_size = _BRIEF_PAGE if scope.brief else _PAGE
         self.stream = Stream(cluster.client, scope, cluster.watches.seconds, *hooks, page_size=page_size)
 
     async def ready(self) -> None:
-        """Wait until the first list has ended or failed. A long one is waited for while its pages come."""
+        """Wait until the first list has finished or failed. Keep waiting for as long as pages arrive."""
         while not self._answered.is_set():
             pages = self._pages
             with contextlib.suppress(TimeoutError):
@@ -163,7 +188,7 @@ class KindCache:
                 self._on_error(ApiError(0, "the list is taking long"))
 
     def put(self, body: Json) -> None:
-        """Take in an object from a reply, unless the watch is past it and so knows better."""
+        """Store an object from a reply, unless the watch has already passed its resourceVersion."""
         position = self.stream.position
         overtaken = position.isdecimal() and 0 < objects.resource_version(body) <= int(position)
         if (ownership.owner(body) or not self.scope.selector) and not overtaken:
@@ -172,18 +197,15 @@ class KindCache:
     def close(self) -> None:
         self.stream.close()
 
-    def add_user(self, user: Callable[[], None]) -> None:
-        self.users.add(user)
-
-    def remove_user(self, user: Callable[[], None]) -> None:
-        self.users.discard(user)
-
     def _on_event(self, type_: str, body: Json) -> None:
         id_ = objects.identify(body)
         version = objects.resource_version(body)
         old = self.items.get(id_)
-        if not (old and 0 < version <= old.version - (type_ == "DELETED")):
-            self._store(id_, _summarise_safely(body).following(old), gone=type_ == "DELETED")
+        is_deletion = type_ == "DELETED"
+        is_known = old and 0 < version <= old.version
+        # A deletion may carry the resourceVersion of the object's last update.
+        if not is_known or (old and is_deletion and version == old.version):
+            self._store(id_, _summarise_safely(body).following(old), gone=is_deletion)
 
     def _store(self, id_: ObjectId, summary: Summary, gone: bool = False) -> None:
         old = self.items.pop(id_, None)
@@ -192,24 +214,30 @@ class KindCache:
         for owner in {summary.owner, (old or summary).owner} & self._listeners.keys():
             try:
                 self._listeners[owner](id_, summary, gone or old is None or summary.differs_from(old))
-            except Exception:  # one set's fault must not end everyone's watch
+            except Exception:  # one set's bug must not end the shared watch
                 log.exception("a change of %s could not be handled", id_)
 
     async def _on_list(self, pages: AsyncIterator[Json]) -> str:
-        """Take in a list. It overrules what was known before it began, and yields to replies since."""
+        """Store a list. It replaces what was cached before it began, but not replies that arrived since."""
         unlisted = dict(self.items)
+        went_back: tuple[str, int, int] | None = None  # an object, with its cached and its listed version
         async for page in pages:
             self._pages += 1
             for body in page["items"]:
                 id_ = objects.identify(body)
                 version = objects.resource_version(body)
-                async with offload.in_a_slice():
+                async with offload.time_slice():
                     old = unlisted.pop(id_, None)
-                    went_back = old and self._restores.note(str(id_), old.version, version)
-                    if went_back and self.items.get(id_) is old:
-                        self._store(id_, _summarise_safely(body))
-                    else:
-                        self._on_event("MODIFIED", body)
+                    if old and 0 < version < old.version:
+                        went_back = str(id_), old.version, version
+                        self.resets += 1
+                        if self.items.get(id_) is old:
+                            self._store(id_, _summarise_safely(body))
+                    self._on_event("MODIFIED", body)
+            # Only a restore of the cluster's own etcd calls the operator's other state into question.
+            if went_back and not await is_aggregated(self._cluster.own, self.scope.resource):
+                self._cluster.client.restores.note(*went_back)
+            went_back = None
         for id_, old in unlisted.items():
             if self.items.get(id_) is old:
                 self._store(id_, old, gone=True)
@@ -223,13 +251,13 @@ class KindCache:
         self._answer(wake=recovered)
 
     def _on_error(self, error: ApiError) -> None:
-        # While the server is merely away, what we have stays the best that is known.
+        # While the server is merely unreachable, the cached objects remain the best that we know.
         if not self.synced or error.code in (403, 404, 405):
-            news = not self.error
+            is_new_error = not self.error
             self.synced = False
             self.error = error.message
             self.stream.list_again()
-            self._answer(wake=news)
+            self._answer(wake=is_new_error)
 
     def _answer(self, wake: bool) -> None:
         self._answered.set()
@@ -239,7 +267,7 @@ class KindCache:
 
 
 class Cache:
-    """The kinds that any set of this process has objects of. A kind is watched while someone uses it."""
+    """The caches of all kinds that the sets of this process use. A kind is watched while it has a user."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -247,29 +275,29 @@ class Cache:
         self.listeners: dict[str, Listener] = {}  # by the value of the owner label
 
     def listen(self, owner: str, listener: Listener) -> None:
-        """Tell the listener of every change to this owner's objects, in place of any earlier listener."""
+        """Call the listener for every change to this owner's objects. It replaces any earlier listener."""
         self.listeners[owner] = listener
 
     def unlisten(self, owner: str, listener: Listener) -> None:
-        """Stop that, unless a later listener has taken its place."""
+        """Remove the listener, unless a later one has replaced it."""
         if self.listeners.get(owner) == listener:
             del self.listeners[owner]
 
     def acquire(
         self, account: Account, resource: Resource, namespace: str, user: Callable[[], None]
     ) -> KindCache:
-        """The cache of one kind, whose watch starts with its first user."""
+        """Return the cache of one kind, and start its watch if this is its first user."""
         scope = self._scope(account, resource, namespace)._replace(
             brief=resource.group_kind in health.STATUSLESS
         )
         if scope not in self.kinds:
             self.kinds[scope] = self._open(scope)
-        self.kinds[scope].add_user(user)
+        self.kinds[scope].users.add(user)
         return self.kinds[scope]
 
-    def give_back(self, kind: KindCache, user: Callable[[], None]) -> None:
-        """Undo `acquire`. The watch ends with its last user."""
-        kind.remove_user(user)
+    def release(self, kind: KindCache, user: Callable[[], None]) -> None:
+        """Undo `acquire`, and stop the watch if this was its last user."""
+        kind.users.discard(user)
         if not kind.users and self.kinds.get(kind.scope) is kind:
             del self.kinds[kind.scope]
             kind.close()

@@ -1,7 +1,7 @@
-"""The cache of one command: it follows known objects, with whatever rights the caller has.
+"""The cache for the command line, which follows a known list of objects with the caller's own permissions.
 
-A kind is watched in its objects' own namespaces. Where that is not allowed, each object is read by name.
-Without an owner label to select by, the objects of a cluster-scoped kind are read by name and then watched.
+A kind is watched only in the namespaces of those objects. Where that is forbidden, the objects are polled by
+name. If there is no owner label to select by, cluster-scoped objects are read by name and then watched.
 """
 
 import asyncio
@@ -17,20 +17,19 @@ from applygate.model import names, objects
 from applygate.model.objects import Json, ObjectId
 from applygate.observe.cache import Cache, KindCache, Listener
 
-_AT_ONCE = 16
 _PAUSE_SECONDS = 0.5
 _READS_A_SECOND = 40
 
 
 class CommandCache(Cache):
-    """Follows the objects `ids` of one owner, whose label is empty if it marks nothing."""
+    """Follows the objects `ids`. `owner` is the value of their owner label, or empty if they have none."""
 
     def __init__(self, cluster: Cluster, owner: str, ids: Iterable[ObjectId]) -> None:
         super().__init__(cluster)
         self._selector = f"{names.OWNER}={owner}" if owner else ""
         self._ids: dict[tuple[str, str, str], list[ObjectId]] = collections.defaultdict(list)
         for id_ in dict.fromkeys(ids):
-            self._ids[id_[:3]].append(id_)
+            self._ids[id_.group, id_.kind, id_.namespace].append(id_)
 
     def close(self) -> None:
         """Stop following every kind."""
@@ -49,7 +48,7 @@ class CommandCache(Cache):
 
 
 class _NamedKind(KindCache):
-    """A kind that turns to reading its objects by name when it may not be listed or watched."""
+    """The cache of one kind, which falls back to polling its objects if it may not list or watch them."""
 
     def __init__(
         self, cluster: Cluster, scope: Scope, listeners: dict[str, Listener], ids: Collection[ObjectId]
@@ -58,11 +57,10 @@ class _NamedKind(KindCache):
         self._cluster = cluster
         self._account = cluster.own
         self._ids = set(ids)
-        self._limit = asyncio.Semaphore(_AT_ONCE)
         self._polling: asyncio.Task[None] | None = None
 
     def watch_without_listing(self) -> None:
-        """Read the objects by name in place of the list that a watch begins with."""
+        """Restart the watch so that it begins by reading the objects by name, instead of listing the kind."""
         self.stream.close()
         client = self._cluster.client
         seconds = self._cluster.watches.seconds
@@ -78,8 +76,7 @@ class _NamedKind(KindCache):
         self._mark_synced()
         return str(first_page["metadata"]["resourceVersion"])
 
-    def poll(self) -> None:
-        """Give up the watch, and read the objects again and again."""
+    def _start_polling(self) -> None:
         self.stream.close()
         self.stream.list_again()
         self._polling = asyncio.create_task(self._poll())
@@ -95,7 +92,7 @@ class _NamedKind(KindCache):
             self._keep(body)
 
     def _keep(self, body: Json) -> None:
-        """Attach a whole object to its summary, if the command has it among its own."""
+        """Keep the whole object with its summary, if it is one of the objects that the command follows."""
         id_ = objects.identify(body)
         summary = self.items.get(id_)
         if id_ in self._ids and summary and 0 < summary.version == objects.resource_version(body):
@@ -103,7 +100,7 @@ class _NamedKind(KindCache):
 
     def _on_error(self, error: ApiError) -> None:
         if error.code in (403, 405) and self._polling is None:
-            self.poll()
+            self._start_polling()
         else:
             super()._on_error(error)
 
@@ -116,22 +113,21 @@ class _NamedKind(KindCache):
             await asyncio.sleep(max(_PAUSE_SECONDS, len(self._ids) / _READS_A_SECOND))
 
     async def _read(self, id_: ObjectId) -> ApiError | None:
-        """Bring one object up to date, or return why not. An unchanged one costs only its metadata."""
+        """Refresh one object, and return any error. An unchanged object costs only a metadata read."""
         resource = self.scope.resource
         try:
-            async with self._limit:
-                known = self.items.get(id_)
-                body = await self._account.get(resource, *id_[2:], brief=known is not None)
-                if body and known and objects.resource_version(body) == known.version != 0:
-                    return None
-                if body and known:
-                    body = await self._account.get(resource, *id_[2:])
+            known = self.items.get(id_)
+            body = await self._account.get(resource, id_.namespace, id_.name, brief=known is not None)
+            if body and known and objects.resource_version(body) == known.version != 0:
+                return None
+            if body and known:
+                body = await self._account.get(resource, id_.namespace, id_.name)
         except ApiError as error:
             return error
         self._pages += 1
         if body:
             self._on_event("MODIFIED", body)
             self._keep(body)
-        elif known and self.items.get(id_) is known:  # or else a reply has shown it since
+        elif known and self.items.get(id_) is known:  # unless a reply has shown the object since
             self._store(id_, known, gone=True)
         return None

@@ -1,7 +1,7 @@
-"""The health of one owner's objects.
+"""Tracks the health of one set's objects.
 
-That an object is healthy is taken from the cache. Anything more telling is read as the owner's account,
-through the same probes that gates use.
+The shared cache is trusted only to say that an object is healthy. Any detail is read as the set's service
+account, through the same probes that gates use, so that a tenant sees only what it may read.
 """
 
 import asyncio
@@ -14,22 +14,19 @@ from applygate.checks.health import Health, overrides
 from applygate.kube.access import Account
 from applygate.model import inventory, masking, times
 from applygate.model.inventory import Entry
-from applygate.model.objects import CRD, ObjectId
+from applygate.model.masking import Secrets
+from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.observe import runs
 from applygate.observe.cache import Summary
 from applygate.observe.objects import CachedObjects
-from applygate.observe.plan_secrets import PlanSecrets
-from applygate.observe.volumes import FirstUse
+from applygate.observe.volumes import PendingClaims
 from applygate.plan import steps
-from applygate.probes import status_signs
+from applygate.probes import missing_kind
 from applygate.probes.probe import Probe
 from applygate.probes.question import Question
 from applygate.probes.tools import Tools
 
-_AT_ONCE = 16
-_FIRST_READ_SECONDS = 1.0
-_NOT_READ = Health("InProgress", "not ready yet")
 _CURRENT = Health("Current")
 
 
@@ -42,7 +39,7 @@ _NOT_ENDED = _Ending("", None)
 
 
 class HealthTracker:
-    """Keeps the health of an inventory's objects up to date. It reads the entries, and cannot write them."""
+    """Keeps the health of an inventory's objects up to date. It never changes the inventory's entries."""
 
     def __init__(
         self,
@@ -52,28 +49,27 @@ class HealthTracker:
         wake: Callable[[], None],
         endings: Mapping[ObjectId, inventory.Outcome] | None = None,
     ) -> None:
-        """`owner` is the value of the owner label, and `endings` says how Jobs and Pods had ended before."""
+        """`owner` is the value of the owner label. `endings` has the stored outcomes of Jobs and Pods."""
         self._tools = tools
         self._owner = owner
         self._objects = objects
         self._wake = wake
-        self.health: dict[ObjectId, Health] = {}  # of what is applied, or live with our label
-        self.versions: dict[ObjectId, int] = {}  # the resourceVersion that each health is of
+        self.health: dict[ObjectId, Health] = {}  # of each object that is applied, or exists with our label
+        self.versions: dict[ObjectId, int] = {}  # the resourceVersion that each health was judged at
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
-        self.over: set[ObjectId] = set()  # ran and is gone: not to be put back
-        self.probes: dict[ObjectId, Probe] = {}  # for what the cache cannot show to be healthy
-        self._unread: dict[ObjectId, float] = {}  # when to read each object whose first read waits
+        self.over: set[ObjectId] = set()  # Jobs and Pods that ran and were removed, and must not be recreated
+        self.probes: dict[ObjectId, Probe] = {}  # for the objects that the cache cannot show to be healthy
+        self._resets: dict[ObjectId, int] = {}  # `KindCache.resets` when each object was last probed
         self._secrets = PlanSecrets()
-        self._first_use = FirstUse(tools.cluster, wake)
+        self._pending_claims = PendingClaims(tools.cluster, wake)
 
     @property
     def due(self) -> float | None:
-        """When time alone may change a health."""
-        reads = (*self._unread.values(), *(probe.due for probe in self.probes.values()))
-        return times.earliest(self._first_use.due, *reads)
+        """When to refresh next, even if no object changes."""
+        return times.earliest(self._pending_claims.due, *(probe.due for probe in self.probes.values()))
 
     def note_ending(self, id_: ObjectId, summary: Summary) -> None:
-        """Remember how a Job or Pod ended. A TTL of zero leaves no time to wait for the next refresh."""
+        """Remember how a Job or Pod ended. With a TTL of zero, it may be gone by the next refresh."""
         if summary.finished:
             self.endings[id_] = _Ending(summary.uid, summary.finished)
 
@@ -82,12 +78,12 @@ class HealthTracker:
         self.endings.pop(id_, None)
 
     def ending(self, entry: Entry, uids: Mapping[ObjectId, str]) -> inventory.Outcome | None:
-        """How the run that this entry stands for ended; never how an earlier one did."""
+        """Return how this entry's current Job or Pod ended, if it has. An earlier run never counts."""
         uid, outcome = self.endings.get(entry.id, _NOT_ENDED)
         return outcome if entry.state == "Applied" and uids.get(entry.id, uid) == uid else None
 
     def close(self) -> None:
-        self._first_use.close()
+        self._pending_claims.close()
         while self.probes:
             self.probes.popitem()[1].close()
 
@@ -99,14 +95,14 @@ class HealthTracker:
         planned: Mapping[ObjectId, steps.Step],
         now: float,
     ) -> None:
-        """Judge every entry again. `uids` are those of the objects that the last applies wrote."""
+        """Judge the health of every entry again. `uids` has the UIDs that the last applies returned."""
         self.endings = {id_: ending for id_, ending in self.endings.items() if id_ in entries}
         self._secrets.follow(planned)
         found: dict[ObjectId, Health] = {}
         to_read: dict[ObjectId, Probe] = {}
         versions: dict[ObjectId, int] = {}
         over = set()
-        unread = {}
+        resets = {}
         for id_, entry in entries.items():
             summary = self._objects.get(id_)
             step = planned.get(id_)
@@ -119,7 +115,8 @@ class HealthTracker:
                 self.note_ending(id_, summary)
                 versions[id_] = summary.version
             kind = self._objects.kind_of(id_)
-            is_new = id_ in uids or entry.state == "Pending"
+            if kind and id_ in self.probes and self._resets.get(id_) != kind.resets:
+                self.probes.pop(id_).close()  # its resourceVersions cannot be compared with the new ones
             if summary is None and kind and not kind.synced and not entry.foreign:
                 found[id_] = Health("Unknown", f"cannot watch its kind: {kind.error}")
             elif ended := runs.health_if_over(entry, step, summary, self.ending(entry, uids)):
@@ -133,11 +130,9 @@ class HealthTracker:
                 and await self._cache_shows_health(id_, summary, step)
             ):
                 found[id_] = summary.health
-            elif is_new and (at := self._later_read(id_, summary, step, len(to_read), now)):
-                found[id_] = _NOT_READ
-                unread[id_] = at
             else:
                 to_read[id_] = self._probe(account, entry, step, summary)
+                resets[id_] = kind.resets if kind else 0
 
         for id_ in self.probes.keys() - to_read.keys():
             self.probes.pop(id_).close()
@@ -156,35 +151,21 @@ class HealthTracker:
             if probe.unbound_class and found[id_].state == "InProgress"
             if id_ in planned and not planned[id_].check
         }
-        self.health = found | await self._first_use.judge(classes, entries, planned, now)
+        self.health = found | await self._pending_claims.judge(classes, entries, planned, now)
         self.over = over
         self.versions = versions
-        self._unread = unread
+        self._resets = resets
 
     def _is_latest(self, id_: ObjectId, summary: Summary) -> bool:
-        """Whether the cache has a later version than any that was read."""
+        """Return whether the cache has a newer version of the object than its probe has read."""
         probe = self.probes.get(id_)
         return probe is None or (not probe.watched and 0 < probe.version < summary.version)
 
-    def _later_read(
-        self, id_: ObjectId, summary: Summary | None, step: steps.Step | None, reads: int, now: float
-    ) -> float | None:
-        """When to first read an object that we are rolling out, if that can wait. `reads` are due already.
-
-        Of one that the cache shows to be on its way, a read only adds why, and often it has arrived within a
-        second. That is worth waiting for if there are many, or if it is a CRD, which may be huge.
-        """
-        is_on_its_way = summary and summary.health.state == "InProgress" and step and not step.check
-        is_costly = reads >= _AT_ONCE or id_.group_kind == CRD or id_ in self._unread
-        if id_ in self.probes or not (is_on_its_way and is_costly):
-            return None
-        at = self._unread.get(id_, now + _FIRST_READ_SECONDS)
-        return at if now < at else None
-
     def _is_ahead_of_cache(self, id_: ObjectId, probe: Probe) -> bool:
-        """Whether a read saw a version that only the cache's next event can tie to a content.
+        """Return whether a probe has read a newer version than the cache has, whose content is thus unknown.
 
-        The last health stands until then, if that is of the content which the cache has.
+        The last health then stands until the cache catches up, provided that it was judged on the cached
+        content.
         """
         summary = self._objects.get(id_)
         if summary is None or probe.watched or probe.version <= summary.version or id_ not in self.versions:
@@ -194,16 +175,14 @@ class HealthTracker:
     async def _read(
         self, probes: Mapping[ObjectId, Probe], planned: Mapping[ObjectId, steps.Step], now: float
     ) -> dict[ObjectId, Health]:
-        """Ask each probe, and close those whose objects the cache can speak for from now on."""
+        """Refresh each probe, and close those whose objects the cache now shows to be healthy."""
         found: dict[ObjectId, Health] = {}
-        limit = asyncio.Semaphore(_AT_ONCE)
 
         async def read(id_: ObjectId, probe: Probe) -> None:
             step = planned.get(id_)
-            async with limit:
-                secrets = self._secrets.of(id_)
-                with masking.guarding(secrets):
-                    health = _health(await probe.refresh(now), probe, step)
+            secrets = self._secrets.of(id_)
+            with masking.guarding(secrets):
+                health = _health(await probe.refresh(now), probe, step)
             found[id_] = replace(health, message=secrets.mask(health.message))
             settled = (
                 _is_plainly_current(found[id_]) and not probe.watched and probe.question.check == "healthy"
@@ -219,7 +198,7 @@ class HealthTracker:
     async def _cache_shows_health(
         self, id_: ObjectId, summary: Summary | None, step: steps.Step | None
     ) -> bool:
-        """Whether the cache alone shows the object to be healthy."""
+        """Return whether the cache alone shows the object to be healthy."""
         kind = self._objects.kind_of(id_)
         if (
             summary is None
@@ -230,14 +209,15 @@ class HealthTracker:
         ):
             return False
         resource = kind.scope.resource
-        if not summary.no_status or summary.health.judged:  # its kind is known to have none
+        # it has a status, or its kind is known to need none
+        if not summary.no_status or summary.health.judged:
             return True
-        return not any(await status_signs.find(self._tools.cluster.catalog, resource))
+        return not any(await missing_kind.status_signs(self._tools.cluster.catalog, resource))
 
     def _probe(
         self, account: Account, entry: Entry, step: steps.Step | None, summary: Summary | None
     ) -> Probe:
-        """The object's probe, new if its question has changed, and due if the object has."""
+        """Return the object's probe: a new one if the check has changed, due to read if the object has."""
         id_ = entry.id
         check = step.check if step else None
         question = Question(
@@ -261,19 +241,61 @@ class HealthTracker:
 
 
 def _is_plainly_current(found: Health) -> bool:
-    """Whether a health is Current, and has nothing more to say, which an account may not be meant to see."""
+    """Return whether a health is Current with no message. A message may hold what the tenant must not see."""
     return found.state == "Current" and not found.message
 
 
 def _health(verdict: Verdict, probe: Probe, step: steps.Step | None) -> Health:
-    """A probe's verdict as an object's health."""
+    """Convert a probe's verdict into the object's health."""
     if verdict.reason in (Reason.OBJECT_NOT_FOUND, Reason.KIND_NOT_FOUND):
         return Health("NotFound", "it was applied, and has been deleted since")
     if verdict.reason in (Reason.FORBIDDEN, Reason.UNAVAILABLE):
         return Health("Unknown", verdict.message)
     if probe.health and not (step and step.check):
-        # With no plan there is no telling what in the message came from a Secret.
+        # Without a plan, we cannot know which parts of the message came from a Secret.
         found = probe.health if step else replace(probe.health, message="")
     else:
         found = overrides.as_health(verdict)
     return Health(found.state, found.message + probe.cause, judged=found.judged)
+
+
+class PlanSecrets:
+    """The values to mask in health messages: the secrets of the plan, and of the previous one.
+
+    Pods of the previous plan may still be running, and may quote its secrets.
+    """
+
+    def __init__(self) -> None:
+        self._planned: Mapping[ObjectId, steps.Step] = {}
+        # The steps that hold secrets: in this plan, and in the last plan whose secrets differed.
+        self._now: dict[ObjectId, steps.Step] = {}
+        self._before: dict[ObjectId, steps.Step] = {}
+        self._shared = Secrets()  # the values of all their Secrets, which any workload may use
+        self._by_object: dict[ObjectId, Secrets] = {}
+
+    def follow(self, planned: Mapping[ObjectId, steps.Step]) -> None:
+        """Switch to the current plan."""
+        if planned is self._planned or not planned:
+            return
+        self._planned = planned
+        self._by_object = {}
+        now = {id_: step for id_, step in planned.items() if step.secret or b"Secret" in step.raw}
+        if now != self._now:
+            self._before = self._now
+            self._now = now
+            both = [*self._before.values(), *now.values()]
+            self._shared = Secrets.among(lambda: map(_as_used, both))
+
+    def of(self, id_: ObjectId) -> Secrets:
+        """Return the values that a message about this object must not show."""
+        if id_ not in self._by_object:
+            secrets = self._shared
+            for step in filter(None, (self._planned.get(id_), self._before.get(id_))):
+                secrets |= Secrets.of(step.body, whole=step.secret)
+            self._by_object[id_] = secrets
+        return self._by_object[id_]
+
+
+def _as_used(step: steps.Step) -> Json:
+    """Return a step's object, treating a ConfigMap that came from a Secret source as a Secret."""
+    return step.body | {"kind": "Secret"} if step.secret and step.id.kind == "ConfigMap" else step.body

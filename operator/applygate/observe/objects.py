@@ -1,4 +1,4 @@
-"""One owner's part of the shared cache: the kinds that its inventory lists."""
+"""One set's view of the shared cache: the kinds that its inventory lists."""
 
 from collections.abc import Callable, Mapping
 
@@ -13,6 +13,10 @@ from applygate.observe.cache import Cache, KindCache, Summary
 _Place = tuple[str, str, str]  # group, kind and namespace
 
 
+def _place(id_: ObjectId) -> _Place:
+    return id_.group, id_.kind, id_.namespace
+
+
 class CachedObjects:
     """Looks up an inventory's objects in the cache, and keeps their kinds watched."""
 
@@ -23,27 +27,27 @@ class CachedObjects:
         self._kinds: dict[_Place, KindCache] = {}
 
     def kind_of(self, id_: ObjectId) -> KindCache | None:
-        """The cache of an object's kind. None if that is not served, or is out of the account's bounds."""
-        return self._kinds.get(id_[:3])
+        """Return the cache of an object's kind, or None if the kind is not served or is off limits."""
+        return self._kinds.get(_place(id_))
 
     def is_watched(self, id_: ObjectId) -> bool:
-        """Whether the cache would hear of a change to this object, if it has our label."""
-        kind = self._kinds.get(id_[:3])
+        """Return whether the cache would see a change to this object, provided that it has our label."""
+        kind = self.kind_of(id_)
         return kind is not None and kind.synced
 
     def get(self, id_: ObjectId) -> Summary | None:
-        """What the cache has of an object, whichever set's label it bears."""
-        kind = self._kinds.get(id_[:3])
+        """Return an object's summary, whichever set's label it has."""
+        kind = self.kind_of(id_)
         return kind.items.get(id_) if kind else None
 
     def put(self, body: Json) -> None:
-        """Take in an object from a reply, which often comes before the watch's event."""
+        """Store an object from a reply, which often arrives before the watch event."""
         if kind := self.kind_of(objects.identify(body)):
             kind.put(body)
 
     async def follow(self, account: Account, entries: Mapping[ObjectId, Entry], wait_for_all: bool) -> None:
-        """Watch these entries' kinds and no others. Returns once the applied ones, or all, are cached."""
-        places = {id_[:3]: entry for id_, entry in reversed(list(entries.items()))}
+        """Watch these entries' kinds and no others. Wait until the applied objects, or all, are cached."""
+        places = {_place(id_): entry for id_, entry in reversed(list(entries.items()))}
         kinds = {}
         try:
             for place, entry in places.items():
@@ -76,5 +80,5 @@ class CachedObjects:
 
     def _keep(self, kinds: dict[_Place, KindCache]) -> None:
         for kind in set(self._kinds.values()) - set(kinds.values()):
-            self._cache.give_back(kind, self._wake)
+            self._cache.release(kind, self._wake)
         self._kinds = kinds

@@ -1,16 +1,16 @@
-"""All that the engine sees of the cluster, behind one door."""
+"""The engine's only view of the cluster. Tests replace it with a scripted one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 from applygate.checks.health import Health
 from applygate.kube.access import Account
+from applygate.kube.catalog import Catalog
 from applygate.model import inventory
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.observe.cache import Cache, Summary
 from applygate.observe.health import HealthTracker
-from applygate.observe.kinds import AwaitedKinds
 from applygate.observe.objects import CachedObjects
 from applygate.plan import steps
 from applygate.probes.tools import Tools
@@ -24,23 +24,23 @@ class Lookup(Protocol):
 
 
 class Listener(Protocol):
-    """What an observer tells of, between two refreshes."""
+    """Receives the changes that an observer sees between two refreshes."""
 
     def lists(self, id_: ObjectId) -> bool:
-        """Whether the object is in the inventory. No other is told of."""
+        """Return whether the object is in the inventory. Changes to other objects are not reported."""
 
     def wake(self) -> None:
-        """Something has changed that a refresh would show."""
+        """Note that something has changed which a refresh would show."""
 
     def on_object(self, id_: ObjectId, matters: bool) -> None:
-        """An object has a new version. It `matters` unless a refresh would show the same as before."""
+        """Note a new version of an object. `matters` is False if a refresh would show the same as before."""
 
     def on_kinds(self, ids: list[ObjectId]) -> None:
-        """The kinds of these objects may be served now."""
+        """Note that the kinds of these objects may be served now."""
 
 
 class Observer:
-    """One owner's live objects: their summaries, their health, and the kinds that they wait for."""
+    """One set's live objects: their cached summaries, their health, and the kinds that they wait for."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Observer:
 
     @property
     def health(self) -> Mapping[ObjectId, Health]:
-        """As of the last refresh."""
+        """The health of each object, as of the last refresh."""
         return self._tracker.health
 
     @property
@@ -74,7 +74,7 @@ class Observer:
 
     @property
     def due(self) -> float | None:
-        """When time alone may change a health."""
+        """When to refresh next, even if no object changes."""
         return self._tracker.due
 
     async def refresh(
@@ -86,21 +86,21 @@ class Observer:
         now: float,
     ) -> None:
         """Watch these entries' kinds, and judge each object's health again."""
-        # Without a set no inventory says which objects exist, so the first lists must tell.
+        # Without a set there is no inventory to say which objects exist, so wait for the first lists.
         await self._objects.follow(account, entries, wait_for_all=not self._owner)
         await self._tracker.refresh(account, entries, uids, planned, now)
 
     def version_judged(self, id_: ObjectId) -> int:
-        """The resourceVersion that an object's `health` is of. It is 0 if the object was not there."""
+        """Return the resourceVersion at which an object's health was judged, or 0 if it did not exist."""
         return self._tracker.versions.get(id_, 0)
 
     def is_behind(self, id_: ObjectId) -> bool:
-        """Whether an object's content has changed since its `health` was judged, so that a refresh is due."""
+        """Return whether an object's content has changed since its health was judged."""
         summary = self._objects.get(id_)
         return summary is not None and 0 < self.version_judged(id_) < summary.content_version
 
     def ending(self, entry: Entry, uids: Mapping[ObjectId, str]) -> inventory.Outcome | None:
-        """How the run of a Job or Pod ended, if it has."""
+        """Return how a Job or Pod ended, if it has."""
         return self._tracker.ending(entry, uids)
 
     def forget_ending(self, id_: ObjectId) -> None:
@@ -108,11 +108,11 @@ class Observer:
         self._tracker.forget_ending(id_)
 
     def put(self, body: Json) -> None:
-        """Take in an object from a reply."""
+        """Store an object from a reply in the cache."""
         self._objects.put(body)
 
     def await_kinds(self, ids: Iterable[ObjectId]) -> None:
-        """Tell the listener when the kinds of these objects may have come to be served."""
+        """Notify the listener when the kinds of these objects may have become served."""
         self._kinds.wait_for(ids)
 
     def close(self) -> None:
@@ -124,3 +124,28 @@ class Observer:
         if self._listener.lists(id_):
             self._tracker.note_ending(id_, summary)
             self._listener.on_object(id_, changed or id_ in self._tracker.probes)
+
+
+class AwaitedKinds:
+    """Calls `on_change` with the objects that wait for a kind, when a CRD or APIService of their group
+    changes.
+    """
+
+    def __init__(self, catalog: Catalog, on_change: Callable[[list[ObjectId]], None]) -> None:
+        self._catalog = catalog
+        self._on_change = on_change
+        self._waiting: list[ObjectId] = []
+
+    def wait_for(self, ids: Iterable[ObjectId]) -> None:
+        """Wait for the kinds of these objects, and stop waiting for any others."""
+        self.close()
+        self._waiting = list(ids)
+        for id_ in self._waiting:
+            self._catalog.listen(id_.group, self._announce)
+
+    def close(self) -> None:
+        while self._waiting:
+            self._catalog.unlisten(self._waiting.pop().group, self._announce)
+
+    def _announce(self) -> None:
+        self._on_change(self._waiting)

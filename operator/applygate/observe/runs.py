@@ -1,4 +1,4 @@
-"""Jobs and Pods that still run, and those that have run and are gone. Pure."""
+"""The health of Jobs and Pods that run to completion, including those that have since been removed."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -26,7 +26,7 @@ def unfinished(
     ids: Iterable[ObjectId],
     lookup: Callable[[ObjectId], Summary | None],
 ) -> list[ObjectId]:
-    """The Jobs among these objects, and the Pods that run once for each release, that have not ended."""
+    """Return the Jobs, and the Pods that run once for each release, that have not ended yet."""
     runs = (
         id_
         for id_ in ids
@@ -36,7 +36,7 @@ def unfinished(
 
 
 def health_of_hook(health: Health, live: Summary | None) -> Health:
-    """The health of a Job or Pod that is done only once it has succeeded, however well it runs."""
+    """Return the health of a hook's Job or Pod, which is Current only once it has succeeded."""
     if health.state == "Current" and not (live and live.finished == "Succeeded"):
         return Health("InProgress", "it is a hook, and has not succeeded yet")
     return health
@@ -45,9 +45,10 @@ def health_of_hook(health: Health, live: Summary | None) -> Health:
 def health_if_over(
     entry: inventory.Entry, step: steps.Step | None, live: Summary | None, ending: inventory.Outcome | None
 ) -> Health | None:
-    """The health of a run that is over and removed, and so must not be put back. None for anything else.
+    """Return the health of a Job or Pod that ran and was removed, and so must not be recreated. Else None.
 
-    That is a Pod which succeeded, or a Job or a Pod that runs once for each release, however it ended.
+    That covers any Pod that succeeded. It covers a Job, or a Pod that runs once for each release, however it
+    ended.
     """
     if entry.state != "Applied" or entry.foreign or (live and not live.deleting):
         return None

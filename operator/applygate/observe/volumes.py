@@ -1,4 +1,7 @@
-"""Claims that bind on first use, and have no user yet. Waiting for one would keep its user from coming."""
+"""The health of PersistentVolumeClaims whose StorageClass has `volumeBindingMode: WaitForFirstConsumer`.
+
+Such a claim stays Pending until a Pod uses it. Waiting for it would keep a later wave from creating that Pod.
+"""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -18,17 +21,18 @@ _UNUSED = Health("Current", "the claim is Pending, as it binds on first use and 
 _USED = Health("InProgress", "the claim is Pending: it binds once a Pod that uses it is scheduled")
 
 
-class FirstUse:
-    """Judges one owner's Pending claims. Each StorageClass is read once, with the operator's own rights."""
+class PendingClaims:
+    """Judges one set's Pending claims. Each StorageClass is read once, with the operator's permissions."""
 
     def __init__(self, cluster: Cluster, wake: Callable[[], None]) -> None:
         self._cluster = cluster
         self._wake = wake
-        self.due: float | None = None  # when to repeat a read that got no answer
-        self._on_first_use: dict[str, bool] = {}  # by class; False too if it is absent or may not be read
-        self._awaited: dict[str, watches.Subscription] = {}  # the classes that were absent
+        self.due: float | None = None  # when to retry a read that failed
+        # by StorageClass; also False if the class is absent or unreadable
+        self._on_first_use: dict[str, bool] = {}
+        self._awaited: dict[str, watches.Subscription] = {}  # watches for the StorageClasses that were absent
         self._planned: Mapping[ObjectId, steps.Step] = {}
-        self._first_uses: dict[ObjectId, Wave] = {}  # in `_planned`
+        self._first_uses: dict[ObjectId, Wave] = {}  # the first wave of `_planned` that uses each claim
 
     async def judge(
         self,
@@ -37,7 +41,7 @@ class FirstUse:
         planned: Mapping[ObjectId, steps.Step],
         now: float,
     ) -> dict[ObjectId, Health]:
-        """The health of those claims that bind on first use. `classes` has each one's StorageClass."""
+        """Return the health of the claims that bind on first use. `classes` maps claims to StorageClasses."""
         await self._read(set(classes.values()), now)
         waiting = [id_ for id_, name in classes.items() if self._on_first_use.get(name)]
         if not waiting:
@@ -48,7 +52,8 @@ class FirstUse:
             claims = {id_ for id_ in planned if id_.group_kind == volumes.CLAIM}
             self._planned = planned
             self._first_uses = volumes.first_uses(planned.values(), claims)
-        # A claim that closed its wave any sooner would hold back what its user needs in order to start.
+        # A claim holds up its wave only once its first consumer's whole wave is applied. Any sooner, and it
+        # would hold back objects that the consumer needs in order to start.
         unapplied = (step.order[:2] for id_, step in planned.items() if entries[id_].state != "Applied")
         reached = min(unapplied, default=None)
         used = {id_ for id_, wave in self._first_uses.items() if reached is None or wave < reached}
@@ -59,7 +64,7 @@ class FirstUse:
             self._awaited.popitem()[1].close()
 
     async def _read(self, wanted: set[str], now: float) -> None:
-        """Learn how these classes bind, and forget the others."""
+        """Read the binding mode of these StorageClasses, and forget all others."""
         self._on_first_use = {name: mode for name, mode in self._on_first_use.items() if name in wanted}
         for name in self._awaited.keys() - wanted:
             self._awaited.pop(name).close()
@@ -67,7 +72,8 @@ class FirstUse:
             return
         self.due = None
         for name in wanted - self._on_first_use.keys():
-            self._on_first_use[name] = False  # before the read, so that an event during it is not lost
+            # set before the read, so that an event during the read is not lost
+            self._on_first_use[name] = False
             try:
                 body = await self._cluster.own.get(_STORAGE_CLASSES, "", name)
             except ApiError as error:
@@ -89,7 +95,7 @@ class FirstUse:
             listener = functools.partial(self._on_event, name)
             self._awaited[name] = self._cluster.watches.subscribe(scope, name, listener)
             self._awaited[name].start()
-            self._on_event(name, watches.SYNC, {})  # it may have come between the read and the watch
+            self._on_event(name, watches.SYNC, {})  # it may have been created between the read and the watch
 
     def _on_event(self, name: str, type_: str, body: Json) -> None:
         self._on_first_use.pop(name, None)

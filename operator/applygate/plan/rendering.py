@@ -1,4 +1,7 @@
-"""A spec and its sources to placed objects, asking the cluster for scopes and merge keys."""
+"""Turns a set's spec and sources into objects: reads them, applies patches and assigns namespaces.
+
+The cluster is asked only for the scope of each kind, and for the schemas that patches need.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
@@ -21,23 +24,24 @@ from applygate.workers import offload, pool
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
-MEMORY = 1536 << 20  # of a worker that renders
+MEMORY = 1536 << 20  # the limit of a worker that renders
 _SECONDS = 120.0
-_SECONDS_HERE = 0.35  # of CPU, for one stage on the event loop: enough for a thousand plain objects
+_SMALL_VALUES = 100_000  # enough for a thousand plain objects
+_RULE_BYTES = 128  # the size of an ordinary rule
 
 
 @dataclass(frozen=True)
 class Rendered:
-    """A release's objects after patches and with their namespaces, but without our marks."""
+    """A release's objects, patched and with namespaces, but without our labels and annotations yet."""
 
     manifests: Sequence[Manifest]
-    digest: str  # of the revision and the objects: it names the release
+    digest: str  # a hash of the revision and the objects, which identifies the release
     plurals: dict[tuple[str, str], str]  # the resource name of each group and kind that is known
-    unresolved: frozenset[tuple[str, str]]  # apiVersion and kind, where the scope is a guess
+    unresolved: frozenset[tuple[str, str]]  # each apiVersion and kind whose scope had to be guessed
     warnings: list[str]
-    left_out: frozenset[ObjectId] = frozenset()  # what other tools' marks keep out of `manifests`
+    left_out: frozenset[ObjectId] = frozenset()  # skipped because of other tools' annotations
     blank: Sequence[str] = ()  # the names of the sources that hold only whitespace
-    delete_hooks: Sequence[Manifest] = ()  # those among them that are no other hook are not in `manifests`
+    delete_hooks: Sequence[Manifest] = ()  # an object that is only a delete hook is not in `manifests`
 
 
 async def render(
@@ -49,10 +53,11 @@ async def render(
     cluster_scoped: Collection[tuple[str, str]],
     old_digest: str | None,
 ) -> Rendered:
-    """Read, patch and place a spec's objects. Large or risky input is handled in a worker.
+    """Read and patch a spec's objects, and give each its namespace.
 
-    `cluster_scoped` are the kinds last known to be so, for when their API is down. `old_digest` names the
-    set's latest release if that began under older rules, which it keeps.
+    Patches, YAML aliases and large input are handled in a worker. `cluster_scoped` lists the kinds last known
+    to be cluster-scoped, for when their API is down. `old_digest` is the digest of the set's latest release
+    if an older applygate began it: that release keeps the older rules.
     """
     sources = [Source("manifestsYaml", spec.manifests_yaml)] if spec.manifests_yaml else []
     inline = len(orjson.dumps(spec.manifests)) + len((spec.manifests_yaml or "").encode())
@@ -84,9 +89,20 @@ async def render(
 
 
 async def stage(function: Callable[[*Args], T], *args: *Args, is_heavy: bool = False) -> T:
-    """Run one pure stage of planning: in a worker if it `is_heavy` or proves so. May raise TooLarge."""
-    here = 0 if is_heavy else _SECONDS_HERE
-    return await _within_limits(offload.run(function, *args, here=here, timeout=_SECONDS))
+    """Run one pure stage of planning, in a worker unless its arguments are small. May raise TooLarge.
+
+    `is_heavy` forces a worker, for arguments that grow when they are read.
+    """
+    # Every object is matched against every rule of the spec, so rules multiply the work.
+    rules = sum(_rule_count(each) for each in args if isinstance(each, manifestset.Spec))
+    small = not is_heavy and offload.is_small(args, _SMALL_VALUES // (1 + rules))
+    return await _within_limits(offload.run(function, *args, small=small, timeout=_SECONDS))
+
+
+def _rule_count(spec: manifestset.Spec) -> int:
+    """Count a spec's ignore rules and health checks. A long rule counts as several."""
+    rules = [*spec.drift.ignore, *spec.health_checks]
+    return sum(1 + len(rule.model_dump_json(exclude_defaults=True)) // _RULE_BYTES for rule in rules)
 
 
 async def _within_limits(call: Awaitable[T]) -> T:
@@ -105,9 +121,9 @@ def _placed(
     cluster_scoped: Collection[tuple[str, str]],
     old_digest: str | None,
 ) -> Rendered:
-    """Name the release, leave out what is not to be applied, and give each object its namespace."""
-    # Before placing and before any default counts, so that neither learning a kind's scope nor upgrading the
-    # operator makes a new release.
+    """Compute the release's digest, drop the objects that are not to be applied, and assign namespaces."""
+    # The digest is computed before namespaces and defaults are filled in. Otherwise, learning a kind's scope
+    # or upgrading the operator would start a new release.
     enabled: Collection[str] = spec.helm_hooks or ()
     hashed, _ = hooks.without_unused(manifests, enabled)
     digest = releases.digest(spec.revision, spec.target_namespace, (each.body for each in hashed))
@@ -130,7 +146,7 @@ def _placed(
     wanted = [each for each in manifests if not other_tools.why_left_out(each.body)]
     placed = hooks.place(wanted, home, namespaced, enabled)
     of_releases = hooks.of_releases(placed, enabled)
-    # One at a time, as those that are left out may share a name.
+    # Placed one at a time, because skipped objects may share a name.
     left_out = {
         objects.identify(placing.place([each], home, namespaced)[0].body)
         for each in manifests
@@ -158,7 +174,7 @@ async def _resolve(catalog: Catalog, kinds: set[tuple[str, str]]) -> dict[tuple[
 
 
 async def try_resolve(catalog: Catalog, api_version: str, kind: str) -> Resource | None:
-    """The served kind, or None. One API that is down must not hold up the objects of the others."""
+    """Look up a kind, or return None if its API is down: that must not block objects of other APIs."""
     try:
         return await catalog.resolve(api_version, kind)
     except ApiError as error:
@@ -168,7 +184,7 @@ async def try_resolve(catalog: Catalog, api_version: str, kind: str) -> Resource
 
 
 def _defined(manifests: Sequence[Manifest]) -> dict[tuple[str, str], Resource]:
-    """The kinds that the CRDs among these manifests define."""
+    """Return the kinds that the CRDs among these manifests define."""
     specs = (each.body.get("spec") for each in manifests if each.body["kind"] == objects.CRD[1])
     found = (
         Resource(

@@ -1,1 +1,1 @@
-"""Keeps the verdict of one check up to date, for gates and for sets alike."""
+"""Probes, each of which keeps the result of one check on live objects up to date, for a gate or a set."""

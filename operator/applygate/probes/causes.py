@@ -1,4 +1,4 @@
-"""Why a workload does not come up. Its own status does not say: its Pods and Events do."""
+"""Explains why a workload is unhealthy from its Pods and Events, since its own status does not say."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -11,15 +11,16 @@ from applygate.kube.errors import ApiError
 from applygate.model import objects, selectors
 from applygate.model.objects import Json
 from applygate.probes import question
-from applygate.probes.member import Key, name_of
+from applygate.probes.member import Key
 
-# Most rollouts are over before anyone needs a cause, and a crash loop should not cost a list per event.
+# Seconds between reads. Most rollouts end before a cause is needed, and a crash loop must not cost a list for
+# each event.
 _PAUSE = 1.0
 _PAGE_SIZE = "100"
 
 
 async def pods_of(account: Account, body: Json) -> list[Json]:
-    """List the first hundred Pods of a workload. There are none if the account may not list them."""
+    """List the first hundred Pods of a workload. Return none if the service account may not list them."""
     query = selectors.query(causes.pod_selector(body) or {})
     return await _first_page(account, resources.PODS, body, {"labelSelector": query}) if query else []
 
@@ -30,7 +31,7 @@ async def _first_page(account: Account, resource: resources.Resource, body: Json
             account.pages(resource, body["metadata"]["namespace"], query | {"limit": _PAGE_SIZE})
         )
     except ApiError as error:
-        if error.code != 403:  # an account that may not read them learns nothing from them
+        if error.code != 403:  # without permission, there is simply no explanation
             raise
         return []
     return list(page["items"])
@@ -41,8 +42,8 @@ def _revision(body: Json) -> tuple[object, ...]:
     return (wanted, objects.dig(body, "status", "observedGeneration")) if wanted else ()
 
 
-class Causes:
-    """Keeps the explanation of one unhealthy workload current, by watching its Pods and Events."""
+class _Explanation:
+    """Keeps the explanation for one unhealthy workload up to date, by watching its Pods and Events."""
 
     def __init__(self, cluster: Cluster, account: Account, body: Json, wake: Callable[[], None], now: float):
         self._cluster = cluster
@@ -79,7 +80,7 @@ class Causes:
         self.message = causes.explain(self.body, pods, events)
 
     def follow(self, body: Json) -> None:
-        """Take in a newer read of the workload. Its status says which Pods are of an old revision."""
+        """Store a newer version of the workload, whose status says which Pods are of an old revision."""
         before = self.body
         self.body = body
         if _revision(before) != _revision(body):
@@ -107,50 +108,50 @@ class Causes:
 
 
 class WorstWorkload:
-    """The Causes of the worst unhealthy workload among a probe's objects, while there is one."""
+    """Explains the worst unhealthy workload among a probe's objects, for as long as there is one."""
 
-    def __init__(
-        self, cluster: Cluster, account: Account, wake: Callable[[], None], key: Key = name_of
-    ) -> None:
+    def __init__(self, cluster: Cluster, account: Account, wake: Callable[[], None], key: Key) -> None:
         self._cluster = cluster
         self._account = account
         self._wake = wake
         self._key = key
-        self._causes: Causes | None = None
+        self._explanation: _Explanation | None = None
 
     @property
     def name(self) -> str | None:
         """The key of the object that `message` is about."""
-        return self._key(self._causes.body) if self._causes else None
+        return self._key(self._explanation.body) if self._explanation else None
 
     @property
     def message(self) -> str | None:
-        return self._causes.message if self._causes else None
+        return self._explanation.message if self._explanation else None
 
     @property
     def due(self) -> float | None:
-        return self._causes.due if self._causes else None
+        return self._explanation.due if self._explanation else None
 
     def choose(self, bodies: Sequence[Json], verdicts: Mapping[str, Verdict], now: float) -> None:
-        """Watch the Pods and Events of the worst unmet object among these, if it is a workload."""
+        """Pick the object with the worst verdict, and watch its Pods and Events if it is a workload."""
         by_name = {self._key(body): body for body in bodies}
         unmet = (name for name in by_name if name in verdicts and verdicts[name].state != "Met")
         worst = min(unmet, key=lambda name: question.rank(verdicts[name]), default=None)
         body = by_name[worst] if worst and causes.pod_selector(by_name[worst]) else None
-        if self._causes and (body is None or _rollout_id(body) != _rollout_id(self._causes.body)):
+        if self._explanation and (body is None or _rollout_id(body) != _rollout_id(self._explanation.body)):
             self.close()
         if body:
-            self._causes = self._causes or Causes(self._cluster, self._account, body, self._wake, now)
-            self._causes.follow(body)
+            self._explanation = self._explanation or _Explanation(
+                self._cluster, self._account, body, self._wake, now
+            )
+            self._explanation.follow(body)
 
     async def refresh(self, now: float, at_once: bool) -> None:
-        if self._causes:
-            await self._causes.refresh(now, at_once)
+        if self._explanation:
+            await self._explanation.refresh(now, at_once)
 
     def close(self) -> None:
-        if self._causes:
-            self._causes.close()
-        self._causes = None
+        if self._explanation:
+            self._explanation.close()
+        self._explanation = None
 
 
 def _rollout_id(body: Json) -> tuple[str, int | None]:

@@ -1,7 +1,7 @@
-"""The objects that a probe's target matches: as its last read found them, and as its watch tells of them.
+"""Tracks the objects that a probe matches, both as last read and as its watch reports them.
 
-A read gives the verdict. The watch tells what happened between two reads, so it is followed apart, in its own
-order, however far a read has run ahead of it.
+The verdict comes from a read. The watch shows whether the check was unmet between two reads, so its events
+are replayed separately and in order, even if a read is already ahead of them.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -32,21 +32,23 @@ def count_all(members: Mapping[str, Member]) -> dict[str, Verdict]:
 
 
 class Members:
-    """The objects that a check's target matches, each with its verdict. It keeps no bodies for long."""
+    """The objects that a check matches, each with its verdict. Bodies are dropped once they are judged."""
 
     def __init__(self, count: Count = count_all, runs: Runs | None = None, key: Key = name_of) -> None:
-        """`runs` remembers Jobs and Pods that were removed as they ended, if those are to count."""
+        """`runs`, if given, makes Jobs and Pods count even after they have ended and been removed."""
         self._count = count
         self._runs = runs
         self._key = key
-        self.was_unmet = False  # however briefly, or it may have been; the caller resets it
-        self.seen_unmet = False  # the same, but only where an event showed it
+        # the check was or may have been unmet, however briefly; the caller resets this
+        self.was_unmet = False
+        self.seen_unmet = False  # like `was_unmet`, but only if an event proved it
         self.gap = False  # events were missed, and there has been no read since
         self._queued: list[_Event | None] = []  # events that have not been judged yet; None marks a gap
         self._read: dict[str, Member] = {}  # by name, as the last read found them
         self._read_version = 0  # the resourceVersion of that read
-        self._heard: dict[str, Member] | None = None  # an earlier read, and every event since
-        self._heard_version = 0  # the resourceVersion that `_heard` has reached
+        # the state by the watch: an earlier read, plus later events
+        self._watched: dict[str, Member] | None = None
+        self._watched_version = 0  # the resourceVersion that `_watched` has reached
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -55,34 +57,36 @@ class Members:
 
     @property
     def is_behind(self) -> bool:
-        """Whether the last read showed a change that the watch has yet to tell of."""
-        heard = self._heard or {}
-        return any(member.version > self._heard_version for member in self._read.values()) or any(
+        """Whether the last read showed a change that the watch has not reported yet."""
+        watched = self._watched or {}
+        return any(member.version > self._watched_version for member in self._read.values()) or any(
             name not in self._read and not 0 < self._read_version < member.version
-            for name, member in heard.items()
+            for name, member in watched.items()
         )
 
     def note_gap(self) -> None:
-        """Remember that events may have been missed. Those that follow say nothing of what happened then."""
+        """Record that the watch may have missed events at this point."""
         if not self._queued or self._queued[-1] is not None:
             self._queued.append(None)
 
     def give_up_on_watch(self) -> None:
-        """Stop waiting for the events that lead up to the last read. They may have held a break."""
+        """Stop waiting for the events up to the last read, and assume that the check may have been unmet."""
         self.was_unmet = True
         self._start_from_read()
 
     def clear(self) -> None:
         """Forget all verdicts and queued events."""
         self._read = {}
-        self._heard = None
+        self._watched = None
         self._queued = []
         self.gap = False
 
     def queue_event(self, body: Json, there: bool, deleted: bool = False) -> bool:
-        """Keep a watch event for `judge_events`. `there` is False if the object is `deleted` or not selected.
+        """Queue a watch event for `judge_events`.
 
-        Returns False if the queue is full. The event is then lost, which is a gap.
+        `there` is False if the object is `deleted` or not selected.
+
+        Returns False if the queue is full. The event is then lost, which counts as a gap.
         """
         if len(self._queued) >= _MOST_QUEUED:
             self.note_gap()
@@ -93,23 +97,24 @@ class Members:
         return True
 
     async def replace(self, bodies: Sequence[Json], version: int, after_gap: bool, judge: Judge) -> None:
-        """Replace all verdicts with those on what a read found at resourceVersion `version`.
+        """Judge the objects that a read found at resourceVersion `version`, and replace all verdicts.
 
-        If an object changed during a gap in the watch, the check may have been unmet: that sets `was_unmet`.
+        If an object changed during a gap in the watch, the check may have been unmet, so this sets
+        `was_unmet`.
         """
         self._read = {self._key(body): Member.of(body, await judge(body)) for body in bodies}
         self._read_version = version
         if self._runs:
             self._runs.see_read(bodies, self._read, version)
-        if self._heard is None or after_gap:
-            changed = self._heard is not None and _versions(self._heard) != _versions(self._read)
+        if self._watched is None or after_gap:
+            changed = self._watched is not None and _versions(self._watched) != _versions(self._read)
             self.was_unmet = self.was_unmet or changed
             self.gap = False
             self._start_from_read()
             return
         for name, member in self._read.items():  # time alone can change a verdict
-            if name in self._heard and self._heard[name].version == member.version:
-                self._heard[name] = member
+            if name in self._watched and self._watched[name].version == member.version:
+                self._watched[name] = member
 
     async def judge_events(self, judge: Judge, total: Total, met: bool) -> bool:
         """Judge the queued events, and return whether they call for another read.
@@ -127,25 +132,27 @@ class Members:
             member = Member.of(body, await judge(body)) if body else None
             if self._runs:
                 changed = self._runs.see_event(name, body, member, deleted) or changed
-            overtaken = 0 < version <= self._read_version  # a read was quicker, but may have missed a break
+            # a read has passed this event, but may have missed it
+            overtaken = 0 < version <= self._read_version
             changed = changed or not (overtaken or _agree(member, self._read.get(name)))
-            if self._heard is None or self.gap or 0 < version <= self._heard_version:
+            if self._watched is None or self.gap or 0 < version <= self._watched_version:
                 continue
-            self._heard_version = version
-            before = self._heard.pop(name, None)
+            self._watched_version = version
+            before = self._watched.pop(name, None)
             if member:
-                self._heard[name] = member
+                self._watched[name] = member
             matters = (met or not overtaken) and not self.seen_unmet and not _agree(member, before)
-            if matters and (await total(self._verdicts(self._heard))).state != "Met":
-                self.was_unmet = self.seen_unmet = True
+            if matters and (await total(self._verdicts(self._watched))).state != "Met":
+                self.was_unmet = True
+                self.seen_unmet = True
         return changed or self.gap
 
     def _verdicts(self, members: Mapping[str, Member]) -> dict[str, Verdict]:
         return self._count(self._runs.with_removed(members) if self._runs else members)
 
     def _start_from_read(self) -> None:
-        self._heard = dict(self._read)
-        self._heard_version = max([self._read_version, *_versions(self._read).values()])
+        self._watched = dict(self._read)
+        self._watched_version = max([self._read_version, *_versions(self._read).values()])
 
 
 def _versions(members: Mapping[str, Member]) -> dict[str, int]:
@@ -153,5 +160,5 @@ def _versions(members: Mapping[str, Member]) -> dict[str, int]:
 
 
 def _agree(one: Member | None, other: Member | None) -> bool:
-    """Whether two versions of an object count alike. None is an object that is absent."""
+    """Return whether two versions of an object have the same effect on the check. None means absent."""
     return (one and (one.verdict, one.pod)) == (other and (other.verdict, other.pod))

@@ -1,4 +1,4 @@
-"""What a probe is asked, and how the verdicts of several objects add up to one."""
+"""The specification of a probe, and how the verdicts of several objects combine into one."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.probes.member import name_of
 
-# Worst first, as in the table of a gate's phases.
+# Ordered from worst to best.
 REASONS = (
     Reason.INVALID_CHECK,
     Reason.FORBIDDEN,
@@ -28,41 +28,42 @@ REASONS = (
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A check, and the objects to ask it of: one by name, or those that a selector matches."""
+    """A check and its target: one object by name, or the objects that a selector matches."""
 
     api_version: str
     kind: str
-    namespace: str  # without a name, empty stands for all namespaces
+    namespace: str  # if there is no name, empty means all namespaces
     name: str | None
     check: str = "healthy"
     fail_when: str | None = None
     selector: Json | None = None
     at_least: int | None = None  # how many selected objects must meet the check; None for all
     ignore_observed_generation: bool = False
-    masked: bool = False  # show no value of the objects
-    count_removed: bool = False  # a Job or Pod that is removed as it ends goes on counting
-    # Selectors as kubectl spells them, which the server applies to the list and the watch. Not with a name.
+    masked: bool = False  # messages must show no value of the objects
+    count_removed: bool = False  # a Job or Pod still counts after it has ended and been removed
+    # Selectors in kubectl's syntax, which the server applies to the list and the watch. Not used with a name.
     label_query: str = ""
     field_query: str = ""
     may_be_empty: bool = False  # the check is met if no object is selected
 
     def key(self, body: Json) -> str:
-        """What tells an object from the others: its name, or across namespaces, `NAMESPACE/NAME`."""
+        """Return an object's key among the matches: its name, or `NAMESPACE/NAME` across namespaces."""
         namespace = "" if self.namespace or self.name else body["metadata"].get("namespace")
         return f"{namespace}/{name_of(body)}" if namespace else name_of(body)
 
 
 def follows_runs(question: Question) -> bool:
-    """Whether the question has to remember how Jobs or Pods ended. One that asks if they exist does not."""
+    """Return whether the probe must remember how Jobs or Pods ended. `create` and `delete` need not."""
     group_kind = objects.split_api_version(question.api_version)[0], question.kind
     about_presence = question.check.strip().lower() in ("create", "delete")
     return question.count_removed and group_kind in (objects.JOB, objects.POD) and not about_presence
 
 
 def may_show_secret(question: Question, checks: Iterable[expression.Check | None]) -> bool:
-    """Whether these checks may read a secret value, so that their verdicts must be masked.
+    """Return whether these checks may read a secret value, so that their verdicts must be masked.
 
-    That holds for a Secret, and for a set, which may hold a Secret inline anywhere but in its status.
+    That is so for a Secret, and for a ManifestSet, which may hold an inline Secret anywhere but in its
+    status.
     """
     group_kind = objects.split_api_version(question.api_version)[0], question.kind
     if group_kind != (names.GROUP, names.SET_KIND):

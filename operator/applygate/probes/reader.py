@@ -1,4 +1,4 @@
-"""A probe's requests: reading and watching its target as the account, and what a failed read means."""
+"""A probe's requests: reading and watching its target, and turning a failed read into a verdict."""
 
 from collections.abc import Callable
 
@@ -13,15 +13,14 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.probes import missing_kind, set_view
 from applygate.probes.question import Question
-from applygate.probes.snapshots import SnapshotKey
 from applygate.probes.tools import Tools
 
-_QUIET_FAILURES = 4  # a hiccup is retried before it is reported
+_QUIET_FAILURES = 4  # a server error is reported only after this many reads in a row have failed
 _RETRY = Backoff(0.5, 15.0)
 
 
 class Reader:
-    """Reads the objects of one Question, and holds its share of the watches on them and on their kind."""
+    """Reads the target of one probe, and subscribes to the shared watches on its objects and its kind."""
 
     def __init__(
         self, tools: Tools, account: access.Account, question: Question, on_kind_change: Callable[[], None]
@@ -31,7 +30,8 @@ class Reader:
         self._question = question
         self._on_kind_change = on_kind_change
         self.group, _ = objects.split_api_version(question.api_version)
-        self.as_operator = account.user is None and account.confined is not None  # on a tenant's behalf
+        # A gate without serviceAccountName reads with the operator's permissions, so it is shown less.
+        self.as_operator = account.user is None and account.confined is not None
         kind = self.group, question.kind
         self.sees_part = self.as_operator and kind == (names.GROUP, names.SET_KIND)
         # Whether the checks may read only status and some metadata. Sets and Secrets have their own rules.
@@ -66,7 +66,7 @@ class Reader:
         return Verdict("Pending", Reason.KIND_NOT_FOUND, message)
 
     def subscribe(self, resource: Resource, brief: bool, listener: watches.Listener) -> watches.Subscription:
-        """Listen to the target's events. The watch is not started before a read has been allowed."""
+        """Subscribe to the target's events. The watch starts only after a read has been allowed."""
         cluster = self._tools.cluster
         asked = self._question
         scope = cluster.scope(self._account, resource, self._namespace(resource), brief=brief)
@@ -80,19 +80,17 @@ class Reader:
         self.subscription = None
 
     def selects(self, body: Json) -> bool:
-        """Whether an object has the labels that the target asks for."""
+        """Return whether an object has the labels that the target asks for."""
         return selectors.matches(self._question.selector or {}, objects.labels(body))
 
-    async def fetch(self, resource: Resource, brief: bool, may_share: bool) -> tuple[list[Json], int]:
-        """Return the objects that the target matches, and the read's resourceVersion.
-
-        That is 0 if a named object is not there. With `may_share`, a snapshot may answer.
-        """
+    async def fetch(self, resource: Resource, brief: bool) -> tuple[list[Json], int]:
+        """Return the matching objects and the read's resourceVersion: 0 if a named object is absent."""
         bodies: list[Json] = []
         if name := self._question.name:
-            body = await self._get(resource, name, brief, may_share)
+            body = await self._account.get(resource, self._namespace(resource), name, brief)
             version = objects.resource_version(body) if body else 0
-            bodies += [body] if body and self.selects(body) else []
+            if body and self.selects(body):
+                bodies.append(body)
         else:
             version = 0
             async for page in self._account.pages(resource, self._namespace(resource), self._query(), brief):
@@ -103,11 +101,11 @@ class Reader:
         return list(map(self.visible, bodies)), version
 
     def visible(self, body: Json) -> Json:
-        """What the checks may see of an object."""
+        """Return the part of an object that the checks may see."""
         return set_view.of(body) if self.sees_part else body
 
     def verdict_for(self, error: ApiError, now: float) -> Verdict | None:
-        """Turn a failed read into a verdict that is retried with backoff. None means it may be a hiccup."""
+        """Turn a failed read into a verdict that is retried with backoff, or None if it may be transient."""
         self.failures += 1
         refused = error.code in (400, 403, 404, 405, 422)
         if not refused and (error.code in (0, 401) or self.failures < _QUIET_FAILURES):
@@ -128,18 +126,13 @@ class Reader:
             "Pending", Reason.KIND_NOT_FOUND if unserved else Reason.UNAVAILABLE, message, recheck_at=again
         )
 
-    async def _get(self, resource: Resource, name: str, brief: bool, may_share: bool) -> Json | None:
-        namespace = self._namespace(resource)
-        if may_share:
-            key = SnapshotKey(self._account, resource, namespace, brief)
-            if (known := await self._tools.snapshots.find(self._tools.cluster, key, name)) is not None:
-                return known[0] if known else None
-        return await self._account.get(resource, namespace, name, brief)
-
     def _query(self) -> dict[str, str]:
         asked = self._question
         labels = ",".join(filter(None, (selectors.query(asked.selector or {}), asked.label_query)))
-        return {"labelSelector": labels} | ({"fieldSelector": asked.field_query} if asked.field_query else {})
+        query = {"labelSelector": labels}
+        if asked.field_query:
+            query["fieldSelector"] = asked.field_query
+        return query
 
     def _namespace(self, resource: Resource) -> str:
         return self._question.namespace if resource.namespaced else ""

@@ -1,7 +1,7 @@
-"""Jobs and Pods that are removed as they end, often before any read can find out how they ended.
+"""Remembers the verdicts of Jobs and Pods ("runs") that are removed as they end, before any read sees how.
 
-The verdict on such a run stands in for it. Only a run that was seen unfinished after the probe's first read
-counts, so one of an earlier request never does.
+A remembered verdict counts in place of the removed object. This applies only to a run that was seen
+unfinished after the probe's first read, so a run from an earlier request never counts.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,8 @@ from applygate.model.objects import Json, dig
 from applygate.model.times import Clock
 from applygate.probes.member import Key, Member, created_at, name_of
 
-REMOVED = "(removed)"  # the `observed` of a verdict that rests on a run which is gone
-# Without a TTL, a later removal is somebody clearing the run away, and then it should stop counting.
+REMOVED = "(removed)"  # the `observed` value of a verdict that rests on a removed run
+# If a run without a TTL is removed later than this, somebody has cleaned it up, and it stops counting.
 AT_ONCE_SECONDS = 10.0
 _MOST_KEPT = 4096
 
@@ -23,26 +23,27 @@ _MOST_KEPT = 4096
 @dataclass(slots=True)
 class _Ending:
     member: Member  # the last version that had ended and was not being deleted
-    counts_until: float  # a removal after this time leaves nothing behind
+    counts_until: float  # if the run is removed after this time, it is forgotten
     removed: bool = False
 
 
 class Runs:
-    """How the runs that one probe has watched have ended."""
+    """Tracks how the Jobs and Pods that one probe watches have ended."""
 
     def __init__(self, clock: Clock, key: Key = name_of) -> None:
         self._clock = clock
         self._key = key
         self._running: dict[str, str] = {}  # the UID of each run that has yet to end, by name
         self._endings: dict[str, _Ending] = {}  # by name
-        self._awaited: set[str] = set()  # running ones that the last read found gone or going
+        self._awaited: set[str] = set()  # unfinished runs that the last read found deleted or terminating
         self._first_read_at: float | None = None
-        self._old_version = 0  # an event up to this resourceVersion is of the past; 0 if that is not known
-        self.recalled: Verdict | None = None  # from before a restart, of a run that was gone by then
+        self._old_version = 0  # events up to this resourceVersion predate the probe; 0 if unknown
+        # a verdict from before a restart, on a run that was already removed
+        self.recalled: Verdict | None = None
 
     @property
     def awaits_events(self) -> bool:
-        """Whether a run has gone, and the watch has yet to tell how it ended."""
+        """Whether a run has been removed, and the watch has not yet reported how it ended."""
         return not self._awaited.isdisjoint(self._running)
 
     @property
@@ -50,12 +51,12 @@ class Runs:
         return any(ending.removed for ending in self._endings.values())
 
     def stop_awaiting(self) -> None:
-        """Give up on the runs that have gone without a word."""
+        """Give up on the removed runs that the watch has not reported."""
         for name in self._awaited:
             self._running.pop(name, None)
 
     def forget(self) -> bool:
-        """Forget every ending, and return whether one of them was standing in for a run."""
+        """Forget how all runs ended, and return whether a removed run was still counting."""
         stood_in = self.any_removed or self.recalled is not None
         self._old_version = max(
             [self._old_version, *(each.member.version for each in self._endings.values())]
@@ -65,7 +66,7 @@ class Runs:
         return stood_in
 
     def with_removed(self, members: Mapping[str, Member]) -> Mapping[str, Member]:
-        """Add the runs that have been removed to those that exist."""
+        """Return the existing objects together with the removed runs that still count."""
         removed = {
             name: ending.member._replace(verdict=_as_removed(ending.member.verdict))
             for name, ending in self._endings.items()
@@ -74,7 +75,7 @@ class Runs:
         return {**members, **removed} if removed else members
 
     def see_read(self, bodies: Sequence[Json], members: Mapping[str, Member], version: int) -> None:
-        """Take in what a read found at resourceVersion `version`."""
+        """Record what a read found at resourceVersion `version`."""
         going = set()
         for body in bodies:
             name = self._key(body)
@@ -89,18 +90,18 @@ class Runs:
         self._old_version = self._old_version or version
 
     def see_event(self, name: str, body: Json | None, member: Member | None, deleted: bool) -> bool:
-        """Take in a watch event, and return whether it changed what stands in for that name.
+        """Record a watch event, and return whether a removed run of that name began or ceased to count.
 
-        There is no body if the object is `deleted`, or no longer selected.
+        `body` is None if the object is `deleted`, or no longer selected.
         """
         before = name in self._endings and self._endings[name].removed
         if body and member:
-            # A read that finds nothing has no resourceVersion, which leaves the clock to go by.
-            is_new = self._first_read_at is not None and (
-                self._old_version < member.version
-                if self._old_version
-                else self._first_read_at <= created_at(body)
-            )
+            if self._first_read_at is None:
+                is_new = False
+            elif self._old_version:
+                is_new = self._old_version < member.version
+            else:  # a read that finds nothing has no resourceVersion, so compare times
+                is_new = self._first_read_at <= created_at(body)
             self._see(name, body, member, is_new)
         else:
             self._running.pop(name, None)
@@ -111,7 +112,7 @@ class Runs:
         return before != (name in self._endings and self._endings[name].removed)
 
     def _see(self, name: str, body: Json, member: Member, is_new: bool) -> None:
-        """Take in one version of an object. Unless `is_new`, it may be from before the first read."""
+        """Record one version of an object. Unless `is_new`, the version may predate the first read."""
         ending = self._endings.get(name)
         if ending and member.version <= ending.member.version:
             return
@@ -119,7 +120,7 @@ class Runs:
             del self._endings[name]
             ending = None
         watched = self._running.get(name) == member.uid
-        if _is_deleting(body):  # a Pod that is stopped also gets a final phase, which is no result
+        if _is_deleting(body):  # a Pod that is killed also gets a final phase, which is not its result
             if watched:
                 del self._running[name]
             self._remove(name)
@@ -138,7 +139,7 @@ class Runs:
                 del self._endings[next(iter(self._endings))]
 
     def _begin(self, name: str, uid: str) -> None:
-        """Note a new run. It is the retry of those that went wrong and are gone, which nobody can delete."""
+        """Record a new run, as the retry of all failed runs that are gone: nobody could delete those."""
         self._running[name] = uid
         if self._first_read_at is not None:
             self.recalled = None

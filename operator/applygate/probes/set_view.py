@@ -1,8 +1,8 @@
-"""What a gate with no account sees of a set. Such a gate reads with the operator's rights.
+"""The part of a ManifestSet that a gate without serviceAccountName may see.
 
-Its author may have no right to read sets, and a check can spell out any field that it is given. So all that
-could hold a manifest, a patch or a hash of one is gone before a check runs. A new field is hidden until it is
-listed here.
+Such a gate reads with the operator's permissions. Its author may not be allowed to read sets, and a check can
+reveal any field that it is given. So every field that could hold a manifest, a patch or a hash of one is
+removed before the check runs. A new field stays hidden until it is listed here.
 """
 
 import re
@@ -16,7 +16,7 @@ def _all(fields: str) -> Json:
     return dict.fromkeys(fields.split())
 
 
-# The fields that are shown. None stands for all that is below one.
+# The visible fields. None means that everything below the field is visible.
 _SHOWN = _all("apiVersion kind") | {
     "metadata": _all(
         "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp "
@@ -38,8 +38,10 @@ _SHOWN = _all("apiVersion kind") | {
         "rollback": _all("automatic state reason succeededAt"),
     },
 }
-_NOTES = (names.REQUESTED_AT, names.SUSPEND, names.ROLLBACK_TO, names.CHANGE_CAUSE)
-_LONGEST_NOTE = 31  # of the others, since deploy tools keep copies and hashes in annotations of their own
+_SHOWN_ANNOTATIONS = (names.REQUESTED_AT, names.SUSPEND, names.ROLLBACK_TO, names.CHANGE_CAUSE)
+_LONGEST_OTHER_ANNOTATION = (
+    31  # longer values are hidden, since deploy tools keep copies and hashes in annotations
+)
 _HIDDEN = re.compile(
     r"manifests|patches|healthChecks|managedFields|annotations|inventory|packed|digest|sha256|specHash|fields"
 )
@@ -47,11 +49,13 @@ _HINT = "Without serviceAccountName, a gate does not see a set's manifests, patc
 
 
 def of(body: Json) -> Json:
-    """A copy of a set with only the fields that are shown."""
+    """Return a copy of a set with only the visible fields."""
     view: Json = _keep(body, _SHOWN)
-    if notes := view["metadata"].get("annotations"):
+    if annotations := view["metadata"].get("annotations"):
         view["metadata"]["annotations"] = {
-            key: value for key, value in notes.items() if key in _NOTES or len(value) <= _LONGEST_NOTE
+            key: value
+            for key, value in annotations.items()
+            if key in _SHOWN_ANNOTATIONS or len(value) <= _LONGEST_OTHER_ANNOTATION
         }
     if conditions := (view.get("status") or {}).get("conditions"):
         view["status"]["conditions"] = [
@@ -61,7 +65,7 @@ def of(body: Json) -> Json:
 
 
 def hint(check: str) -> str:
-    """What to add to the message of a check that finds no field, if it may be after a hidden one."""
+    """Return a suffix for the message of a check that found no field, if it may ask for a hidden one."""
     return f". {_HINT}" if _HIDDEN.search(check) else ""
 
 

@@ -1,8 +1,8 @@
-"""Several checks that must all hold at one time.
+"""Confirms that several checks all held at the same moment.
 
-They are read one after another, so the first may have broken by the time that the last is read. One read is
-therefore taken as the moment. Every other check is read before it and after it, and must have stayed met in
-between: its objects are unchanged, or its watch has told of every change.
+Checks are read one after another, so the first may be unmet again by the time that the last is read. One read
+is therefore chosen as the reference. Every other check is read before and after it, and must have stayed met
+in between: either its objects are unchanged, or its watch has reported every change.
 """
 
 import asyncio
@@ -31,7 +31,10 @@ class GroupProbe(Protocol):
 
 
 class Group:
-    """The probes of several checks, and their latest verdicts. One pass uses one `now` for all its calls."""
+    """The probes of several checks, and their latest verdicts.
+
+    All calls of one reconcile pass the same `now`.
+    """
 
     def __init__(self, probes: Sequence[GroupProbe], at_once: int = 1) -> None:
         """`at_once` is how many probes may be reading at the same time."""
@@ -40,7 +43,7 @@ class Group:
         self._verdicts: dict[GroupProbe, Verdict] = {}
         self._read_last: GroupProbe | None = None
         self.was_unmet = False  # a check was unmet, or may have been, since `reset_unmet`
-        self.seen_unmet = False  # the same, but only where a watch showed it
+        self.seen_unmet = False  # like `was_unmet`, but only if a watch event proved it
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -48,41 +51,44 @@ class Group:
         return [self._verdicts[probe] for probe in self._probes]
 
     def reset_unmet(self) -> None:
-        self.was_unmet = self.seen_unmet = False
+        self.was_unmet = False
+        self.seen_unmet = False
 
     async def refresh(self, now: float) -> None:
         """Bring every verdict up to date, with a read only where something may have changed."""
         await self._refresh(self._probes, now)
 
     async def read(self, now: float) -> None:
-        """Make every verdict rest on a read of this pass. A watch may have gone silent."""
+        """Read every check that this reconcile has not read yet, in case a watch has gone silent."""
         await self._read([probe for probe in self._probes if probe.read_at != now], now)
 
     async def await_watches(self, now: float) -> None:
-        """Let every watch open and catch up, so that no break from now on goes unseen."""
+        """Wait for every watch to open and catch up, so that from now on no unmet moment goes unseen."""
         await self._catch_up(self._probes, now, strict=True)
         await self.refresh(now)
 
     async def confirm(self, now: float, unbroken: bool) -> bool:
-        """Return whether all checks held at one moment of this pass. Call it when every verdict is Met.
+        """Return whether all checks held at one moment of this reconcile.
 
-        With `unbroken`, the watches must also account for all the time before, or `was_unmet` is set.
-        A single check is read no more than once in the pass.
+        Call this when every verdict is Met.
+
+        With `unbroken`, the watches must also cover all the time before, or else `was_unmet` is set. A group
+        of one check needs at most one read in the reconcile.
         """
-        moment = self._read_last if self._read_last and self._read_last.read_at == now else None
+        reference = self._read_last if self._read_last and self._read_last.read_at == now else None
         for attempt in range(_ATTEMPTS):
-            if moment is None or attempt:
-                moment = moment or self._probes[0]
-                await self._read([moment], now)
-            others = [probe for probe in self._probes if probe is not moment]
+            if reference is None or attempt:
+                reference = reference or self._probes[0]
+                await self._read([reference], now)
+            others = [probe for probe in self._probes if probe is not reference]
             broken = await self._read(others, now)
             if any(verdict.state != "Met" for verdict in self.verdicts):
                 return False
             broken += await self._catch_up(self._probes if unbroken else others, now, strict=unbroken)
-            # The read that is the moment needs no proof, so that is the part for a restless check.
-            if (restless := next((probe for probe in broken if probe is not moment), None)) is None:
+            # Retry with the flapping check as the reference read: only the other checks must stay met.
+            if (flapping := next((probe for probe in broken if probe is not reference), None)) is None:
                 return True
-            moment = restless
+            reference = flapping
         return False
 
     async def _read(self, probes: Sequence[GroupProbe], now: float) -> list[GroupProbe]:
@@ -97,19 +103,19 @@ class Group:
                 await _all(self._refresh_one(probe, now) for probe in reads)
             finally:
                 if read := [probe for probe in reads if probe.reads != reads[probe]]:
-                    # Of reads that overlap, none is known to be the last.
+                    # If several reads overlapped, none is known to be the last.
                     self._read_last = read[0] if len(read) == 1 else None
-        return self._take_breaks(probes)
+        return self._collect_unmet(probes)
 
     async def _refresh_one(self, probe: GroupProbe, now: float) -> None:
         self._verdicts[probe] = await probe.refresh(now)
 
     async def _catch_up(self, probes: Sequence[GroupProbe], now: float, strict: bool) -> list[GroupProbe]:
         await _all(probe.catch_up(now, strict) for probe in probes)
-        return self._take_breaks(probes)
+        return self._collect_unmet(probes)
 
-    def _take_breaks(self, probes: Sequence[GroupProbe]) -> list[GroupProbe]:
-        """Return the probes that may have been unmet since they were last asked, and remember that."""
+    def _collect_unmet(self, probes: Sequence[GroupProbe]) -> list[GroupProbe]:
+        """Return the probes that may have been unmet since the last call. Their flags move to the group."""
         broken = [probe for probe in probes if probe.was_unmet]
         for probe in broken:
             self.was_unmet = True
@@ -119,7 +125,7 @@ class Group:
 
 
 async def _all(calls: Iterable[Awaitable[None]]) -> None:
-    """Run the calls side by side. An error is raised once all have ended, so that none outlives the pass."""
+    """Run the calls concurrently. Raise an error only once all have ended, so none outlives the reconcile."""
     started = list(calls)
     if len(started) == 1:
         await started[0]

@@ -1,30 +1,40 @@
-"""What all probes share, and the one way that a check is evaluated."""
+"""What all probes of a process share, and the choice between the event loop and a worker for each check."""
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar, TypeVarTuple
 
-from applygate.checks import evaluate, expression
+from applygate.checks import expression
 from applygate.checks.evaluate import Context, Verdict
 from applygate.checks.expression import Check
 from applygate.checks.health import overrides
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import masking
-from applygate.model.objects import Json, dig
+from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.times import Clock
-from applygate.probes.snapshots import Snapshots
+from applygate.probes import health
 from applygate.workers import offload, pool
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 CEL_MEMORY = 256 << 20
 _CEL_SECONDS = 2.0
-# for any other check
-_SECONDS_HERE = 0.03
-_SECONDS_IN_WORKER = 10.0
+_OTHER_SECONDS = 10.0  # for any other check that runs in a worker
+_SMALL_VALUES = 10_000
+_SHORT_CHECK = 512  # characters
+
+
+def is_cheap(body: Json | None, *checks: Check | None) -> bool:
+    """Return whether an object is small and the checks are simple, so that they can run on the event loop."""
+    for check in filter(None, checks):
+        if len(check.text) > _SHORT_CHECK:
+            return False
+        if isinstance(check, expression.JsonPath) and not offload.is_simple_path(check.path):
+            return False
+    return offload.is_small(body, _SMALL_VALUES)
 
 
 @dataclass(frozen=True)
@@ -32,51 +42,37 @@ class Tools:
     """What every probe and controller of one process shares."""
 
     cluster: Cluster
-    cel: pool.Pool  # the worker processes that run CEL, and any other check that proves slow
-    snapshots: Snapshots = field(default_factory=Snapshots)
+    cel: pool.Pool  # the worker processes that run CEL, and any other check that is not cheap
     clock: Clock = time.time
     health_rules: tuple[overrides.Rule, ...] = ()  # what `healthy` means for the objects that they match
 
     async def judge(
         self, check: Check, fail_when: Check | None, body: Json | None, context: Context
-    ) -> Verdict:
-        """Evaluate a check on one object: in a worker process if it has CEL or is slow, and else right here.
+    ) -> health.Judgement:
+        """Evaluate a check on one object: on the event loop if that is cheap, and otherwise in a worker.
 
-        An expression that exceeds the worker's time or memory gives InvalidCheck. Workers that are
-        lost otherwise raise ApiError, to be retried as an outage of the server is.
+        CEL always runs in a worker. A check that exceeds the worker's time or memory gives InvalidCheck.
+        Workers that are killed from outside raise ApiError, to be retried like an outage of the server.
         """
-        rule = (
-            overrides.find(self.health_rules, body)
-            if body and isinstance(check, expression.Healthy)
-            else None
-        )
-        if rule is None or dig(body, "metadata", "deletionTimestamp"):
-            return await self._evaluate(check, fail_when, body, context)
-        verdict = await self._evaluate(rule.check, rule.fail_when, body, context)
-        if fail_when and verdict.state == "Pending":
-            return await self._evaluate(rule.check, fail_when, body, context)
-        return verdict
-
-    async def _evaluate(
-        self, check: Check, fail_when: Check | None, body: Json | None, context: Context
-    ) -> Verdict:
-        has_cel = evaluate.is_heavy(check, fail_when)
-        args = (check, fail_when, body, context)
+        rule = health.find_rule(self.health_rules, check, body)
+        checks = (rule.check, rule.fail_when, fail_when) if rule else (check, fail_when)
+        has_cel = any(isinstance(each, expression.Cel) for each in checks)
+        args = check, fail_when, body, context, [rule] if rule else []
         try:
             if has_cel:
-                guarded = masking.keeping_guard(evaluate.evaluate)
+                guarded = masking.keeping_guard(health.judge)
                 return await _unless_lost(self.cel.run(guarded, *args, timeout=_CEL_SECONDS))
-            return await self.compute(evaluate.evaluate, *args)
+            return await self.run(health.judge, *args, small=is_cheap(body, *checks))
         except pool.Exceeded as error:
             what = "the CEL expression" if has_cel else "the check"
-            return Verdict("Failed", Reason.INVALID_CHECK, f"{what} is too costly: {error}")
+            verdict = Verdict("Failed", Reason.INVALID_CHECK, f"{what} is too costly: {error}")
+            return health.Judgement(verdict, overrides.as_health(verdict))
 
-    async def compute(self, function: Callable[[*Args], T], *args: *Args) -> T:
-        """Call a pure function here, or in a worker if it proves slow. Raises Exceeded at a limit."""
+    async def run(self, function: Callable[[*Args], T], *args: *Args, small: bool) -> T:
+        """Call a pure function, in a worker unless its input is `small`. Raises Exceeded at a limit."""
         guarded = masking.keeping_guard(function)
-        return await _unless_lost(
-            offload.run(guarded, *args, here=_SECONDS_HERE, timeout=_SECONDS_IN_WORKER, pool=self.cel)
-        )
+        call = offload.run(guarded, *args, small=small, timeout=_OTHER_SECONDS, pool=self.cel)
+        return await _unless_lost(call)
 
 
 async def _unless_lost(call: Awaitable[T]) -> T:

@@ -1,1 +1,1 @@
-"""Runs pure work in a process that can be killed and has a memory cap."""
+"""Runs pure functions in worker processes, which have limits on time and memory and can be killed."""

@@ -1,6 +1,6 @@
-"""A worker process: reads calls from standard input and answers each, until the input ends.
+"""The worker process: reads calls from standard input and answers each, until the input ends.
 
-Each frame is a length and a pickle. This module imports little, so that a worker starts small.
+Each message is a length followed by a pickle. This module imports little, so that a worker starts quickly.
 """
 
 import contextlib
@@ -23,13 +23,13 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(memory: int, parent: int) -> None:
-    """Answer calls until the input ends, within `memory` bytes, and no longer than process `parent` lives."""
+    """Answer calls with at most `memory` bytes, until the input ends or the process `parent` exits."""
     requests = sys.stdin.buffer
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a function prints goes to the null device, not into a frame.
+    os.dup2(2, 1)  # Keep what a function prints out of the replies.
     if _IS_POSIX:
-        _confine(memory, parent)
-    else:  # Windows: no cap on memory, and an orphan ends with its input. Ctrl-C is for the parent.
+        _set_limits(memory, parent)
+    else:  # Windows has no memory limit, and the worker exits when its input ends. The parent handles Ctrl-C.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         while header := requests.read(HEADER.size):
@@ -42,14 +42,14 @@ def serve(memory: int, parent: int) -> None:
         os._exit(OUT_OF_MEMORY)
 
 
-def _confine(memory: int, parent: int) -> None:
-    """Tie this process to its parent's life, cap its memory, and let the call timer kill it."""
+def _set_limits(memory: int, parent: int) -> None:
+    """Have this process die with its parent, limit its memory, and let SIGALRM kill it."""
     import resource
 
     if sys.platform == "linux":
         import ctypes
 
-        # Elsewhere an orphan ends with its input, or at its call's timeout.
+        # On other systems, a worker whose parent has died exits when its input ends or its call times out.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(0)
@@ -64,7 +64,7 @@ def _confine(memory: int, parent: int) -> None:
 def _answer(request: bytes, memory: int) -> bytes:
     """Run one pickled call, and pickle its result, its error, and whether this worker should be replaced."""
     try:
-        # Loading imports the function's module. That is part of starting, so the timer comes after.
+        # Unpickling imports the function's module, which must not count towards the timeout.
         function, args, timeout = pickle.loads(request)
         with _time_limit(max(timeout, 0.001)):
             result = function(*args)
@@ -77,7 +77,7 @@ def _answer(request: bytes, memory: int) -> bytes:
 
 @contextlib.contextmanager
 def _time_limit(seconds: float) -> Iterator[None]:
-    """End the process with TIMED_OUT if the block takes longer, even in C code that holds the GIL."""
+    """Kill this process with TIMED_OUT if the block takes longer, even in C code that holds the GIL."""
     if _IS_POSIX:
         signal.setitimer(signal.ITIMER_REAL, seconds)
     else:
@@ -92,14 +92,17 @@ def _time_limit(seconds: float) -> Iterator[None]:
 
 
 def _is_bloated(memory: int) -> bool:
-    """Whether over half of the memory is taken. A heap seldom shrinks, and the next call must not pay."""
+    """Return whether over half of the memory is in use.
+
+    A heap seldom shrinks, so the next call would lack it.
+    """
     with contextlib.suppress(OSError), open("/proc/self/statm") as sizes:
         return int(sizes.read().split()[0]) * mmap.PAGESIZE > memory // 2
     return False
 
 
-class _Copy:
-    """Pickles an exception without calling its constructor, which may take other arguments than `args`."""
+class _PicklableError:
+    """Pickles an exception without its constructor, whose parameters may differ from `args`."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
@@ -111,7 +114,7 @@ class _Copy:
 
 def _error_reply(error: Exception, bloated: bool) -> bytes:
     """Pickle an error in the first form that keeps its message, or else as a RuntimeError."""
-    for form in (error, _Copy(error)):
+    for form in (error, _PicklableError(error)):
         with contextlib.suppress(Exception):
             reply = pickle.dumps((None, form, bloated))
             if str(pickle.loads(reply)[1]) == str(error):

@@ -1,8 +1,8 @@
-"""Runs a function in a process that can be killed, with a cap on time and memory.
+"""A pool of worker processes, with limits on the time and memory of each call.
 
-Workers start on demand, are reused, leave when idle and never outlive their parent. A call that
-exceeds a cap or is cancelled costs its worker, and nothing else. One whose worker is killed from outside
-is made again, so a function must be safe to repeat.
+Workers start on demand, are reused, exit when idle and never outlive their parent. If a call exceeds a limit
+or is cancelled, only its own worker is killed. If something else kills a worker, the call is repeated, so
+functions must be safe to repeat.
 """
 
 import asyncio
@@ -20,14 +20,14 @@ from applygate.model.backoff import Backoff
 from applygate.workers import child, turns
 
 IDLE_SECONDS = 30.0
-# The worker times the call itself. This much longer, we give up on one that never started.
+# A worker enforces the timeout itself. After this much more time, we assume that it never started.
 _START_SECONDS = 60.0
 _RETRY = Backoff(0.1, 1.0)
 _MOST_TRIES = 4
-# A process brings these on itself. Any other signal was sent to it.
+# These signals mean that the process crashed. Any other signal came from outside.
 _CRASHES = {getattr(signal, f"SIG{name}", 0) for name in ("ABRT", "BUS", "FPE", "ILL", "SEGV", "TRAP")}
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 
@@ -36,11 +36,11 @@ class Exceeded(Exception):
 
 
 class Interrupted(ChildProcessError):
-    """Workers were killed from outside, or could not start. The call is not at fault, and may pass later."""
+    """Workers were killed from outside, or could not start. The call is not at fault, and may be retried."""
 
 
 class _Crashed(Exceeded):
-    """The worker ended in a way that the call may have caused. It is to blame if that happens again."""
+    """The worker crashed. The call is retried once, and is blamed if the next worker crashes too."""
 
 
 class Pool:
@@ -49,13 +49,13 @@ class Pool:
     def __init__(self, size: int, memory: int) -> None:
         """Allow `size` workers, each with `memory` bytes of address space, the interpreter's included."""
         self._memory = memory
-        self._slots = turns.Turns(size)
+        self._scheduler = turns.TenantScheduler(size)
         self._workers: set[Process] = set()  # all that are alive, busy or idle
-        self._idle: dict[Process, asyncio.TimerHandle] = {}  # each with the timer that will dismiss it
-        self._leaving: set[asyncio.Task[object]] = set()  # tasks that wait for killed workers to end
+        self._idle: dict[Process, asyncio.TimerHandle] = {}  # each with the timer that will stop it
+        self._reapers: set[asyncio.Task[object]] = set()  # tasks that wait for killed workers to end
         self._closed = False
 
-    async def run(self, function: Callable[[*Args], Result], *args: *Args, timeout: float) -> Result:
+    async def run(self, function: Callable[[*Args], T], *args: *Args, timeout: float) -> T:
         """Call a function in a worker, and return its result or raise its error. All of these must pickle.
 
         Raises Exceeded at a limit. Waiting for a worker, or for its start, does not count towards `timeout`.
@@ -63,12 +63,12 @@ class Pool:
         """
         losses = 0
         has_crashed = False
-        was_displaced = False
+        was_preempted = False
         while True:
             try:
-                return await self._call(function, args, timeout, may_displace=not was_displaced)
-            except turns.Displaced:
-                was_displaced = True
+                return await self._call(function, args, timeout, may_preempt=not was_preempted)
+            except turns.Preempted:
+                was_preempted = True
             except _Crashed:
                 if has_crashed:
                     raise
@@ -79,44 +79,42 @@ class Pool:
                 await asyncio.sleep(_RETRY.pause(losses))
 
     async def _call(
-        self, function: Callable[..., Result], args: tuple[object, ...], timeout: float, may_displace: bool
-    ) -> Result:
-        """Wait for a turn, and make the call once."""
-        async with self._slots.take(may_displace):
+        self, function: Callable[..., T], args: tuple[object, ...], timeout: float, may_preempt: bool
+    ) -> T:
+        """Wait for a free worker, and make the call once."""
+        async with self._scheduler.take(may_preempt):
             request = pickle.dumps((function, args, timeout))
             worker = await self._take()
             try:
                 result, error, bloated = pickle.loads(await self._exchange(worker, request, timeout))
             except BaseException:
-                self._dismiss(worker)
+                self._kill(worker)
                 raise
             if bloated or self._closed:
-                self._dismiss(worker)
+                self._kill(worker)
             else:
-                self._idle[worker] = asyncio.get_running_loop().call_later(
-                    IDLE_SECONDS, self._dismiss, worker
-                )
+                self._idle[worker] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._kill, worker)
         if error is not None:
             raise error
-        return cast(Result, result)
+        return cast(T, result)
 
     async def close(self) -> None:
         """Kill every worker and wait for them to end. Calls that are running, and later ones, fail."""
         self._closed = True
         for worker in list(self._workers):
-            self._dismiss(worker)
-        while self._leaving:
-            await asyncio.wait(self._leaving)
+            self._kill(worker)
+        while self._reapers:
+            await asyncio.wait(self._reapers)
 
     async def _take(self) -> Process:
         """Take an idle worker, or start one."""
-        # The last one used comes first, so that the others reach their idle time.
+        # Prefer the worker that was used last, so that the others stay idle and exit.
         while self._idle:
             worker, timer = self._idle.popitem()
             timer.cancel()
             if worker.returncode is None:
                 return worker
-            self._dismiss(worker)
+            self._kill(worker)
         if not self._closed:
             try:
                 worker = await self._start()
@@ -125,7 +123,7 @@ class Pool:
             self._workers.add(worker)
             if not self._closed:
                 return worker
-            self._dismiss(worker)
+            self._kill(worker)
         raise RuntimeError("the pool is closed")
 
     async def _start(self) -> Process:
@@ -155,7 +153,7 @@ class Pool:
             raise Interrupted("a worker process did not answer") from None
         if self._closed:
             raise RuntimeError("the pool is closed")
-        # On Windows a crash has the same code, and anyone can send that signal, so the clock must agree.
+        # On Windows a crash has the same exit code, and anyone can send SIGALRM, so check the clock too.
         if code == child.TIMED_OUT and time.monotonic() - began >= timeout:
             raise Exceeded(f"exceeded the time limit of {timeout:g} s")
         limit = f"the memory limit of {self._memory / 2**20:g} MiB"
@@ -167,7 +165,7 @@ class Pool:
         ending = f"signal {-code}" if code < 0 else f"exit code {code}"
         raise _Crashed(f"the worker died ({ending}), most likely at {limit}")
 
-    def _dismiss(self, worker: Process) -> None:
+    def _kill(self, worker: Process) -> None:
         """Kill a worker, and reap it in the background."""
         if timer := self._idle.pop(worker, None):
             timer.cancel()
@@ -176,14 +174,14 @@ class Pool:
             with contextlib.suppress(ProcessLookupError):
                 worker.kill()
             task = asyncio.create_task(_reap(worker))
-            self._leaving.add(task)
-            task.add_done_callback(self._leaving.discard)
+            self._reapers.add(task)
+            task.add_done_callback(self._reapers.discard)
 
 
 async def _reap(worker: Process) -> None:
-    """Drain a killed worker's pipes and wait for it.
+    """Drain a killed worker's pipes and wait for it to exit.
 
-    A process counts as ended only when its pipes are closed, and half a reply may be in one.
+    asyncio waits until the pipes are closed, and they may still hold half a reply.
     """
     assert worker.stdin and worker.stdout
     worker.stdin.close()

@@ -4,7 +4,7 @@ import pytest
 
 from applygate.checks import expression
 from applygate.model import times
-from applygate.probes import dead_pods, question
+from applygate.probes import member, question
 from applygate.probes.member import Member
 from tests.unit.checks.samples import verdict
 
@@ -34,7 +34,7 @@ def total(pods, seconds=30, check="healthy"):
         body["metadata"]["resourceVersion"] = str(version)
         members[f"p{version}"] = Member.of(body, verdict(check, body))
     parsed = expression.parse(check)
-    return question.combine(dead_pods.count(members, parsed, START + seconds), parsed, None)
+    return question.combine(member.without_replaced_pods(members, parsed, START + seconds), parsed, None)
 
 
 @pytest.mark.parametrize(

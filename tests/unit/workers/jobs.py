@@ -1,6 +1,5 @@
 """Functions for a worker to run."""
 
-import contextlib
 import os
 import signal
 
@@ -34,11 +33,3 @@ def die_at_first(file, number, times):
     if len(file.read_text()) <= times:
         os.kill(os.getpid(), number)
     return len(file.read_text())
-
-
-def spin_in(pid):
-    """Never end in that process, whatever is raised as an Exception. Elsewhere, return at once."""
-    while os.getpid() == pid:
-        with contextlib.suppress(Exception):
-            sum(range(1000))
-    return os.getpid()

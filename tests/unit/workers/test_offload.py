@@ -1,8 +1,7 @@
-"""Quick work stays on the event loop, and slow work leaves it."""
+"""Small inputs stay on the event loop, and others go to a worker."""
 
 import asyncio
 import contextvars
-import gc
 import os
 import pickle
 import time
@@ -10,9 +9,9 @@ import time
 import pytest
 
 from applygate.model.parcel import Parcel
+from applygate.plan import steps
 from applygate.runtime import lag
 from applygate.workers import offload, pool
-from tests.unit.workers import jobs
 
 
 @pytest.fixture
@@ -22,29 +21,52 @@ async def workers():
     await running.close()
 
 
-async def test_only_a_call_that_outlasts_its_time_goes_to_a_worker(workers):
+async def test_only_a_call_that_is_not_small_goes_to_a_worker(workers):
     offload.use(workers)
-    assert await offload.run(jobs.spin_in, 0, here=30, timeout=30) == os.getpid()
-    assert await offload.run(jobs.spin_in, os.getpid(), here=0.01, timeout=30) != os.getpid()
+    assert await offload.run(os.getpid, small=True, timeout=30) == os.getpid()
+    assert await offload.run(os.getpid, small=False, timeout=30) != os.getpid()
 
 
 async def test_a_task_that_an_older_task_starts_uses_the_pool_too(workers):
     older = contextvars.copy_context()
     offload.use(workers)
-    assert await asyncio.create_task(offload.run(os.getpid, here=0, timeout=30), context=older) != os.getpid()
+    call = offload.run(os.getpid, small=False, timeout=30)
+    assert await asyncio.create_task(call, context=older) != os.getpid()
 
 
-async def test_no_finalizer_of_another_object_runs_where_it_could_be_interrupted(workers):
-    offload.use(workers)
-    assert not await offload.run(gc.isenabled, here=30, timeout=30)
-    assert gc.isenabled()
+def aliased(levels):
+    value = []
+    for _ in range(levels):
+        value = [value, value]
+    return value
 
 
-async def test_a_heavy_parcel_is_opened_only_in_a_worker(workers):
-    offload.use(workers)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda size: {"spec": {"items": list(range(size))}},
+        lambda size: "a" * 64 * size,
+        lambda size: {"k" * 64 * size: None},
+        lambda size: aliased(size // 2),
+        lambda size: Parcel(range(size)),
+        lambda size: steps.Step(*[b"12345678" * (size // 5)] * 15),
+    ],
+    ids=["list", "text", "key", "aliases", "parcel", "dataclass"],
+)
+def test_size_counts_all_that_is_nested(make):
+    assert offload.is_small(make(10), 100)
+    assert not offload.is_small(make(200), 100)
+
+
+def test_a_parcel_is_measured_without_being_opened():
     parcel = pickle.loads(pickle.dumps(Parcel(["a" * (2 << 20), "b"])))
-    assert await offload.run(max, parcel, here=30, timeout=30) == "b"
+    assert not offload.is_small(parcel, 100_000)
     assert len(parcel) == 2 and parcel.is_heavy
+
+
+def test_paths_that_multiply_the_work_are_not_simple():
+    assert offload.is_simple_path('.status.conditions[?(@.type=="Ready")].status')
+    assert not any(map(offload.is_simple_path, ["..name", "['a','a']['b','b']", ".*.*.*.*"]))
 
 
 async def test_the_loop_turns_between_quick_calls(workers):
@@ -52,7 +74,7 @@ async def test_the_loop_turns_between_quick_calls(workers):
     order = []
     asyncio.get_running_loop().call_soon(order.append, "other")
     for _ in range(2):
-        await offload.run(time.sleep, 0.03, here=30, timeout=30)
+        await offload.run(time.sleep, 0.03, small=True, timeout=30)
         order.append("call")
     assert order == ["call", "other", "call"]
 

@@ -1,1 +1,1 @@
-"""Works out how to update a live object so that it matches its manifest. Start at `planning`."""
+"""Plans how to update a live object so that it matches its manifest. Start reading at `planning`."""

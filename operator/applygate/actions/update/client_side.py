@@ -1,7 +1,7 @@
-"""The merge of `apply` without --set, which is that of `kubectl apply`. Pure.
+"""The three-way merge of `kubectl apply`, which `applygate apply` uses without --set.
 
-Both tools record the manifest in the annotation `last-applied-configuration`, and remove a field only if
-the record has it. So they can take turns, and neither removes what anyone else has set.
+Both tools record the manifest in the annotation `last-applied-configuration` (the "record"), and remove a
+field only if the record has it. So they can be used in turn, and neither removes what anyone else has set.
 """
 
 import collections
@@ -17,8 +17,8 @@ from applygate.plan import exports, steps
 
 _ANNOTATION_BYTES = 240 << 10  # all the annotations of an object have 256 KiB together
 
-# The lists of built-in kinds that a strategic merge patch merges item by item, with the field that names an
-# item. With no field, the whole value names it. A test holds these tables against the server's schemas.
+# The lists of built-in kinds that a strategic merge patch merges item by item, each with its merge key. An
+# empty key means that the items are plain values. A test compares these tables with the server's schemas.
 MERGED_LISTS = {
     "containers": "name",
     "initContainers": "name",
@@ -44,17 +44,17 @@ MERGED_LISTS = {
 }
 # At these paths, a list of one of those names is replaced whole.
 _REPLACED_LISTS = {("imagePullSecrets",), ("ports",), ("spec", "finalizers")}
-# Structures that hold one of several alternatives, so that an apply leaves only the keys of the manifest.
+# Unions, which hold one of several alternatives (`retainKeys`): an apply leaves only the manifest's keys.
 _UNIONS = ("strategy", "volumes", "resourceClaims")
 # Maps in which several writers keep their keys. Dropping such a map from a manifest drops only our keys.
 _SHARED_MAPS = ("labels", "annotations", "data", "binaryData")
-# How the names of selectors and references end. Server-side apply holds such a map as one value.
+# The name suffixes of selectors and references, which server-side apply treats as atomic values.
 _ATOMIC_MAPS = ("selector", "Selector", "Ref")
 
 _Keys = tuple[str, ...]  # a path that has only the keys of maps, and no list indexes
 
 
-class Schema(NamedTuple):
+class MergeRules(NamedTuple):
     """How kubectl merges the fields of one kind."""
 
     kind: str
@@ -66,21 +66,21 @@ class Schema(NamedTuple):
         return cls(id_.kind, objects.is_custom(id_.group))
 
     def merge_key(self, path: _Keys) -> str | None:
-        """The field that names an item of the list at this path, or None if the list is replaced whole."""
+        """Return the merge key of the list at this path, or None if the list is replaced whole."""
         if path in _REPLACED_LISTS or not self._is_built_in(path):
             return None
         return "port" if path == ("spec", "ports") else MERGED_LISTS.get(path[-1])
 
     def retains_keys(self, path: _Keys) -> bool:
-        """Whether a map, or each item of a list, loses the keys that the manifest does not have."""
+        """Return whether a map, or each item of a list, loses the keys that the manifest does not have."""
         return self._is_built_in(path) and path[-1] in _UNIONS
 
     def is_replaced(self, path: _Keys) -> bool:
-        """Whether a map is replaced whole."""
+        """Return whether a map is replaced whole."""
         return self._is_built_in(path) and (self.kind, *path) == ("PodDisruptionBudget", "spec", "selector")
 
     def is_shared(self, value: Any, path: _Keys) -> bool:
-        """Whether a value is a map or a list in which others' entries stay when the manifest drops it."""
+        """Return whether other writers' entries in this map or list stay when the manifest drops it."""
         if isinstance(value, dict):
             return self._is_built_in(path) and path[-1] in _SHARED_MAPS
         return isinstance(value, list) and self.merge_key(path) is not None
@@ -90,20 +90,20 @@ class Schema(NamedTuple):
 
 
 def with_record(step: steps.Step) -> Json:
-    """The step's object, with the annotation that records it.
+    """Return the step's object with the annotation last-applied-configuration added.
 
-    Of a Secret, and of a manifest that is too large, only the keys are recorded: a removal needs no more.
+    For a Secret or a very large manifest, only the keys are recorded, which is enough to remove fields later.
     """
     body = step.body
     record = step.body
     record["metadata"]["annotations"] = objects.annotations(record)
-    if step.string_keys:  # as they were written, or kubectl would later remove all of `data`
+    if step.string_keys:  # record them as stringData, or kubectl would later remove all of `data`
         record["stringData"] = {key: record["data"].pop(key) for key in step.string_keys}
         if not record["data"]:
             del record["data"]
     if not _is_recorded_whole(step):
         record |= {
-            key: _keys_of(value, (key,), Schema.of(body))
+            key: _keys_of(value, (key,), MergeRules.of(body))
             for key, value in record.items()
             if key not in ("apiVersion", "kind", "metadata")
         }
@@ -118,17 +118,18 @@ def _is_recorded_whole(step: steps.Step) -> bool:
     return step.id.group_kind != objects.SECRET and size < _ANNOTATION_BYTES - 1024
 
 
-def _keys_of(value: Any, path: _Keys, schema: Schema) -> Any:
-    """A value with blanks in place of all that the merge does not need in order to remove it."""
+def _keys_of(value: Any, path: _Keys, rules: MergeRules) -> Any:
+    """Blank out a value, keeping only the keys that a later merge needs in order to remove it."""
     if isinstance(value, dict):
-        return {key: _keys_of(item, (*path, key), schema) for key, item in value.items()}
+        return {key: _keys_of(item, (*path, key), rules) for key, item in value.items()}
     if isinstance(value, list):
-        return value if schema.merge_key(path) is not None else []
+        return value if rules.merge_key(path) is not None else []
     return "" if isinstance(value, str) else value
 
 
+@fields.indexing()
 def last_manifest(live: Json) -> Json:
-    """What the earlier applies of either tool have set: by the record, or else by server-side apply."""
+    """Return what earlier applies of kubectl or applygate have set, from the record and managedFields."""
     record = _record_in(live)
     if isinstance(strings := record.pop("stringData", None), dict):
         record["data"] = (dig(record, "data") or {}) | strings
@@ -136,33 +137,35 @@ def last_manifest(live: Json) -> Json:
     appliers = [names.OLD_PLAIN_MANAGER, *([] if record else ["kubectl"])]
     entries = filter(None, (fields.applied_entry(live, manager) for manager in appliers))
     if tree := managers.union(managers.fields_of(entry, live) for entry in entries):
-        record = _Merge(Schema.of(live)).map(_applied_part(tree, fields.authored(live), ()), {}, record, ())
+        record = _Merge(MergeRules.of(live)).map(
+            _applied_part(tree, fields.authored(live), ()), {}, record, ()
+        )
     return _without_controllers_fields(record, live) if record else {}
 
 
 def _applied_part(tree: Json, live: Json, path: Path) -> Any:
-    """The part of the live value at a path that a server-side apply with this tree of fields has set.
+    """Return the part of the live value at `path` that the managedFields tree `tree` owns.
 
-    An apply of `data: {}` holds that map, but none of the keys that others have put into it since.
+    An apply of `data: {}` owns that map, but none of the keys that others have added to it since.
     """
     value = dig(live, *path)
     keys = tuple(part for part in path if isinstance(part, str))
-    schema = Schema.of(live)
+    rules = MergeRules.of(live)
 
     def is_held(part: str | int) -> bool:
         return fields.holds(tree, live, (*path, part), exact=True)
 
     if isinstance(value, dict):
         held = {key: _applied_part(tree, live, (*path, key)) for key in value if is_held(key)}
-        is_atomic = not held and not schema.is_custom and bool(keys) and keys[-1].endswith(_ATOMIC_MAPS)
+        is_atomic = not held and not rules.is_custom and bool(keys) and keys[-1].endswith(_ATOMIC_MAPS)
         return value if is_atomic else held
-    if isinstance(value, list) and schema.merge_key(keys) is not None:
+    if isinstance(value, list) and rules.merge_key(keys) is not None:
         return [_applied_part(tree, live, (*path, index)) for index in range(len(value)) if is_held(index)]
     return value
 
 
 def _without_controllers_fields(old: Json, live: Json) -> Json:
-    """Leave out of an old manifest what the plan leaves out of a new one, or it would count as dropped."""
+    """Strip an old manifest of the fields that planning strips from a new one, or they would be removed."""
     metadata = _as(dict, old.get("metadata")) | {"name": live["metadata"]["name"]}
     old = old | {"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}
     if live["kind"] == "ClusterRole" and old.get("aggregationRule"):
@@ -179,32 +182,33 @@ def _record_in(body: Json) -> Json:
 
 
 def merge(live: Json, old: Json, new: Json) -> Json:
-    """The live object with all that the manifest `new` sets, and without what only `old` had."""
-    schema = Schema.of(live)
-    if not schema.is_custom:
+    """Return the live object with the fields of the manifest `new` set, and those of only `old` removed."""
+    rules = MergeRules.of(live)
+    if not rules.is_custom:
         old = {key: value for key, value in old.items() if key != "status"}
         new = {key: value for key, value in new.items() if key != "status"}
-    merged = _Merge(schema).map(live, old, new, ())
-    merged["metadata"] |= objects.preconditions(live)  # which the record of an export lists too
+    merged = _Merge(rules).map(live, old, new, ())
+    merged["metadata"] |= objects.preconditions(live)  # an exported manifest's record lists these too
     if _record_in(merged) == _record_in(live) and names.LAST_APPLIED in objects.annotations(live):
         merged["metadata"]["annotations"][names.LAST_APPLIED] = objects.annotations(live)[names.LAST_APPLIED]
     return merged
 
 
+@fields.indexing()
 def is_unchanged(step: steps.Step, live: Json, merged: Json) -> bool:
-    """Whether patching the live object to `merged` would change nothing."""
+    """Return whether patching the live object to `merged` would change nothing."""
     if live == merged:
         return True
 
     def is_ours(path: Path) -> bool:
         return fields.owners(live, path) == [names.CLIENT_SIDE_MANAGER]
 
-    # If this very manifest wrote a field and nobody has since, the difference is the server's own spelling.
+    # If this same manifest wrote a field and nobody has since, the server has merely normalised the value.
     record = ("metadata", "annotations", names.LAST_APPLIED)
     if not (_is_recorded_whole(step) and dig(live, *record) == dig(merged, *record) and is_ours(record)):
         return False
     for change in undo_changes.all_changes(live, merged):
-        # Whoever removes or moves a list item takes over no field.
+        # Removing or moving a list item leaves no trace in managedFields.
         is_missing_item = change.old is fields.ABSENT and isinstance(change.old_path[-1], int)
         if is_missing_item or isinstance(change, undo_changes.Reorder) or not is_ours(change.old_path):
             return False
@@ -214,13 +218,13 @@ def is_unchanged(step: steps.Step, live: Json, merged: Json) -> bool:
 class _Merge:
     """A three-way merge of a live value, the old manifest's and the new manifest's."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, rules: MergeRules) -> None:
+        self._rules = rules
 
     def value(self, live: Any, old: Any, new: Any, path: _Keys) -> Any:
-        if isinstance(new, dict) and not self._schema.is_replaced(path):
+        if isinstance(new, dict) and not self._rules.is_replaced(path):
             return self.map(_as(dict, live), _as(dict, old), new, path)
-        if isinstance(new, list) and (key := self._schema.merge_key(path)) is not None:
+        if isinstance(new, list) and (key := self._rules.merge_key(path)) is not None:
             return self._list(_as(list, live), _as(list, old), new, path, key)
         return new
 
@@ -230,11 +234,11 @@ class _Merge:
             before = live.get(key)
             wanted = new.get(key)
             inner = (*path, key)
-            if self._schema.is_shared(before if wanted is None else wanted, inner):
+            if self._rules.is_shared(before if wanted is None else wanted, inner):
                 nothing = type(before)() if wanted is None else wanted
                 after = self.value(before, old.get(key), nothing, inner)
                 after = after if after or after == before else None
-            elif wanted == [] and before is None and not self._schema.is_custom:
+            elif wanted == [] and before is None and not self._rules.is_custom:
                 after = None  # the server stores no empty list of a built-in kind
             else:
                 after = self.value(before, old.get(key), wanted, inner)
@@ -242,7 +246,7 @@ class _Merge:
                 merged[key] = after
             elif before is not None or key not in new:
                 merged.pop(key, None)
-        if self._schema.retains_keys(path) and any(value is not None for value in new.values()):
+        if self._rules.retains_keys(path) and any(value is not None for value in new.values()):
             return {key: value for key, value in merged.items() if key in new}
         return merged
 
@@ -271,7 +275,7 @@ def _repeats(items: Sequence[Any], key: str) -> bool:
 
 
 def _by_name(items: Sequence[Any], key: str, by_protocol: bool) -> dict[tuple[bytes, int], Any]:
-    """Index a list's items by their names. Items that repeat a name are told apart by their order."""
+    """Index a list's items by merge key. Items that repeat a key are told apart by their order."""
     seen: collections.Counter[bytes] = collections.Counter()
     indexed = {}
     for item in items:

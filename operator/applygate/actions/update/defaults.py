@@ -1,8 +1,9 @@
-"""The defaults that Kubernetes derives from other fields, and how an update makes them follow. Pure.
+"""Keeps the defaults that Kubernetes derives from other fields up to date, such as `imagePullPolicy`.
 
 The server fills in a default once, and keeps it when the field that it came from changes. A value counts as
-such a default only if the table here derives it from the old manifest. Any other value that the manifest
-leaves out may be a webhook's or a controller's, and stays. tests/histories keeps the table complete.
+such a default only if the rules here derive it from the old manifest. Any other value that the manifest
+leaves out may come from a webhook or a controller, and stays. tests/histories checks that the rules are
+complete.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from applygate.model.objects import Json, Path, dig
 
 Derived = Iterator[tuple[Path, Any]]  # paths in a manifest, each with the default that it gets, or ABSENT
 
-_UNSET: tuple[Any, ...] = (None, "", [])  # these get the default, and an empty map does not
+_UNSET: tuple[Any, ...] = (None, "", [])  # the server defaults these values, but not an empty map
 _CERTIFICATE_REQUEST = ("certificates.k8s.io", "CertificateSigningRequest")
 
 
@@ -22,7 +23,7 @@ class Stale(NamedTuple):
     """The derived defaults of a live object that do not fit the new manifest."""
 
     values: list[tuple[Path, Any]]  # to send along with the manifest, by their paths in it
-    removals: list[Path]  # to take out, which only a patch can do
+    removals: list[Path]  # paths in the live object to remove, which takes a patch
 
 
 class _Aliases(NamedTuple):
@@ -34,15 +35,15 @@ class _Aliases(NamedTuple):
 
 
 def stale(live: Json, old: Json, new: Json, is_ours: Callable[[Json], bool]) -> Stale:
-    """Find the defaults that must change when the manifest `old` gives way to `new`.
+    """Find the defaults that must change when the manifest `new` replaces `old`.
 
-    `is_ours` says whether a managedFields entry is that of the writer of `old`.
+    `is_ours` says whether a managedFields entry belongs to the manager that applied `old`.
     """
     found = Stale([], [])
     group_kind = objects.identify(live).group_kind
     if group_kind == objects.SERVICE:
         if _is_headless(new) != _is_headless(live):
-            # The server must refuse this update, and panics instead if the update also adds an IP family.
+            # The server must reject this update, but panics instead if the update also adds an IP family.
             if _is_headless(new) and len(dig(live, "spec", "clusterIPs") or ()) == 1:
                 found.values.append((("spec", "ipFamilyPolicy"), "SingleStack"))
             return found
@@ -67,7 +68,7 @@ def stale(live: Json, old: Json, new: Json, is_ours: Callable[[Json], bool]) -> 
 
 
 def ignored_changes(live: Json, old: Json, new: Json) -> list[Change]:
-    """The changes to a manifest that the server would accept, and then silently not make."""
+    """Return the changes to a manifest that the server would accept, and then silently ignore."""
     group_kind = objects.identify(live).group_kind
     if group_kind == objects.SERVICE:
         path: Path = ("spec", "clusterIP")
@@ -82,7 +83,7 @@ def ignored_changes(live: Json, old: Json, new: Json) -> list[Change]:
 
 
 def restored_from_alias(live: Json, old: Json, new: Json) -> list[Change]:
-    """The immutable fields that leave the manifest, and that the server would fill in again from an alias."""
+    """Return the immutable fields that the manifest drops and the server would restore from an alias."""
     pair = _IMMUTABLE_ALIASES.get(objects.identify(live).group_kind)
     if pair is None or dig(new, *pair.field):
         return []
@@ -92,11 +93,12 @@ def restored_from_alias(live: Json, old: Json, new: Json) -> list[Change]:
 
 
 def is_empty_map(path: Path, value: Any) -> bool:
-    """Whether a live value of a built-in kind is what the server makes of `{}` at this path."""
+    """Return whether a live value of a built-in kind is what the server stores for `{}` at this path."""
     return value in ({}, _FILLED_MAPS.get(path, {}))
 
 
 def _derive(group_kind: tuple[str, str], manifest: Json) -> Derived:
+    """Yield each derived default that the server would give this manifest."""
     if template := _POD_TEMPLATES.get(group_kind):
         pod = dig(manifest, *template, "spec")
         yield from (((*template, "spec", *path), value) for path, value in _of_pod(pod))
@@ -136,7 +138,8 @@ def _of_daemon_set(manifest: Json) -> Derived:
 
 
 def _of_stateful_set(manifest: Json) -> Derived:
-    # Unlike other workloads, it gets no parameters once the type is named, even as RollingUpdate.
+    # Unlike other workloads, a StatefulSet gets no default parameters once the type is set, even to
+    # RollingUpdate.
     if dig(manifest, "spec", "updateStrategy", "type"):
         yield ("updateStrategy", "rollingUpdate"), ABSENT
     else:
@@ -163,7 +166,7 @@ def _of_service(manifest: Json) -> Derived:
 
 
 def _second_ip_family(live: Json, new: Json) -> Derived:
-    """A dual-stack Service that names one IP family gets the other at creation, but not at an update."""
+    """Yield both IP families of a dual-stack Service that names one: only a create adds the other."""
     named = dig(new, "spec", "ipFamilies")
     there = dig(live, "spec", "ipFamilies") or []
     policy = dig(new, "spec", "ipFamilyPolicy") or dict(_of_service(new)).get(("ipFamilyPolicy",))

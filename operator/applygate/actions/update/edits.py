@@ -1,14 +1,13 @@
-"""What an update must change beyond a server-side apply, and how much of that the server lets through."""
+"""The changes that an update needs beyond a server-side apply, such as removing an earlier tool's fields."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from applygate.actions import adoption
-from applygate.actions.actor import Actor
-from applygate.actions.computing import compute
-from applygate.actions.update import extras, nulls, search, undo_changes
+from applygate.actions.actor import Actor, off_loop
+from applygate.actions.update import extras, nulls, undo_changes
+from applygate.actions.update.dry_runs import DryRuns, fewest
 from applygate.actions.update.extras import Extra
-from applygate.actions.update.trials import Trials
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, objects, ownership
@@ -16,18 +15,19 @@ from applygate.model.fields import ABSENT
 from applygate.model.objects import Json, Path, dig
 from applygate.plan import steps
 
-# One setting of an autoscaler, as autoscaling/v1 and v2 spell it.
+# The same HorizontalPodAutoscaler setting, in autoscaling/v1 and in v2.
 _METRICS: set[Path] = {("spec", "targetCPUUtilizationPercentage"), ("spec", "metrics")}
 
 
 class Edit(NamedTuple):
-    """One change to what an apply would store."""
+    """One change to the object that a server-side apply would store."""
 
-    extra: Extra  # the place, and the value that is there
-    to: Any = ABSENT  # ABSENT removes the value, so that the server works out its default
-    inherited: bool = False  # another tool or a person set the value, so a warning is due if it has to stay
+    extra: Extra  # the field and its current value
+    to: Any = ABSENT  # ABSENT removes the value, so that the server fills in its default
+    inherited: bool = False  # another tool or a person set the value, so warn if it cannot be removed
 
 
+@fields.indexing()
 def find(
     step: steps.Step,
     live: Json,
@@ -40,7 +40,7 @@ def find(
 ) -> list[Edit]:
     """List the edits that `merged`, the result of applying `body`, still needs.
 
-    `tools` are the earlier field managers, whose fields go unless the manifest has them.
+    `tools` are the field managers that we succeed. Their fields are removed unless the manifest has them.
     """
     every = extras.find(merged, body, manager)
     rival_marks = {("metadata", each.section, each.key) for each in ownership.rivals(live)}
@@ -59,7 +59,7 @@ def find(
 
 
 def _dropped_empty_values(live: Json, merged: Json, body: Json) -> list[Edit]:
-    """Put back the manifest's empty maps and lists, which an apply drops along with our last key in them."""
+    """Restore the manifest's empty maps and lists, which an apply removes along with our last key in them."""
     is_custom = objects.is_custom(objects.identify(body).group)
     values: dict[Path, Any] = {}
     for leaf in nulls.empty_values(body):
@@ -72,53 +72,58 @@ def _dropped_empty_values(live: Json, merged: Json, body: Json) -> list[Edit]:
             continue
         values[in_merged] = dig(body, *path)
         if is_custom and in_live and isinstance(before, dict) and isinstance(values[in_merged], dict):
-            # The keys that nobody holds went with the map, and may be a webhook's.
+            # Keys without a manager were removed with the map, but a webhook may have set them.
             unheld = [key for key in before if not fields.owners(live, (*in_live, key), exact=True)]
             values[in_merged] = {key: before[key] for key in unheld} | values[in_merged]
     return [Edit(Extra(path, ABSENT, len(path)), to=value) for path, value in values.items()]
 
 
-async def make(trials: Trials, merged: Json, edits: list[Edit]) -> tuple[Json, list[Edit]]:
-    """Return the merged object with as many edits as the server accepts, and the edits that it refuses."""
+async def make(dry_runs: DryRuns, merged: Json, edits: list[Edit]) -> tuple[Json, list[Edit]]:
+    """Return the merged object with as many edits as the server accepts, and the edits that it rejects."""
     results = {frozenset(each.extra.path for each in edits): merged}  # by the paths that are left unedited
 
     async def passes(refused: list[Edit]) -> bool:
         paths = frozenset(each.extra.path for each in refused)
         if paths not in results:
             made = [each for each in edits if each.extra.path not in paths]
-            found = await trials.rewrite(await compute(_edited, merged, made))
+            found = await dry_runs.rewrite(await off_loop(_edited, merged, made))
             if isinstance(found, ApiError):
                 return False
             results[paths] = found
         return True
 
-    refused = [] if await passes([]) else await search.fewest(edits, passes, trials.can_ask)
+    refused = [] if await passes([]) else await fewest(edits, passes, dry_runs.can_ask)
     refused = refused if await passes(refused) else edits
     return results[frozenset(each.extra.path for each in refused)], refused
 
 
+@fields.indexing()
 def _edited(merged: Json, made: Sequence[Edit]) -> Json:
     values = [(each.extra.path, each.to) for each in made if each.to is not ABSENT]
     return extras.without(fields.edited(merged, values), [each.extra for each in made if each.to is ABSENT])
 
 
-async def without_old_version(actor: Actor, trials: Trials, last: Resource, merged: Json, body: Json) -> Json:
-    """A merged object without the traces of our last apply's API version, which the merge passed through.
+async def without_old_version(
+    actor: Actor, dry_runs: DryRuns, last: Resource, merged: Json, body: Json
+) -> Json:
+    """Remove from a merged object the side effects of a change of API version since our last apply.
 
-    That can reorder a list, and leaves annotations that carry the fields which only that version has.
+    The server merges by converting through the old version, `last`. That can reorder a list, and leaves
+    annotations that carry the fields which only one of the versions has.
     """
     id_ = objects.identify(merged)
     there = await actor.account.get(last, id_.namespace, id_.name)
     carriers = objects.annotations(merged).keys() - objects.annotations(there or merged).keys()
-    target = await compute(_without_traces, trials.live, merged, body, carriers, actor.manager)
-    result = await trials.rewrite(target)
+    target = await off_loop(_without_traces, dry_runs.live, merged, body, carriers, actor.manager)
+    result = await dry_runs.rewrite(target)
     if isinstance(result, ApiError):
         return merged
     return result | {"metadata": result["metadata"] | {"managedFields": managers.entries(merged)}}
 
 
+@fields.indexing()
 def _without_traces(live: Json, merged: Json, body: Json, carriers: set[str], manager: str) -> Json:
-    """The manifest, with all that others have in the merged object but for these annotations."""
+    """Return the manifest plus other managers' fields from `merged`, except the annotations `carriers`."""
     traces: set[Path] = {("metadata", "annotations", key) for key in carriers}
     if {owner for path in _METRICS for owner in fields.owners(live, path)} == {manager}:
         traces |= _METRICS

@@ -1,4 +1,4 @@
-"""What an object has that its manifest does not ask for, and taking such fields out again. Pure."""
+"""Finds and removes extras: the fields that an object has and its manifest does not set."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -14,16 +14,16 @@ _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
 class Extra(NamedTuple):
-    """A leaf, or a whole list item, that the manifest leaves out or leaves blank."""
+    """A value or a whole list item that the manifest leaves out or leaves blank."""
 
     path: Path
     value: Any
-    depth: int  # the first this many parts of the path name the outermost thing that the manifest lacks
-    holders: Sequence[Json] = ()  # managedFields entries, without that of our own applies
+    depth: int  # `path[:depth]` is the outermost field that the manifest lacks
+    holders: Sequence[Json] = ()  # the managedFields entries that own it, apart from our apply's
 
 
 def find(obj: Json, body: Json, manager: str) -> list[Extra]:
-    """The extras of an object over a manifest, apart from its status and the server's own metadata."""
+    """Return an object's extras, leaving out its status and the metadata that the server writes."""
     found = []
     for change in fields.changes(fields.authored(obj), fields.authored(body)):
         if change.old is ABSENT or not is_unset(change.new):
@@ -38,12 +38,12 @@ def find(obj: Json, body: Json, manager: str) -> list[Extra]:
 
 
 def is_unset(value: Any) -> bool:
-    """Whether a manifest leaves a field to the server, as with `clusterIP: ""`."""
+    """Return whether a manifest leaves a field to the server, as with `clusterIP: ""`."""
     return value is ABSENT or value is None or value == ""
 
 
 def changeable(step: steps.Step, obj: Json, extras: Iterable[Extra]) -> list[Extra]:
-    """Those that we may change at all: not what `drift.ignore` covers, or what the server allocated."""
+    """Return the extras that we may change: all but those in `drift.ignore` or allocated by the server."""
     ignored = ignored_fields.places(step, obj)
     around = {path[:end] for path in ignored for end in range(1, len(path))}
     return [
@@ -56,14 +56,14 @@ def changeable(step: steps.Step, obj: Json, extras: Iterable[Extra]) -> list[Ext
 
 
 def is_allocated(group_kind: tuple[str, str], path: Path, value: Any) -> bool:
-    """Whether a value is an address or a port out of a pool, of which a fresh create could get any."""
+    """Return whether a value is a Service's cluster IP or node port, which the server allocates."""
     if group_kind != objects.SERVICE or value in ("None", ["None"]):
         return False
     return path[-1] in ("clusterIP", "clusterIPs", "healthCheckNodePort", "nodePort")
 
 
 def is_addition(step: steps.Step, extra: Extra) -> bool:
-    """Whether a person added it with kubectl, in a place where that counts as drift."""
+    """Return whether a person added the field with kubectl, in a place where that counts as drift."""
     path = extra.path
     if path[0] == "metadata" or path == ("spec", "replicas") or path[-1] == _RESTARTED_AT:
         return False
@@ -73,7 +73,7 @@ def is_addition(step: steps.Step, extra: Extra) -> bool:
 
 
 def with_their_defaults(extras: Sequence[Extra], is_chosen: Callable[[Extra], bool]) -> list[Extra]:
-    """The chosen extras, each as the whole structure that it is part of if only defaults would be left."""
+    """Return the chosen extras, each widened to its parent structure if only defaults would remain there."""
     groups: dict[Path, list[Extra]] = {}
     for extra in extras:
         groups.setdefault(extra.path[: extra.depth], []).append(extra)
@@ -81,7 +81,7 @@ def with_their_defaults(extras: Sequence[Extra], is_chosen: Callable[[Extra], bo
     for root, members in groups.items():
         chosen = [each for each in members if is_chosen(each)]
         rest_is_unheld = not any(each.holders for each in members if not is_chosen(each))
-        # Labels and annotations are no defaults of one another.
+        # A label or annotation is never a default that follows from its neighbours.
         is_structure = not any("metadata" in each.path[len(root) - 2 :] for each in members)
         if chosen and len(members) > 1 and rest_is_unheld and is_structure:
             chosen = [Extra(root, None, len(root), chosen[0].holders)]
@@ -90,9 +90,9 @@ def with_their_defaults(extras: Sequence[Extra], is_chosen: Callable[[Extra], bo
 
 
 def without(obj: Json, extras: Iterable[Extra]) -> Json:
-    """A copy without these extras, or the maps that held nothing else."""
+    """Return a copy of an object without these extras, and without the maps that this leaves empty."""
     result = copy.deepcopy(obj)
-    # From the back, so that removing a list item moves none that is still to come.
+    # Work backwards, so that removing a list item does not shift the indexes still to come.
     for extra in sorted(extras, key=lambda each: each.path, reverse=True):
         for end in range(len(extra.path), extra.depth - 1, -1):
             parent = dig(result, *extra.path[: end - 1])

@@ -1,17 +1,17 @@
-"""A manifest merged into its live object: by the server where it can, and else by us.
+"""Merges a manifest into its live object: by server-side apply if possible, and otherwise locally.
 
-Server-side apply refuses some valid manifests: one that repeats a key in a list, one that empties a map, one
-that a leftover default or a hand edit contradicts, and any at all once managedFields name a retired API
-version. The same change passes as a patch of the whole object.
+Server-side apply rejects some valid manifests: one that repeats a key in a list, empties a map, or
+contradicts a leftover default or a manual edit. It rejects every manifest once managedFields name an API
+version that is no longer served. The same change is accepted as a patch of the whole object.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from applygate.actions import refusals
-from applygate.actions.computing import compute
-from applygate.actions.update import nulls, search, undo_changes
-from applygate.actions.update.trials import Trials
+from applygate.actions.actor import off_loop
+from applygate.actions.update import nulls, undo_changes
+from applygate.actions.update.dry_runs import DryRuns, fewest
 from applygate.kube.errors import ApiError
 from applygate.model import fields, managers
 from applygate.model.fields import ABSENT, Change
@@ -23,48 +23,51 @@ from applygate.model.reasons import Reason
 class Merged:
     """The outcome of a merge that the server would accept."""
 
-    body: Json  # the manifest, less the nulls that a create would drop
+    body: Json  # the manifest, without the nulls that a create would drop
     result: Json  # the object that would be stored
-    refusal: ApiError | None = None  # server-side apply's, if the result can only be written as a patch
+    # the error of server-side apply, if the result can only be written as a patch
+    rejection: ApiError | None = None
 
 
 @dataclass(frozen=True)
 class Unmergeable:
-    """Why no merge would be accepted."""
+    """The error that prevents any merge."""
 
     error: ApiError
-    by_patch: bool = False  # it is a patch's refusal: an apply's would blame something that is not at fault
+    by_patch: bool = False  # the error is a patch's, because the apply's error blames the wrong field
 
 
 async def merge(
-    trials: Trials,
+    dry_runs: DryRuns,
     body: Json,
     manager: str,
     is_known: Callable[[ApiError], bool] = lambda error: False,
     retired: bool = False,
 ) -> Merged | Unmergeable:
-    """Merge a manifest into the live object, by dry runs.
+    """Merge a manifest into the live object, using dry runs.
 
-    `is_known` recognises a refusal that has been looked into before. `retired` says that our last apply was
-    in a version that is no longer served, so the server would no longer remove what that set.
+    `is_known` recognises an error that was diagnosed before. `retired` says that our last apply used an API
+    version that is no longer served, so that the server would not remove the fields which that apply set.
     """
-    applied = ApiError(500, "its API version is retired") if retired else await trials.apply(body)
+    applied = ApiError(500, "its API version is retired") if retired else await dry_runs.apply(body)
     if not isinstance(applied, ApiError):
         return Merged(body, applied)
-    mechanical = refusals.may_be_failed_merge(applied)
-    if not (mechanical or refusals.is_about_content(applied)) or is_known(applied):
+    is_merge_failure = refusals.may_be_failed_merge(applied)
+    if not (is_merge_failure or refusals.is_about_content(applied)) or is_known(applied):
         return Unmergeable(applied)
-    if (cleaned := await compute(nulls.without_refused, body, applied)) != body:
-        return await merge(trials, cleaned, manager, is_known, retired)
-    if mechanical and not refusals.is_unappliable(applied):
-        trials.relabel_managers()
-    return await _merge_here(trials, body, manager, applied)
+    if (cleaned := nulls.without_refused(body, applied)) != body:
+        return await merge(dry_runs, cleaned, manager, is_known, retired)
+    if is_merge_failure and not refusals.is_unappliable(applied):
+        dry_runs.relabel_managers()
+    return await _merge_locally(dry_runs, body, manager, applied)
 
 
-async def _merge_here(trials: Trials, body: Json, manager: str, refusal: ApiError) -> Merged | Unmergeable:
-    """Lay the manifest over the live object, and drop the fewest other fields that contradict it."""
-    live = trials.live
-    carried, made = await compute(_sort_changes, live, body, manager)
+async def _merge_locally(
+    dry_runs: DryRuns, body: Json, manager: str, rejection: ApiError
+) -> Merged | Unmergeable:
+    """Overlay the manifest on the live object, and drop as few of the other fields as the server requires."""
+    live = dry_runs.live
+    carried, candidates = await off_loop(_fields_to_drop, live, body, manager, rejection)
     errors: list[ApiError] = []
     results: dict[frozenset[Path], Json] = {}
 
@@ -72,29 +75,32 @@ async def _merge_here(trials: Trials, body: Json, manager: str, refusal: ApiErro
         paths = frozenset(each.old_path for each in dropped)
         if paths not in results:
             kept = [each for each in carried if each.old_path not in paths]
-            found = await trials.rewrite(await compute(undo_changes.undo, body, live, kept))
+            found = await dry_runs.rewrite(await off_loop(undo_changes.undo, body, live, kept))
             if isinstance(found, ApiError):
                 errors.append(found)
                 return False
             results[paths] = found
         return True
 
-    for dropped in await compute(_ever_wider, live, carried, made, manager, refusal):
+    for dropped in candidates:
         if await passes(dropped):
-            needed = await search.fewest(dropped, passes, trials.can_ask) if dropped else []
-            if trials.can_ask() and await passes(needed):
-                return Merged(body, results[frozenset(each.old_path for each in needed)], refusal)
+            needed = await fewest(dropped, passes, dry_runs.can_ask) if dropped else []
+            if dry_runs.can_ask() and await passes(needed):
+                return Merged(body, results[frozenset(each.old_path for each in needed)], rejection)
             break
-    if errors and errors[0].code == 400:  # an unknown field or a wrong type, which the apply has said better
-        return Unmergeable(refusal)
-    if refusals.may_be_failed_merge(refusal) and errors:
+    if errors and errors[0].code == 400:  # an unknown field or wrong type, which the apply describes better
+        return Unmergeable(rejection)
+    if refusals.may_be_failed_merge(rejection) and errors:
         return Unmergeable(errors[0], by_patch=True)
-    narrower = (each for each in errors if refusals.causes(each) < refusals.causes(refusal))
-    return next((Unmergeable(each, by_patch=True) for each in narrower), Unmergeable(refusal))
+    narrower = (each for each in errors if refusals.causes(each) < refusals.causes(rejection))
+    return next((Unmergeable(each, by_patch=True) for each in narrower), Unmergeable(rejection))
 
 
-def _sort_changes(live: Json, body: Json, manager: str) -> tuple[list[Change], list[Change]]:
-    """Split the differences into the live fields that an apply would keep, and the manifest's changes."""
+@fields.indexing()
+def _fields_to_drop(
+    live: Json, body: Json, manager: str, rejection: ApiError
+) -> tuple[list[Change], list[list[Change]]]:
+    """Return the live fields that an apply would keep, and growing selections of them to try dropping."""
     carried = []
     made = []
     for change in fields.changes(fields.authored(live), fields.authored(body)):
@@ -102,14 +108,14 @@ def _sort_changes(live: Json, body: Json, manager: str) -> tuple[list[Change], l
             carried.append(change)
         else:
             made.append(change)
-    return carried, made
+    return carried, _ever_wider(live, carried, made, manager, rejection)
 
 
 def _is_carried(live: Json, body: Json, change: Change, manager: str) -> bool:
-    """Whether an apply would keep a field that the manifest lacks: it is not ours, or a part of ours."""
+    """Return whether an apply would keep a field that the manifest lacks, because we do not own it."""
     holders = managers.holders(live, change.old_path)
     if _is_in_empty_map(body, change) and not fields.owners(live, change.old_path, exact=True):
-        return True  # an apply of `resources: {}` holds that map, but not what a webhook has put into it
+        return True  # an apply of `resources: {}` owns that map, but not what a webhook added to it
     if holders:
         return not all(fields.is_our_apply(each, manager) for each in holders)
     for end in range(1, len(change.old_path)):
@@ -120,24 +126,24 @@ def _is_carried(live: Json, body: Json, change: Change, manager: str) -> bool:
 
 
 def _is_in_empty_map(body: Json, change: Change) -> bool:
-    """Whether the manifest has `{}` around a field, other than as a selector, which is replaced whole."""
+    """Return whether the manifest has `{}` around a field, other than a selector, which is atomic."""
     parents = (change.new_path[:end] for end in range(1, len(change.new_path)))
     return any(dig(body, *path) == {} and not str(path[-1]).lower().endswith("selector") for path in parents)
 
 
 def _ever_wider(
-    live: Json, carried: list[Change], made: list[Change], manager: str, refusal: ApiError
+    live: Json, carried: list[Change], made: list[Change], manager: str, rejection: ApiError
 ) -> list[list[Change]]:
-    """What to try dropping: nothing, then the fields nearest to the manifest's changes, then more."""
+    """List what to try dropping: nothing, then the fields nearest to the manifest's changes, then more."""
     touched = {each.old_path[:end] for each in made for end in range(1, len(each.old_path))}
     nearness = []
     for change in carried:
         path = change.old_path
         shared = max((end for end in range(1, len(path)) if path[:end] in touched), default=0)
         holders = [each for each in managers.holders(live, path) if not fields.is_our_apply(each, manager)]
-        if holders and refusals.reason(refusal) == Reason.ADMISSION_DENIED:
-            continue  # a policy's objection to someone's field is not ours to settle
-        # A controller's field gives way only to a change of the very structure that it is in.
+        if holders and refusals.reason(rejection) == Reason.ADMISSION_DENIED:
+            continue  # do not drop someone else's field to satisfy an admission policy
+        # Drop a controller's field only if the manifest changes the very structure that holds it.
         least = 1 if all(map(managers.is_person, holders)) else 2
         if shared >= least and path[0] != "metadata":
             nearness.append((shared, change))

@@ -1,4 +1,4 @@
-"""Nulls, empty maps and empty lists in a manifest, where server-side apply differs from a create. Pure."""
+"""Handles nulls, empty maps and empty lists, which server-side apply treats differently from a create."""
 
 from typing import Any
 
@@ -8,21 +8,23 @@ from applygate.model import fields, objects
 from applygate.model.objects import Json, Path, dig
 
 
-def without_refused(body: Json, refusal: ApiError) -> Json:
-    """A manifest without the null fields that a refusal blames. It equals the manifest if there are none."""
-    blamed = {each.get("field") for each in refusal.causes}
+def without_refused(body: Json, rejection: ApiError) -> Json:
+    """Return the manifest without the null fields that an error blames."""
+    blamed = {each.get("field") for each in rejection.causes}
     nulls = [path for path in fields.leaves(body) if isinstance(path[-1], str) and dig(body, *path) is None]
     if body.get("parameters") == {} and not _is_custom(body):
-        nulls.append(("parameters",))  # a StorageClass takes an empty map for a change to one that is absent
+        nulls.append(("parameters",))  # a StorageClass treats `{}` as a change from no parameters
     refused = [path for path in nulls if fields.spell(path).replace("\\.", ".") in blamed]
     return fields.edited(body, [(path, fields.ABSENT) for path in refused])
 
 
 def over_our_maps(body: Json, live: Json, written: Json) -> list[Path]:
-    """The nulls of a manifest that replace a map of ours. An apply removes such a map only without the null.
+    """Return the manifest's nulls that replace a map of ours.
 
-    `written` is the tree of the fields that we hold. The tree does not tell an earlier `{}` from an earlier
-    null, so a map counts as ours only if we hold one of its fields, or if it has nothing but defaults.
+    An apply removes the map only if they are omitted.
+
+    `written` is our managedFields tree. It cannot tell an earlier `{}` from an earlier null, so a map counts
+    as ours only if we own one of its fields, or if it holds nothing but defaults.
     """
     if _is_custom(body):
         return []
@@ -37,20 +39,20 @@ def over_our_maps(body: Json, live: Json, written: Json) -> list[Path]:
 
 
 def empty_values(body: Json) -> list[Path]:
-    """The empty maps of a manifest, and its empty lists if the server stores those."""
+    """Return the paths of a manifest's empty maps, and of its empty lists if the server stores those."""
     empty: tuple[Any, ...] = ({}, []) if _is_custom(body) else ({},)
     return [path for path in fields.leaves(body) if dig(body, *path) in empty]
 
 
 def may_lose_empty_value(body: Json, live: Json, written: Json) -> bool:
-    """Whether an apply may drop an empty map or list of the manifest, along with fields that we hold."""
+    """Return whether an apply may remove an empty map or list of the manifest along with our old fields."""
     for path in empty_values(body):
         in_live = fields.translate(path, body, live)
         if in_live is None:
             continue
         if _holds_part_of(written, live, in_live):
             return True
-        # Nobody holds an empty list with merge keys, so a map of only such lists counts as dropped.
+        # No manager owns an empty list with merge keys, so a map of only such lists is removed too.
         parent = dig(body, *path[:-1])
         if isinstance(parent, dict) and all(value == [] for value in parent.values()):
             return True
@@ -58,7 +60,7 @@ def may_lose_empty_value(body: Json, live: Json, written: Json) -> bool:
 
 
 def _holds_part_of(written: Json, live: Json, path: Path) -> bool:
-    """Whether a tree has fields or items below a path, rather than the value at that path as a whole."""
+    """Return whether a managedFields tree owns fields below a path, rather than the value as a whole."""
     covers_any_key = fields.holds(written, live, (*path, ""), exact=False)
     return fields.holds(written, live, path, exact=True) and not covers_any_key
 

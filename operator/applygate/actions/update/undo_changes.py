@@ -1,4 +1,4 @@
-"""The changes that an update makes, and the same update with some of them undone. Pure."""
+"""Lists the changes that an update makes, and builds the same update with some of them undone."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,12 @@ from applygate.model.objects import Json, Path, dig
 
 
 class Reorder(Change):
-    """The same items in another order. `old` and `new` are the two lists."""
+    """A list whose items have changed their order. `old` and `new` are the two lists."""
 
 
+@fields.indexing()
 def changes(live: Json, desired: Json, manager: str) -> list[Change]:
-    """What an apply would change. A field that the manifest lacks counts only if this manager holds it."""
+    """Return what an apply would change. A field that the manifest lacks counts only if `manager` owns it."""
     return [
         change
         for change in all_changes(fields.authored(live), fields.authored(desired))
@@ -23,7 +24,7 @@ def changes(live: Json, desired: Json, manager: str) -> list[Change]:
 
 
 def all_changes(before: Json, after: Json) -> list[Change]:
-    """Every difference between two objects, including the order of their lists."""
+    """Return every difference between two objects, including the order of their lists."""
     return [*fields.changes(before, after), *_reorders(before, after, (), ())]
 
 
@@ -39,16 +40,17 @@ def _reorders(old: Any, new: Any, old_path: Path, new_path: Path) -> Iterator[Ch
             yield from _reorders(old[there], new[position], (*old_path, there), (*new_path, position))
 
 
+@fields.indexing()
 def undo(desired: Json, live: Json, undone: Sequence[Change]) -> Json:
-    """A copy of the desired object that has the live values for these changes."""
+    """Return a copy of the desired object in which these changes are reverted to the live values."""
     body = copy.deepcopy(desired)
-    # Every container is found before anything moves, since paths hold indexes.
-    located = [(change, _trail(body, change.new_path)) for change in undone]
+    # Find every parent before anything moves, since the paths contain list indexes.
+    located = [(change, _ancestors(body, change.new_path)) for change in undone]
     items = {change.new_path: dig(body, *change.new_path) for change in undone}
-    for change, trail in sorted(
+    for change, ancestors in sorted(
         located, key=lambda each: (not isinstance(each[0], Reorder), each[0].old_path)
     ):
-        parent = trail[-1]
+        parent = ancestors[-1]
         last = change.new_path[-1]
         item = items[change.new_path]
         if isinstance(change, Reorder):
@@ -65,27 +67,27 @@ def undo(desired: Json, live: Json, undone: Sequence[Change]) -> Json:
             parent[last] = change.old
         else:
             del parent[last]
-            _tidy(trail, change, live)
+            _remove_empty_maps(ancestors, change, live)
     return body
 
 
-def _trail(body: Json, path: Path) -> list[Any]:
-    """The containers from the root down to the path's parent, made where the manifest has none."""
-    trail: list[Any] = [body]
+def _ancestors(body: Json, path: Path) -> list[Any]:
+    """Return the maps and lists from the root down to the path's parent, creating any missing maps."""
+    ancestors: list[Any] = [body]
     for part in path[:-1]:
-        if isinstance(trail[-1], dict) and trail[-1].get(part) is None:
-            trail[-1][part] = {}
-        trail.append(trail[-1][part])
-    return trail
+        if isinstance(ancestors[-1], dict) and ancestors[-1].get(part) is None:
+            ancestors[-1][part] = {}
+        ancestors.append(ancestors[-1][part])
+    return ancestors
 
 
-def _tidy(trail: list[Any], change: Change, live: Json) -> None:
+def _remove_empty_maps(ancestors: list[Any], change: Change, live: Json) -> None:
     """Remove the maps that an undone change leaves empty. To the server, empty is not the same as absent."""
-    for depth in range(len(trail) - 1, 0, -1):
+    for depth in range(len(ancestors) - 1, 0, -1):
         if (
-            trail[depth]
-            or isinstance(trail[depth - 1], list)
+            ancestors[depth]
+            or isinstance(ancestors[depth - 1], list)
             or dig(live, *change.old_path[:depth]) is not None
         ):
             return
-        del trail[depth - 1][change.new_path[depth - 1]]
+        del ancestors[depth - 1][change.new_path[depth - 1]]

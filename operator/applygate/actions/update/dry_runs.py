@@ -1,6 +1,7 @@
-"""The dry runs by which an update of one live object is worked out."""
+"""Dry runs of an update to one live object, and a search that uses them to find the fields at fault."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from applygate.actions import refusals
 from applygate.actions.actor import Actor
@@ -12,13 +13,14 @@ from applygate.model import managers, objects
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 
+T = TypeVar("T")
 _MOST_REWRITES = 40
 
 
-class Trials:
-    """Each trial gives the object that the server would store, or its refusal.
+class DryRuns:
+    """Makes dry runs, each of which returns the object that the server would store, or the server's error.
 
-    A conflict or an outage is raised instead, since it says nothing about the object.
+    A conflict or an outage is raised instead, since it says nothing about the manifest.
     """
 
     def __init__(self, actor: Actor, resource: Resource, live: Json) -> None:
@@ -29,13 +31,14 @@ class Trials:
         self._relabels = False
 
     def can_ask(self) -> bool:
-        """Whether a search may go on. The dry runs of one update are bounded."""
+        """Return whether another dry run is allowed. Their number is bounded for each update."""
         return self._rewrites < _MOST_REWRITES
 
     def relabel_managers(self) -> None:
-        """Have patches say that every manager wrote in the live object's API version.
+        """Make later patches set the apiVersion of every managedFields entry to that of the live object.
 
-        The server cannot merge, and forgets all managers, once it fails to convert to one of their versions.
+        If the server cannot convert to the version of one entry, it cannot merge, and drops all
+        managedFields.
         """
         self._relabels = True
 
@@ -46,12 +49,12 @@ class Trials:
         return [each | version for each in managers.entries(self.live)]
 
     async def apply(self, body: Json) -> Json | ApiError:
-        """A server-side apply over the live object."""
+        """Dry-run a server-side apply."""
         body = body | {"metadata": body["metadata"] | objects.preconditions(self.live)}
         return await _tried(self._actor.account.apply(self._resource, body, self._actor.manager, dry=True))
 
     async def rewrite(self, target: Json) -> Json | ApiError:
-        """A patch that turns the live object into this one, whoever holds its fields."""
+        """Dry-run a patch that turns the live object into `target`, whoever manages its fields."""
         self._rewrites += 1
         account = self._actor.account
         manager = self._actor.manager
@@ -62,7 +65,7 @@ class Trials:
 
 
 def without_allocated(body: Json, live: Json) -> None:
-    """Take out of a trial object the addresses and ports that it would have to share with the live one."""
+    """Remove from `body` the cluster IPs and node ports that `live` holds, so that a dry run can pass."""
     kind = objects.identify(live).group_kind
     spec = body.get("spec")
     live_spec = live.get("spec")
@@ -84,3 +87,27 @@ async def _tried(request: Awaitable[http.Reply]) -> Json | ApiError:
         if refusals.reason(error) == Reason.UNAVAILABLE and not refusals.may_be_failed_merge(error):
             raise
         return error
+
+
+async def fewest(
+    items: list[T], suffices: Callable[[list[T]], Awaitable[bool]], can_ask: Callable[[], bool]
+) -> list[T]:
+    """Return a minimal subset of `items` that suffices (the QuickXplain algorithm).
+
+    The whole list must suffice, and the empty list must not. Once `can_ask` returns False, all items that are
+    still in doubt are included.
+    """
+
+    async def among(taken: list[T], doubtful: list[T], taken_grew: bool) -> list[T]:
+        if not can_ask():
+            return doubtful
+        if taken_grew and await suffices(taken):
+            return []
+        if len(doubtful) == 1:
+            return doubtful
+        first = doubtful[: len(doubtful) // 2]
+        second = doubtful[len(doubtful) // 2 :]
+        of_second = await among(taken + first, second, taken_grew=True)
+        return await among(taken + of_second, first, taken_grew=bool(of_second)) + of_second
+
+    return await among([], items, taken_grew=False)

@@ -1,38 +1,40 @@
-"""Turns the objects that a probe has read into the verdict of its Question."""
+"""Evaluates a probe's checks on the objects that it has read, and combines the results into one verdict."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from applygate.checks import expression, health, visibility, words
+from applygate.checks import expression, typos, visibility, words
 from applygate.checks.cel import references
 from applygate.checks.evaluate import Context, Verdict
-from applygate.checks.health import overrides
+from applygate.checks.health import Health
+from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import dead_pods, members, status_signs, typos
+from applygate.probes import health, member, members, missing_kind
 from applygate.probes import question as questions
 from applygate.probes.member import Member
 from applygate.probes.runs import REMOVED, Runs
-from applygate.probes.tools import Tools
+from applygate.probes.tools import Tools, is_cheap
 from applygate.workers import pool
 
 _PRESENCE = expression.Create | expression.Delete
+_FRESH_SCHEMA_SECONDS = 1.0
 _WITHHELD = "the details come from fields that a gate without serviceAccountName does not show"
 
 
-class Judging:
-    """The parsed checks of one Question, and what is known of the kind that they are asked of."""
+class Evaluator:
+    """The parsed checks of one probe, and what is known about the kind that they apply to."""
 
     def __init__(
-        self, tools: Tools, question: questions.Question, runs: Runs | None, restricted: bool = False
+        self, tools: Tools, question: questions.Question, runs: Runs | None, restricted: bool
     ) -> None:
         """Parse the checks. If `restricted`, they may read only `visibility.visible_part` of an object."""
         self._tools = tools
         self._question = question
         self._runs = runs
-        self.invalid: Verdict | None = None  # set if a check cannot be run; nothing else is of use then
+        self.invalid: Verdict | None = None  # set if a check cannot be run, and then it is the only verdict
         self._check: expression.Check = expression.Healthy("")
         self._fail_when: expression.Check | None = None
         try:
@@ -53,7 +55,7 @@ class Judging:
             self.invalid = self._refuse_hidden_fields()
 
     def _refuse_hidden_fields(self) -> Verdict | None:
-        """Return Forbidden if `for` or `failWhen` may read a field that a restricted check is not given."""
+        """Return Forbidden if `for` or `failWhen` may read a field that is hidden from a restricted check."""
         for field, check in (("the check", self._check), ("failWhen", self._fail_when)):
             if check and visibility.reads_hidden_field(check):
                 message = (
@@ -68,49 +70,51 @@ class Judging:
         self._context = replace(self._context, now=now)
 
     async def learn_about(self, resource: Resource) -> None:
-        """Find out whether objects of the kind are to get a status, if health is asked for."""
+        """Find out whether objects of this kind should have a status, if the check is about health."""
         if self.wants_health:
-            signs = await status_signs.find(self._tools.cluster.catalog, resource)
+            signs = await missing_kind.status_signs(self._tools.cluster.catalog, resource)
             self._context = replace(
                 self._context, declares_conditions=signs.declares_conditions, expects_status=signs.printed
             )
 
     async def one(self, body: Json | None) -> Verdict:
-        """Judge one object, or with None, the absence of any."""
-        verdict = await self._tools.judge(self._check, self._fail_when, body, self._context)
+        """Evaluate the check on one object, or with None, on the absence of any."""
+        verdict = (await self._tools.judge(self._check, self._fail_when, body, self._context)).verdict
         if body is None or not (self._context.restricted and self.wants_health):
             return verdict
         # Health rules read the whole object, and some quote the spec. A message is safe to show if the
         # visible fields alone lead to the same one.
         visible = visibility.visible_part(body)
-        if verdict == await self._tools.judge(self._check, self._fail_when, visible, self._context):
+        if verdict == (await self._tools.judge(self._check, self._fail_when, visible, self._context)).verdict:
             return verdict
         return replace(verdict, message=f"the check is {verdict.state}; {_WITHHELD}", observed=None)
 
-    async def health(self, body: Json) -> health.Health:
-        """Return an object's built-in health."""
-        at = self._context
-        facts = at.declares_conditions, at.ignore_observed_generation, at.expects_status
+    async def built_in_health(self, body: Json) -> Health:
+        """Return an object's health by the built-in rules alone."""
         try:
-            return await self._tools.compute(health.assess, body, at.now, *facts)
+            return await self._tools.run(health.built_in, body, self._context, small=is_cheap(body))
         except pool.Exceeded as error:
-            return health.Health("Unknown", f"its status is too costly to judge: {error}")
+            return Health("Unknown", f"its status is too costly to judge: {error}")
 
     async def unjudged(self, bodies: Sequence[Json]) -> set[str]:
-        """Return the objects in which no rule finds a sign of health, if the check is `healthy`."""
+        """Return the objects that pass the check `healthy` only because no rule applies to them."""
         if not isinstance(self._check, expression.Healthy):
             return set()
-        without_rule = (body for body in bodies if not overrides.find(self._tools.health_rules, body))
-        return {self._question.key(body) for body in without_rule if not (await self.health(body)).judged}
+        found = set()
+        for body in bodies:
+            has_rule = health.find_rule(self._tools.health_rules, self._check, body)
+            if not has_rule and not (await self.built_in_health(body)).judged:
+                found.add(self._question.key(body))
+        return found
 
     def count(self, matched: Mapping[str, Member]) -> dict[str, Verdict]:
-        """Return the verdicts of the objects that count, among those that the target matches."""
+        """Return the verdicts of the matched objects, without those of dead Pods that have been replaced."""
         if self._question.name:
             return members.count_all(matched)
-        return dead_pods.count(matched, self._check, self._context.now)
+        return member.without_replaced_pods(matched, self._check, self._context.now)
 
     async def total(self, verdicts: Mapping[str, Verdict]) -> Verdict:
-        """Return the verdict of the whole check, given that of each object that counts."""
+        """Combine the verdicts of the objects into the verdict of the whole check."""
         asked = self._question
         runs = self._runs
         if runs and runs.recalled:
@@ -124,16 +128,14 @@ class Judging:
         if asked.name:
             return verdicts[asked.name]
         verdict = questions.combine(verdicts, self._check, asked.at_least, self._context.masked)
-        return (
-            replace(verdict, observed=REMOVED)
-            if verdict.state == "Met" and runs and runs.any_removed
-            else verdict
-        )
+        if verdict.state == "Met" and runs and runs.any_removed:
+            return replace(verdict, observed=REMOVED)
+        return verdict
 
     async def conclude(
         self, resource: Resource, bodies: Sequence[Json], verdicts: Mapping[str, Verdict]
     ) -> Verdict:
-        """Return the total of a read, unless the kind's schema rules a check out."""
+        """Return the combined verdict of a read, or UnknownField if the schema shows a typo in a check."""
         verdict = await self.total(verdicts)
         check = self._check
         if self._context.restricted:
@@ -144,6 +146,32 @@ class Judging:
                 isinstance(check, expression.Cel) and references.has_macro(check.source)
             )
             for prefix, each in (("", None if proven else check), ("failWhen: ", self._fail_when)):
-                if message := await typos.find(self._tools, resource, each, bodies, self._context):
+                if message := await self._find_typo(resource, each, bodies):
                     return Verdict("Failed", Reason.UNKNOWN_FIELD, words.line(prefix + message))
         return replace(verdict, recheck_at=times.earliest(*(each.recheck_at for each in verdicts.values())))
+
+    async def _find_typo(
+        self, resource: Resource, check: expression.Check | None, bodies: Sequence[Json]
+    ) -> str | None:
+        """Say why no object of this kind can ever meet the check. In any doubt, return None."""
+        if not isinstance(check, expression.Condition | expression.JsonPath | expression.Cel):
+            return None
+        tools = self._tools
+        catalog = tools.cluster.catalog
+        message = None
+        for max_age in (None, _FRESH_SCHEMA_SECONDS):  # only a fresh schema may fail a gate
+            try:
+                if (schema := await catalog.schema(resource, max_age)) is None:
+                    return None
+                # The check decides how much of the schema is visited, so the schema's size does not count.
+                small = is_cheap(None, check)
+                mistake = await tools.run(typos.find, check, schema, self._context.masked, small=small)
+                if mistake is None or catalog.is_settling(resource.group):
+                    return None
+                for body in bodies:
+                    if await tools.run(typos.disproves, body, mistake, small=is_cheap(body, check)):
+                        return None
+            except (ApiError, pool.Exceeded):
+                return None
+            message = words.line(mistake.message)
+        return message

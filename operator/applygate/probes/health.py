@@ -1,0 +1,59 @@
+"""Evaluates a check on one object, with the rules of `--health-rules` in place of built-in health."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from applygate.checks import health
+from applygate.checks.evaluate import Context, Verdict, evaluate
+from applygate.checks.expression import Check, Healthy
+from applygate.checks.health import Health, overrides
+from applygate.model.objects import Json, dig
+
+HEALTHY = Healthy("healthy")
+
+
+class Judgement(NamedTuple):
+    """The result of a check, both as a gate reports it and as a set does."""
+
+    verdict: Verdict
+    health: Health
+
+
+def judge(
+    check: Check,
+    fail_when: Check | None,
+    body: Json | None,
+    context: Context,
+    rules: Sequence[overrides.Rule] = (),
+) -> Judgement:
+    """Evaluate a check on an object, or on its absence if `body` is None.
+
+    The check `healthy` means the first of `rules` that matches the object, or else built-in health.
+    """
+    if rule := find_rule(rules, check, body):
+        verdict = evaluate(rule.check, rule.fail_when, body, context)
+        if fail_when and verdict.state == "Pending":
+            verdict = evaluate(rule.check, fail_when, body, context)
+        return Judgement(verdict, overrides.as_health(verdict, rule.name))
+    verdict = evaluate(check, fail_when, body, context)
+    if isinstance(check, Healthy) and fail_when is None:
+        return Judgement(verdict, built_in(body, context))
+    return Judgement(verdict, overrides.as_health(verdict))
+
+
+def find_rule(rules: Sequence[overrides.Rule], check: Check, body: Json | None) -> overrides.Rule | None:
+    """Return the rule that replaces the check `healthy`. None does while the object is being deleted."""
+    if body and isinstance(check, Healthy) and not dig(body, "metadata", "deletionTimestamp"):
+        return overrides.find(rules, body)
+    return None
+
+
+def built_in(body: Json | None, context: Context) -> Health:
+    """Return an object's health by the built-in rules alone."""
+    return health.assess(
+        body,
+        context.now,
+        context.declares_conditions,
+        context.ignore_observed_generation,
+        context.expects_status,
+    )
