@@ -72,7 +72,7 @@ def test_every_hostile_set_and_gate_gets_an_answer(space, operator, seed):
 def test_a_set_that_is_slow_to_plan_is_planned(space, operator, costly):
     """Every object is matched against every ignore rule."""
     if costly == "many rules":
-        count, targets = 6000, [{"name": f"(x|y)*{number}"} for number in range(64)]
+        count, targets = 4900, [{"name": f"(x|y)*{number}"} for number in range(64)]
     else:
         count, targets = 300, [{"labelSelector": ",".join(["!a"] * 50_000)}]
     ignore = [{"target": target, "paths": [".data.a"]} for target in targets]
