@@ -7,7 +7,8 @@ from applygate.cli.exits import Trouble
 from applygate.cli.releases import choosing
 from applygate.cli.status import overview, overview_table
 from applygate.cli.wait.awaited import Awaited
-from applygate.sets.causes import MISSING, Need, Node, State
+from applygate.plan.releases import History
+from applygate.sets.causes import MISSING, Prerequisite, ResourceRef, ResourceState
 
 
 def entries(*releases):
@@ -51,8 +52,8 @@ def test_a_wait_speaks_for_its_own_release(revision, versions, outcome):
 
 
 def test_a_revision_that_is_another_release_s_number_is_not_guessed_at():
-    history = entries("2:Succeeded", "3:Succeeded", "x:Failed")
-    assert [choosing.choose(history, to)["number"] for to in (None, "1", "revision=2", "number=2")] == [
+    history = History.of({"history": entries("2:Succeeded", "3:Succeeded", "x:Failed")})
+    assert [choosing.choose(history, to).number for to in (None, "1", "revision=2", "number=2")] == [
         2,
         1,
         1,
@@ -65,13 +66,18 @@ def test_a_revision_that_is_another_release_s_number_is_not_guessed_at():
 
 def test_the_overview_folds_a_long_chain_and_finds_cycles_and_what_is_missing():
     def node(name):
-        return Node("ManifestSet", "n", name)
+        return ResourceRef("ManifestSet", "n", name)
 
     def waiting(name):
-        return State("NotReady", "DependencyNotReady", needs=(Need(node(name)),), held_by_needs=True)
+        return ResourceState(
+            "NotReady", "DependencyNotReady", needs=(Prerequisite(node(name)),), held_by_needs=True
+        )
 
     known = {node(f"s{n}"): waiting(f"s{n - 1}") for n in range(1, 50)}
-    known |= {node("s0"): State("Stalled", "ApplyFailed", "no ports"), node("fine"): State("Ready")}
+    known |= {
+        node("s0"): ResourceState("Stalled", "ApplyFailed", "no ports"),
+        node("fine"): ResourceState("Ready"),
+    }
     known |= {node(name): waiting(need) for name, need in ("ab", "bc", "ca", "da", "ez")}
     found = overview.build(list(known), known | {node("z"): MISSING})
     assert [(each["name"], len(each["waiting"])) for each in found["rootCauses"]] == [

@@ -8,7 +8,7 @@ import uuid
 import orjson
 import yaml
 
-from applygate.runtime import lag
+from applygate.runtime import metrics
 from applygate.sandbox import api
 from tests.support import manifests, promises
 from tests.support.promises import condition, is_true
@@ -229,4 +229,4 @@ def watched_space(plane, running, labels=None, name=None):
     print(log[-8000:])
     check_promises(space)
     assert "Traceback" not in log, log[log.find("Traceback") :][:4000]
-    assert lag.STALLED not in log, log[log.find(lag.STALLED) :][:200]
+    assert metrics.STALLED not in log, log[log.find(metrics.STALLED) :][:200]

@@ -1,24 +1,23 @@
-"""Real set controllers and engines on a virtual clock, with a script in place of their two doors.
+"""Real set controllers and engines on a virtual clock, with a scripted observer and performer.
 
-The script says how each task ends and what observation sees. It knows nothing of the Kubernetes API:
-whatever depends on that is tested on the real server.
+The script says how each task ends and what observation sees. It knows nothing of the Kubernetes API: whatever
+depends on the API is tested on the real server.
 """
 
 import asyncio
-import hashlib
 import itertools
 from types import SimpleNamespace
 
 from applygate.actions import decide, outcomes, recover
 from applygate.checks.health import Health
-from applygate.claims.index import SetClaims
+from applygate.claims.index import ClaimIndex
+from applygate.kube.errors import ApiError
 from applygate.model import names
+from applygate.model.limiter import FairLimiter
 from applygate.observe.cache import Summary
-from applygate.runtime.queue import Queue
+from applygate.runtime.queue import WorkQueue
 from applygate.sets.controller import SetController
-from applygate.sets.rollback.rush import Rush
-from applygate.sets.rollback.store import Damaged, short
-from applygate.workers.slots import Slots
+from applygate.sets.rollback.store import ReleaseStore
 from tests.support import manifests as m
 from tests.support import promises
 
@@ -56,8 +55,9 @@ class World:
         )
         self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now, health_rules=())
         self.store = Store()
-        self.rights, self.dependants, self.awaited = None, None, {}
-        self.claims, self.renders, self.slots, self.account = SetClaims(cluster), None, Slots(48), None
+        self.dependants = SimpleNamespace(note=lambda body: None, forget=lambda uid: None)
+        self.claims, self.limiter = ClaimIndex(cluster, None), FairLimiter()
+        self.renders, self.account, self.awaited = None, None, {}
 
     @property
     def now(self):
@@ -98,48 +98,52 @@ class World:
         for each in self.sets:
             await each.kill()
 
-    # As `Shared` and as `Target`
+    # As `Shared` and as `Environment`
 
-    def target(self, account):
+    def environment(self, account):
         return self
 
     def observer(self, owner, listener, endings):
         self.observers.append(_Observer(self, listener))
         return self.observers[-1]
 
-    def performer(self, owner, claims, adopt, observer):
+    def performer(self, owner, adopt, observer):
         return _Performer(self, names.owner_value(owner))
 
 
-class Store:
-    """Stands in for the Secrets of the operator's namespace."""
-
-    namespace = "applygate-system"
+class Store(ReleaseStore):
+    """The real store, over Secrets in a dictionary. Creating a Secret that exists is a conflict."""
 
     def __init__(self):
-        self.archives, self.listeners, self.slots = {}, {}, asyncio.Semaphore(4)  # by key and SHA-256
-        self.error, self.seconds, self.rush = None, TASK_SECONDS, Rush()
+        own = SimpleNamespace(create=self._create, list=self._select, delete=self._delete)
+        super().__init__(SimpleNamespace(own=own), "applygate-system")
+        self.secrets, self.seconds = {}, TASK_SECONDS
+        self.error = None  # raised in place of a create
+        self.lost_replies = 0  # how many creates succeed and still raise
 
-    async def put(self, key, archive):
+    @property
+    def archives(self):
+        return {each["metadata"]["labels"][names.ARCHIVE] for each in self.secrets.values()}
+
+    async def _create(self, resource, body, *_, **__):
         await asyncio.sleep(self.seconds)
         if self.error:
             raise self.error
-        self.archives[key, (sha256 := hashlib.sha256(archive).hexdigest())] = archive
-        return sha256
+        if body["metadata"]["name"] in self.secrets:
+            raise ApiError(409, "already exists", "AlreadyExists")
+        self.secrets[body["metadata"]["name"]] = body
+        if self.lost_replies:
+            self.lost_replies -= 1
+            raise ApiError(0, "no reply")
 
-    async def get(self, key, sha256):
-        if (key, sha256) not in self.archives:
-            raise Damaged("its Secrets are gone")
-        return self.archives[key, sha256]
+    async def _select(self, resource, namespace, query, **_):
+        wanted = dict(each.split("=") for each in query["labelSelector"].split(","))
+        return [
+            each for each in self.secrets.values() if wanted.items() <= each["metadata"]["labels"].items()
+        ]
 
-    async def trim(self, key, kept=()):
-        self.archives = {
-            at: each for at, each in self.archives.items() if at[0] != key or short(at[1]) in kept
-        }
-        return {short(sha256) for of, sha256 in self.archives if of == key}
-
-    def sweep_soon(self):
-        pass
+    async def _delete(self, resource, body, *_):
+        del self.secrets[body["metadata"]["name"]]
 
 
 class _Observer:
@@ -250,7 +254,7 @@ class Set:
         return promises.condition(self.body, "Ready").get("reason", "") + stalled
 
     def start(self):
-        self._queue = Queue(self._pass, 1)
+        self._queue = WorkQueue(self._pass)
         self.controller = SetController(self._world, self.body, lambda: self._queue.add(self._name))
         self._queue.add(self._name)
 

@@ -1,205 +1,253 @@
-"""Which set holds an object, and which one is waiting to take it, by the sets' inventories.
+"""Tells which set holds an object, and which other sets want the object.
 
-A set is a ManifestSet, or else what `applygate apply --set` has applied under that name.
+A set *claims* an object by listing the object in its inventory. The index knows the sets of this process from
+memory, and reads the others from two sources: `manifest_sets` and `inventory_secret`.
 """
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
 
 from applygate.actions.actor import Interest
-from applygate.claims import command_claims, survey
-from applygate.kube import access, resources
+from applygate.claims import inventory_secret, manifest_sets
+from applygate.claims.manifest_sets import Claimant, Survey, Unplanned
+from applygate.kube import access
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.model import inventory, names, objects, ownership
+from applygate.model import names, objects, ownership
 from applygate.model.inventory import Entry, is_claim
-from applygate.model.objects import Json, ObjectId, dig
+from applygate.model.objects import Json, ObjectId
+
+T = TypeVar("T")
+_FRESH_SECONDS = 0.5
 
 
-class Peer(Protocol):
-    """A set that this process knows from its memory, which is ahead of the stored status."""
+class LocalSet(Protocol):
+    """A set that this process knows from memory, which is ahead of the stored status."""
 
     @property
     def key(self) -> names.Key: ...
     @property
-    def account(self) -> access.Account: ...
+    def service_account(self) -> str | None: ...
     @property
     def entries(self) -> Mapping[ObjectId, Entry]: ...
     @property
     def is_planned(self) -> bool:
-        """Whether `entries` are those of its latest spec."""
+        """Whether `entries` match the set's latest spec."""
 
     @property
-    def unplanned(self) -> survey.Unplanned | None:
-        """What is known of that spec, while `entries` may yet come to follow it."""
+    def unplanned(self) -> Unplanned | None:
+        """The latest spec, for as long as `entries` may still change to match the spec."""
 
     def has_seen(self, uid: str, generation: int) -> bool:
-        """Whether it is the set with this UID, at this generation or a later one."""
+        """Return whether this is the set with that UID, at that generation or a later one."""
 
     def retry(self, id_: ObjectId) -> None:
-        """Try this object again at once: its holder is ready to let go."""
+        """Apply an object again at once, because its holder is ready to give the object up."""
 
 
-class SetClaims:
-    """The engine's `Claims` for ManifestSets. An index finds the sets that list an object."""
+@dataclass(frozen=True)
+class PlannedSet:
+    """A LocalSet with the inventory that the set would have once some files are applied."""
 
-    def __init__(self, cluster: Cluster, elsewhere: str | None = None, mine: str | None = None) -> None:
-        """`elsewhere` is the label selector of the sets that other shards run, and `mine` that of ours."""
+    key: names.Key
+    service_account: str | None
+    entries: Mapping[ObjectId, Entry]
+    is_planned = True
+    unplanned = None
+
+    def has_seen(self, uid: str, generation: int) -> bool:
+        return True
+
+    def retry(self, id_: ObjectId) -> None:
+        """Do nothing, as this set applies nothing."""
+
+
+@dataclass
+class _SharedRead(Generic[T]):
+    """Lets one read serve all the objects of a prune."""
+
+    value: T | None = None
+    began: float = 0.0
+    fresh_until: float = 0.0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def get(self, read: Callable[[], Awaitable[T]], not_before: float) -> T:
+        """Return the last value if it is recent and was read after `not_before`. Otherwise read again."""
+        async with self.lock:
+            if self.value is None or self.began < not_before or time.time() >= self.fresh_until:
+                began = time.time()
+                self.value = await read()
+                self.began = began
+                # A slow read serves for longer, or with many sets the reading would never pause.
+                self.fresh_until = began + max(_FRESH_SECONDS, 3 * (time.time() - began))
+            return self.value
+
+
+class ClaimIndex:
+    """Answers the engine's questions about other sets: see `actor.Claims`."""
+
+    def __init__(self, cluster: Cluster, reader: manifest_sets.Reader, with_unplanned: bool = True) -> None:
+        """`with_unplanned` is False for a diff, which shows what happens once all other sets are planned."""
         self._cluster = cluster
-        self._elsewhere = elsewhere
-        self._mine = mine
-        self.local: dict[str, Peer] = {}  # by the value of the owner label
-        self._listed: dict[str, tuple[ObjectId, ...]] = {}  # what each of them may claim
-        self._listers: dict[ObjectId, tuple[str, ...]] = {}  # the same, the other way round
-        # These three are of the last survey, which serves all the objects of a prune.
-        self._findings = survey.Findings(began=0.0)
-        self._behind: list[Peer] = []  # the local sets that were not planned
+        self._with_unplanned = with_unplanned
+        self._reader = reader
+        self._local: dict[str, LocalSet] = {}  # by the value of the owner label
+        self._objects_of: dict[str, tuple[ObjectId, ...]] = {}  # what each local set may claim
+        self._owners_of: dict[ObjectId, tuple[str, ...]] = {}  # the inverse of `_objects_of`
+        self._survey = _SharedRead[Survey]()
+        self._inventory_secrets: dict[str, _SharedRead[inventory_secret.Claimants]] = {}  # by namespace
+        # These two belong to the last survey.
+        self._lagging: list[LocalSet] = []  # the local sets that had no plan for their spec
         self._rights: dict[tuple[access.Account, Resource, str, str], bool] = {}
-        self._lock = asyncio.Lock()
-        self._of_commands = command_claims.Waiting(cluster.own)
 
-    def add(self, peer: Peer, ids: Iterable[ObjectId]) -> None:
-        """Take in a set and all that it may claim, in place of any earlier set of that name."""
-        self.local[names.owner_value(peer.key)] = peer
-        self.update(peer, ids)
+    def add(self, local: LocalSet) -> None:
+        """Add a set with its entries, in place of any earlier set of the same name."""
+        self._local[names.owner_value(local.key)] = local
+        self.update(local, local.entries)
 
-    def update(self, peer: Peer, ids: Iterable[ObjectId]) -> None:
-        """Note all that a set may claim from now on, unless a later one has taken its place."""
-        owner = names.owner_value(peer.key)
-        if self.local.get(owner) is not peer:
+    def update(self, local: LocalSet, ids: Iterable[ObjectId]) -> None:
+        """Record all that a set may claim from now on, unless a newer set has replaced the set."""
+        owner = names.owner_value(local.key)
+        if self._local.get(owner) is not local:
             return
         self._unlist(owner)
-        self._listed[owner] = tuple(ids)
-        alone = (owner,)  # shared by nearly all of its objects, which saves memory
-        for id_ in self._listed[owner]:
-            self._listers[id_] = self._listers.get(id_, ()) + alone
+        self._objects_of[owner] = tuple(ids)
+        alone = (owner,)  # nearly all objects share this tuple, which saves memory
+        for id_ in self._objects_of[owner]:
+            self._owners_of[id_] = self._owners_of.get(id_, ()) + alone
 
-    def remove(self, peer: Peer) -> None:
-        """Forget a set, unless a later one of the same name has taken its place."""
-        owner = names.owner_value(peer.key)
-        if self.local.get(owner) is peer:
-            del self.local[owner]
+    def remove(self, local: LocalSet) -> None:
+        """Forget a set, unless a newer set of the same name has replaced the set."""
+        owner = names.owner_value(local.key)
+        if self._local.get(owner) is local:
+            del self._local[owner]
             self._unlist(owner)
 
     async def holder(self, live: Json, account: access.Account) -> names.Key | None:
-        """The set whose label the object has, while that set exists and lists it, or may not be read."""
+        """Return the set whose label an object has, if the set claims the object or may not be read."""
         owner = ownership.owner(live)
         id_ = objects.identify(live)
-        if (peer := self.local.get(owner)) and (peer.entries or peer.is_planned):
-            return peer.key if is_claim(peer.entries.get(id_)) else None
-        key = names.Key(*objects.annotations(live).get(names.OWNER_NAME, "").partition("/")[::2])
+        if (local := self._local.get(owner)) and (local.entries or local.is_planned):
+            return local.key if is_claim(local.entries.get(id_)) else None
+        namespace, _, name = objects.annotations(live).get(names.OWNER_NAME, "").partition("/")
+        key = names.Key(namespace, name)
         if names.owner_value(key) != owner:
             return None
-        reader = self._cluster.observer(account, key.namespace)
+        reader = self._cluster.observer(account, namespace)
         try:
-            body = await get_set(self._cluster, reader, key)
+            body = await manifest_sets.get(self._cluster, reader, key)
         except ApiError as error:
             if error.code != 403:
                 raise
             return key
         if body and "inventory" in (body.get("status") or ()):
-            return key if _lists(body, id_) else None
-        key = names.CommandKey(*key)
-        return key if await command_claims.holds(reader, key, id_) else None
+            return key if manifest_sets.holds(body, id_) else None
+        key = names.CommandKey(namespace, name)
+        return key if await inventory_secret.holds(reader, key, id_) else None
 
     async def taker(self, id_: ObjectId, resource: Resource, asker: names.Key) -> names.Key | None:
-        """Another set that lists the object and may write it: listing alone must not hold up a prune."""
-        key = await self._lister(id_, resource, asker, only_takers=True)
-        if key and (peer := self.local.get(names.owner_value(key))):
-            peer.retry(id_)
+        """Return another set that is waiting to own an object and may write the object, and wake that set."""
+        survey = await self._survey.get(self._take_survey, 0.0)
+        key = await self._claimant(survey, id_, resource, asker, only_takers=True)
+        if key and (local := self._local.get(names.owner_value(key))):
+            local.retry(id_)
         return key
 
     async def interest(
         self, id_: ObjectId, resource: Resource, asker: names.Key, not_before: float
     ) -> Interest | None:
-        """Another set that may write the object, and that lists it or could once its spec is planned."""
-        async with self._lock:
-            if not self._findings.is_fresh(not_before):
-                self._findings = await survey.take(self._cluster, self._mine, self._elsewhere, self._is_known)
-                self._behind = [peer for peer in self.local.values() if peer.unplanned]
-                self._rights = {}
-        # First, so that a set which is planned in between is found by one of the two.
-        for each in self._unplanned():
-            # A set that nothing plans holds up no prune for long, but keeps the objects that it spells out.
-            is_awaited = each.could_list(id_)
-            is_wanted = is_awaited or (time.time() >= each.until and each.spells_out(id_))
-            if each.key != asker and is_wanted and await self._could_write(each, resource, id_):
-                return Interest(each.key, is_certain=not is_awaited)
-        key = await self._lister(id_, resource, asker, only_takers=False)
+        """Return another set that may write an object, and that lists the object or may
+        once it is planned.
+        """
+        survey = await self._survey.get(self._take_survey, not_before)
+        # Unplanned sets come first, so that a set which gets its plan meanwhile is found by
+        # the second search.
+        for other in self._unplanned(survey):
+            is_awaited = other.could_list(id_)
+            # A set that is never planned delays no prune for long, but keeps the objects that it spells out.
+            is_wanted = is_awaited or (time.time() >= other.until and other.spells_out(id_))
+            if other.key != asker and is_wanted and await self._may_write(other, resource, id_):
+                return Interest(other.key, is_certain=not is_awaited)
+        key = await self._claimant(survey, id_, resource, asker, only_takers=False)
         return Interest(key, is_certain=True) if key else None
 
+    async def _take_survey(self) -> Survey:
+        survey = Survey()
+        async for body in self._reader.stored_sets(self._is_known):
+            survey.add(body)
+        if not self._with_unplanned:
+            survey.unplanned.clear()
+        self._lagging = [each for each in self._local.values() if each.unplanned]
+        self._rights = {}
+        self._inventory_secrets = {}
+        return survey
+
     def _is_known(self, body: Json) -> bool:
-        """Whether this process has heard of that generation of a set, and so knows better than its status."""
-        metadata = body["metadata"]
-        peer = self.local.get(names.owner_value(names.Key(metadata["namespace"], metadata["name"])))
-        return peer is not None and peer.has_seen(metadata["uid"], metadata["generation"])
+        local = self._local.get(names.owner_value(names.Key.of(body)))
+        return local is not None and local.has_seen(body["metadata"]["uid"], body["metadata"]["generation"])
 
-    def _unplanned(self) -> Iterator[survey.Unplanned]:
-        yield from filter(None, (peer.unplanned for peer in self._behind))
-        for body, as_read in self._findings.unplanned:
-            now = self.local[names.owner_value(as_read.key)].unplanned if self._is_known(body) else as_read
-            yield from [now] if now else ()
+    def _unplanned(self, survey: Survey) -> Iterator[Unplanned]:
+        for local in self._lagging:
+            if local.unplanned:
+                yield local.unplanned
+        for metadata, as_stored in survey.unplanned:
+            if not self._is_known(metadata):
+                yield as_stored
+            elif current := self._local[names.owner_value(as_stored.key)].unplanned:
+                yield current
 
-    async def _could_write(self, other: survey.Unplanned, resource: Resource, id_: ObjectId) -> bool:
-        """One review serves all the objects of a kind, unless the set is at home among them."""
-        name = id_.name if other.key.namespace == id_.namespace else ""
-        key = other.account, resource, id_.namespace, name
-        if (allowed := self._rights.get(key)) is None:
-            allowed = self._rights[key] = await _may_write(other.account, resource, id_._replace(name=name))
-        return allowed
-
-    async def _lister(
-        self, id_: ObjectId, resource: Resource, asker: names.Key, only_takers: bool
+    async def _claimant(
+        self, survey: Survey, id_: ObjectId, resource: Resource, asker: names.Key, only_takers: bool
     ) -> names.Key | None:
-        peers = filter(None, map(self.local.get, self._listers.get(id_, ())))
-        entries = ((peer, peer.entries.get(id_)) for peer in peers)
-        listers = [
-            survey.Lister(peer.key, peer.account, takes=not entry.foreign)
-            for peer, entry in entries
-            if entry and not entry.leaving
-        ]
-        for key, account, takes in listers + self._findings.listers.get(id_, []):
-            if key != asker and (takes or not only_takers) and await _may_write(account, resource, id_):
-                return key
-        for key, entry in await self._of_commands.wanting(id_, asker.namespace):
-            is_current = key != asker and names.owner_value(key) not in self.local
-            if is_current and not (only_takers and entry.foreign):
-                return key
+        """Return another set that has an object in its plan.
+
+        A set with no right to the object does not count.
+        """
+        claimants = []
+        for owner in self._owners_of.get(id_, ()):
+            local = self._local[owner]
+            if (entry := local.entries.get(id_)) and not entry.leaving:
+                claimants.append(Claimant(local.key, local.service_account, takes=not entry.foreign))
+        for other in claimants + survey.claimants.get(id_, []):
+            is_candidate = other.key != asker and (other.takes or not only_takers)
+            if is_candidate and await self._may_write(other, resource, id_):
+                return other.key
+        # The rights of whoever ran `apply --set` are unknown. So such a set counts only if its inventory is
+        # in the object's namespace or in the asking set's.
+        for namespace in sorted({asker.namespace, id_.namespace or asker.namespace}):
+            for other in (await self._command_claimants(namespace)).get(id_, ()):
+                is_replaced = names.owner_value(other.key) in self._local
+                if other.key != asker and not is_replaced and (other.takes or not only_takers):
+                    return other.key
         return None
 
+    async def _command_claimants(self, namespace: str) -> inventory_secret.Claimants:
+        shared = self._inventory_secrets.setdefault(namespace, _SharedRead())
+        return await shared.get(lambda: inventory_secret.claimants(self._cluster.own, namespace), 0.0)
+
+    async def _may_write(self, other: Claimant | Unplanned, resource: Resource, id_: ObjectId) -> bool:
+        """Return whether another set may patch an object. An account that cannot be impersonated may not."""
+        account = await self._reader.account(other.key, other.service_account)
+        # An unplanned set of another namespace is asked about once for each kind, and not for each object.
+        by_name = isinstance(other, Claimant) or other.key.namespace == id_.namespace
+        name = id_.name if by_name else ""
+        question = account, resource, id_.namespace, name
+        allowed = self._rights.get(question)
+        if allowed is None:
+            try:
+                allowed = await account.may("patch", resource, id_.namespace, name)
+            except ApiError as error:
+                if error.code != 403:
+                    raise
+                allowed = False
+            self._rights[question] = allowed
+        return allowed
+
     def _unlist(self, owner: str) -> None:
-        for id_ in self._listed.pop(owner, ()):
-            if others := tuple(each for each in self._listers.pop(id_) if each != owner):
-                self._listers[id_] = others
-
-
-async def _may_write(account: access.Account, resource: Resource, id_: ObjectId) -> bool:
-    """Whether a set's account may patch an object. One that we cannot act as can take nothing."""
-    try:
-        return await account.may("patch", resource, *id_[2:])
-    except ApiError as error:
-        if error.code != 403:
-            raise
-        return False
-
-
-async def get_set(cluster: Cluster, reader: access.Account, key: names.Key) -> Json | None:
-    """Read a ManifestSet. Without our CRDs there is none, whatever the reader's rights."""
-    try:
-        return await reader.get(resources.SETS, *key)
-    except ApiError as error:
-        if error.code == 403 and not await cluster.catalog.resolve(names.API_VERSION, names.SET_KIND):
-            return None
-        raise
-
-
-def _lists(body: Json, id_: ObjectId) -> bool:
-    """Whether a stored set claims the object. An inventory that cannot be read counts as a claim."""
-    lines = (line for line in dig(body, "status", "inventory") or () if f" {id_.kind} " in line)
-    try:
-        return any(entry.id == id_ and is_claim(entry) for entry, _ in map(inventory.decode, lines))
-    except inventory.Unreadable:
-        return True
+        for id_ in self._objects_of.pop(owner, ()):
+            if others := tuple(each for each in self._owners_of.pop(id_) if each != owner):
+                self._owners_of[id_] = others

@@ -1,1 +1,4 @@
-"""Brings many objects in line with a plan, over time. It knows no custom resource: start at `engine`."""
+"""Applies, watches, repairs and prunes the objects of a plan. Start reading at `engine`.
+
+The engine knows nothing of ManifestSets: the operator and `applygate apply` both drive the same code.
+"""

@@ -1,4 +1,4 @@
-"""The tasks for objects that are in the plan: dry runs, applies and drift inspections."""
+"""Creates the tasks for the objects of a plan: dry runs, applies and drift checks."""
 
 import dataclasses
 import functools
@@ -13,9 +13,8 @@ from applygate.engine import drift
 from applygate.engine.contract import Policy
 from applygate.engine.drift import Drifts
 from applygate.engine.ledger import Ledger
-from applygate.engine.old_statuses import OldStatuses
+from applygate.engine.schedule import Schedule
 from applygate.engine.tasks import Finished, Task
-from applygate.engine.timetable import Timetable
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
@@ -23,78 +22,75 @@ from applygate.model.results import Event
 from applygate.observe.observer import Observer
 from applygate.plan import steps
 
-# The API server hears of a new webhook through a watch of its own.
+# The API server learns of a new webhook through a watch, so the webhook takes effect a moment later.
 _WEBHOOK_SECONDS = 0.5
 
 
 class Applies:
-    """Chooses those tasks when they are due, and books their outcomes."""
+    """Schedules applies and drift checks, and records each result in the ledger."""
 
-    def __init__(self, ledger: Ledger, timetable: Timetable, observer: Observer, now: float) -> None:
+    def __init__(self, ledger: Ledger, schedule: Schedule, observer: Observer) -> None:
         self._ledger = ledger
-        self._timetable = timetable
+        self._schedule = schedule
         self._observer = observer
         self._objects = observer.objects
         self._lists = Lists()
-        # The Jobs whose create this process has just recorded, each with whether it has been sent.
+        # The Jobs that this process has marked as about to be created, and whether each request was sent.
         self._first_tries: dict[ObjectId, bool] = {}
         self.drifts = Drifts()
-        self.old_statuses = OldStatuses(ledger, now)
-        self.wrote = False  # an object has been changed, other than by a repair; the engine resets it
-        self._passed: set[ObjectId] = set()  # by preflight, in this attempt
+        self.wrote = False  # an apply other than a repair has changed an object; the engine resets this
+        self._passed: set[ObjectId] = set()  # the objects whose dry run has passed in this attempt
         self._webhooks_live_at = 0.0
         self._policy = Policy()
 
     def begin_attempt(self, policy: Policy) -> None:
-        """Forget what dry runs have shown, as they were of another plan or policy."""
+        """Forget the results of dry runs and drift checks, which belong to an earlier plan or policy."""
         self.drifts = Drifts()
         self._passed = set()
         self._policy = policy
         self._lists = Lists()
 
-    def book(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
-        """Take in the outcomes of its own tasks among these, and give the Events that they are worth."""
+    def record(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
+        """Record the outcomes of finished applies, dry runs and drift checks, and return their Events."""
         events = []
         entries = self._ledger.entries
-        cured = set()
+        fixed_reasons = set()
         for task, outcome in finished:
             if task.step and task.id in entries:
-                if (
-                    isinstance(outcome, outcomes.Applied | outcomes.Passed)
-                    and entries[task.id].state == "Failed"
-                ):
-                    cured.add(entries[task.id].reason)
+                succeeded = isinstance(outcome, outcomes.Applied | outcomes.Passed)
+                if succeeded and entries[task.id].state == "Failed":
+                    fixed_reasons.add(entries[task.id].reason)
                 current = task.id in planned and planned[task.id].content_hash == task.step.content_hash
-                events += self._book(task.step, outcome, current, now)
-        # What has cured one failure has often cured all of its kind.
-        if cured:
-            for id_ in (id_ for id_, each in entries.items() if each.reason in cured):
-                self._timetable.retries.hurry(id_)
+                events += self._record(task.step, outcome, current, now)
+        # Objects that fail for one reason often share the cause, such as a missing RoleBinding.
+        if fixed_reasons:
+            for id_, entry in entries.items():
+                if entry.reason in fixed_reasons:
+                    self._schedule.retry_now(id_)
         return events
 
-    def _book(self, step: steps.Step, outcome: outcomes.Outcome, current: bool, now: float) -> list[Event]:
-        """Unless `current`, the step has changed since its task began."""
+    def _record(self, step: steps.Step, outcome: outcomes.Outcome, current: bool, now: float) -> list[Event]:
+        """Record one outcome. `current` is False if the manifest has changed since the task began."""
         id_ = step.id
         ledger = self._ledger
-        timetable = self._timetable
         in_doubt = isinstance(outcome, outcomes.Refused) and outcome.in_doubt
         if self._first_tries.pop(id_, False) and not in_doubt:
             ledger.forget_create(id_)
         if isinstance(outcome, outcomes.Refused):
             ledger.record_refused(step, outcome, current, now)
-            if current:  # what stalls with time is tried once more just before it does
+            if current:  # a failure that stalls after a while is retried just before that moment
                 stalls = ledger.entries[id_].stalls
                 latest = math.inf if stalls else ledger.stall_time(id_, outcome.reason)
-                timetable.back_off(id_, now, latest, stalls)
+                self._schedule.back_off(id_, now, latest, stalls)
             return []
         if isinstance(outcome, outcomes.Waiting) and current:
-            timetable.wait(id_, outcome, now)
-            self.wrote |= outcome.event is not None  # it was deleted, to be created again
+            self._schedule.wait(id_, outcome, now)
+            self.wrote |= outcome.event is not None  # the object was deleted, to be created again
             return [Event(*outcome.event)] if outcome.event else []
-        timetable.retries.forget(id_)
+        self._schedule.forget(id_)
         match outcome:
             case outcomes.Applied():
-                return self._book_applied(step, outcome, current, now)
+                return self._record_applied(step, outcome, current, now)
             case outcomes.Passed() if current:
                 self._passed.add(id_)
                 ledger.clear_stall(id_)
@@ -104,13 +100,11 @@ class Applies:
                     ledger.record_fields(id_, outcome.fields_hash, outcome.values_hash)
         return []
 
-    def _book_applied(
+    def _record_applied(
         self, step: steps.Step, applied: outcomes.Applied, current: bool, now: float
     ) -> list[Event]:
         self.wrote |= current and not applied.foreign and self._ledger.entries[step.id].state != "Applied"
         self._ledger.record_applied(step, applied, current)
-        if applied.old_status:
-            self.old_statuses.note(step.id, applied.old_status, now)
         events = [Event(Reason.SERVER_WARNING, f"{step.id}: {each}") for each in applied.warnings]
         events += (Event(Reason.MANIFEST_WARNING, f"{step.id}: {each}") for each in applied.advice)
         if repaired := self.drifts.repaired(step.id, now, self._policy.removes_additions):
@@ -120,7 +114,7 @@ class Applies:
         return events
 
     def trust_unhashed(self) -> None:
-        """Take the live values as the applied ones where an earlier operator stored no hash of them."""
+        """Store the hash of the live values for entries from applygate 0.1.0, which stored no such hash."""
         for id_, entry in self._ledger.entries.items():
             if not entry.values_hash and entry.state == "Applied" and not entry.foreign:
                 cached = self._objects.get(id_)
@@ -131,7 +125,7 @@ class Applies:
     def inspections(
         self, performer: Performer, suspects: Mapping[ObjectId, steps.Step], now: float
     ) -> list[Task]:
-        """An inspection for each suspect that has changed since its last one."""
+        """Return a drift check for each suspect object that has changed since its last check."""
         tasks: list[Task] = []
         additions: compare.Additions = "Remove" if self._policy.removes_additions else "Report"
         for id_, step in suspects.items():
@@ -139,8 +133,8 @@ class Applies:
             entry = self._ledger.entries[id_]
             version = drift.state_to_inspect(entry, cached)
             likely = cached is None or cached.fields_hash != entry.fields_hash
-            if self._timetable.is_due(id_, self.drifts.inspect_at(id_, version, likely), now):
-                if not tasks:  # the change may be that of a new autoscaler
+            if self._schedule.is_due(id_, self.drifts.inspect_at(id_, version, likely), now):
+                if not tasks:  # the change may come from a new autoscaler, so list autoscalers again
                     self._lists = Lists()
                 run = functools.partial(
                     performer.inspect, self._attempt(step, steps.EMPTY, ()), version, entry, additions
@@ -149,30 +143,36 @@ class Applies:
         return tasks
 
     def preflight(self, performer: Performer, plan: steps.Plan, now: float) -> list[Task] | None:
-        """The dry runs that are due, in every wave. None once every change has passed."""
-        coming = {id_ for id_ in plan.steps if self._ledger.entries[id_].state != "Applied"}
-        if coming <= self._passed:
+        """Return the dry runs that are due in all waves, or None once every dry run has passed."""
+        unapplied = {id_ for id_ in plan.steps if self._ledger.entries[id_].state != "Applied"}
+        if unapplied <= self._passed:
             return None
         leaving = self._leaving()
         return [
             Task(
                 id_,
                 step,
-                functools.partial(performer.preflight, self._attempt(step, plan, leaving), coming),
+                functools.partial(performer.preflight, self._attempt(step, plan, leaving), unapplied),
                 is_retry=self._is_retry(id_),
             )
             for id_, step in plan.steps.items()
-            if id_ in coming and id_ not in self._passed and self._timetable.is_due(id_, 0.0, now)
+            if id_ in unapplied and id_ not in self._passed and self._schedule.is_due(id_, 0.0, now)
         ]
 
     def applies(
-        self, performer: Performer, plan: steps.Plan, open_: Sequence[steps.Step], repair: bool, now: float
+        self,
+        performer: Performer,
+        plan: steps.Plan,
+        unblocked: Sequence[steps.Step],
+        repair: bool,
+        now: float,
     ) -> list[Task]:
-        """The applies that are due among the steps whose turn it is, with repairs if those are wanted."""
+        """Return the applies that are due among the unblocked steps. `repair` includes drift repairs."""
         leaving = self._leaving()
 
         async def apply(step: steps.Step) -> outcomes.Outcome:
-            attempt = self._attempt(step, plan, leaving)  # with the cache as it is when the task starts
+            # built here, to use the cache as it is when the task starts
+            attempt = self._attempt(step, plan, leaving)
             if step.ttl is not None:
                 created = self._ledger.entries[step.id].create_time
                 if is_first_try := step.id in self._first_tries:
@@ -182,22 +182,22 @@ class Applies:
             return await performer.apply(attempt)
 
         tasks = []
-        for step in open_:
+        for step in unblocked:
             if self._ledger.entries[step.id].state == "Applied":
                 at = self.drifts.repair_at(step.id) if repair else None
             else:
                 behind_webhook = any(need.group_kind in steps.WEBHOOK_KINDS for need in step.needs)
                 at = self._webhooks_live_at if behind_webhook else 0.0
-            if self._timetable.is_due(step.id, at, now):
+            if self._schedule.is_due(step.id, at, now):
                 self._record_create(step, now)
                 run = functools.partial(apply, step)
                 tasks.append(Task(step.id, step, run, step.id in plan.needed, self._is_retry(step.id)))
         return tasks
 
     def _record_create(self, step: steps.Step, now: float) -> None:
-        """Have the inventory say that a Job with a TTL is being created, before the request is sent.
+        """Record in the inventory that a Job with a TTL is about to be created.
 
-        If the reply is lost or the process is killed, the Job may run and vanish unseen.
+        If the reply is lost or the process is killed, the Job may run and be removed without being seen.
         """
         is_absent = self._objects.get(step.id) is None or not self._objects.is_watched(step.id)
         if step.ttl is not None and is_absent and not self._ledger.entries[step.id].create_time:
@@ -206,14 +206,14 @@ class Applies:
             self._first_tries[step.id] = False
 
     def _is_retry(self, id_: ObjectId) -> bool:
-        return id_ in self._timetable.retries and self._ledger.entries[id_].state == "Failed"
+        return self._schedule.has_retry(id_) and self._ledger.entries[id_].state == "Failed"
 
     def _leaving(self) -> list[Entry]:
         return [entry for entry in self._ledger.entries.values() if entry.leaving]
 
     def _attempt(self, step: steps.Step, plan: steps.Plan, leaving: Sequence[Entry]) -> Attempt:
         entry = self._ledger.entries[step.id]
-        if entry.secret and not step.secret:  # the live values still are
+        if entry.secret and not step.secret:  # the live object still holds values from a Secret source
             step = dataclasses.replace(step, secret=True)
         return Attempt(
             step,

@@ -1,4 +1,4 @@
-"""What a caller gives the engine, and what it gets back."""
+"""The inputs and outputs of the engine."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,26 +16,28 @@ from applygate.model.results import Event, Obstacle, is_restored
 
 
 class Failure(NamedTuple):
-    """A stored refusal, and when the object first failed for that reason."""
+    """An apply error from a stored status, and when the object first failed for that reason."""
 
     refused: outcomes.Refused
     since: float | None
-    version: str = ""  # the API version that was refused, without its group
+    version: str = ""  # the API version that was rejected, without its group
 
 
 @dataclass(frozen=True)
 class Stored:
-    """What an earlier run left behind. An engine starts from it, and its memory is the authority after."""
+    """The inventory that an earlier run stored. The engine reads the inventory once, at its start."""
 
     entries: Sequence[Entry] = ()
-    endings: Mapping[ObjectId, inventory.Outcome] = field(default_factory=dict)  # of Jobs and Pods
+    # how Jobs and Pods have ended
+    endings: Mapping[ObjectId, inventory.Outcome] = field(default_factory=dict)
     failures: Mapping[ObjectId, Failure] = field(default_factory=dict)
-    lost: bool = False  # there was an inventory once, so objects must be searched for by their label
-    restored: bool = False  # it comes from a backup, so the live objects may hold a later release
+    lost: bool = False  # the inventory may lack objects, so the cluster is searched for the owner label
+    # the status comes from a backup, so the live objects may belong to a later release
+    restored: bool = False
 
 
 def read_stored(body: Json) -> Stored:
-    """What a set's status holds for the engine. Raises inventory.Unreadable."""
+    """Read the inventory and the apply errors from a ManifestSet. Raises inventory.Unreadable."""
     status = body.get("status") or {}
     lines = [inventory.decode(line) for line in status.get("inventory") or ()]
     finalized = names.FINALIZER in (dig(body, "metadata", "finalizers") or ())
@@ -51,7 +53,7 @@ def read_stored(body: Json) -> Stored:
 
 
 def read_failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
-    """The failed applies among the entries of `status.objects`."""
+    """Return the apply errors in `status.objects`."""
     found = {}
     for id_, detail in objects.failed_details(details).items():
         apply = detail["apply"]
@@ -68,78 +70,84 @@ def read_failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """How one step is to treat the plan."""
+    """The settings by which the engine applies a plan."""
 
     prune: bool = True  # delete what has left the plan; otherwise orphan it
     max_prune: int | str | None = None  # as in the spec; None for no limit
     allow_empty: bool = False  # a plan with no objects may prune everything
     adopt: Adopt = "Nothing"
+    # dry-run every change before the first write
     preflight: bool = False
     drift: Literal["Repair", "Report", "Ignore"] = "Repair"
-    additions: Literal["Report", "Remove", "Ignore"] = "Report"  # what people have added with kubectl
-    suspended: str | None = None  # why nothing may be written
-    deleting: bool = False  # the owner is going away, and the plan has at most its delete hooks
-    fresh: bool = False  # a new attempt begins: no earlier failure stalls it, and nothing is backed off
-    restore: bool = False  # apply what has drifted again, whatever `drift` says
-    rerun_failed: bool = False  # run the Jobs and Pods again that were seen to fail
-    rerun_removed: bool = False  # also run those again that are gone, and were not seen to succeed
-    pod_seconds: float = 0.0  # how long the owner's deletion waits for a workload's Pods to go
-    succeeded: bool = False  # the plan has been applied and healthy once
-    follows_success: bool = False  # it, or an earlier plan of the same owner, has
-    repair_only: bool = False  # nothing is removed
-    # How far apart the two halves of a move may arrive. So long, nothing is deleted, and no rival stalls it.
+    additions: Literal["Report", "Remove", "Ignore"] = "Report"  # how to treat fields added with kubectl
+    suspended: str | None = None  # why the set is suspended, or None
+    deleting: bool = False  # the set is being deleted, and the plan holds at most its delete hooks
+    pod_seconds: float = 0.0  # how long the set's deletion waits for a workload's Pods to go
+    succeeded: bool = False  # this release has been applied and healthy once
+    follows_success: bool = False  # this release or an earlier one has
+    repair_only: bool = False  # nothing is pruned
+    # Grace period for an object that moves between sets: no prune, and no stall on OwnedByOther.
     handover_seconds: float = 0.0
-    may_search: bool = True  # the label is this owner's alone, so a lost inventory can be made up from it
+    may_search: bool = True  # no other set uses the owner label, so the label can rebuild a lost inventory
 
     @property
     def removes_additions(self) -> bool:
         return self.additions == "Remove" and self.drift == "Repair"
 
-    def reruns_removed(self, ending: inventory.Outcome | None) -> bool:
-        """Whether to create a Job or Pod again that has been removed, given how it was seen to end."""
-        return ending != "Succeeded" and (self.rerun_removed or (self.rerun_failed and ending == "Failed"))
+
+class NewAttempt(NamedTuple):
+    """A request to start over: earlier errors stop stalling the set, and every back-off ends."""
+
+    repair_drift: bool = False  # apply drifted objects again, whatever the drift mode
+    rerun_failed: bool = False  # run the Jobs and Pods again that were seen to fail
+    rerun_removed: bool = False  # also run those again that are gone and were not seen to succeed
 
 
-# Asked before each round of writes, and told whether any is due. An obstacle holds them all back.
+# Called before each round of writes, with whether any write is due. An Obstacle holds back all but repairs.
 Permit = Callable[[bool], Awaitable[Obstacle | None]]
 
 
 class StuckRemoval(NamedTuple):
-    """A removal that the server refuses."""
+    """A prune or deletion that the API server rejects."""
 
     message: str
-    stalls: bool  # it has lasted long enough to need a person
-    lasting: bool = True  # it is a verdict, not an outage
+    stalls: bool  # the error has lasted long enough to stall the set
+    lasting: bool = True  # the server rejected the request, as opposed to being unavailable
 
 
 @dataclass(frozen=True)
 class Facts:
-    """Where every object stands. Read them before the next step, which changes them in place."""
+    """The state of every object, from which the status is computed.
 
-    # What applies said
+    The next step changes the maps in place.
+    """
+
+    # Results of applies
     entries: Mapping[ObjectId, Entry]
     refusals: Mapping[ObjectId, outcomes.Refused]
     since: Mapping[ObjectId, float]  # when each failure began
-    causes: Mapping[ObjectId, ObjectId]  # for each Skipped object, the failed one that it waits for
-    # What observation sees
+    causes: Mapping[ObjectId, ObjectId]  # for each Skipped object, the failed object that it waits for
+    # Observations of the live objects
     health: Mapping[ObjectId, Health]
     drifts: Mapping[ObjectId, str]
-    # What is held up
-    waits: Mapping[ObjectId, outcomes.Waiting]
-    stuck: Mapping[ObjectId, StuckRemoval]
-    suspensions: Mapping[ObjectId, str]  # live objects that are suspended, and why
-    # Of the whole
+    # Delays
+    waits: Mapping[ObjectId, outcomes.Waiting] = field(default_factory=dict)
+    stuck: Mapping[ObjectId, StuckRemoval] = field(default_factory=dict)
+    suspensions: Mapping[ObjectId, str] = field(default_factory=dict)  # suspended live objects, and why
+    # The set as a whole
     obstacle: Obstacle | None = None
     suspended: str | None = None
     deleting: bool = False
-    timed_out: str | None = None  # the caller's timeout, once that has passed
-    # The failures of the spec's release, while an earlier release's plan stands in for it.
+    timed_out: str | None = None  # the timeout, once it has passed
+    # The apply errors of the spec's release, while a rollback runs an earlier release.
     unfixed: Mapping[ObjectId, Failure] = field(default_factory=dict)
-    unsearched: str | None = None  # why the search for the objects of a lost inventory is not whole yet
-    by_command: bool = False  # the owner has flags in place of a spec
+    unsearched: str | None = None  # why the search for the objects of a lost inventory is incomplete
+    by_command: bool = False  # messages name flags of `applygate apply`, and not fields of a spec
 
     def with_unfixed(self) -> "Facts":
-        """These facts, with each of the unfixed objects as Failed, whatever has been applied over it."""
+        """Return a copy in which the objects in `unfixed` are Failed, although a rollback
+        has applied them.
+        """
         if not self.unfixed:
             return self
         entries = dict(self.entries)
@@ -152,32 +160,33 @@ class Facts:
                     entry, state="Failed", reason=failure.refused.reason, leaving=False, idle=False
                 )
                 refusals[id_] = failure.refused
-                since |= {id_: failure.since} if failure.since else {}
+                if failure.since:
+                    since[id_] = failure.since
         return replace(self, entries=entries, refusals=refusals, since=since, unfixed={})
 
     @property
     def unjudged(self) -> int:
-        """How many objects are Current only because no rule found a sign of their health."""
+        """The number of objects that count as healthy only because no rule could judge them."""
         return sum(not each.judged for each in self.health.values())
 
     def failure(self, entry: Entry) -> str:
-        """The message of a failed entry. After a restart, one that was not stored is only its reason."""
+        """Return a failed entry's message, or only its reason if the message was lost in a restart."""
         refused = self.refusals.get(entry.id)
         return text.with_retry_error(refused.message, refused.retry_error) if refused else entry.reason
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What one step found. The caller stores `inventory`, and only then starts `tasks`."""
+    """The result of one engine step. The caller stores `inventory`, and only then starts `tasks`."""
 
     facts: Facts
     inventory: list[str]
-    wave: Wave | None  # the first that is not done
+    wave: Wave | None  # the first wave that is not yet applied and healthy
     tasks: Sequence[Task]
     events: Sequence[Event]
     again_at: float | None  # when to step again, if nothing wakes the caller sooner
     idle: bool  # no task is running
-    wrote: bool = False  # this plan has changed an object, other than by a repair
+    wrote: bool = False  # an apply of this plan, other than a repair, has changed an object
     running: Sequence[ObjectId] = ()  # the Jobs and one-off Pods that have not ended
-    # What has been deleted (Pruned) or left to itself (Released, Orphaned) since the last step.
+    # The objects that were deleted (Pruned) or orphaned (Released, Orphaned) since the last step.
     removed: Sequence[tuple[Entry, Reason]] = ()

@@ -1,9 +1,8 @@
-"""What an engine would do with a plan, by the rules that it follows itself. Nothing is written.
+"""Predicts what the engine would do with a plan, by dry runs. `applygate diff` shows the result.
 
-Each object is predicted as if its turn had come: no wave waits for health, and pruning waits for nothing.
+Each object is predicted as if its turn had come: no wave and no prune waits for health.
 """
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
@@ -15,63 +14,63 @@ from applygate.actions.lists import Lists
 from applygate.actions.outcomes import Refused
 from applygate.actions.preview import Preview
 from applygate.checks import evaluate, expression
-from applygate.engine import drift, prune_limit, removals
-from applygate.engine.contract import Policy, Stored
+from applygate.engine import drift, prune_limit, reapply, removals
+from applygate.engine.contract import NewAttempt, Policy, Stored
 from applygate.engine.ledger import Ledger
+from applygate.model import limiter
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.observe import cache, runs
 from applygate.plan import steps
 
-_AT_ONCE = 16
-# Gives an object's Namespace and CRD, if they will be there first though the plan lacks them.
+# Returns an object's Namespace and CRD, if they are not in the plan but will exist before the object.
 Promised = Callable[[ObjectId], Collection[ObjectId]]
 
 
-async def predict(
-    actor: Actor, stored: Stored, plan: steps.Plan, policy: Policy, promised: Promised
-) -> dict[ObjectId, Preview]:
-    """A preview of each object of the plan, and then of each that has left it."""
-    return await _Prediction(actor, stored, plan, policy, promised).run()
+class Prediction:
+    """Predicts one attempt at a plan."""
 
-
-class _Prediction:
-    def __init__(self, actor: Actor, stored: Stored, plan: steps.Plan, policy: Policy, promised: Promised):
+    def __init__(
+        self,
+        actor: Actor,
+        stored: Stored,
+        plan: steps.Plan,
+        policy: Policy,
+        attempt: NewAttempt,
+        promised: Promised = lambda id_: (),
+    ) -> None:
         self._actor = actor
         self._plan = plan
         self._policy = policy
+        self._attempt = attempt._replace(repair_drift=attempt.repair_drift or stored.restored)
         self._promised = promised
         self._endings = stored.endings
-        self._restored = stored.restored
         ledger = Ledger(stored.entries, stored.failures)
         ledger.follow(plan)
         self._entries = ledger.entries
         self._left = [entry for entry in ledger.entries.values() if entry.leaving]
-        self._coming = set(plan.steps)
+        self._coming = set(plan.steps)  # the objects that would be written
         self._lists = Lists()
-        self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def run(self) -> dict[ObjectId, Preview]:
-        # Namespaces and CRDs go first: one that would not change is no excuse for another object's refusal.
+        """Return a preview of each object of the plan, and then of each object that has left the plan."""
+        # Namespaces and CRDs go first. A dry run may fail for want of one, but only if that one would change.
         found = await self._each(self._planned, (id_ for id_ in self._plan.steps if steps.tier(id_) == 0))
         self._coming -= {id_ for id_, each in found.items() if each.action == Action.NOTHING}
         found |= await self._each(self._planned, (id_ for id_ in self._plan.steps if id_ not in found))
         found |= await self._each(self._leaving, (entry.id for entry in self._left))
         counted = prune_limit.counted(self._entries, self._plan, self._policy)
-        doomed = [each.id for each in counted if found[each.id].action == Action.PRUNE]
-        if why := prune_limit.refusal(len(doomed), self._entries, self._plan, self._policy):
+        to_delete = [each.id for each in counted if found[each.id].action == Action.PRUNE]
+        if why := prune_limit.refusal(len(to_delete), self._entries, self._plan, self._policy):
             refused = Refused(Reason.TOO_MANY_DELETIONS, why)
-            found |= {id_: replace(found[id_], action=Action.REFUSE, refused=refused) for id_ in doomed}
+            found |= {id_: replace(found[id_], action=Action.REFUSE, refused=refused) for id_ in to_delete}
         return found
 
     async def _each(
         self, predict_one: Callable[[ObjectId], Awaitable[Preview]], ids: Iterable[ObjectId]
     ) -> dict[ObjectId, Preview]:
-        async def one(id_: ObjectId) -> tuple[ObjectId, Preview]:
-            async with self._slots:
-                return id_, await predict_one(id_)
-
-        return dict(await asyncio.gather(*map(one, ids)))
+        keys = list(ids)
+        return dict(zip(keys, await limiter.map_concurrently(predict_one, keys), strict=True))
 
     async def _leaving(self, id_: ObjectId) -> Preview:
         mode = Mode.DELETE if self._policy.prune else Mode.ORPHAN
@@ -86,26 +85,28 @@ class _Prediction:
         policy = self._policy
         found = await self._preview(step, entry.redo)
         may_have_run = entry.create_time and time.time() >= entry.create_time + (step.ttl or 0)
-        if may_have_run and found.live is None and not policy.rerun_removed:
+        if may_have_run and found.live is None and not self._attempt.rerun_removed:
             return Preview(Action.NOTHING)
-        if entry.state != "Applied" or (entry.foreign and not step.if_absent):
+        if entry.state != "Applied":
             return found
 
-        # The ledger has it as applied, so the engine leaves it unless observation gives a reason.
         live = cache.summarise(found.live) if found.live else None
         ours = live if live and live.owner == self._actor.owner else None
         ending = (ours and ours.finished) or self._endings.get(id_)
-        over = runs.health_if_over(entry, step, ours, ending)
-        if over:
-            return found if policy.reruns_removed(ending) else Preview(Action.NOTHING)
-        may_rerun = policy.rerun_failed and decide.is_our_run(entry)
-        if may_rerun and ours and found.live and _has_failed(step, found.live):
-            return await self._preview(step, decide.run_id(ours.uid))
+        is_over = bool(runs.health_if_over(entry, step, ours, ending))
         suspect = live is None if entry.foreign else drift.is_suspect(entry, step, live, self._actor.owner)
-        # One that is being deleted is suspect as soon as it is gone.
-        suspect = suspect or bool(live and live.deleting)
-        repaired = policy.restore or self._restored or policy.drift == "Repair"
-        if (suspect and repaired) or found.action == Action.NOTHING:
+        # An object that is being deleted counts as drifted as soon as it is gone.
+        suspect = not is_over and (suspect or bool(live and live.deleting))
+        has_failed = bool(ours and found.live and decide.is_our_run(entry) and _has_failed(step, found.live))
+        seen = reapply.Observation(suspect, is_over, ending, has_failed)
+        match reapply.decide_for(entry, step, seen, self._attempt):
+            case "Rerun" if ours:
+                return await self._preview(step, decide.run_id(ours.uid))
+            case "Rerun" | "Apply":
+                return found
+        if is_over:
+            return Preview(Action.NOTHING)
+        if (suspect and policy.drift == "Repair") or found.action == Action.NOTHING:
             return found
         if live and live.by_hand and policy.removes_additions and found.action == Action.UPDATE:
             return found
@@ -135,7 +136,7 @@ class _Prediction:
 
 
 def _has_failed(step: steps.Step, live: Json) -> bool:
-    """Whether a live Job or Pod has the health Failed, by its own check if it has one."""
+    """Return whether a live Job or Pod has the health Failed, by the step's own check if it has one."""
     check = expression.parse(step.check.for_ if step.check else "healthy")
     fail_when = expression.parse(step.check.fail_when) if step.check and step.check.fail_when else None
     verdict = evaluate.evaluate(check, fail_when, live, evaluate.Context(time.time()))

@@ -1,4 +1,4 @@
-"""The search for the objects of a lost inventory. It goes on until every list has answered."""
+"""Rebuilds a lost inventory by searching the cluster for the owner label."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,22 +12,26 @@ _RETRY = Backoff(2.0, 300.0)
 
 
 class Recovery:
-    """The first search holds up its step. Later ones run beside the steps, as an API may be down for long."""
+    """Searches until every kind has been listed.
 
-    def __init__(self, is_due: bool, wake: Callable[[], None]) -> None:
+    The first search delays the engine's step. Retries run in the background, as an API may be down for long.
+    """
+
+    def __init__(self, is_due: bool, is_from_backup: bool, wake: Callable[[], None]) -> None:
         self._is_due = is_due
+        self.is_from_backup = is_from_backup  # until the engine has compared the live objects with a plan
         self._wake = wake
-        self._failures = 0  # searches in a row that were not whole
+        self._failures = 0  # consecutive searches that could not list every kind
         self._retry: asyncio.Task[Found] | None = None
         self.again_at: float | None = None
-        self.problem: str | None = None  # why the last search was not whole
+        self.problem: str | None = None  # why the last search was incomplete
 
     def begin(self) -> None:
-        """Have the next step search."""
+        """Make the next call of `found` start a search."""
         self._is_due = True
 
     async def found(self, performer: Performer, now: float) -> list[Entry]:
-        """The entries of a search that has just ended. It starts one that is due."""
+        """Return the entries of a search that has just ended, and start a search if one is due."""
         if self._is_due:
             self.close()
             found = await performer.recover()
@@ -49,6 +53,7 @@ class Recovery:
         return found.entries
 
     def close(self) -> None:
+        """Cancel a search that runs in the background."""
         if self._retry:
             self._retry.cancel()
         self._retry = None

@@ -1,6 +1,6 @@
-"""Work on objects, in the background, so that a slow one holds up neither status nor a new generation.
+"""Runs tasks in the background, so that a slow request delays neither the status nor a new generation.
 
-One object has one task at a time. Outcomes wait in an inbox, so the ledger changes only between steps.
+An object has one task at a time. Outcomes wait in an inbox, so the ledger changes only during a step.
 """
 
 import asyncio
@@ -12,48 +12,49 @@ from typing import NamedTuple
 
 from applygate.actions import outcomes
 from applygate.model import masking
+from applygate.model.limiter import FairLimiter
 from applygate.model.objects import ObjectId
 from applygate.plan import steps
 from applygate.workers import turns
-from applygate.workers.slots import Slots
 
 log = logging.getLogger(__name__)
-_AT_ONCE = 32
-_TIER_PATIENCE = 2.0
-_RUN_AHEAD_SECONDS = 1.0  # for which a step's view of the earlier waves may start later ones
+_WORKERS = 32
+_TIER_TIMEOUT = 2.0  # the seconds without progress after which the next tier starts anyway
 _FIRST_REPORT = 2.0
 _LONGEST_SILENCE = 60.0
 
 
 class Task(NamedTuple):
-    """One piece of work on one object: an apply, a dry run, an inspection or a removal."""
+    """One piece of work on one object: an apply, a dry run, a drift check or a removal."""
 
     id: ObjectId
     step: steps.Step | None  # None for a removal
     run: Callable[[], Awaitable[outcomes.Outcome]]
-    urgent: bool = False  # something is waiting for its outcome
-    is_retry: bool = False  # the last try was refused, so another refusal is no news
-    stage: int | None = None  # it starts only if every task of the earlier stages has applied its object
+    urgent: bool = False  # another object waits for the outcome
+    is_retry: bool = False  # the last try failed, so another failure need not be reported at once
 
 
 Finished = Sequence[tuple[Task, outcomes.Outcome]]
 
 
 class Tasks:
-    """Runs one engine's tasks, tier by tier, and calls `wake` when there are outcomes worth a step."""
+    """Runs one engine's tasks in the order of `steps.tier`, and calls `wake` when there are outcomes to
+    record.
+    """
 
-    def __init__(self, slots: Slots, wake: Callable[[], None]) -> None:
-        self._slots = slots
+    def __init__(self, limiter: FairLimiter, wake: Callable[[], None]) -> None:
+        self._limiter = limiter
         self._wake = wake
-        self.busy: set[ObjectId] = set()  # the objects whose task has started and is not taken yet
+        # the objects with a task that has started, until its outcome is taken
+        self.busy: set[ObjectId] = set()
         self._inbox: list[tuple[Task, outcomes.Outcome]] = []
         self._epoch = 0  # counts the calls of `abandon`
-        self._began = 0.0  # when this stretch of work began, by the loop's clock
+        self._began = 0.0  # when the engine last went from idle to busy, on the event loop's clock
         self._running: set[asyncio.Task[None]] = set()
         self._progress: asyncio.TimerHandle | None = None  # wakes the engine to report on long work
 
     def start(self, tasks: Sequence[Task]) -> None:
-        """Begin these in the background."""
+        """Start tasks in the background."""
         if tasks:
             if not self.busy:
                 self._began = asyncio.get_running_loop().time()
@@ -61,17 +62,17 @@ class Tasks:
             self._spawn(self._run_all(tasks, self._epoch))
 
     def abandon(self) -> None:
-        """Drop the tasks that have not begun. The others end, so that their outcomes are known."""
+        """Drop the tasks that have not begun. Running tasks finish, so that their outcomes are known."""
         self._epoch += 1
 
     async def finish(self) -> None:
-        """Abandon what has not begun, and wait until nothing runs."""
+        """Drop the tasks that have not begun, and wait for the running tasks."""
         self.abandon()
         while self._running:
             await asyncio.wait(self._running)
 
     def take(self) -> list[tuple[Task, outcomes.Outcome]]:
-        """Empty the inbox. Each of its objects is free for another task from now on."""
+        """Return the finished tasks with their outcomes. Their objects may get new tasks from now on."""
         inbox = self._inbox
         self._inbox = []
         self.busy.difference_update(task.id for task, _ in inbox)
@@ -81,7 +82,7 @@ class Tasks:
         return inbox
 
     def close(self) -> None:
-        """Cancel everything, begun or not."""
+        """Cancel all tasks, including the running ones."""
         self.take()
         for future in self._running:
             future.cancel()
@@ -93,42 +94,24 @@ class Tasks:
         return future
 
     async def _run_all(self, tasks: Sequence[Task], epoch: int) -> None:
-        loop = asyncio.get_running_loop()
-        until = loop.time() + _RUN_AHEAD_SECONDS
-        by_stage = itertools.groupby(sorted(tasks, key=_stage), key=_stage)
-        stages = collections.deque(list(members) for _, members in by_stage)
-        while stages:
-            stage = stages.popleft()
-            applied = set[ObjectId]()
-            running = self._spawn(self._run_tiers(stage, epoch, applied))
-            await asyncio.wait([running], timeout=max(until - loop.time(), 0))
-            is_applied = applied.issuperset(task.id for task in stage if task.stage is not None)
-            if stages and not (is_applied and loop.time() < until):
-                self.busy.difference_update(task.id for later in stages for task in later)
-                stages.clear()
-                self._wake()
-            await running
-        self._wake()
-
-    async def _run_tiers(self, tasks: Sequence[Task], epoch: int, applied: set[ObjectId]) -> None:
-        """Run these, and add to `applied` the objects that they apply."""
         workers: list[asyncio.Task[None]] = []
         for _, members in itertools.groupby(sorted(tasks, key=_tier), key=_tier):
             if workers:
-                await asyncio.wait(workers, timeout=_TIER_PATIENCE)
+                await asyncio.wait(workers, timeout=_TIER_TIMEOUT)
             queue = collections.deque(members)
-            at_once = min(_AT_ONCE, len(queue))
-            workers += (self._spawn(self._work(queue, epoch, applied)) for _ in range(at_once))
+            at_once = min(_WORKERS, len(queue))
+            workers += (self._spawn(self._work(queue, epoch)) for _ in range(at_once))
             waiting = len(queue) + 1
-            while 0 < len(queue) < waiting:  # the next tier goes ahead only if this one is stuck
+            while 0 < len(queue) < waiting:  # start the next tier early only if this tier is stuck
                 waiting = len(queue)
-                await asyncio.wait(workers, timeout=_TIER_PATIENCE)
+                await asyncio.wait(workers, timeout=_TIER_TIMEOUT)
         await asyncio.wait(workers)
+        self._wake()
 
-    async def _work(self, queue: collections.deque[Task], epoch: int, applied: set[ObjectId]) -> None:
+    async def _work(self, queue: collections.deque[Task], epoch: int) -> None:
         while queue:
             task = queue.popleft()
-            async with self._slots.take(turns.tenant.get(), self):
+            async with self._limiter.take(turns.tenant.get(), self):
                 if epoch != self._epoch:
                     self.busy.difference_update(each.id for each in (task, *queue))
                     queue.clear()
@@ -137,7 +120,7 @@ class Tasks:
                 try:
                     outcome = await task.run()
                 except Exception as error:
-                    # The type alone: its text could quote a Secret.
+                    # Only the type is logged, because the error's text could quote a Secret.
                     log.error(
                         "%s: unexpected %s",
                         task.id,
@@ -148,26 +131,20 @@ class Tasks:
                         f"internal error ({type(error).__name__}); see the operator's log"
                     )
             self._inbox.append((task, outcome))
-            if isinstance(outcome, outcomes.Applied):
-                applied.add(task.id)
-            if _is_news(task, outcome):
+            if _is_urgent(task, outcome):
                 self._wake()
             elif self._progress is None:
-                # Ever more rarely, or with many sets at work the reports would crowd out the work.
+                # Back off progress updates, so that status writes do not slow applies.
                 loop = asyncio.get_running_loop()
                 pause = min(max(_FIRST_REPORT, 2 * (loop.time() - self._began)), _LONGEST_SILENCE)
                 self._progress = loop.call_later(pause, self._wake)
 
 
-def _is_news(task: Task, outcome: outcomes.Outcome) -> bool:
-    """Whether an outcome is worth a step of its own, and cannot wait for the rest of its tasks."""
+def _is_urgent(task: Task, outcome: outcomes.Outcome) -> bool:
+    """Return whether an outcome needs a step at once, without waiting for the other tasks."""
     if isinstance(outcome, outcomes.Refused | outcomes.Stuck):
         return not task.is_retry
     return task.urgent or not isinstance(outcome, outcomes.Applied | outcomes.Gone | outcomes.Passed)
-
-
-def _stage(task: Task) -> int:
-    return task.stage or 0
 
 
 def _tier(task: Task) -> int:

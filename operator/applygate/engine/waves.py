@@ -1,4 +1,4 @@
-"""Which steps of a plan have their turn. Pure."""
+"""Works out which steps of a plan may be applied now, given waves and dependencies."""
 
 import itertools
 from collections.abc import Mapping
@@ -11,28 +11,28 @@ from applygate.plan import steps
 
 
 @dataclass(frozen=True)
-class Turns:
-    """How far a plan has come."""
+class WaveState:
+    """How far the waves of a plan have come."""
 
-    open: list[steps.Step]  # everything that they wait for is applied and healthy
-    skipped: dict[ObjectId, ObjectId]  # held up by a failed object, and by which
-    wave: Wave | None  # the first that is not done; None when all are
+    unblocked: list[steps.Step]  # the steps whose earlier waves and dependencies are applied and healthy
+    skipped: dict[ObjectId, ObjectId]  # each step that waits for a failed object, with that object
+    wave: Wave | None  # the first wave that is not applied and healthy; None when all are
 
 
-def turns(
+def state_of(
     planned: Mapping[ObjectId, steps.Step],
     entries: Mapping[ObjectId, Entry],
     health: Mapping[ObjectId, Health],
-) -> Turns:
-    """Find the steps whose earlier waves and needs are all done, and those that a failure holds up."""
-    open_: list[steps.Step] = []
+) -> WaveState:
+    """Find the steps that may be applied, and the steps that a failure holds up."""
+    unblocked: list[steps.Step] = []
     skipped: dict[ObjectId, ObjectId] = {}
     done: set[ObjectId] = set()
     causes: dict[ObjectId, ObjectId] = {}
     unfinished: Wave | None = None
-    # Steps with the same needs share one tuple, and all of those come before the first such step.
+    # Steps with the same dependencies share one tuple, so each tuple is checked only once.
     looked_at: dict[int, tuple[bool, ObjectId | None]] = {}
-    for wave, members in itertools.groupby(planned.values(), key=lambda step: step.order[:2]):
+    for wave, members in itertools.groupby(planned.values(), key=lambda step: step.order.phase_and_wave):
         wave_is_open = unfinished is None
         earlier_cause = next(iter(causes.values()), None)
         for step in members:
@@ -47,16 +47,17 @@ def turns(
                     looked_at[id(needs)] = done.issuperset(needs), cause
                 is_met, cause = looked_at[id(needs)]
             if is_open := wave_is_open and is_met:
-                open_.append(step)
+                unblocked.append(step)
             elif cause := cause or earlier_cause:
-                causes[id_] = skipped[id_] = cause
+                causes[id_] = cause
+                skipped[id_] = cause
             if entries[id_].state == "Failed" or state == "Failed":
                 causes.setdefault(id_, id_)
             if is_open and state == "Current":
                 done.add(id_)
             elif unfinished is None:
                 unfinished = wave
-    return Turns(open_, skipped, unfinished)
+    return WaveState(unblocked, skipped, unfinished)
 
 
 def repairable(
@@ -65,9 +66,10 @@ def repairable(
     health: Mapping[ObjectId, Health],
     with_failed: bool,
 ) -> dict[ObjectId, steps.Step]:
-    """The steps that are applied, or `with_failed` were so, and whose repair thus waits for no health.
+    """Return the applied steps that may be repaired without waiting for the health of earlier waves.
 
-    One waits only while something that it needs is missing, such as its Namespace.
+    `with_failed` includes steps whose repair has failed. A repair waits only for a missing dependency, such
+    as the object's Namespace.
     """
 
     def is_there(id_: ObjectId) -> bool:

@@ -1,1 +1,1 @@
-"""The two resources, conditions, object identity and the inventory format. Pure."""
+"""The data model: the two custom resources, conditions, object identity and the inventory format. No I/O."""

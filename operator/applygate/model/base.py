@@ -1,4 +1,4 @@
-"""What the two resources' models share. Docstrings here and there become `kubectl explain`."""
+"""The parts that the ManifestSet and WaitGate models share. The docstrings become `kubectl explain`."""
 
 import hashlib
 from typing import Annotated, Any, Literal
@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from applygate.model import names, times
 
-# The CRD turns malformed checks away by their first word; the operator's parser has the last word.
+# The CRD checks only a check's first word. The operator parses the rest.
 _CHECK = r"(?is)^\s*((create|delete|healthy)\s*|(condition|jsonpath|cel)=.*\S.*)$"
 
 Namespace = Annotated[str, Field(pattern=f"^{names.DNS_LABEL}$", max_length=63)]
@@ -40,7 +40,7 @@ def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
 
 
 def problems(error: ValidationError, root: str) -> list[str]:
-    """Each fault of a failed validation, with its path. Not the error's own text, which quotes the input."""
+    """Describe each validation error with its path, without the error's own text, which quotes the input."""
     return [
         root
         + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in each["loc"])
@@ -50,7 +50,10 @@ def problems(error: ValidationError, root: str) -> list[str]:
 
 
 def meaning(spec: BaseModel, without: set[str] | None = None) -> str:
-    """Hash a spec, so that a default counts the same written or left out. The hash is stored."""
+    """Hash a spec, so that a default counts the same whether it is written or left out.
+
+    The hash is stored.
+    """
     meant = spec.model_dump(exclude=without, exclude_defaults=True)
     return hashlib.sha256(orjson.dumps(meant, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
@@ -69,13 +72,13 @@ class Condition(Model):
     type: str
     """What the condition is about."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition holds."""
     reason: str
-    """Why, in one word for scripts."""
+    """The cause, in one word for scripts."""
     message: str
-    """Why, for people."""
+    """The cause, in a sentence for people."""
     observed_generation: int | None = None
-    """The generation that the condition speaks for."""
+    """The generation that the condition describes."""
     last_transition_time: Timestamp
     """When the status last changed."""
 
@@ -84,9 +87,9 @@ class Status(Model):
     """The status fields that sets and gates share."""
 
     observed_generation: int | None = None
-    """The generation that this status speaks for; -1 until the operator has seen the resource."""
+    """The generation that this status describes; -1 until the operator has seen the resource."""
     spec_hash: str | None = None
-    """That generation and a hash of its spec. A next one that only drops defaults restarts nothing."""
+    """That generation and a hash of its spec. A next generation that only drops defaults restarts nothing."""
     last_handled_request: str | None = None
     """The last value of the annotation applygate.dev/requested-at that was acted on."""
     conditions: list[Condition] | None = None

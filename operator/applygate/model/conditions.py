@@ -10,18 +10,18 @@ MESSAGE_BYTES = 4096
 
 
 class Condition(NamedTuple):
-    """A condition as a controller wants it, before `render` adds its generation and time."""
+    """A condition before `render` adds its generation and time."""
 
     type: str
     status: bool | None  # None is Unknown
-    reason: str  # a Reason, or one that was read back from a stored status
+    reason: str  # a Reason, or a reason from a stored status
     message: str
 
 
 def readiness(ready: Condition, *, stalled: bool = False, reconciling: bool = False) -> list[Condition]:
     """Return Ready, followed by kstatus's Stalled or Reconciling if one of them is True.
 
-    They share Ready's reason and message. Stalled wins when both are asked for.
+    Both have Ready's reason and message. Stalled wins if both are asked for.
     """
     pair = {"Stalled": stalled, "Reconciling": reconciling and not stalled}
     return [ready, *(ready._replace(type=name, status=True) for name, holds in pair.items() if holds)]
@@ -30,7 +30,7 @@ def readiness(ready: Condition, *, stalled: bool = False, reconciling: bool = Fa
 def render(wanted: Iterable[Condition], previous: Sequence[Json], generation: int, now: float) -> list[Json]:
     """Turn conditions into their stored form, with messages cut to MESSAGE_BYTES.
 
-    A condition keeps the `lastTransitionTime` that it has in `previous` while its status is the same.
+    A condition keeps its `lastTransitionTime` from `previous` while its status is unchanged.
     """
     since = {(old.get("type"), old.get("status")): old.get("lastTransitionTime") for old in previous}
     rendered = []
@@ -55,5 +55,5 @@ def find(status: Json | None, type_: str) -> Json:
 
 
 def holds(status: Json | None, type_: str) -> bool:
-    """Whether the condition of this type is there and True."""
+    """Return whether the condition of this type is present and True."""
     return find(status, type_).get("status") == "True"

@@ -1,4 +1,4 @@
-"""The CRDs, generated from the models. `make crds` writes them out."""
+"""Generates the CRDs from the models. `make crds` writes the files."""
 
 from typing import Any, NamedTuple
 
@@ -65,10 +65,10 @@ def _definition(kind: str, short: str, about: str, spec: type[BaseModel], status
     plural = names.PLURALS[kind]
     properties = {
         "spec": _schema(spec) | {"description": "What is wanted."},
-        # Without the default, kstatus would call a resource that nobody has looked at Current.
+        # Without this default, kstatus would call a resource Current before the operator has seen it.
         "status": _schema(status) | {"description": "What was found.", "default": {"observedGeneration": -1}},
     }
-    # It has one writer, and tracking that field by field makes each write dearer for the server.
+    # The status has one writer, and tracking its fields one by one makes each write slower for the server.
     properties["status"]["x-kubernetes-map-type"] = "atomic"
     schema = {"type": "object", "description": about, "required": ["spec"], "properties": properties}
     columns = [
@@ -109,10 +109,10 @@ def _schema(model: type[BaseModel]) -> Json:
 
 
 def _structural(node: Json, definitions: Json, in_list: bool = False) -> Json:
-    """Convert JSON Schema to the form that a CRD must have: no references, no null, no titles.
+    """Convert JSON Schema to a CRD's structural schema, which has no references, nulls or titles.
 
-    Defaults inside a list are left to the models. An apply replaces a whole list, so Argo CD would take
-    what the server added there for a difference, and the resource would be OutOfSync for ever.
+    Defaults inside a list are left to the models. An apply replaces a whole list, so Argo CD would take a
+    default that the server added for a difference, and the resource would be OutOfSync for ever.
     """
     node = dict(node)
     if "anyOf" in node:
@@ -125,7 +125,7 @@ def _structural(node: Json, definitions: Json, in_list: bool = False) -> Json:
     if "description" in node:
         node["description"] = " ".join(node["description"].split())
     if node.get("additionalProperties") is True:
-        # Not `embedded-resource`, which drops nulls and bumps the generation.
+        # `x-kubernetes-embedded-resource` would drop nulls and bump the generation.
         del node["additionalProperties"]
         node["x-kubernetes-preserve-unknown-fields"] = True
     children: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""Paths into objects: how two objects differ, and which manager owns a path."""
+"""Works with paths into objects: how two objects differ, and which field manager owns a path."""
 
 import collections
 import contextlib
@@ -15,18 +15,18 @@ from applygate.model.objects import Json, Path, dig
 
 
 class _Absent(enum.Enum):
-    """Stands for a value that is not there. As a member of an enum, it is the same object in a worker."""
+    """Stands for a missing value. An enum member keeps its identity when it is sent to a worker process."""
 
     ABSENT = enum.auto()
 
 
 ABSENT: Final[object] = _Absent.ABSENT
 T = TypeVar("T")
-# Each index by the ids of what it is of, with those objects, so that no other gets their ids.
+# The cache of `index`, by the ids of the arguments. Each entry keeps the arguments alive, so no id is reused.
 _indexes = contextvars.ContextVar[dict[tuple[object, ...], tuple[object, object]] | None](
     "indexes", default=None
 )
-# Kubernetes' usual merge keys. One counts only where it tells all the items of both lists apart.
+# Kubernetes' usual merge keys.
 _ITEM_KEYS = ("name", "mountPath", "containerPort", "port", "ip", "key", "type")
 _SERVER_METADATA = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp", "selfLink")
 
@@ -34,7 +34,7 @@ _SERVER_METADATA = ("managedFields", "resourceVersion", "generation", "uid", "cr
 class Change(NamedTuple):
     """One difference between two objects: a leaf, or a whole list item.
 
-    Each side has its own path, as lists may be reordered. A side that lacks the value holds ABSENT.
+    Each side has its own path, since lists may be reordered. A side that lacks the value holds ABSENT.
     """
 
     old_path: Path
@@ -44,15 +44,15 @@ class Change(NamedTuple):
 
     @property
     def path(self) -> Path:
-        """The path to show: the new one, or the old one of a value that was removed."""
+        """The path to show: the new path, or the old path of a value that was removed."""
         return self.old_path if self.new is ABSENT else self.new_path
 
 
 @contextlib.contextmanager
 def indexing() -> Iterator[None]:
-    """Within the block, look at each list and each set of managers once, however many paths lead through it.
+    """Cache the results of `index` within the block, so that each list is analysed once for all its paths.
 
-    An object must not change in the block once a path has been translated or its holders were asked for.
+    An object must not change within the block once one of its paths has been looked up.
     """
     token = _indexes.set({})
     try:
@@ -62,7 +62,7 @@ def indexing() -> Iterator[None]:
 
 
 def index(make: Callable[..., T], *of: Any) -> T:
-    """Return `make(*of)`, which while `indexing` is made once for these very objects."""
+    """Return `make(*of)`. Within `indexing`, the result is cached by the identity of the arguments."""
     if (known := _indexes.get()) is None:
         return make(*of)
     if (key := (make, *map(id, of))) not in known:
@@ -71,22 +71,22 @@ def index(make: Callable[..., T], *of: Any) -> T:
 
 
 def spell(path: Path) -> str:
-    """Spell a path as in `spec.ports[0].name`, with a backslash before each dot in a key."""
+    """Format a path as in `spec.ports[0].name`, with a backslash before each dot in a key."""
     parts = (f"[{part}]" if isinstance(part, int) else "." + part.replace(".", r"\.") for part in path)
     return "".join(parts).removeprefix(".")
 
 
 def authored(body: Json) -> Json:
-    """Return an object without what the server alone writes: its status, and some of its metadata."""
+    """Return an object without its status, and without the metadata that only the server writes."""
     metadata = {key: value for key, value in body["metadata"].items() if key not in _SERVER_METADATA}
     return {key: value for key, value in body.items() if key != "status"} | {"metadata": metadata}
 
 
 def pair(old: list[Any], new: list[Any]) -> dict[int, int]:
-    """Match the items of two lists: map each index of `new` to that of the same item in `old`, if any.
+    """Match the items of two lists: map each index of `new` to the index of the same item in `old`, if any.
 
-    Items are matched by a usual merge key that all have, best one that tells them all apart. Those with the
-    same value are matched in their order, and so are the items of a list that has no such key.
+    Items are matched by a usual merge key that all items have, preferably a key whose values are unique.
+    Items with the same value, and the items of a list with no such key, are matched in order.
     """
     usable = list(merge_keys(old, new))
     distinct = (sides for sides in usable if all(len(set(side)) == len(side) for side in sides))
@@ -98,7 +98,7 @@ def pair(old: list[Any], new: list[Any]) -> dict[int, int]:
 
 
 def merge_keys(old: list[Any], new: list[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
-    """For each usual merge key that every item of both lists has, its values in the one and in the other."""
+    """For each usual merge key that all items of both lists have, yield its values in each list."""
     for key in (*((key,) for key in _ITEM_KEYS), ("metadata", "name")):
         before, after = ([dig(item, *key) for item in side] for side in (old, new))
         if all(isinstance(value, str | int) for value in before + after):
@@ -106,22 +106,24 @@ def merge_keys(old: list[Any], new: list[Any]) -> Iterator[tuple[list[Any], list
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[Path]:
-    """The path of each plain value, empty map and empty list."""
-    children = (
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    )
-    if not value or not isinstance(value, dict | list):
+    """Yield the path of each scalar, empty map and empty list."""
+    if value and isinstance(value, dict):
+        for key, child in value.items():
+            yield from leaves(child, (*path, key))
+    elif value and isinstance(value, list):
+        for position, child in enumerate(value):
+            yield from leaves(child, (*path, position))
+    else:
         yield path
-    for key, child in children:
-        yield from leaves(child, (*path, key))
 
 
 def merge_patch(old: Json, new: Json) -> Json:
-    """The JSON merge patch that turns one map into the other."""
+    """Return the JSON merge patch that turns one map into the other."""
     patch: Json = dict.fromkeys(old.keys() - new.keys())
     for key, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(key), dict):
-            patch |= {key: inner} if (inner := merge_patch(old[key], value)) else {}
+            if inner := merge_patch(old[key], value):
+                patch[key] = inner
         elif value != old.get(key) or type(value) is not type(old.get(key)):
             patch[key] = value
     return patch
@@ -133,7 +135,7 @@ Pairing = Callable[[list[Any], list[Any]], dict[int, int]]  # matches list items
 def changes(old: Any, new: Any, old_path: Path = (), new_path: Path = ()) -> Iterator[Change]:
     """Yield every difference between two values.
 
-    A map that one side lacks is taken apart into leaves; a list item is not.
+    A map that one side lacks gives a change for each leaf. A list item that one side lacks gives one change.
     """
     if old == new and isinstance(old, bool) == isinstance(new, bool):
         return
@@ -161,7 +163,7 @@ def changes(old: Any, new: Any, old_path: Path = (), new_path: Path = ()) -> Ite
 
 
 def translate(path: Path, source: Any, target: Any, match: Pairing = pair) -> Path | None:
-    """Find the place in `target` that `path` names in `source`. None if its list item is not there."""
+    """Return the path in `target` that matches `path` in `source`, or None if a list item has no match."""
     result: list[str | int] = []
     for part in path:
         other: str | int | None = part
@@ -176,7 +178,7 @@ def translate(path: Path, source: Any, target: Any, match: Pairing = pair) -> Pa
 
 
 def value_at(path: Path, source: Any, other: Any) -> Any:
-    """Return what `other` has in the place that `path` names in `source`, or ABSENT."""
+    """Return the value in `other` at the place that `path` names in `source`, or ABSENT."""
     there = translate(path, source, other)
     parent = dig(other, *there[:-1]) if there else None
     if there and isinstance(parent, dict):
@@ -185,9 +187,9 @@ def value_at(path: Path, source: Any, other: Any) -> Any:
 
 
 def edited(body: Json, edits: Iterable[tuple[Path, Any]]) -> Json:
-    """Return a copy with each path set to its value, or removed where that is ABSENT."""
+    """Return a copy with each path set to its value, or removed if the value is ABSENT."""
     result = copy.deepcopy(body)
-    # From the back, so that removing a list item moves none that is still to come.
+    # In reverse order, so that removing a list item does not shift the items still to be edited.
     for path, value in sorted(edits, key=lambda edit: edit[0], reverse=True):
         parent: Any = result
         for part in path[:-1]:
@@ -204,7 +206,7 @@ def edited(body: Json, edits: Iterable[tuple[Path, Any]]) -> Json:
 
 
 def is_our_apply(entry: Json, manager: str) -> bool:
-    """Whether a managedFields entry is that of this manager's server-side or client-side apply."""
+    """Return whether a managedFields entry belongs to this manager's server-side or client-side apply."""
     operation = "Update" if manager == names.CLIENT_SIDE_MANAGER else "Apply"
     return entry.get("manager") == manager and entry.get("operation") == operation
 
@@ -218,7 +220,7 @@ def applied_entry(body: Json, manager: str) -> Json | None:
 
 
 def fingerprint(body: Json, manager: str) -> str:
-    """Hash which fields a manager holds by its apply, or return "" if it has not applied.
+    """Hash the set of fields that a manager owns by its apply, or return "" if the manager has not applied.
 
     The hash changes when anyone else edits or removes one of those fields.
     """
@@ -227,7 +229,7 @@ def fingerprint(body: Json, manager: str) -> str:
 
 
 def owners(body: Json, path: Path, exact: bool = False) -> list[str]:
-    """List the managers that hold a path, or, unless `exact`, an atomic value that contains it."""
+    """List the managers that own a path or, unless `exact`, an atomic value that contains the path."""
     entries = body["metadata"].get("managedFields") or ()
     return [entries[number].get("manager", "") for number in index(_coverage, body).of(path, exact)]
 
@@ -238,7 +240,7 @@ def _coverage(body: Json) -> field_trees.Coverage:
 
 
 def holds(node: Json | None, value: Any, path: Path, exact: bool) -> bool:
-    """Whether the `fieldsV1` tree `node` covers a path into `value`."""
+    """Return whether the `fieldsV1` tree `node` owns a path into `value`."""
     return node is not None and bool(index(_coverage_by, node, value).of(path, exact))
 
 

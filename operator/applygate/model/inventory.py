@@ -1,8 +1,7 @@
-"""The stored form of `status.inventory`: one line for each object. docs/formats.md specifies it.
+"""The stored form of `status.inventory`: one line for each object. docs/formats.md specifies the format.
 
-    1 apps/v1 Deployment shop web Failed:Invalid c=Zm9vYmFy w=2 s
-
-Strings, because the API server takes ten times as long over structured entries.
+A line looks like `1 apps/v1 Deployment shop web Failed:Invalid c=Zm9vYmFy w=2 s`. Lines are strings because
+the API server takes ten times as long to store structured entries.
 """
 
 import functools
@@ -18,7 +17,7 @@ from applygate.model.objects import ObjectId, interned, split_api_version
 FORMAT = "1"
 State = Literal["Pending", "Applied", "Failed", "Skipped"]
 Outcome = Literal["Succeeded", "Failed"]
-# What a line can grow by once planned: the longest state and reason, and every tag that comes later.
+# How much a line can grow after planning: by the longest state and reason, and by the tags of an apply.
 GROWTH = len("Failed:NamespaceNotFound c=12345678 f=12345678 s") - len("Pending")
 # The phases of Helm's hooks. All other objects have the phase 0.
 PRE = -1
@@ -37,30 +36,35 @@ _PHASES = {
 
 
 class Unreadable(ValueError):
-    """A line that this version did not write, and must not guess at."""
+    """An inventory line is malformed, or was written by a newer applygate."""
+
+
+Wave = tuple[int, int]  # the phase and the wave number of an Order
 
 
 class Order(NamedTuple):
     """An object's place in the order of applying.
 
-    It is stored, so that an object which has left the spec is still pruned in its turn.
+    The order is stored, so that an object which has left the spec is still pruned in reverse order.
     """
 
-    phase: int = 0  # any other is of Helm's hooks, before or after all waves
+    phase: int = 0  # 0, or the phase of a Helm hook, which comes before or after all waves
     wave: int = 0
-    depth: int = 0  # the longest chain of dependencies below it, within its wave
+    depth: int = 0  # the length of the object's longest chain of dependencies within its wave
 
-
-Wave = tuple[int, int]  # the first two parts of an Order
+    @property
+    def phase_and_wave(self) -> Wave:
+        return self.phase, self.wave
 
 
 def wave_name(wave: Wave) -> str:
-    """Spell a wave as status shows it: `2`, or `pre/-5` for a hook."""
-    return f"{_PHASES[wave[0]]}/{wave[1]}".removeprefix("/")
+    """Return a wave's name in the status: `2`, or `pre/-5` for a hook."""
+    phase, number = wave
+    return f"{_PHASES[phase]}/{number}".removeprefix("/")
 
 
 def wave_of(name: str) -> Wave:
-    """Return the wave that `wave_name` gave this name."""
+    """Parse a name that `wave_name` returned."""
     phase, _, number = name.rpartition("/")
     return {word: each for each, word in _PHASES.items()}[phase], int(number)
 
@@ -71,29 +75,29 @@ class Entry:
 
     id: ObjectId
     version: str  # the API version, without the group
-    state: State = "Pending"  # how its last apply ended
-    reason: str = ""  # why it is Failed or Skipped
-    content_hash: str = ""  # of what was last applied, or refused
-    fields_hash: str = ""  # of our managedFields entry after that apply
+    state: State = "Pending"  # the result of the last apply
+    reason: str = ""  # why the object is Failed or Skipped
+    content_hash: str = ""  # of the manifest that was last applied or rejected
+    fields_hash: str = ""  # of our managedFields entry after the last apply
     order: Order = Order()  # noqa: RUF009 - a tuple
-    stalls: bool = False  # the failure needs a person
-    keep: bool = False  # orphan it, never delete it
-    leaving: bool = False  # no longer in the spec
-    foreign: bool = False  # the set uses it and does not own it, as with IfNotPresent
-    secret: bool = False  # it came from a Secret source, which may be gone by the time it is pruned
+    stalls: bool = False  # the apply error makes the set Stalled
+    keep: bool = False  # the object is orphaned, never deleted
+    leaving: bool = False  # the object is no longer in the spec
+    foreign: bool = False  # the set uses the object without owning it, as with IfNotPresent
+    secret: bool = False  # the manifest came from a Secret source, which may be gone before the prune
     redo: str = ""  # hash of the UID of a failed Job that is to run again
-    values_hash: str = ""  # of the live values after that apply; stored only while it is Applied
-    by_hand: str = ""  # hash of the fields that people held when its release began; stored likewise
-    old_status: bool = False  # its status is from before that apply, and names no generation
-    idle: bool = False  # the plan leaves it as it is, neither applied nor pruned nor waited for
-    new: bool = False  # the last good release did not have it
-    adopted: bool = False  # it existed before this set first applied it
+    values_hash: str = ""  # of the live values after the last apply; stored only while Applied
+    by_hand: str = ""  # hash of the fields added with kubectl before the release; stored only while Applied
+    old_status: bool = False  # the object's status is older than the last apply, and names no generation
+    idle: bool = False  # the plan neither applies nor prunes nor waits for the object
+    new: bool = False  # the last good release did not have the object
+    adopted: bool = False  # the object existed before this set first applied it
     zero_replicas: bool = False  # the manifest that was last applied has `replicas: 0`
-    create_time: int = 0  # when the create of a Job with a TTL became due, until the result is known
+    create_time: int = 0  # when a Job with a TTL was about to be created, until the result is known
 
     @property
     def is_planned(self) -> bool:
-        """Whether the plan has a step for it."""
+        """Whether the plan has a step for the object."""
         return not (self.leaving or self.idle)
 
     @property
@@ -102,17 +106,17 @@ class Entry:
 
 
 def is_claim(entry: Entry | None) -> bool:
-    """Whether an entry keeps other owners from taking or pruning its object."""
+    """Return whether an entry keeps other sets from taking or pruning the object."""
     return entry is not None and not entry.leaving and not entry.foreign
 
 
 def is_wanted(entry: Entry) -> bool:
-    """Whether an entry is of an object that its owner has in its plan, and may not hold."""
+    """Return whether the set has the object in its plan, but may not own the object."""
     return not entry.leaving and (entry.foreign or entry.state != "Applied")
 
 
 class Decoded(NamedTuple):
-    """All that one line holds."""
+    """The contents of one inventory line."""
 
     entry: Entry
     outcome: Outcome | None  # how a Job or a Pod ended, if it has
@@ -136,15 +140,14 @@ _FLAGS = {
 def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     """Write an entry as one line.
 
-    `outcome` is how a Job or a Pod ended. It is observed, and stored here because a TTL may delete the
-    object.
+    `outcome` is how a Job or a Pod ended. The outcome is stored because a TTL may delete the object.
     """
     identity = (entry.api_version, entry.id.kind, entry.id.namespace or "-", entry.id.name)
-    plain = _PLAIN.fullmatch("".join(identity))  # this runs for every object on every pass
+    plain = _PLAIN.fullmatch("".join(identity))  # a shortcut, as `quote` is slow
     parts = [FORMAT, *(identity if plain else (quote(part, safe="/:") for part in identity))]
     parts.append(f"{entry.state}:{entry.reason}" if entry.reason else entry.state)
     values: tuple[object, ...] = entry.content_hash, entry.fields_hash, *entry.order, entry.redo, outcome
-    # An Applied line is shorter than a Failed one by more than `v` takes, so GROWTH holds. Few have `a`.
+    # GROWTH need not count the tag `v`, since an Applied line is that much shorter than a Failed line.
     values += (entry.values_hash, entry.by_hand) if entry.state == "Applied" else ("", "")
     values += (entry.create_time,)
     parts += [f"{tag}={value}" for tag, value in zip("cfhwdrovae", values, strict=True) if value]
@@ -153,10 +156,11 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
 
 
 class Encoder:
-    """Encodes one inventory again and again. An entry that is the same object as last time costs nothing."""
+    """Encodes an inventory, and reuses the lines of the entries that have not changed since the last call."""
 
     def __init__(self) -> None:
-        self._entries: list[Entry | None] = []  # None for one with an outcome, which may change by itself
+        # None for an entry with an outcome, whose line is never reused
+        self._entries: list[Entry | None] = []
         self._lines: list[str] = []
 
     def lines(self, entries: Iterable[Entry], outcomes: Mapping[ObjectId, Outcome]) -> list[str]:
@@ -174,9 +178,9 @@ _shared_order = functools.lru_cache(Order)
 
 
 def decode(line: str) -> Decoded:
-    """Read one line. Raises Unreadable if it is malformed or of a newer format.
+    """Read one line. Raises Unreadable if the line is malformed or has a newer format.
 
-    Tags that we do not know are skipped, so a later version may add some without a new format.
+    Unknown tags are skipped, so a later version may add tags without a new format.
     """
     try:
         format_, api_version, kind, namespace, name, result, *rest = map(unquote, line.split(" "))

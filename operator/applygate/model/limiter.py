@@ -1,31 +1,48 @@
-"""A hard limit on concurrent work, shared so that whoever holds seats for long cannot keep the others out."""
+"""Limits on concurrent work."""
 
 import asyncio
 import collections
 import contextlib
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from typing import TypeVar
 
-_Waiting = dict[Hashable, collections.deque[asyncio.Future[None]]]  # by member, in the order that they came
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+_Waiting = dict[Hashable, collections.deque[asyncio.Future[None]]]  # by member, in order of arrival
+_CALLS_AT_ONCE = 16
+
+
+async def map_concurrently(
+    function: Callable[[Item], Awaitable[Value]], items: Iterable[Item]
+) -> list[Value]:
+    """Call an async function for each item, a few at a time, and return the results in order."""
+    semaphore = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+    async def call(item: Item) -> Value:
+        async with semaphore:
+            return await function(item)
+
+    return await asyncio.gather(*map(call, items))
 
 
 class FairLimiter:
-    """`total` seats for groups, such as namespaces, of which one group gets at most `each`.
+    """Shares `total` slots among groups, such as namespaces. One group holds at most `each` slots.
 
-    A group holds at most half as many as are free, and a member of it at most what its group has to spare.
-    So however many of either are stuck, a newcomer finds a seat.
+    A group holds at most half as many slots as are free, and a member of a group at most as many as the group
+    has to spare. So a newcomer finds a slot even while other groups or members hang.
     """
 
-    def __init__(self, total: int, each: int) -> None:
+    def __init__(self, total: int = 192, each: int = 64) -> None:
         self._free = total
         self._each = each
         self._of_group: collections.Counter[Hashable] = collections.Counter()
         self._of_member: collections.Counter[Hashable] = collections.Counter()
-        self._waiting: dict[Hashable, _Waiting] = {}  # by group; the one that was served last is last
+        self._waiting: dict[Hashable, _Waiting] = {}  # by group, the most recently served last
 
     @contextlib.asynccontextmanager
     async def take(self, group: Hashable, member: Hashable = None) -> AsyncIterator[None]:
-        """Wait for a seat, and hold it for the block. With no `member`, only the group is limited."""
-        if group not in self._waiting and self._may_sit(group, member):
+        """Wait for a slot, and hold the slot for the block. Without `member`, only the group is limited."""
+        if group not in self._waiting and self._may_take(group, member):
             self._count(group, member, 1)
         else:
             await self._wait(group, member)
@@ -42,7 +59,7 @@ class FairLimiter:
         try:
             await granted
         except asyncio.CancelledError:
-            if not granted.cancelled():  # the seat came at the same moment
+            if not granted.cancelled():  # the slot was granted just before the cancellation
                 self._count(group, member, -1)
                 self._grant()
             raise
@@ -50,20 +67,21 @@ class FairLimiter:
     def _spare(self, group: Hashable) -> float:
         return min(self._each, self._free / 2) - self._of_group[group]
 
-    def _may_sit(self, group: Hashable, member: Hashable) -> bool:
+    def _may_take(self, group: Hashable, member: Hashable) -> bool:
         return self._spare(group) > self._of_member[member]
 
     def _count(self, group: Hashable, member: Hashable, change: int) -> None:
         self._free -= change
-        for counter, key in ((self._of_group, group), (self._of_member, member))[
-            : 1 if member is None else 2
-        ]:
-            counter[key] += change
-            if not counter[key]:
-                del counter[key]
+        self._of_group[group] += change
+        if not self._of_group[group]:
+            del self._of_group[group]
+        if member is not None:
+            self._of_member[member] += change
+            if not self._of_member[member]:
+                del self._of_member[member]
 
     def _grant(self) -> None:
-        """Give out seats for as long as anyone may have one. Groups take turns."""
+        """Hand free slots to the waiting groups in rotation."""
         while self._free and (found := self._next()):
             group, member = found
             members = self._waiting.pop(group)
@@ -76,14 +94,10 @@ class FairLimiter:
                 self._waiting[group] = members
 
     def _next(self) -> tuple[Hashable, Hashable] | None:
-        # Whoever is passed over holds a seat, so this looks at few, however many wait.
-        groups = (group for group in self._waiting if self._spare(group) > 0)
-        return next(
-            (
-                (group, member)
-                for group in groups
-                for member in self._waiting[group]
-                if self._may_sit(group, member)
-            ),
-            None,
-        )
+        # A group or member that is passed over holds a slot, so the search is short however many wait.
+        for group, members in self._waiting.items():
+            if self._spare(group) > 0:
+                for member in members:
+                    if self._may_take(group, member):
+                        return group, member
+        return None

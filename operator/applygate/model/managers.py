@@ -1,46 +1,46 @@
-"""Reading `managedFields`: who holds which fields of an object, and what they hold there."""
+"""Reads `managedFields`: which manager owns which fields of an object, and their values."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import orjson
 
-from applygate.model import field_trees, fields, names, objects
+from applygate.model import field_trees, fields, names
 from applygate.model.objects import Json, Path
 
-# The manager of an orphaned object's last entry, and the field under which that keeps what we held.
+# Orphaning an object leaves an entry of this manager, which keeps our former fields under this key.
 RELEASED = "released"
 _RESTARTED_AT = "f:kubectl.kubernetes.io/restartedAt"
 _SORTED = orjson.OPT_SORT_KEYS
 
 
 def entries(body: Json) -> list[Json]:
-    """An object's managedFields."""
+    """Return an object's managedFields."""
     return body["metadata"].get("managedFields") or []
 
 
 def is_kubectl(manager: str) -> bool:
-    """Whether a field manager is one of those that kubectl's commands write as."""
+    """Return whether a field manager belongs to one of kubectl's commands."""
     return manager.startswith("kubectl")
 
 
 def is_person(entry: Json) -> bool:
-    """Whether kubectl wrote this entry, to the object itself rather than to its scale or status."""
+    """Return whether kubectl wrote this entry to the object itself, and not to its scale or status."""
     return is_kubectl(entry.get("manager", "")) and not entry.get("subresource")
 
 
 def fields_of(entry: Json, body: Json) -> Json:
-    """The tree of an entry's fields, under the names that the stored object has for them."""
+    """Return the tree of an entry's fields, under the names that they have in the stored object."""
     tree: Json = entry.get("fieldsV1") or {}
     if entry.get("manager") == RELEASED:
         tree = tree.get(f"f:{RELEASED}", tree)
-    if "f:stringData" in tree and body.get("kind") == objects.SECRET[1]:  # the server moves those to `data`
+    if "f:stringData" in tree and body.get("kind") == "Secret":  # the server moves stringData to data
         return tree | {"f:data": tree.get("f:data", {}) | tree["f:stringData"]}
     return tree
 
 
 def holders(body: Json, path: Path) -> list[Json]:
-    """The entries that hold a path, something below it, or an atomic value that contains it."""
+    """Return the entries that own a path, something below the path, or an atomic value that contains it."""
     return [entries(body)[number] for number in fields.index(_coverage, body).of(path, exact=False)]
 
 
@@ -49,7 +49,7 @@ def _coverage(body: Json) -> field_trees.Coverage:
 
 
 def union(trees: Iterable[Json]) -> Json:
-    """One tree of all the fields of these."""
+    """Merge trees of fields into one tree."""
     children: dict[str, list[Json]] = {}
     for tree in trees:
         for key, child in tree.items():
@@ -65,7 +65,7 @@ def _item_keys(tree: Json) -> field_trees.Items[str]:
 
 
 def extract(tree: Json, value: Any) -> Any:
-    """The part of a value that a tree of fields covers: what its manager wrote, as it is now."""
+    """Return the part of a value that a tree of fields owns: the current values of what its manager wrote."""
     if not tree:
         return value
     if isinstance(value, dict):
@@ -83,20 +83,25 @@ def extract(tree: Json, value: Any) -> Any:
 
 
 def values_hash(body: Json, manager: str) -> str:
-    """A hash of the values that a manager has applied. It changes even if the edit was made in its name."""
+    """Hash the values of the fields that a manager has applied.
+
+    An edit under the same manager changes the hash.
+    """
     entry = fields.applied_entry(body, manager) or {}
     held = extract(entry["fieldsV1"], body) if entry.get("fieldsV1") else None
     return names.short_hash(orjson.dumps([body["metadata"].get("uid"), held], option=_SORTED))
 
 
 def by_hand_hash(body: Json) -> str:
-    """A hash of the fields beyond metadata that people hold through kubectl. Empty if they hold none."""
+    """Hash which fields outside metadata are owned by kubectl's managers. Empty if there are none."""
     trees = (each.get("fieldsV1") or {} for each in entries(body) if is_person(each))
     held = _without_restarts({key: child for key, child in union(trees).items() if key != "f:metadata"})
     return names.short_hash(orjson.dumps(held, option=_SORTED)) if held else ""
 
 
 def _without_restarts(tree: Json) -> Json:
-    """A tree of fields without the mark of `rollout restart`, or the maps that hold nothing else."""
+    """Return a tree of fields without the annotation of `rollout restart`, and without maps that hold only
+    that.
+    """
     kept = {key: _without_restarts(child) for key, child in tree.items() if key not in (".", _RESTARTED_AT)}
     return {key: child for key, child in kept.items() if child or tree[key] in ({}, {".": {}})}

@@ -41,7 +41,7 @@ class Source(Model):
     kind: Literal["ConfigMap", "Secret"]
     """Where the text is kept. Text from a Secret never appears in status, Events or logs."""
     name: Name
-    """Its name, in the set's namespace."""
+    """The name of the ConfigMap or Secret, in the set's namespace."""
     key: str | None = Field(None, max_length=253)
     """The key to read. Default: every key, in name order."""
     digest: str | None = Field(None, pattern="^sha256:[0-9a-f]{64}$")
@@ -63,11 +63,11 @@ class Dependency(Model):
     kind: Literal["ManifestSet", "WaitGate"]
     """The kind of the resource to wait for."""
     name: Name
-    """Its name."""
+    """The name of the resource."""
     namespace: Namespace | None = None
-    """Its namespace. Default: the set's own. Another one needs serviceAccountName."""
+    """The namespace of the resource. Default: the set's own. Another namespace needs serviceAccountName."""
     same_revision: bool = False
-    """Also wait until it is Ready for this set's `revision`. Default: false."""
+    """Also wait until the resource is Ready for this set's `revision`. Default: false."""
 
 
 class HealthCheck(Model):
@@ -116,10 +116,13 @@ class Spec(Model):
     target_namespace: Namespace | None = None
     """The namespace of namespaced objects that name none. Default: the set's own."""
     service_account_name: Name | None = None
-    """The account of this namespace that the set acts as. Without one it acts as the user
-    applygate:default, and only on namespaced objects in its own namespace."""
+    """The service account of this namespace that the set acts as.
+
+    Without one, the set acts as the user applygate:default, and only on namespaced objects in its own
+    namespace.
+    """
     revision: Revision | None = None
-    """Free text that names the release. A new one reruns Jobs marked applygate.dev/rerun."""
+    """Free text that names the release. A new revision reruns the Jobs marked applygate.dev/rerun."""
     depends_on: list[Dependency] = Field([], max_length=64)
     """Nothing is applied until these are Ready for their current generation."""
     health_checks: list[HealthCheck] = Field([], max_length=64)
@@ -129,7 +132,7 @@ class Spec(Model):
     timeout: Duration = "10m"
     """How long each wave may take, from when it began or the set last stopped being Ready."""
     prune: bool = True
-    """Delete what leaves the spec. When false, it is orphaned instead."""
+    """Delete the objects that leave the spec. When false, they are orphaned instead."""
     max_prune: MaxPrune | None = None
     """How much one release may delete: a share of the last good release's objects, such as 50% (the
     default), or a number. Three objects are always allowed. A release that would delete more is refused."""
@@ -175,18 +178,18 @@ class Summary(Model):
     pruning: int | None = None
     """Objects that have left the spec and are not gone yet, if any."""
     unjudged: int | None = None
-    """Those among the healthy on which no rule found a sign of health, if any."""
+    """Healthy objects whose health no rule could judge, if any."""
 
 
-class Refused(Model):
+class ImmutableField(Model):
     """An immutable field whose live value is not the desired one."""
 
     path: str
     r"""The field. A dot in a key is written `\.`."""
     live: str | None = None
-    """Its live value, as JSON text. No key means absent."""
+    """The live value, as JSON text. Absent if the live object lacks the field."""
     desired: str | None = None
-    """Its desired value, as JSON text. No key means absent."""
+    """The desired value, as JSON text. Absent if the manifest lacks the field."""
 
 
 class Apply(Model):
@@ -198,12 +201,12 @@ class Apply(Model):
     """Invalid, Immutable, AdmissionDenied, OwnedByOther, WouldLoseData, Forbidden, UnknownKind,
     NamespaceNotFound, Unavailable or DependencyFailed."""
     since: Timestamp | None = None
-    """When it first failed for this reason."""
+    """When the apply first failed for this reason."""
     message: str | None = None
-    """The server's words. A long message loses its middle."""
+    """The API server's error message. A long message loses its middle."""
     retry_error: str | None = None
-    """Why the last retry got no verdict, if it got none. The earlier verdict still stands."""
-    fields: list[Refused] | None = None
+    """Why the last retry did not get an answer from the API server. The earlier error still stands."""
+    fields: list[ImmutableField] | None = None
     """The immutable fields that are in the way."""
 
 
@@ -211,13 +214,13 @@ class Health(Model):
     """The result of observing a live object."""
 
     state: Literal["Current", "InProgress", "Failed", "Terminating", "NotFound", "Unknown"]
-    """What the live object looks like."""
+    """The health of the live object."""
     message: str | None = None
-    """Why, in the cluster's own words."""
+    """The cause, as the object's status or Events give it."""
 
 
 class Object(Model):
-    """One object of the set: what its apply said, and what observation sees."""
+    """One object of the set: the result of its last apply, and its health."""
 
     api_version: str
     """The object's API version."""
@@ -247,67 +250,73 @@ class Release(Model):
     time: Timestamp
     """When the release began."""
     outcome: Literal["Progressing", "Succeeded", "Failed", "Superseded"]
-    """How it ended."""
+    """How the release ended."""
     event: Literal["Install", "Upgrade"] | None = None
-    """Which of Helm's hooks it runs. Absent if it has none, or if applygate 0.1.0 began it."""
+    """Which of Helm's hooks the release runs. Absent if it has no hooks, or if applygate 0.1.0 began it."""
     rules_version: int | None = None
     """The version of applygate's rules that the release began under. Absent if 0.2.0 or earlier began it."""
     has_delete_hooks: bool | None = None
     """True if the release has hooks to run when the set is deleted."""
     message: str | None = None
-    """Why it failed."""
+    """Why the release failed."""
     change_cause: str | None = None
     """The set's annotation kubernetes.io/change-cause at the time."""
     sha256: str | None = None
-    """The hash of its archive, while it is stored for a rollback."""
+    """The hash of the release's archive, while the release is stored for a rollback."""
     wrote: bool | None = None
-    """True if it has written to objects, and has neither succeeded nor been rolled back since."""
+    """True if the release has written to objects, and has neither succeeded nor been rolled back since."""
     rolled_back_to: int | None = None
-    """The release that it was rolled back to, unless it has succeeded since."""
+    """The release that this release was rolled back to, unless this release has succeeded since."""
 
 
 class Rollback(Model):
     """How the rollback to `rolledBackTo` is doing."""
 
     automatic: bool | None = None
-    """True if onFailure began it, and no person."""
+    """True if onFailure started the rollback."""
     cause: str | None = None
     """Why the spec's own release was not Ready when the rollback began."""
     spec_hash: str
-    """A hash of the spec then. A change to it ends the rollback."""
+    """A hash of the spec when the rollback began. A change to the spec ends the rollback."""
     state: Literal["Progressing", "Succeeded", "Failed"]
-    """Succeeded while the earlier release is applied and healthy, and Failed while it needs a person."""
+    """Succeeded while the earlier release is applied and healthy, and Failed while that release is stalled.
+    """
     reason: str
     """The reason that Ready would have, if the earlier release were the spec's."""
     message: str
-    """The message that goes with it."""
+    """The message that goes with the reason."""
     succeeded_at: Timestamp | None = None
-    """When it first was Succeeded."""
+    """When the rollback first succeeded."""
 
 
 class Deletion(Model):
     """How far a set with delete hooks has come in being deleted."""
 
     stage: Literal["PreDelete", "Objects", "PostDelete", "Cleanup"]
-    """Its pre-delete hooks run, its objects go, its post-delete hooks run, or all that is left goes."""
+    """PreDelete and PostDelete run hooks, Objects removes the objects, and Cleanup removes what is left."""
     since: Timestamp
     """When that stage began."""
 
 
 class Packed(Model):
-    """What the operator remembers in order to remove the old parts of `applygate pack`."""
+    """What the operator remembers in order to delete the sources that `applygate pack` wrote for earlier
+    releases.
+    """
 
     marks: list[str] | None = None
-    """The values of applygate.dev/packed-for that belong to this spec, or did to an earlier one."""
+    """The values of applygate.dev/packed-for that belong to this spec or to an earlier spec."""
     untidy_since: Timestamp | None = None
-    """When the spec moved on, until the parts of earlier releases have been looked for."""
+    """When the spec changed. Absent once the sources of earlier releases have been deleted."""
 
 
 class Status(base.Status):
     """A set's conditions, its objects and its last releases."""
 
     observed_uid: str | None = Field(None, alias="observedUID")
-    """The UID of the set that this status speaks for. Another one shows a restore from a backup."""
+    """The UID of the set that this status describes.
+
+    Another UID means that the set was restored from a backup.
+    """
     orphaning: bool | None = None
     """While the set is being deleted: whether its objects are orphaned although deletionPolicy is Delete,
     as they are after `--cascade=orphan`."""
@@ -319,9 +328,9 @@ class Status(base.Status):
     """True once a release has succeeded, or if the set found its objects there. Upgrade hooks then run in
     place of install hooks."""
     deletion: Deletion | None = None
-    """How far its delete hooks have come."""
+    """The stage of the deletion of a set that has delete hooks."""
     packed: Packed | None = None
-    """What is needed to remove the old parts of `applygate pack`."""
+    """What is needed to delete the old sources that `applygate pack` wrote."""
     summary: Summary | None = None
     """Counts of objects."""
     objects: list[Object] | None = None
@@ -329,7 +338,7 @@ class Status(base.Status):
     inventory: list[str] | None = None
     """Every object, one line each. `applygate status` prints it as a table."""
     unsearched: str | None = None
-    """Why the search for the objects of a lost inventory is not whole yet. It is tried again."""
+    """Why the search for the objects of a lost inventory is incomplete. The search is retried."""
     history: list[Release] | None = None
     """The last releases, newest first: five, or as many as keepReleases, and the last good one."""
     rolled_back_to: int | None = None

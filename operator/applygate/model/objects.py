@@ -1,4 +1,4 @@
-"""Kubernetes objects as plain JSON, and what makes two of them the same object."""
+"""Helpers for Kubernetes objects as plain JSON, and the identity of an object."""
 
 import re
 import sys
@@ -12,7 +12,10 @@ Path = tuple[str | int, ...]
 
 
 class ObjectId(NamedTuple):
-    """The identity of an object. It has no version, so a change of apiVersion is the same object."""
+    """The identity of an object.
+
+    There is no version, so an object stays the same when its apiVersion changes.
+    """
 
     group: str
     kind: str
@@ -35,8 +38,9 @@ CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 CONFIG_MAP = ("", "ConfigMap")
 SERVICE = ("", "Service")
 SERVICE_ACCOUNT = ("", "ServiceAccount")
+TOKEN_SECRET_TYPE = "kubernetes.io/service-account-token"
 
-# The suffix alone does not tell, because CRDs live under k8s.io too.
+# The suffix alone does not identify a built-in group, because CRDs use groups under k8s.io too.
 _BUILT_IN_GROUP = re.compile(
     r"[^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events"
     r"|flowcontrol\.apiserver|internal\.apiserver|networking|node|rbac\.authorization|resource|scheduling"
@@ -45,7 +49,7 @@ _BUILT_IN_GROUP = re.compile(
 
 
 def is_custom(group: str) -> bool:
-    """Whether an API group comes from a CRD or an aggregated API server, and not from Kubernetes itself."""
+    """Return whether an API group comes from a CRD or an aggregated API server, and not from Kubernetes."""
     return not _BUILT_IN_GROUP.fullmatch(group)
 
 
@@ -63,7 +67,7 @@ def identify(body: Json) -> ObjectId:
 
 
 def interned(id_: ObjectId) -> ObjectId:
-    """Return an equal identity that shares its repeated words with others, for one that is kept long."""
+    """Return an equal identity with interned strings, which saves memory when many are kept."""
     return ObjectId(sys.intern(id_.group), sys.intern(id_.kind), sys.intern(id_.namespace), id_.name)
 
 
@@ -73,12 +77,12 @@ def identify_detail(detail: Json) -> ObjectId:
 
 
 def failed_details(details: Iterable[Json]) -> dict[ObjectId, Json]:
-    """Return the entries of `status.objects` whose apply has failed, by their identity."""
+    """Return the entries of `status.objects` whose apply has failed, by the object's identity."""
     return {identify_detail(each): each for each in details if each["apply"]["state"] == "Failed"}
 
 
 def defined_kind(crd: Json) -> tuple[str, str]:
-    """Return the group and kind that a CRD's manifest declares, however malformed it is."""
+    """Return the group and kind that a CRD's manifest declares, even if the manifest is malformed."""
     return str(dig(crd, "spec", "group")), str(dig(crd, "spec", "names", "kind"))
 
 
@@ -94,6 +98,12 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
+def dig_list(value: Any, *path: str | int) -> list[Any]:
+    """Return the list at a path, or an empty list if the path holds anything else."""
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
 def labels(body: Json) -> dict[str, str]:
     return dig(body, "metadata", "labels") or {}
 
@@ -103,29 +113,31 @@ def annotations(body: Json) -> dict[str, str]:
 
 
 def resource_version(body: Json) -> int:
-    """Return the resourceVersion as a number, to order two reads of one kind.
+    """Return the resourceVersion as a number, to compare the age of two reads of one kind.
 
-    It is 0 where an aggregated API's version is not a number.
+    Returns 0 if the version is not a number, as with some aggregated APIs.
     """
     text = dig(body, "metadata", "resourceVersion") or ""
     return int(text) if text.isdecimal() else 0
 
 
 def packed(body: Json) -> bytes:
-    """Serialise an object for keeping, with sorted keys, in a fraction of the memory of its dicts.
+    """Serialise an object with sorted keys, which takes a fraction of the memory of the dicts.
 
-    The bytes are copied, because orjson's own hold on to 4 KiB.
+    The bytes are copied, because each result of orjson keeps a buffer of 4 KiB alive.
     """
     return bytes(memoryview(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)))
 
 
 def preconditions(live: Json) -> dict[str, str]:
-    """The metadata that make a write conditional on this very object, and on its version if it names one."""
+    """Return the UID and resourceVersion that make a write conditional on this version of this object."""
     return {key: live["metadata"][key] for key in ("uid", "resourceVersion") if key in live["metadata"]}
 
 
 def unversioned(live: Json) -> Json:
-    """An object without its resourceVersion, so that a write holds for any version of it."""
+    """Return a copy of an object without its resourceVersion, so that a write is conditional on the UID
+    alone.
+    """
     return live | {
         "metadata": {key: value for key, value in live["metadata"].items() if key != "resourceVersion"}
     }

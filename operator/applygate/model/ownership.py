@@ -1,4 +1,4 @@
-"""Whose an object is, and whether it is suspended, by the labels and annotations on it."""
+"""Tells who owns a live object, from its labels, annotations and managedFields."""
 
 import re
 from typing import NamedTuple
@@ -11,7 +11,7 @@ _FLUX = ("kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io")
 _ARGO_ANNOTATION = "argocd.argoproj.io/tracking-id"
 _TRACKING_ID = re.compile(r"[^:]*:([^:/]*)/([^:/]+):([^:/]*)/(.+)")  # APPLICATION:GROUP/KIND:NAMESPACE/NAME
 _ARGO_LABEL = "argocd.argoproj.io/instance"
-# Argo CD 2 tracks by this label, but so does every chart: it counts only where Argo CD wrote it.
+# Argo CD 2 tracks objects by this label, but most charts set it too. It counts only if Argo CD wrote it.
 _INSTANCE = "app.kubernetes.io/instance"
 
 
@@ -24,16 +24,19 @@ class Rival(NamedTuple):
 
     section: str  # `labels` or `annotations`
     key: str
-    tool: str  # who claims it, for people
+    tool: str  # the tool and its application, for messages
 
 
 def owner(live: Json) -> str:
-    """The value of our owner label, or an empty string."""
+    """Return the value of our owner label, or an empty string."""
     return objects.labels(live).get(names.OWNER, "")
 
 
 def is_owned_by(live: Json, value: str) -> bool:
-    """Whether an object has this owner label. With no set, whether it has none and was ever applied."""
+    """Return whether an object has this owner label.
+
+    For an empty value, whether it was applied without a set.
+    """
     if value or owner(live):
         return owner(live) == value
     appliers = ("kubectl", names.OLD_PLAIN_MANAGER)
@@ -42,31 +45,38 @@ def is_owned_by(live: Json, value: str) -> bool:
 
 
 def is_shareable(id_: objects.ObjectId) -> bool:
-    """Whether a set may add its fields to this object without owning it, if someone else created it."""
+    """Return whether a set may add its fields to this object without owning it, if someone
+    else created it.
+    """
     is_default_account = id_.group_kind == objects.SERVICE_ACCOUNT and id_.name == "default"
     return is_default_account or id_.group_kind == objects.NAMESPACE
 
 
 def was_left_by_a_set(live: Json) -> bool:
-    """Whether a set applied the object and no other tool has since. Ask only if no set claims the object."""
+    """Return whether a set applied the object and no other tool has since.
+
+    Ask only if no set claims the object.
+    """
     if rivals(live):
         return False
     if label := owner(live):
-        is_copy = not fields.applied_entry(live, names.field_manager(label))  # as on a Service's Endpoints
+        # as on the Endpoints of a Service
+        is_copy = not fields.applied_entry(live, names.field_manager(label))
         return not is_copy and not other_owner(live)
     entries = managers.entries(live)
     orphaning = next((each for each in entries if each.get("manager") == managers.RELEASED), None)
     if orphaning is None or _HELM_RELEASE in objects.annotations(live):
         return False
-    # Timestamps sort as text. An entry without one may be of any time, and so counts as later.
+    # Timestamps sort as text. An entry without a timestamp counts as later.
     since = orphaning.get("time") or ""
     return not any(is_by_a_deploy_tool(each) and (each.get("time") or since) >= since for each in entries)
 
 
 def is_remnant(live: Json) -> bool:
-    """Whether the object is what Kubernetes made of an aggregated ClusterRole that had just been deleted.
+    """Return whether Kubernetes recreated this aggregated ClusterRole by accident, just after its deletion.
 
-    The aggregation controller applies the role's rules, which creates the role if its cache is behind.
+    The aggregation controller applies the role's rules, which creates the role if the controller's cache is
+    behind.
     """
     if objects.identify(live).group_kind != ("rbac.authorization.k8s.io", "ClusterRole"):
         return False
@@ -77,7 +87,9 @@ def is_remnant(live: Json) -> bool:
 
 
 def is_by_a_deploy_tool(entry: Json) -> bool:
-    """Whether a managedFields entry is that of a server-side apply, or of kubectl's or Helm's install."""
+    """Return whether a managedFields entry comes from a server-side apply, or from an install by kubectl or
+    Helm.
+    """
     is_apply = entry.get("operation") == "Apply" or entry.get("manager") in DEPLOY_TOOLS
     return is_apply and not entry.get("subresource")
 
@@ -97,7 +109,7 @@ def other_owner(live: Json) -> str | None:
 
 
 def maker(live: Json) -> str:
-    """Name whoever made or looks after an object that no set owns, for a message."""
+    """Name whoever created or manages an object that no set owns, for a message."""
     if tools := rivals(live):
         return tools[0].tool
     writers = [each for each in managers.entries(live) if not each.get("subresource")]
@@ -107,12 +119,15 @@ def maker(live: Json) -> str:
 
 
 def suspension(live: Json) -> str | None:
-    """Why someone has suspended the object, or None if nobody has."""
+    """Return the value of the object's suspend annotation, or None."""
     return objects.annotations(live).get(names.SUSPEND)
 
 
 def rivals(live: Json) -> list[Rival]:
-    """Flux's and Argo CD's claims on an object. One that our own manifest carries is only text."""
+    """Return Flux's and Argo CD's claims on an object.
+
+    A claim that our own manifest carries does not count.
+    """
     labels = objects.labels(live)
     notes = objects.annotations(live)
     found: list[Rival] = []
@@ -120,7 +135,7 @@ def rivals(live: Json) -> list[Rival]:
         if (name := labels.get(f"{prefix}/name")) is not None:
             tool = f"Flux ({labels.get(f'{prefix}/namespace')}/{name})"
             found += (Rival("labels", f"{prefix}/{key}", tool) for key in ("name", "namespace"))
-    # A controller that copies one object's marks to another does not make that one Argo CD's.
+    # A controller may copy labels and annotations to another object, which Argo CD does not then manage.
     copied = _tracks_another(live, notes.get(_ARGO_ANNOTATION) or "")
     if _ARGO_ANNOTATION in notes and (not copied or _is_by_argo(live, "annotations", _ARGO_ANNOTATION)):
         application = notes[_ARGO_ANNOTATION].partition(":")[0]
@@ -133,17 +148,17 @@ def rivals(live: Json) -> list[Rival]:
 
 
 def is_synced_by_argo(live: Json) -> bool:
-    """Whether an Application of Argo CD tracks the object."""
+    """Return whether an Argo CD Application tracks the object."""
     return any(each.key in (_ARGO_ANNOTATION, _ARGO_LABEL, _INSTANCE) for each in rivals(live))
 
 
 def is_set_manager(manager: str) -> bool:
-    """Whether a field manager is that of a set, this one or another."""
+    """Return whether a field manager belongs to any set."""
     return manager.startswith(names.MANAGER_PREFIX) and manager != names.OLD_PLAIN_MANAGER
 
 
 def _tracks_another(live: Json, tracking_id: str) -> bool:
-    """Whether a tracking-id is well formed, and names an object other than this one."""
+    """Return whether a tracking-id is well formed, and names another object."""
     if not (match := _TRACKING_ID.fullmatch(tracking_id)):
         return False
     named = objects.ObjectId(*match.groups())

@@ -4,9 +4,9 @@ from enum import StrEnum
 
 
 class Reason(StrEnum):
-    """Why a condition, an apply, a check or an Event is as it is."""
+    """The reason of a condition, an apply error, a check or an Event."""
 
-    # A set's conditions
+    # Conditions of a set
     SUCCEEDED = "Succeeded"
     PROGRESSING = "Progressing"
     APPLY_FAILED = "ApplyFailed"
@@ -25,7 +25,7 @@ class Reason(StrEnum):
     INVENTORY_UNREADABLE = "InventoryUnreadable"
     DRIFTED = "Drifted"
 
-    # An object's apply
+    # Apply errors
     INVALID = "Invalid"
     IMMUTABLE = "Immutable"
     ADMISSION_DENIED = "AdmissionDenied"
@@ -50,7 +50,7 @@ class Reason(StrEnum):
     STABILIZING = "Stabilizing"
     OPEN = "Open"
 
-    # Events alone
+    # Only in Events
     MANIFEST_WARNING = "ManifestWarning"
     SERVER_WARNING = "ServerWarning"
     DRIFT_REPAIRED = "DriftRepaired"
@@ -63,5 +63,5 @@ class Reason(StrEnum):
     HOOKS_SUCCEEDED = "HooksSucceeded"
     HOOKS_SKIPPED = "HooksSkipped"
 
-    # The command line alone: the status is of an older generation or request
+    # Only in commands: the status describes an older generation or request
     NOT_OBSERVED = "NotObserved"

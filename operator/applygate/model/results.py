@@ -1,4 +1,4 @@
-"""What a controller is told, and what it hands back for the runtime to do."""
+"""The interface between the runtime and the controllers of ManifestSets and WaitGates."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ _ORPHAN_FINALIZER = "orphan"
 
 
 class Request(NamedTuple):
-    """What a resource asks for now: its generation, and all outside the spec that can change that."""
+    """What a resource asks for: its generation, and the metadata that also makes a controller act."""
 
-    generation: int
-    requested_at: str | None  # the value of the annotation applygate.dev/requested-at
-    suspension: str | None  # the value of the annotation applygate.dev/suspend
-    deleting: bool
-    orphaning: bool = False  # it is being deleted with `--cascade=orphan`, which shows only for a moment
+    generation: int = 0
+    requested_at: str | None = None  # the annotation applygate.dev/requested-at
+    suspension: str | None = None  # the annotation applygate.dev/suspend
+    deleting: bool = False
+    orphaning: bool = False  # has the finalizer of `--cascade=orphan`, which is there only for a moment
     uid: str = ""
-    rollback_to: str | None = None  # of a set: the value of the annotation applygate.dev/rollback-to
-    change_cause: str | None = None  # of a set: that of kubernetes.io/change-cause
-    meaning: str | None = None  # the spec's, as `base.meaning` gives it; without one, every generation is new
-    by_argo: bool = False  # of a set, as its controller reads it: an Application of Argo CD tracks it
+    rollback_to: str | None = None  # a set's annotation applygate.dev/rollback-to
+    change_cause: str | None = None  # a set's annotation kubernetes.io/change-cause
+    meaning: str | None = None  # the hash from `base.meaning`; without a hash, every generation is a change
+    by_argo: bool = False  # an Argo CD Application tracks the set
 
     @classmethod
     def of(cls, body: Json, meaning: str | None = None) -> "Request":
@@ -45,27 +45,27 @@ class Request(NamedTuple):
         )
 
     def is_new(self, status: Json) -> bool:
-        """Whether the status was written for another spec or UID, or before the last request."""
+        """Return whether the status was written for another spec or UID, or before the latest request."""
         outdated = self.generation != status.get("observedGeneration") and not self.restates(status)
         return (
             outdated or self.asks_again(status) or self.asks_rollback(status) or is_restored(self.uid, status)
         )
 
     def restates(self, status: Json) -> bool:
-        """Whether this generation follows that of the status, and only adds or drops defaults.
+        """Return whether this generation directly follows the status's, and only adds or drops defaults.
 
-        One further on does not count, as the spec may have been changed and changed back in between.
+        A later generation does not count, since the spec may have been changed and changed back in between.
         """
         before = self.generation - 1
         follows = status.get("observedGeneration") == before and not self.deleting
         return follows and bool(self.meaning) and status.get("specHash") == f"{before}:{self.meaning}"
 
     def asks_again(self, status: Json) -> bool:
-        """Whether `requested-at` has a value that the status has not handled yet."""
+        """Return whether `requested-at` has a value that the status has not handled yet."""
         return bool(self.requested_at) and self.requested_at != status.get("lastHandledRequest")
 
     def asks_rollback(self, status: Json) -> bool:
-        """Whether `rollback-to` has a value that the status has not handled yet."""
+        """Return whether `rollback-to` has a value that the status has not handled yet."""
         return bool(self.rollback_to) and self.rollback_to != status.get("lastHandledRollback")
 
     def echo(self, status: Json) -> Json:
@@ -79,50 +79,52 @@ class Request(NamedTuple):
 
 
 class Obstacle(NamedTuple):
-    """Why a set applies nothing: its sources are missing or do not render, or a dependency is not Ready."""
+    """Why a set applies nothing, such as a missing source, a render error or a dependency
+    that is not Ready.
+    """
 
     reason: Reason
     message: str
-    stalls: bool = False  # it needs a person
+    stalls: bool = False  # makes the set Stalled
 
 
 class Event(NamedTuple):
     """A Kubernetes Event for the runtime to post on the resource."""
 
-    reason: Reason  # a Reason
+    reason: Reason
     message: str
-    warning: bool = True  # its type is Warning, and not Normal
+    warning: bool = True  # the Event's type is Warning, and not Normal
 
 
 @dataclass(frozen=True)
 class Result:
-    """What one pass of a controller asks the runtime to do."""
+    """What one reconcile asks the runtime to do."""
 
     status: Json | None  # the status to store, if there is one
-    again_at: float | None = None  # when to run the next pass, if nothing wakes the controller sooner
+    again_at: float | None = None  # when to reconcile again, unless something wakes the controller sooner
     events: Sequence[Event] = ()
     after_store: Callable[[], None] | None = None  # to call once the status is stored, and not before
-    finalized: bool = False  # the finalizer may go
+    finalized: bool = False  # the finalizer may be removed
 
 
 class Controller(Protocol):
-    """The state machine of one resource, as the runtime drives it.
+    """The state of one resource, which the runtime reconciles.
 
-    It is given the stored status once. After that, its memory is the authority.
+    A controller reads the stored status once. From then on, the controller's memory is authoritative.
     """
 
     def update(self, body: Json) -> None:
-        """Take in a newer version of the resource, for the next pass to act on."""
+        """Take in a newer version of the resource, for the next reconcile."""
 
     async def reconcile(self) -> Result:
-        """Run one pass. The runtime never runs two of one controller at once."""
+        """Reconcile once. The runtime never runs two reconciles of one controller at the same time."""
 
     def close(self) -> None:
         """Stop the controller's watches and background work."""
 
 
 def is_restored(uid: str | None, status: Json) -> bool:
-    """Whether the status of the resource with this UID was written for another, and so is from a backup."""
+    """Return whether a status was written for a resource with another UID, and so comes from a backup."""
     return bool(uid) and status.get("observedUID", uid) != uid
 
 

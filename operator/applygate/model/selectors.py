@@ -1,4 +1,4 @@
-"""metav1.LabelSelector: as a query, and against labels."""
+"""Formats a metav1.LabelSelector as a query, and matches it against labels."""
 
 from collections.abc import Iterator, Mapping
 
@@ -16,19 +16,20 @@ def _terms(selector: Json) -> Iterator[tuple[str, str, list[str]]]:
 
 
 def query(selector: Json) -> str:
-    """Spell a selector as the `labelSelector` parameter of a list or a watch."""
-    return ",".join(
-        f"{key}={values[0]}"
-        if operator == "In" and len(values) == 1
-        else _SPELLING.get(operator, "!{key}").format(key=key, values=",".join(values))
-        for key, operator, values in _terms(selector)
-    )
+    """Format a selector as the `labelSelector` parameter of a list or a watch."""
+    terms = []
+    for key, operator, values in _terms(selector):
+        if operator == "In" and len(values) == 1:
+            terms.append(f"{key}={values[0]}")
+        else:
+            terms.append(_SPELLING.get(operator, "!{key}").format(key=key, values=",".join(values)))
+    return ",".join(terms)
 
 
 def matches(selector: Json, labels: Mapping[str, str]) -> bool:
-    """Whether the labels meet every requirement. An empty selector matches everything."""
-    return all(
-        (labels.get(key) in values if operator in ("In", "NotIn") else key in labels)
-        == (operator in ("In", "Exists"))
-        for key, operator, values in _terms(selector)
-    )
+    """Return whether the labels meet every requirement. An empty selector matches everything."""
+    for key, operator, values in _terms(selector):
+        is_found = labels.get(key) in values if operator in ("In", "NotIn") else key in labels
+        if is_found != (operator in ("In", "Exists")):
+            return False
+    return True

@@ -6,9 +6,9 @@ NOT_JUDGED = "not judged: no rule finds a sign of its health"
 
 
 def shorten(text: str, limit: int) -> str:
-    """Cut a text to at most `limit` bytes by dropping its middle.
+    """Shorten a text to at most `limit` bytes by dropping its middle.
 
-    Both ends stay, because servers put the object first and the verdict last.
+    Both ends stay, because the API server names the object first and the cause last.
     """
     raw = text.encode(errors="replace")
     if len(raw) <= limit:
@@ -24,10 +24,10 @@ def some(items: Sequence[str], most: int = 3, separator: str = "; ") -> str:
 
 
 def count(number: int, noun: str) -> str:
-    """Spell a number with its noun, as in `1 object` and `2 objects`."""
+    """Format a number with its noun, as in `1 object` and `2 objects`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def with_retry_error(message: str, retry_error: str | None) -> str:
-    """Follow a failed apply's message with the error of a later retry that got no verdict, if any."""
+    """Append to an apply error the error of a later retry that did not reach the server, if there was one."""
     return f"{message}. The last retry got no verdict: {retry_error}" if retry_error else message

@@ -1,10 +1,10 @@
-"""Durations and timestamps as Kubernetes spells them."""
+"""Parses and formats Kubernetes' durations and timestamps."""
 
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-Clock = Callable[[], float]  # gives the seconds since the epoch, as time.time does
+Clock = Callable[[], float]  # returns the seconds since the epoch, like time.time
 
 DURATION = r"^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$"
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -23,15 +23,14 @@ def stamp(moment: float) -> str:
 
 
 def micro_stamp(moment: float) -> str:
-    """Format a timestamp with microseconds.
-
-    It is for timers that a restart reads back, which whole seconds would make run out early.
+    """Format a timestamp with microseconds, for a timer that would end early after a restart with whole
+    seconds.
     """
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def parse(text: str | None) -> float | None:
-    """Convert a timestamp to seconds since the epoch. An absent or empty one gives None."""
+    """Convert a timestamp to seconds since the epoch, or return None for an empty value."""
     return datetime.fromisoformat(text).timestamp() if text else None
 
 

@@ -90,24 +90,24 @@ class Spec(Model):
     latch: bool = False
     """Once open, stay open for this generation."""
     revision: Revision | None = None
-    """Free text. Changing it re-arms the gate."""
+    """Free text. A new revision makes the gate wait again."""
     service_account_name: Name | None = None
-    """The account of this namespace that the gate reads as. Without one it reads only its own namespace,
-    and asks of a Secret only `create` or `delete`. Of a kind that the built-in `view` role does not cover, it
-    then checks only health, status, and metadata without annotations."""
+    """The service account of this namespace that the gate reads as. Without one it reads only its own
+    namespace, and asks of a Secret only `create` or `delete`. Of a kind that the built-in `view` role does
+    not cover, it then checks only health, status, and metadata without annotations."""
 
 
-class Result(Model):
+class CheckStatus(Model):
     """The outcome of one check."""
 
     state: Literal["Pending", "Met", "Failed"]
     """Where the check stands."""
     reason: str
-    """Why, in one word for scripts."""
+    """The cause, in one word for scripts."""
     message: str
     """What the check waits for, and what it sees now."""
     observed: str | None = None
-    """The value that is there, if any. Never a Secret's."""
+    """The observed value, if any. Never a value of a Secret."""
 
 
 class Status(base.Status):
@@ -117,7 +117,7 @@ class Status(base.Status):
     """The last revision that opened."""
     phase: Literal["Pending", "Open", "Failed"] | None = None
     """Where the gate stands. A Failed gate goes on watching, and opens if the cause goes away."""
-    checks: list[Result] | None = None
+    checks: list[CheckStatus] | None = None
     """One result for each check, in the order of spec.checks."""
     met_since: Timestamp | None = None
     """Since when all checks have been met without a break."""

@@ -1,1 +1,4 @@
-"""What should exist. The operator, `render` and `diff` all build their plans here, through `builder`."""
+"""Builds plans: the objects that should exist, in order.
+
+The operator and the commands all start at `builder`.
+"""

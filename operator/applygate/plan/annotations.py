@@ -1,4 +1,4 @@
-"""What a manifest's annotations ask of us. A value that we do not know is an error, never a default."""
+"""Reads the annotations on a manifest. An unknown value is an error, and never falls back to a default."""
 
 import difflib
 import functools
@@ -36,29 +36,32 @@ _ANNOTATIONS = (
     parts.PACKED_FOR,
 )
 _LABELS = (names.OWNER, names.SHARD, parts.LABEL)
-_OUR_PREFIX = re.compile(r"(?i)applygate(\.\w+)?/")  # a wrong domain is a misspelling too
+_OUR_PREFIX = re.compile(r"(?i)applygate(\.\w+)?/")  # also matches a misspelt domain
 
 
 @dataclass(frozen=True, slots=True)
 class Rules:
-    """What one manifest's annotations ask for. `steps.Step` explains each."""
+    """What one manifest's annotations ask for. `steps.Step` explains the fields."""
 
-    wave: Wave | None = None  # None unless the manifest names one
+    wave: Wave | None = None  # None unless the manifest names a wave
     depends_on: tuple[ObjectId, ...] = ()
     keep: bool = False
     rerun: bool = False
     on_immutable: steps.OnImmutable = "Fail"
     if_absent: bool = False
     skip_health: bool = False
-    hook: bool = False  # it takes its turn as under Helm
+    hook: bool = False  # the object is ordered as Helm orders hooks
     restart_on_config: bool = False
 
 
-def is_kept(id_: ObjectId, notes: dict[str, str]) -> bool:
-    """Whether an object with these marks must never be deleted. Ours overrules those of other tools."""
-    if names.PRUNE in notes:
-        return notes[names.PRUNE] != "Always"
-    marked = notes.get("helm.sh/resource-policy") == "keep" or other_tools.keeps(notes)
+def is_kept(id_: ObjectId, annotated: dict[str, str]) -> bool:
+    """Return whether an object must never be deleted.
+
+    Our annotation overrules the annotations of other tools.
+    """
+    if names.PRUNE in annotated:
+        return annotated[names.PRUNE] != "Always"
+    marked = annotated.get("helm.sh/resource-policy") == "keep" or other_tools.keeps(annotated)
     return marked or id_.group_kind in steps.DATA_KINDS
 
 
@@ -90,7 +93,7 @@ def _described(key: str) -> str:
 
 
 def has_misplaced_keep_mark(live: Json) -> bool:
-    """Whether a live object has a misspelt `prune` annotation, or has that key as a label."""
+    """Return whether a live object has a misspelt `prune` annotation, or has `prune` as a label."""
     marks = objects.labels(live) | {
         key: value for key, value in objects.annotations(live).items() if key != names.PRUNE
     }
@@ -105,47 +108,52 @@ def read(
 ) -> Rules:
     """Read a manifest's annotations, or raise RenderError for a value that is not allowed.
 
-    `phase` is a hook's at this event. With no event, what release 0.1.0 did not know is not read.
+    `phase` is a hook's phase at this event. A release that applygate 0.1.0 began has no event, and ignores
+    the annotations that 0.1.0 did not know.
     """
-    notes = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
+    annotated = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
     if phase is None:
         phase = min(hooks.phases(manifest.body, event, ()), default=0)
     if event is None:
-        notes.pop(names.RESTART_ON, None)
+        annotated.pop(names.RESTART_ON, None)
     label = objects.labels(manifest.body).get(other_tools.FLUX_PRUNE)
-    keep = is_kept(id_, notes) or bool(label and is_kept(id_, notes | {other_tools.FLUX_PRUNE: label}))
-    if not notes:
+    keep = is_kept(id_, annotated) or bool(
+        label and is_kept(id_, annotated | {other_tools.FLUX_PRUNE: label})
+    )
+    if not annotated:
         return Rules(keep=keep)
 
     def refuse(key: str, rule: str) -> RenderError:
-        value = "" if manifest.secret else f", not {notes[key]!r}"
+        value = "" if manifest.secret else f", not {annotated[key]!r}"
         return RenderError(f"{manifest.origin}: {id_}: the annotation {key} {rule}{value}")
 
     def integer(key: str) -> int:
-        if not re.fullmatch(r"[-+]?[0-9]{1,9}", notes.get(key, "0").strip()):
+        if not re.fullmatch(r"[-+]?[0-9]{1,9}", annotated.get(key, "0").strip()):
             raise refuse(key, "must be an integer")
-        return int(notes.get(key, "0"))
+        return int(annotated.get(key, "0"))
 
     for key, choices in _CHOICES.items():
-        if notes.get(key, choices[0]) not in choices:
+        if annotated.get(key, choices[0]) not in choices:
             raise refuse(key, f"must be {' or '.join(choices)}")
     runs = id_.group_kind in steps.RUN_KINDS
-    if names.RERUN in notes and not runs:
+    if names.RERUN in annotated and not runs:
         raise RenderError(f"{manifest.origin}: {id_}: {names.RERUN} is for Jobs and Pods only")
-    rerun = runs and (names.RERUN in notes or bool(phase))
+    rerun = runs and (names.RERUN in annotated or bool(phase))
     hook = bool(phase and event)
-    replaced = hook and not runs and _is_replaceable(notes)
-    on_immutable = notes.get(names.ON_IMMUTABLE, "Recreate" if replaced else "Fail")
-    if names.RESTART_ON in notes and not restarts.template_path(manifest.body):
+    replaced = hook and not runs and _is_replaceable(annotated)
+    on_immutable = annotated.get(names.ON_IMMUTABLE, "Recreate" if replaced else "Fail")
+    if names.RESTART_ON in annotated and not restarts.template_path(manifest.body):
         raise RenderError(f"{manifest.origin}: {id_}: {names.RESTART_ON} is for kinds with a Pod template")
-    if names.RESTART_ON in notes and runs and not rerun and on_immutable == "Fail":
+    if names.RESTART_ON in annotated and runs and not rerun and on_immutable == "Fail":
         raise RenderError(f"{manifest.origin}: {id_}: a Job's Pods cannot roll. Use {names.RERUN}: OnChange")
 
-    wave = (0, integer(names.WAVE)) if names.WAVE in notes else None
+    wave = (0, integer(names.WAVE)) if names.WAVE in annotated else None
     if phase:
         wave = phase, integer("helm.sh/hook-weight")
 
-    references = [_reference(each.strip()) for each in notes.get(DEPENDS_ON, "").split(",") if each.strip()]
+    references = [
+        _parse_reference(each.strip()) for each in annotated.get(DEPENDS_ON, "").split(",") if each.strip()
+    ]
     if None in references:
         raise refuse(DEPENDS_ON, "must list GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME")
     return Rules(
@@ -154,20 +162,20 @@ def read(
         keep=keep,
         rerun=rerun,
         on_immutable=cast(steps.OnImmutable, on_immutable),
-        if_absent=names.APPLY in notes,
-        skip_health=names.HEALTH in notes,
+        if_absent=names.APPLY in annotated,
+        skip_health=names.HEALTH in annotated,
         hook=hook,
-        restart_on_config=names.RESTART_ON in notes,
+        restart_on_config=names.RESTART_ON in annotated,
     )
 
 
-def _is_replaceable(notes: dict[str, str]) -> bool:
-    """Whether Helm would never meet this hook's last object, as it deletes that before or after each run."""
-    policy = notes.get("helm.sh/hook-delete-policy", "before-hook-creation").lower()
+def _is_replaceable(annotated: dict[str, str]) -> bool:
+    """Return whether Helm deletes this hook's object before or after each run, and so never updates it."""
+    policy = annotated.get("helm.sh/hook-delete-policy", "before-hook-creation").lower()
     return "before-hook-creation" in policy or "hook-succeeded" in policy
 
 
-def _reference(text: str) -> ObjectId | None:
+def _parse_reference(text: str) -> ObjectId | None:
     match text.split("/"):
         case [group, "namespaces", namespace, kind, name]:
             return ObjectId(group, kind, namespace, name)

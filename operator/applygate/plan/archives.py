@@ -1,4 +1,7 @@
-"""A release as it is stored for a rollback: all that its plan is made from. docs/formats.md specifies it."""
+"""The archive of a release, which holds everything that a rollback needs to plan the release again.
+
+docs/formats.md specifies the format.
+"""
 
 import gzip
 import secrets
@@ -19,33 +22,28 @@ from applygate.render.manifests import Manifest
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 _FORMAT = 1
-HOOK_FIELDS = ("deleteHooks", "plurals")  # what `write_delete_hooks` writes
-_HEAVY_BYTES = 1 << 20  # unzipping and parsing cannot be interrupted, so more than this goes to a worker
+HOOK_FIELDS = ("deleteHooks", "plurals")  # the keys that `write_delete_hooks` writes
+_HEAVY_BYTES = 1 << 20  # a larger archive is read in a worker process
 
 
-async def pack(
-    rendered: rendering.Rendered, spec: manifestset.Spec, signed: Mapping[ObjectId, str] | None = None
-) -> bytes:
-    """Make a release's `content`, in a worker if it is large."""
+async def pack(rendered: rendering.Rendered, spec: manifestset.Spec, signed: Mapping[ObjectId, str]) -> bytes:
+    """Return the uncompressed content of a release's archive. A large release goes to a worker process."""
     parts = rendered.manifests, rendered.delete_hooks
     is_heavy = any(isinstance(each, Parcel) and each.is_heavy for each in parts)
-    return await rendering.stage(content, rendered, spec, signed, is_heavy=is_heavy)
+    return await rendering.stage(_content, rendered, spec, signed, is_heavy=is_heavy)
 
 
 async def unpack(function: Callable[[bytes, *Args], T], archive: bytes, *args: *Args) -> T:
-    """Call `plan_of` or `delete_hooks_of`, in a worker if the archive is large."""
-    unzipped = int.from_bytes(archive[-4:], "little")  # gzip ends with that length
+    """Call `plan_of` or `delete_hooks_of`, in a worker process if the archive is large."""
+    unzipped = int.from_bytes(archive[-4:], "little")  # a gzip stream ends with its uncompressed length
     return await rendering.stage(function, archive, *args, is_heavy=unzipped > _HEAVY_BYTES)
 
 
-def content(
-    rendered: rendering.Rendered, spec: manifestset.Spec, signed: Mapping[ObjectId, str] | None = None
-) -> bytes:
-    """What there is to store of a release, not yet compressed."""
+def _content(rendered: rendering.Rendered, spec: manifestset.Spec, signed: Mapping[ObjectId, str]) -> bytes:
     return orjson.dumps(
         {
             "format": _FORMAT,
-            # The archive's hash is in status, and must not let a reader test a guess at a Secret.
+            # The archive's hash is in the status, and must not let a reader test a guess at a Secret.
             "salt": secrets.token_hex(16),
             "healthChecks": [
                 each.model_dump(by_alias=True, exclude_none=True) for each in spec.health_checks
@@ -53,7 +51,7 @@ def content(
             "leftOut": sorted(map(list, rendered.left_out)),
             "objects": _listed(rendered.manifests),
             **write_delete_hooks(DeleteHooks(rendered.delete_hooks, rendered.plurals)),
-            "secretVersions": [[*id_, version] for id_, version in (signed or {}).items()],
+            "secretVersions": [[*id_, version] for id_, version in signed.items()],
         }
     )
 
@@ -63,16 +61,16 @@ def _listed(manifests: Sequence[Manifest]) -> list[Json]:
 
 
 def compress(content: bytes) -> bytes:
-    """Turn a release's content into its archive."""
-    return gzip.compress(content, compresslevel=3)
+    """Compress a release's content into its archive."""
+    return gzip.compress(content, compresslevel=3, mtime=0)  # a retry must give the same hash
 
 
 def plan_of(
     archive: bytes, spec: manifestset.Spec, stamp: preparing.Stamp, health_rules: Sequence[overrides.Rule]
 ) -> steps.Plan:
-    """Plan a stored release: with its own health checks, and otherwise by today's spec.
+    """Plan a stored release with its own health checks, and with the current spec's other settings.
 
-    Raises RenderError if that cannot be done.
+    Raises RenderError if the release cannot be planned.
     """
     stored = _opened(archive)
     checks = [manifestset.HealthCheck.model_validate(each) for each in stored["healthChecks"]]
@@ -88,18 +86,18 @@ def plan_of(
 
 
 def delete_hooks_of(archive: bytes) -> DeleteHooks:
-    """The delete hooks of a stored release. Raises RenderError if it cannot be read."""
+    """Return the delete hooks of a stored release. Raises RenderError if the archive cannot be read."""
     return read_delete_hooks(_opened(archive))
 
 
 def write_delete_hooks(hooks: DeleteHooks) -> Json:
-    """The stored form of delete hooks, which an archive and the inventory of `apply --set` share."""
+    """Return the stored form of delete hooks, which archives and the inventory of `apply --set` share."""
     plurals = [[*group_kind, plural] for group_kind, plural in hooks.plurals.items()]
     return {"deleteHooks": _listed(hooks.manifests), "plurals": plurals}
 
 
 def read_delete_hooks(stored: Json) -> DeleteHooks:
-    """Read what `write_delete_hooks` wrote."""
+    """Parse the result of `write_delete_hooks`."""
     return DeleteHooks(Parcel(Manifest(**each) for each in stored.get("deleteHooks", ())), _plurals(stored))
 
 

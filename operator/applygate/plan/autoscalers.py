@@ -1,4 +1,4 @@
-"""Which objects an autoscaler scales. Pure."""
+"""Finds the objects that autoscalers scale."""
 
 from collections.abc import Iterable
 
@@ -9,9 +9,9 @@ _APPS = ("Deployment", "ReplicaSet", "StatefulSet")
 
 
 def targets(autoscaler: Json) -> ObjectId | None:
-    """The object that a manifest or a live object names in `spec.scaleTargetRef`, or None.
+    """Return the object in an autoscaler's `spec.scaleTargetRef`, or None.
 
-    As in KEDA's ScaledObject, the kind is Deployment unless another is given.
+    As in KEDA's ScaledObject, the kind defaults to Deployment.
     """
     name, kind, version = (
         dig(autoscaler, "spec", "scaleTargetRef", key) or "" for key in ("name", "kind", "apiVersion")
@@ -26,5 +26,5 @@ def targets(autoscaler: Json) -> ObjectId | None:
 
 
 def scaled(bodies: Iterable[Json]) -> set[ObjectId]:
-    """The objects that the autoscalers among these target."""
+    """Return the objects that the autoscalers among these objects scale."""
     return {target for body in bodies if (target := targets(body))}

@@ -1,9 +1,10 @@
-"""From a spec and its sources to a plan. Everything that can be refused before a write is refused here."""
+"""Builds a plan from a spec and its sources. Every error that can be found before a write is found here."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from applygate.checks.health import overrides
 from applygate.kube.catalog import Catalog
@@ -14,10 +15,8 @@ from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
 from applygate.plan import (
     archives,
-    hooks,
     installs,
     preparing,
-    releases,
     rendering,
     restarts,
     sources,
@@ -25,6 +24,7 @@ from applygate.plan import (
     validating,
 )
 from applygate.plan.delete_hooks import DeleteHooks
+from applygate.plan.releases import History
 from applygate.render import reading
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
@@ -37,79 +37,90 @@ class Inputs:
 
     owner: names.Key
     spec: manifestset.Spec
-    sources: Sequence[Source]  # the text behind `manifestsFrom`
+    sources: Sequence[Source]  # the contents of `manifestsFrom`
     requested_at: str | None = None
-    history: Sequence[Json] = ()  # the releases so far, which decide whether Jobs run again
+    status: Json = field(default_factory=dict)  # the set's last status, whose history decides which Jobs run
     entries: Mapping[ObjectId, Entry] = field(default_factory=dict)  # the inventory so far
-    health_rules: Sequence[overrides.Rule] = ()  # for the objects that no check of the spec matches
-    skipped: Sequence[str] = ()  # a sentence on each folder with manifests that was not read
-    storing: bool = False  # the caller stores releases
-    installed: bool | None = None  # as the status has it
+    health_rules: Sequence[overrides.Rule] = ()  # for the objects that no health check of the spec matches
+    skipped: Sequence[str] = ()  # a sentence about each folder of manifests that was not read
+    storing: bool = False  # the caller stores releases, and so needs `Built.content`
     find: installs.Find = installs.nothing
     sign: restarts.Sign = restarts.unsigned
 
 
 @dataclass(frozen=True)
 class Built:
-    """A plan, or the obstacle that there is in its place."""
+    """A plan, or the Obstacle that prevents a plan."""
 
     plan: steps.Plan | Obstacle
-    digest: str | None = None  # names the release, if that at least rendered
-    unresolved: frozenset[tuple[str, str]] = frozenset()  # apiVersion and kind, where the scope is a guess
-    content: bytes | None = None  # what to store once the release has succeeded, unless it is stored
-    event: hooks.Event | None = None  # to keep in the release's history entry, together with its digest
+    digest: str | None = None  # None if the manifests did not render
+    event: Literal["Install", "Upgrade"] | None = None  # which Helm hooks the release runs
+    rendered: rendering.Rendered | None = None  # the objects without our labels and annotations
+    unresolved: frozenset[tuple[str, str]] = frozenset()  # each apiVersion and kind whose scope is a guess
+    custom_kinds: frozenset[tuple[str, str, bool]] = frozenset()  # each with whether it is namespaced
+    content: bytes | None = None  # what to store once the release has succeeded, unless it is stored already
     delete_hooks: DeleteHooks | None = None  # None unless there is a plan
 
+    def added_to(self, history: History, spec: manifestset.Spec, now: float) -> History:
+        """Return the history with this release as the latest."""
+        history = history.begin(spec.revision, self.digest, now, spec.keep_releases)
+        if self.event:
+            history = history.with_latest(event=self.event)
+        if self.delete_hooks:
+            history = history.with_latest(has_delete_hooks=bool(self.delete_hooks.manifests) or None)
+        return history
 
-async def build(
-    inputs: Inputs,
-    catalog: Catalog,
-    workers: pool.Pool,
-    on_rendered: Callable[[rendering.Rendered], None] = lambda rendered: None,
-) -> Built:
-    """Render, check and order a release. `on_rendered` is shown its objects before they get our marks.
 
-    Raises what `inputs.find` and `inputs.sign` raise, and `pool.Interrupted`.
+async def build(inputs: Inputs, catalog: Catalog, workers: pool.Pool) -> Built:
+    """Render, validate and order a release.
+
+    Raises `pool.Interrupted`, and whatever `inputs.find` and `inputs.sign` raise.
     """
     spec = inputs.spec
     digest = None
     event = None
     cluster_scoped = {id_.group_kind for id_ in inputs.entries if not id_.namespace}
-    old_digest = None if releases.has_current_rules(inputs.history) else inputs.history[0].get("digest")
+    before = History.of(inputs.status)
+    old_digest = None if before.has_current_rules else before.latest.digest
     try:
         rendered = await rendering.render(
             catalog, workers, spec, inputs.owner.namespace, inputs.sources, cluster_scoped, old_digest
         )
-        on_rendered(rendered)
         digest = rendered.digest
-        history = releases.begin(inputs.history, spec.revision, digest, now=0)
+        history = before.begin(spec.revision, digest, now=0, keep=0)
+        installed = inputs.status.get("installed")
         event = await installs.event_of(
-            history[0]["number"], rendered.manifests, inputs.history, inputs.installed, inputs.find
+            history.latest.number, rendered.manifests, before, installed, inputs.find
         )
-        is_first = releases.has_current_rules(history) and releases.last_good(history[1:]) is None
-        stamp = preparing.Stamp(inputs.owner, releases.release(history), inputs.requested_at, event, is_first)
+        is_first = history.has_current_rules and history.earlier.last_good is None
+        stamp = preparing.Stamp(inputs.owner, history.latest.mark, inputs.requested_at, event, is_first)
         known = rendered.plurals, rendered.left_out, inputs.health_rules
         make = functools.partial(rendering.stage, preparing.make, rendered.manifests, spec, stamp, *known)
         plan = await make()
         if signed := await restarts.sign_all(plan, inputs.sign):
             plan = await make(signed)
         delete_hooks = DeleteHooks(rendered.delete_hooks, rendered.plurals)
-        for each in hooks.DELETE_EVENTS if rendered.delete_hooks else ():  # refuse a mistake in good time
-            await delete_hooks.plan(each, spec, inputs.owner, uid="")
+        if rendered.delete_hooks:  # report a mistake now, and not when the set is deleted
+            await delete_hooks.plan_stages(spec, inputs.owner, uid="", entries={})
         validating.check_room(plan, spec, inputs.entries)
         await validating.check_cel(spec, workers)
-        to_store = inputs.storing and spec.keep_releases and "sha256" not in history[0]
+        to_store = inputs.storing and spec.keep_releases and not history.latest.sha256
         content = await archives.pack(rendered, spec, signed) if to_store else None
     except RenderError as error:
-        return Built(obstacle_for(error), digest, event=event)
+        return Built(obstacle_for(error), digest, event)
     warnings = (*rendered.warnings, *plan.warnings)
     gaps = [*inputs.skipped, *map(reading.describe_blank, rendered.blank)]
     plan = dataclasses.replace(plan, warnings=warnings, incomplete=text.some(gaps) or None)
-    return Built(plan, digest, rendered.unresolved, content, event, delete_hooks)
+    custom_kinds = frozenset(
+        (step.api_version, id_.kind, bool(id_.namespace))
+        for id_, step in plan.steps.items()
+        if "." in id_.group
+    )
+    return Built(plan, digest, event, rendered, rendered.unresolved, custom_kinds, content, delete_hooks)
 
 
 def obstacle_for(error: sources.NotReady | RenderError) -> Obstacle:
-    """How a set reports a source that is not there, or a release that cannot be planned."""
+    """Return the Obstacle for a missing source or a render error."""
     if isinstance(error, sources.NotReady):
         return Obstacle(Reason.SOURCE_NOT_READY, str(error))
     reason = Reason.TOO_LARGE if isinstance(error, TooLarge) else Reason.RENDER_FAILED

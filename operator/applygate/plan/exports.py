@@ -1,6 +1,7 @@
-"""Leaves out of a manifest what is not its author's to write: an export's leftovers, and CA placeholders.
+"""Removes the fields that a manifest's author does not control: leftovers of `kubectl get -o yaml`, and CA
+placeholders.
 
-Sent as they are, they would be refused, or written back and forth between us and a controller. Pure.
+The server would reject such fields, or a controller and applygate would keep overwriting each other.
 """
 
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any
 
 from applygate.model import fields, names, objects
 from applygate.model.objects import Json, Path, dig
-from applygate.plan import steps, tokens
+from applygate.plan import steps
 
 _GroupKind = tuple[str, str]
 
@@ -31,7 +32,7 @@ _ANY_KIND: list[Path] = [
     *_annotations("", "field.cattle.io/publicEndpoints"),
     ("metadata", "deletionGracePeriodSeconds"),
 ]
-# What a controller or the server writes, whatever else the manifest says.
+# The fields that a controller or the server writes, whatever the manifest says.
 _WRITTEN: dict[_GroupKind, list[Path]] = {
     ("apps", "Deployment"): _REVISION,
     ("apps", "ReplicaSet"): _REVISION,
@@ -45,7 +46,7 @@ _WRITTEN: dict[_GroupKind, list[Path]] = {
         *_annotations("volume.kubernetes.io/", "selected-node", "storage-provisioner", "storage-resizer"),
         *_annotations("volume.beta.kubernetes.io/", "storage-provisioner"),
     ],
-    # With the UID of a claim that is gone, a volume counts as released, and may be reclaimed.
+    # A volume with the UID of a claim that is gone counts as Released, and may be reclaimed.
     _VOLUME: [*_BINDING, ("spec", "claimRef", "uid"), ("spec", "claimRef", "resourceVersion")],
     objects.SECRET: [
         *_annotations("", _ACCOUNT_UID),
@@ -74,13 +75,13 @@ _JOB_UIDS: list[Path] = [
 ]
 _JOB_NAMES: list[Path] = [(*_POD_LABELS, key) for key in ("job-name", "batch.kubernetes.io/job-name")]
 _TOKEN_DATA: list[Path] = [("data", key) for key in ("token", "ca.crt", "namespace")]
-# The garbage collector deletes an object whose owner has another UID here, and a status that is stored as
-# it was sent would pass for health.
+# The garbage collector deletes an object whose owner has another UID in this cluster, and a copied status
+# would pass for health.
 _OF_THE_ORIGINAL: list[Path] = [("metadata", "ownerReferences"), ("status",)]
-# What is left out only if the rest of the manifest shows it to be an export.
+# The fields that are removed only if the rest of the manifest shows that it was exported.
 _EXPORTED = {objects.JOB: _JOB_UIDS + _JOB_NAMES, objects.SECRET: _TOKEN_DATA}
 
-_PLACEHOLDERS = (None, "", "Cg==")  # the last is a newline, as kubebuilder used to write it
+_PLACEHOLDERS = (None, "", "Cg==")  # the last is a newline, which kubebuilder used to write
 _INJECTORS = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
 _CA_BUNDLES: dict[_GroupKind, Path] = {
     objects.CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
@@ -89,25 +90,25 @@ _CA_BUNDLES: dict[_GroupKind, Path] = {
 
 
 def cleaned(body: Json, exported: bool) -> Json:
-    """The manifest without those fields: a copy, or the same object if it has none.
+    """Return a copy of the manifest without those fields, or the same object if it has none.
 
-    `exported` says that it came with a UID, and so was read from a cluster.
+    `exported` says that the manifest has a UID, and so was read from a cluster.
     """
     found = [path for path in _to_leave_out(body, exported) if _has(body, path)]
     if not found:
         return body
     result = fields.edited(body, [(path, fields.ABSENT) for path in found])
-    # An empty selector would still replace the one that the server has generated.
+    # An empty selector would still replace the selector that the server generates.
     if any(path[:2] == _SELECTOR for path in found) and not any(result["spec"]["selector"].values()):
         del result["spec"]["selector"]
     return result
 
 
 def is_left_out(group_kind: tuple[str, str], path: Path, value: Any) -> bool:
-    """Whether a live field that a step lacks may be one that `cleaned` took out of its manifest.
+    """Return whether a live field that the manifest lacks may be a field that `cleaned` removed.
 
-    An earlier operator applied those, so our manager may hold them still. Ask only about what the step
-    lacks: some fields, such as a Secret's `token`, are left out of an export and of no other manifest.
+    applygate 0.1.0 applied such fields, so our field manager may still own them. Ask only about fields that
+    the manifest lacks: some, such as a Secret's `token`, are removed only from exported manifests.
     """
     if _is_ca_bundle(group_kind, path):
         return value is fields.ABSENT or value in _PLACEHOLDERS
@@ -124,8 +125,12 @@ def _to_leave_out(body: Json, exported: bool) -> Iterator[Path]:
         yield from _OF_THE_ORIGINAL
     if group_kind == objects.JOB and _has_generated_labels(body):
         yield from _EXPORTED[group_kind]
-    # Such a token is signed for the account of that UID, and works for no other.
-    if group_kind == objects.SECRET and body.get("type") == tokens.SECRET_TYPE and _ACCOUNT_UID in notes:
+    # The token is signed for the ServiceAccount with that UID, and works for no other.
+    if (
+        group_kind == objects.SECRET
+        and body.get("type") == objects.TOKEN_SECRET_TYPE
+        and _ACCOUNT_UID in notes
+    ):
         yield from _EXPORTED[group_kind]
     injected = exported and any(key.startswith(_INJECTORS) for key in notes)
     yield from (

@@ -1,4 +1,4 @@
-"""An earlier release's plan, cut down to what may be done in place of the spec's. Pure."""
+"""Reduces an earlier release's plan to what may be applied in a rollback, or to repair drift."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -8,33 +8,34 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.plan import steps
 
-# A Job must not run again or be cut short, a gate has had its say, and an older CRD may drop stored fields.
+# A Job must not run again or be cut short, a gate has already opened, and an older CRD may drop stored
+# fields.
 _UNTOUCHED = {objects.JOB, objects.CRD, (names.GROUP, names.GATE_KIND)}
 _HOLD_DATA = {objects.SECRET, ("apps", "StatefulSet")}
 
 
 def for_rollback(plan: steps.Plan, entries: Mapping[ObjectId, Entry], automatic: bool) -> steps.Plan:
-    """The plan that rolls the objects in `entries` back to `plan`.
+    """Return the plan that rolls the objects in `entries` back to `plan`.
 
-    It leaves Jobs, hooks, gates and CRDs as they are, and recreates nothing. If no person asked for it, it
-    also leaves what only a later release had and may hold data.
+    Jobs, hooks, gates and CRDs stay as they are, and nothing is recreated. An `automatic` rollback also
+    leaves the objects that only a later release had, if they may hold data.
     """
 
     def is_idle(entry: Entry) -> bool:
         if entry.adopted and entry.id not in plan.steps and not plan.is_idle(entry):
-            return False  # it is orphaned, so that no later release deletes it
+            return False  # orphan the object, so that no later release deletes it
         untouched = entry.id in plan.steps or entry.id.group_kind in _UNTOUCHED or entry.order.phase != 0
         holds_data = entry.id.group_kind in _HOLD_DATA or not steps.is_built_in(entry.id.group)
         return untouched or plan.is_idle(entry) or (automatic and holds_data)
 
     cut = _only(plan, lambda step: not _is_untouched(step), is_idle)
-    # Deleting a Namespace would take along what is left in it.
+    # Deleting a Namespace would delete the objects that are left in the Namespace.
     left_in = {id_.namespace for id_, entry in entries.items() if id_ not in cut.steps and is_idle(entry)}
     return replace(cut, homes=cut.homes | {ObjectId(*objects.NAMESPACE, "", name) for name in left_in})
 
 
 def for_repair(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> steps.Plan:
-    """The plan that repairs those objects which were last applied as `plan` has them, and no others."""
+    """Return a plan that repairs only the objects that were last applied exactly as `plan` has them."""
 
     def is_as_planned(step: steps.Step) -> bool:
         return step.id in entries and entries[step.id].content_hash == step.content_hash
@@ -49,7 +50,7 @@ def _is_untouched(step: steps.Step) -> bool:
 
 
 def _runs_once(step: steps.Step) -> bool:
-    """Whether a step is a hook, a Job, or a Pod that runs to an end."""
+    """Return whether a step is a hook, a Job, or a Pod that runs to completion."""
     if step.id.group_kind == objects.POD and not step.rerun:
         return objects.dig(step.body, "spec", "restartPolicy") not in (None, "Always")
     return step.id.group_kind in steps.RUN_KINDS or step.order.phase != 0
@@ -58,9 +59,11 @@ def _runs_once(step: steps.Step) -> bool:
 def _only(
     plan: steps.Plan, is_wanted: Callable[[steps.Step], bool], is_idle: Callable[[Entry], bool]
 ) -> steps.Plan:
-    """The plan with only some of its steps, which wait for no others and are never recreated."""
+    """Return the plan with only the wanted steps, which then depend on no other step and
+    are never recreated.
+    """
     wanted = {id_: step for id_, step in plan.steps.items() if is_wanted(step)}
-    distinct = {id(step.needs): step.needs for step in wanted.values()}  # many steps share theirs
+    distinct = {id(step.needs): step.needs for step in wanted.values()}  # many steps share one tuple
     needs = {key: tuple(filter(wanted.__contains__, each)) for key, each in distinct.items()}
     cut = {
         id_: replace(step, on_immutable="Fail", needs=needs[id(step.needs)]) for id_, step in wanted.items()

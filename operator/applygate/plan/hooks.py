@@ -1,4 +1,4 @@
-"""Helm's hooks: which of them are due at an event, and in which phase. Pure."""
+"""Decides which Helm hooks run at an install, an upgrade or a deletion, and in which phase."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
@@ -10,8 +10,7 @@ from applygate.render import placing
 from applygate.render.manifests import Manifest
 
 HOOK = "helm.sh/hook"
-# Where an event may be None, that stands for a release which applygate 0.1.0 began. It ran install and
-# upgrade hooks alike.
+# An event of None stands for a release that applygate 0.1.0 began, which ran install and upgrade hooks alike.
 Event = Literal["Install", "Upgrade", "PreDelete", "PostDelete"]
 DELETE_EVENTS: tuple[Event, ...] = ("PreDelete", "PostDelete")
 
@@ -30,24 +29,24 @@ class Due(NamedTuple):
     """A manifest that is applied at an event."""
 
     manifest: Manifest
-    phase: int  # 0 if it is no hook
+    phase: int  # 0 if the manifest is not a hook
 
 
 def named(body: Json) -> set[str]:
-    """The hooks that a manifest's annotation names. Empty if it is no hook."""
+    """Return the hooks in a manifest's `helm.sh/hook` annotation, which is empty for an ordinary object."""
     value = objects.annotations(body).get(HOOK)
     return {hook.strip().lower() for hook in value.split(",")} if value else set()
 
 
 def enabled_by(helm_hooks: Collection[str] | None) -> Collection[str]:
-    """The optional hooks that a spec's `helmHooks` turns on."""
+    """Return the optional hooks that `spec.helmHooks` turns on."""
     return ("delete",) if helm_hooks is None else helm_hooks
 
 
 def without_unused(
     manifests: Sequence[Manifest], enabled: Collection[str]
 ) -> tuple[list[Manifest], list[str]]:
-    """Leave out the hooks that never run, with a warning for each. `enabled` comes from `enabled_by`."""
+    """Remove the hooks that never run, and return a warning for each. `enabled` comes from `enabled_by`."""
     used = set(_PHASES[None]).union(*(_OPTIONAL[each] for each in enabled))
     kept = []
     warnings = []
@@ -70,7 +69,7 @@ def without_unused(
 
 
 def phases(body: Json, event: Event | None, enabled: Collection[str]) -> list[int]:
-    """The phases that a manifest asks for at an event, earliest first. Empty if it is not due."""
+    """Return the phases in which a manifest asks to be applied at an event, earliest first."""
     if not (hooks := named(body)):
         return [] if event in DELETE_EVENTS else [0]
     found = {phase for hook, phase in _PHASES[event].items() if hook in hooks}
@@ -80,12 +79,12 @@ def phases(body: Json, event: Event | None, enabled: Collection[str]) -> list[in
 
 
 def due(manifests: Sequence[Manifest], event: Event | None, enabled: Collection[str]) -> list[Due]:
-    """The placed manifests that are applied at an event, each in its earliest phase.
+    """Return the manifests that are applied at an event, each with its earliest phase.
 
-    Charts repeat an account or a role for each hook that uses it. The earliest copy serves them all.
+    Charts repeat a ServiceAccount or a Role for each hook that uses it. Only the earliest copy is applied.
     """
     found: list[Due] = []
-    shared: dict[bytes, int] = {}  # where in `found` each such hook is, by its content
+    shared: dict[bytes, int] = {}  # the index in `found` of each hook that may be repeated, by its content
     for manifest in manifests:
         if not (asked := phases(manifest.body, event, enabled)):
             continue
@@ -110,7 +109,10 @@ def place(
     namespaced: Callable[[str, str], bool],
     enabled: Collection[str],
 ) -> list[Manifest]:
-    """Give each object its namespace. Two may share a name only if they are never due together."""
+    """Give each object its namespace.
+
+    Two manifests may name one object only if they run at different events.
+    """
     if not any(named(each.body) for each in manifests):
         return placing.place(manifests, namespace, namespaced)
     placed = [placing.place([each], namespace, namespaced)[0] for each in manifests]
@@ -119,13 +121,13 @@ def place(
 
 
 def refuse_twins(placed: Sequence[Manifest], events: Sequence[Event], enabled: Collection[str]) -> None:
-    """Raise RenderError if two manifests of the same object are due at one of these events."""
+    """Raise RenderError if two manifests of the same object are applied at one of these events."""
     for event in events:
         placing.refuse_twins([each.manifest for each in due(placed, event, enabled)])
 
 
 def install_only(manifests: Sequence[Manifest]) -> list[Due]:
-    """The install hooks that are neither Jobs nor Pods, and that an upgrade does not apply."""
+    """Return the install hooks that are neither Jobs nor Pods, and that an upgrade does not apply."""
     return [
         each
         for each in due(manifests, "Install", ())
@@ -135,17 +137,17 @@ def install_only(manifests: Sequence[Manifest]) -> list[Due]:
 
 
 def of_releases(manifests: Sequence[Manifest], enabled: Collection[str]) -> list[Manifest]:
-    """All but the hooks that run only when the set is deleted."""
+    """Return all manifests except the hooks that run only when the set is deleted."""
     return [each for each in manifests if phases(each.body, None, enabled)]
 
 
 def of_deletion(manifests: Sequence[Manifest], enabled: Collection[str]) -> list[Manifest]:
-    """The hooks that run when the set is deleted."""
+    """Return the hooks that run when the set is deleted."""
     return [each for each in manifests if "delete" in enabled and named(each.body) & _OPTIONAL["delete"]]
 
 
 def repeat_warning(id_: ObjectId, body: Json, event: Event | None, enabled: Collection[str]) -> list[str]:
-    """A warning for a Job or Pod that Helm would run more than once at this event."""
+    """Return a warning if Helm would run this Job or Pod more than once at this event."""
     if event and id_.group_kind in steps.RUN_KINDS and len(phases(body, event, enabled)) > 1:
         return [f"{id_} is a hook of several phases, and runs only in the first. Give each its own name"]
     return []

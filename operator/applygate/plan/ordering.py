@@ -1,16 +1,20 @@
-"""Which object waits for which: waves, `depends-on`, Namespaces, CRDs, tokens, webhooks and hooks."""
+"""Orders the objects of a plan by waves, `depends-on`, Namespaces, CRDs, token Secrets,
+webhooks and hooks.
+"""
 
 import graphlib
+import heapq
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from applygate.model import objects
-from applygate.model.inventory import Order, wave_name
+from applygate.model.inventory import Order, Wave, wave_name
 from applygate.model.objects import Json, ObjectId
-from applygate.plan import annotations, hook_order, steps, tokens, webhooks
+from applygate.plan import annotations, steps, webhooks
 from applygate.render.errors import RenderError
 
-Needs = dict[ObjectId, list[ObjectId]]  # for each object, those that must be healthy before it is applied
+# for each object, the objects that must be healthy before it is applied
+Needs = dict[ObjectId, list[ObjectId]]
 
 
 def arrange(
@@ -18,12 +22,12 @@ def arrange(
     asked: Mapping[ObjectId, annotations.Rules],
     plurals: Mapping[tuple[str, str], str],
 ) -> tuple[dict[ObjectId, Order], Needs]:
-    """Give each object its place in the order, and what it needs. Raises RenderError for a cycle."""
+    """Return each object's place in the order, and its dependencies. Raises RenderError for a cycle."""
     needs = _needs(bodies, asked)
     _sorted(needs)
     waves = {id_: asked[id_].wave or (0, 0) for id_ in bodies}
     for id_, wanted in needs.items():
-        for need in wanted:  # a Namespace or CRD with no wave of its own moves up to its first user
+        for need in wanted:  # a Namespace or CRD with no wave of its own moves to the wave of its first user
             if steps.tier(need) == 0 and asked[need].wave is None:
                 waves[need] = min(waves[need], waves[id_])
     for id_, wanted in needs.items():
@@ -33,11 +37,12 @@ def arrange(
                     f"dependency cycle: {id_} (wave {wave_name(waves[id_])}) needs {need}, "
                     f"whose wave {wave_name(waves[need])} waits for it"
                 )
-    if account_of := tokens.accounts(bodies):
-        waves = tokens.aligned(waves, account_of, needs, asked)
-        needs = _with_accounts(needs, {t: a for t, a in account_of.items() if waves[a] <= waves[t]}, asked)
+    if account_of := _token_accounts(bodies):
+        waves = _tokens_after_accounts(waves, account_of, needs, asked)
+        in_order = {token: account for token, account in account_of.items() if waves[account] <= waves[token]}
+        needs = _with_accounts(needs, in_order, asked)
     needs = _with_acyclic(needs, webhooks.all_edges(bodies, waves, plurals))
-    for id_, earlier in list(hook_order.edges({id_ for id_ in bodies if asked[id_].hook}, waves, needs)):
+    for id_, earlier in list(_hook_edges({id_ for id_ in bodies if asked[id_].hook}, waves, needs)):
         needs[id_].append(earlier)
 
     orders: dict[ObjectId, Order] = {}
@@ -48,7 +53,7 @@ def arrange(
 
 
 def _needs(bodies: Mapping[ObjectId, Json], asked: Mapping[ObjectId, annotations.Rules]) -> Needs:
-    """What each object names in `depends-on`, and its own Namespace and CRD if they are in the set."""
+    """Return each object's `depends-on`, plus the object's Namespace and CRD if the set has them."""
     definitions = {
         objects.defined_kind(body): id_ for id_, body in bodies.items() if id_.group_kind == objects.CRD
     }
@@ -66,16 +71,16 @@ def _needs(bodies: Mapping[ObjectId, Json], asked: Mapping[ObjectId, annotations
 def _with_accounts(
     needs: Needs, account_of: Mapping[ObjectId, ObjectId], asked: Mapping[ObjectId, annotations.Rules]
 ) -> Needs:
-    """The needs, with each token's account among them. What the user wrote beats what we infer."""
+    """Make each token Secret depend on its ServiceAccount, unless that makes a cycle with `depends-on`."""
     every = {token: [*needs[token], account] for token, account in account_of.items()}
     plain = {token: wanted for token, wanted in every.items() if not asked[account_of[token]].depends_on}
     return next(filter(_is_acyclic, (needs | every, needs | plain)), needs)
 
 
 def _with_acyclic(needs: Needs, groups: Sequence[webhooks.Edges]) -> Needs:
-    """The needs, with each group of edges that makes no cycle with them and the groups before it.
+    """Add each group of inferred edges that makes no cycle with `needs` and the earlier groups.
 
-    What the user wrote beats what we infer. Mostly all groups fit, and one sort shows that.
+    Usually all groups fit, which one sort shows. Otherwise the groups are halved.
     """
     if not groups:
         return needs
@@ -101,3 +106,82 @@ def _is_acyclic(needs: Needs) -> bool:
     except RenderError:
         return False
     return True
+
+
+def _token_accounts(bodies: Mapping[ObjectId, Json]) -> dict[ObjectId, ObjectId]:
+    """Map each token Secret to its ServiceAccount, if the ServiceAccount is among these objects.
+
+    The token controller deletes a token Secret whose ServiceAccount does not exist yet.
+    """
+    found = {}
+    for id_, body in bodies.items():
+        if id_.group_kind == objects.SECRET and body.get("type") == objects.TOKEN_SECRET_TYPE:
+            name = objects.annotations(body).get("kubernetes.io/service-account.name", "")
+            if (account := ObjectId("", "ServiceAccount", id_.namespace, name)) in bodies:
+                found[id_] = account
+    return found
+
+
+def _tokens_after_accounts(
+    waves: Mapping[ObjectId, Wave],
+    account_of: Mapping[ObjectId, ObjectId],
+    needs: Mapping[ObjectId, Sequence[ObjectId]],
+    asked: Mapping[ObjectId, annotations.Rules],
+) -> dict[ObjectId, Wave]:
+    """Return the waves, changed so that no token Secret comes before its ServiceAccount, unless that makes a
+    cycle.
+
+    A ServiceAccount with no wave of its own moves to its token's wave. Otherwise the token moves.
+    """
+    moved = dict(waves)
+    for token, account in account_of.items():
+        if asked[account].wave is None and all(moved[need] <= moved[token] for need in needs[account]):
+            moved[account] = min(moved[account], moved[token])
+    first_use: dict[ObjectId, Wave] = {}
+    for id_, wanted in needs.items():
+        for need in wanted:
+            first_use[need] = min(moved[id_], first_use.get(need, moved[id_]))
+    for token, account in account_of.items():
+        if moved[token] < moved[account] <= first_use.get(token, moved[account]):
+            moved[token] = moved[account]
+    return moved
+
+
+# Helm orders hooks of the same weight and name by kind. Other kinds come after these, alphabetically.
+_HELM_KIND_ORDER = (
+    *("PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget"),
+    *("ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim"),
+    *("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service"),
+    *("DaemonSet", "Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler"),
+    *("StatefulSet", "Job", "CronJob", "IngressClass", "Ingress", "APIService"),
+)
+
+
+def _hook_edges(
+    hooks: Collection[ObjectId], waves: Mapping[ObjectId, Wave], needs: Mapping[ObjectId, Sequence[ObjectId]]
+) -> Iterator[tuple[ObjectId, ObjectId]]:
+    """Yield each hook with the hook before it in its wave, so that hooks run one at a time in Helm's order.
+
+    A hook's dependencies come first, whatever their names.
+    """
+    by_wave: dict[Wave, set[ObjectId]] = {waves[id_]: set() for id_ in hooks}
+    if hooks:
+        for id_ in needs:
+            by_wave.get(waves[id_], set()).add(id_)
+    for members in by_wave.values():
+        graph = {id_: members.intersection(needs[id_]) for id_ in members}
+        in_turn = [id_ for id_ in _by_name(graph, hooks) if id_ in hooks]
+        yield from ((later, earlier) for earlier, later in itertools.pairwise(in_turn))
+
+
+def _by_name(graph: Mapping[ObjectId, set[ObjectId]], hooks: Collection[ObjectId]) -> Iterator[ObjectId]:
+    sorter = graphlib.TopologicalSorter(graph)
+    sorter.prepare()
+    ready: list[tuple[bool, str, int, str, ObjectId]] = []
+    while sorter.is_active():
+        for id_ in sorter.get_ready():
+            rank = _HELM_KIND_ORDER.index(id_.kind) if id_.kind in _HELM_KIND_ORDER else len(_HELM_KIND_ORDER)
+            heapq.heappush(ready, (id_ in hooks, id_.name, rank, id_.kind, id_))
+        first = heapq.heappop(ready)[-1]
+        sorter.done(first)
+        yield first

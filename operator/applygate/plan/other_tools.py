@@ -1,4 +1,4 @@
-"""What the marks of Flux, Argo CD, kpt and kapp on a manifest mean here. Pure."""
+"""Interprets the annotations of Flux, Argo CD, kpt and kapp on a manifest."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,7 +30,9 @@ _AS_HELM_HOOKS = {
 
 
 def translate(manifest: Manifest) -> Manifest:
-    """Spell Argo CD's sync wave and hooks as our annotations and Helm's, unless the manifest has those."""
+    """Translate Argo CD's sync wave and hooks into our annotations and Helm's, unless the
+    manifest has those.
+    """
     notes = {key: value for key, value in objects.annotations(manifest.body).items() if value is not None}
     wave = notes.get(_ARGO_WAVE)
     argo_hooks = _words(notes.get(_ARGO_HOOK))
@@ -49,12 +51,12 @@ def translate(manifest: Manifest) -> Manifest:
 
 
 def keeps(marks: Mapping[str, str]) -> bool:
-    """Whether any of these labels and annotations tells another tool never to delete the object."""
+    """Return whether any of these labels and annotations tells another tool never to delete the object."""
     return any(_words(marks[key]) & values for key, values in _KEEP.items() if key in marks)
 
 
 def why_left_out(body: Json) -> str | None:
-    """Why a manifest is not meant to be applied with the rest, or None if it is."""
+    """Return why a manifest is not meant to be applied, or None."""
     notes = objects.annotations(body)
     if notes.get(_LOCAL_CONFIG) not in (None, "false"):
         return f"{_LOCAL_CONFIG} marks what is not meant for a cluster"
@@ -65,7 +67,7 @@ def why_left_out(body: Json) -> str | None:
 
 
 def warnings(manifests: Iterable[Manifest]) -> list[str]:
-    """One warning for each kind of mark that leaves objects out."""
+    """Return one warning for each reason that leaves objects out."""
     marked: dict[str, list[Json]] = {}
     for manifest in manifests:
         if why := why_left_out(manifest.body):
@@ -78,5 +80,5 @@ def _listed(bodies: Sequence[Json]) -> str:
 
 
 def _words(value: str | None) -> set[str]:
-    """The items of a list with commas, in lower case and without spaces."""
+    """Split a comma-separated list into items, in lower case and without spaces."""
     return set("".join((value or "").lower().split()).split(","))

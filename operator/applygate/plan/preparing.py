@@ -1,4 +1,6 @@
-"""From rendered objects to a plan: our marks, each object's rules, and the order. Pure."""
+"""Turns rendered objects into a plan: adds our labels and annotations, reads each object's rules, and orders
+them.
+"""
 
 import base64
 import functools
@@ -25,18 +27,18 @@ from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
 
 _GATE = (names.GROUP, names.GATE_KIND)
-# A CRD is of no use until it is served, and a gate is there to be waited for.
+# A CRD is of no use until it is served, and the purpose of a gate is to be waited for.
 _AWAITED_HOOKS = {*steps.RUN_KINDS, objects.CRD, _GATE}
-# An export of a live object carries these. They would make the apply conditional, or be refused.
+# An exported object has these fields, which would make the apply conditional or invalid.
 _EXPORTED = ("resourceVersion", "uid", "managedFields", "generation", "selfLink", "deletionTimestamp")
 
 
 @dataclass(frozen=True)
 class Stamp:
-    """Whom and what a plan is made for, as its objects are marked with it."""
+    """The set and the release that a plan is for, which are written into the plan's objects."""
 
-    key: names.Key  # the owner
-    release: str  # as `releases.release` spells it
+    key: names.Key
+    release: str  # from `Release.mark`
     requested_at: str | None
     event: hooks.Event | None = None
     is_first: bool = False  # no earlier release of the set has succeeded
@@ -51,11 +53,10 @@ def make(
     health_rules: Sequence[overrides.Rule] = (),
     signed: Mapping[ObjectId, str] | None = None,
 ) -> steps.Plan:
-    """Turn placed manifests into steps.
+    """Turn manifests that have their namespaces into a plan.
 
-    `plurals` has the resource name of each kind that is known. `left_out` are the objects of the sources
-    that are not to be applied, and that nothing waits for. `signed` has the versions of the Secrets that
-    workloads restart on.
+    `plurals` has the resource name of each known kind. `left_out` are the objects of the sources that are not
+    to be applied, and that nothing waits for. `signed` has the versions of the Secrets for `restart-on`.
     """
     validating.check_expressions(spec)
     checks = [(_matcher(each.target), each) for each in spec.health_checks]
@@ -63,7 +64,7 @@ def make(
     ignores = [_matcher(each.target) for each in spec.drift.ignore]
     enabled = hooks.enabled_by(spec.helm_hooks)
     due = {objects.identify(each.manifest.body): each for each in hooks.due(manifests, stamp.event, enabled)}
-    # A set that found its objects there counts as installed, yet may lack what an install hook would create.
+    # A set whose objects already existed counts as installed, but may lack what an install hook would create.
     if_missing = set()
     if stamp.is_first and stamp.event == "Upgrade":
         for hook in hooks.install_only(manifests):
@@ -85,7 +86,8 @@ def make(
     account = (spec.service_account_name or "").encode()
     scaled = autoscalers.scaled(bodies.values())
     versions = restarts.Versions(bodies, signed or {})
-    # Many steps have the same needs and paths. One copy of each saves memory, and lets a pass look only once.
+    # Many steps have the same dependencies. Sharing one tuple saves memory, and lets the engine check it
+    # once.
     shared: dict[tuple[ObjectId, ...], tuple[ObjectId, ...]] = {}
 
     @functools.cache
@@ -105,7 +107,7 @@ def make(
             body = restarts.marked(body, configs, versions)
         warnings += hooks.repeat_warning(id_, manifest.body, stamp.event, enabled)
         check = next((check for matches, check in checks if matches(manifest.body)), None)
-        # What the set itself asks to wait for is waited for, hook or not.
+        # A hook that has a health check in the spec is waited for, although Helm would not wait.
         as_in_helm = rules.hook and check not in spec.health_checks
         unawaited = as_in_helm and id_.group_kind not in _AWAITED_HOOKS and id_ not in depended_on
         notes = {}
@@ -113,14 +115,14 @@ def make(
             notes[names.RELEASE] = stamp.release
         if id_.group_kind == _GATE:
             notes[names.REQUESTED_AT] = " ".join(filter(None, (stamp.release, stamp.requested_at)))
-            warnings += _lend_account(body, manifest, id_, spec, stamp.key)
+            warnings += _use_set_account(body, manifest, id_, spec, stamp.key)
         _mark(body, "labels", names.OWNER, owner, {})
         _mark(body, "annotations", names.OWNER_NAME, owner and str(stamp.key), notes)
         if id_.group_kind == objects.SECRET and not (manifest.secret or from_files):
             warnings.append(
                 f"{id_} is inline: whoever may read its source reads it. Keep it in a Secret source"
             )
-        # The hash is of the whole manifest, so that leaving out more never makes an object due again.
+        # The hash covers the whole manifest, so that cleaning more fields in future reapplies nothing.
         whole = objects.packed(body)
         sent = exports.cleaned(body, exported=bool(manifest.body["metadata"].get("uid")))
         if notes and public_release() != stamp.release:
@@ -137,7 +139,7 @@ def make(
             id=id_,
             api_version=body["apiVersion"],
             raw=whole if sent is body else objects.packed(sent),
-            # Another account must prove its own right to each object, but must not make a Job run again.
+            # A new service account must prove its right to each object, but must not make a Job run again.
             content_hash=names.short_hash(whole if id_.group_kind in steps.RUN_KINDS else whole + account),
             order=orders[id_],
             needs=shared.setdefault(wanted := tuple(needs[id_]), wanted),
@@ -158,16 +160,17 @@ def make(
             restarts_on=configs,
         )
     needed = frozenset(need for each in shared for need in each)
-    homes = _homes([*planned, *not_due], plurals)
+    homes = _containers([*planned, *not_due], plurals)
     is_idle = functools.partial(_stays, not_due)
     return steps.Plan(planned, needed, tuple(warnings), homes, left_out, is_idle, restarts.required(bodies))
 
 
 def _public_release(manifests: Sequence[Manifest], spec: manifestset.Spec, stamp: Stamp) -> str:
-    """The release's `HASH.NUMBER` for Jobs and gates, which more people may read than may read its Secrets.
+    """Return the `HASH.NUMBER` mark for Jobs and gates, which more people may read than the release's
+    Secrets.
 
-    The digest would let a reader test a guess at a Secret. So a release with Secrets is marked with a hash
-    that leaves their values out, and that is salted with the set's name.
+    The release's digest would let a reader test a guess at a Secret. So a release with Secrets gets a hash
+    that leaves out their values, and that is salted with the set's name.
     """
     shown = [
         masking.conceal(each.body, each.secret, lambda value: None)
@@ -187,7 +190,7 @@ def _ttl(id_: ObjectId, body: Json) -> int | None:
 
 
 def _mark(body: Json, section: str, key: str, owner: str, more: dict[str, str]) -> None:
-    """Set the owner's label or annotation, and `more`. With no owner, one that was exported is dropped."""
+    """Set the owner label or annotation, and `more`. Without an owner, an exported value is removed."""
     marks = (body["metadata"].pop(section, None) or {}) | {key: owner} | more
     if not owner:
         del marks[key]
@@ -196,12 +199,14 @@ def _mark(body: Json, section: str, key: str, owner: str, more: dict[str, str]) 
 
 
 def _stays(not_due: Collection[ObjectId], entry: Entry) -> bool:
-    """Whether an entry is of a hook that is not due, and that has been applied."""
+    """Return whether an entry is a hook that has been applied, and that does not run at this event."""
     return entry.id in not_due and bool(entry.fields_hash)
 
 
 def _without_blank_protocols(body: Json) -> Json:
-    """A copy without `protocol: null` in its ports. An apply would take that for the key of another port."""
+    """Return a copy without `protocol: null` in ports, which server-side apply would take
+    for another port.
+    """
     blank = [path for path in fields.leaves(body) if path[-3:-2] == ("ports",) and path[-1] == "protocol"]
     return fields.edited(body, [(path, fields.ABSENT) for path in blank if objects.dig(body, *path) is None])
 
@@ -209,15 +214,15 @@ def _without_blank_protocols(body: Json) -> Json:
 def _with_needs(
     rules: annotations.Rules, id_: ObjectId, bodies: Mapping[ObjectId, Json], absent: frozenset[ObjectId]
 ) -> annotations.Rules:
-    """The rules, with the configs that the object restarts on among its needs, and nothing that is absent."""
+    """Return the rules with the `restart-on` configs among the dependencies, and without absent objects."""
     configs = restarts.configs(id_, bodies) if rules.restart_on_config else ()
     if not configs and absent.isdisjoint(rules.depends_on):
         return rules
     return replace(rules, depends_on=(*(need for need in rules.depends_on if need not in absent), *configs))
 
 
-def _homes(ids: Collection[ObjectId], plurals: Mapping[tuple[str, str], str]) -> frozenset[ObjectId]:
-    """The Namespaces and CRDs that these objects live in, whether or not they are in the set."""
+def _containers(ids: Collection[ObjectId], plurals: Mapping[tuple[str, str], str]) -> frozenset[ObjectId]:
+    """Return the Namespaces and CRDs that these objects live in, whether or not the set has them."""
     namespaces = {id_.namespace for id_ in ids if id_.namespace}
     definitions = {f"{plurals.get(id_.group_kind, '*')}.{id_.group}" for id_ in ids if "." in id_.group}
     return frozenset(
@@ -231,7 +236,10 @@ def _matcher(target: manifestset.Target | None) -> Callable[[Json], bool]:
 
 
 def _string_data(body: Json, id_: ObjectId) -> dict[str, str]:
-    """The well-formed part of a Secret's stringData. The server must still see, and refuse, the rest."""
+    """Return the well-formed part of a Secret's stringData.
+
+    The rest is sent as it is, for the server to reject.
+    """
     if id_.group_kind != objects.SECRET or not isinstance(body.get("stringData"), dict):
         return {}
     if not isinstance(body.get("data") or {}, dict):
@@ -240,24 +248,28 @@ def _string_data(body: Json, id_: ObjectId) -> dict[str, str]:
 
 
 def _normalised(original: Json, id_: ObjectId) -> Json:
-    """A shallow copy of a manifest in the form that is hashed. Changing it would rewrite live objects."""
+    """Return a shallow copy of a manifest in the form that is hashed.
+
+    Changing the form would reapply every object.
+    """
     metadata = {key: value for key, value in original["metadata"].items() if key not in _EXPORTED}
     body = original | {"metadata": metadata}
     if strings := _string_data(body, id_):
-        # The server never stores stringData, so edits to those keys would go unseen and dropped ones stay.
+        # The server never stores stringData, so edits to its keys would go unnoticed and removed keys would
+        # stay.
         encoded = {key: base64.b64encode(value.encode()).decode() for key, value in strings.items()}
         body["data"] = (body.get("data") or {}) | encoded
         if rest := {key: value for key, value in body.pop("stringData").items() if key not in strings}:
             body["stringData"] = rest
     if id_.group_kind == ("rbac.authorization.k8s.io", "ClusterRole") and body.get("aggregationRule"):
-        body.pop("rules", None)  # the aggregation controller overwrites them, and we would fight it
+        body.pop("rules", None)  # the aggregation controller would keep overwriting them
     return body
 
 
-def _lend_account(
+def _use_set_account(
     body: Json, manifest: Manifest, id_: ObjectId, spec: manifestset.Spec, key: names.Key
 ) -> list[str]:
-    """Have an embedded gate act as the set's account. Returns a warning where it cannot."""
+    """Make an embedded gate act as the set's service account. Returns a warning if the gate cannot."""
     account = spec.service_account_name
     if not account or not isinstance(body.get("spec"), dict):
         return []

@@ -1,13 +1,15 @@
-"""Naming releases, and `status.history`, which lists them newest first. Pure."""
+"""The releases of a set: their digests, and the history that `status.history` stores."""
 
+import dataclasses
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import orjson
 
 from applygate.model import text, times
 from applygate.model.objects import Json
-from applygate.model.results import present
 
 LEAST_LISTED = 5
 # A release keeps the rules that it began under, so that upgrading the operator changes no object.
@@ -17,135 +19,195 @@ CAUSE_BYTES = 256
 
 
 def digest(revision: str | None, target_namespace: str | None, bodies: Iterable[Json]) -> str:
-    """The hash that names a release. It is stored: computed any other way, it would rerun every migration."""
+    """Return the hash that identifies a release. Changing how it is computed would rerun every Job."""
     hashed = hashlib.sha256(orjson.dumps([revision, target_namespace]))
     for body in bodies:
         hashed.update(orjson.dumps(body, option=orjson.OPT_SORT_KEYS))
     return hashed.hexdigest()[:16]
 
 
-def begin(
-    history: Sequence[Json], revision: str | None, digest: str | None, now: float, keep: int = 0
-) -> list[Json]:
-    """The history with this release at its head. No digest means that it did not render.
+def has_run(mark: str | None, wanted: Iterable[str]) -> bool:
+    """Return whether a Job with this `HASH.NUMBER` mark is the run of the release with the `wanted` marks.
 
-    `keep` is the number of releases to store, each of which needs its entry.
-    """
-    head = history[0] if history else {}
-    same_revision = bool(head) and head.get("revision") == revision
-    if same_revision and digest in (None, head.get("digest")):
-        return list(history)
-    if same_revision and "digest" not in head:
-        return [head | {"digest": digest, "rulesVersion": RULES_VERSION}, *history[1:]]
-    new = {"number": head.get("number", 0) + 1, "revision": revision, "digest": digest}
-    whole = [
-        present(new) | {"time": times.stamp(now), "outcome": "Progressing", "rulesVersion": RULES_VERSION}
-    ]
-    whole += (
-        each | {"outcome": "Superseded"} if each["outcome"] == "Progressing" else each for each in history
-    )
-    needed = indispensable(whole) if keep else set()
-    return [each for at, each in enumerate(whole) if at < max(keep, LEAST_LISTED) or each["number"] in needed]
-
-
-def has_current_rules(history: Sequence[Json]) -> bool:
-    """Whether the latest release began under today's rules on ownership, pruning, hooks and marks."""
-    return not history or history[0].get("rulesVersion", 0) >= RULES_VERSION
-
-
-def with_head(history: Sequence[Json], changes: Json) -> list[Json]:
-    """The history with these fields of its head changed. None removes one."""
-    return [present(history[0] | changes), *history[1:]]
-
-
-def with_event(history: Sequence[Json], event: str | None) -> list[Json]:
-    """The history with the event of the release at its head, if that has just been planned."""
-    return with_head(history, {"event": event}) if event else list(history)
-
-
-def with_change_cause(history: Sequence[Json], cause: str | None) -> list[Json]:
-    """The history with the set's `kubernetes.io/change-cause` at its head.
-
-    People annotate before or after they apply, so a head that has no cause of its own yet still takes one.
-    """
-    own = history[0].get("changeCause") not in (None, *(each.get("changeCause") for each in history[1:2]))
-    if own or not cause:
-        return list(history)
-    return with_head(history, {"changeCause": text.shorten(cause, CAUSE_BYTES)})
-
-
-def conclude(history: Sequence[Json], ready: bool, stalled: bool, why: str = "") -> list[Json]:
-    """The history with its head's outcome up to date. A release that was Ready once stays Succeeded."""
-    if not history or (history[0]["outcome"] == "Succeeded" and not ready):
-        return list(history)
-    if ready:
-        return with_head(
-            history, {"outcome": "Succeeded", "message": None, "wrote": None, "rolledBackTo": None}
-        )
-    message = text.shorten(why, MESSAGE_BYTES) if stalled and why else None
-    return with_head(history, {"outcome": "Failed" if stalled else "Progressing", "message": message})
-
-
-def has_succeeded(history: Sequence[Json]) -> bool:
-    """Whether the latest release has been Ready, and has not been rolled back since."""
-    return bool(history) and history[0]["outcome"] == "Succeeded" and "rolledBackTo" not in history[0]
-
-
-def find(history: Sequence[Json], number: int | None) -> Json | None:
-    """The entry of the release with this number."""
-    return next((each for each in history if each["number"] == number), None)
-
-
-def last_good(history: Sequence[Json]) -> Json | None:
-    """The newest release that succeeded. One that was rolled back gives way to what it was rolled back to."""
-    for each in history:
-        if "rolledBackTo" in each:
-            return find(history, each["rolledBackTo"])
-        if each["outcome"] == "Succeeded":
-            return each
-    return None
-
-
-def running(history: Sequence[Json]) -> Json | None:
-    """The good release that the live objects are, or None if a later one has written to them."""
-    last = _last_applied(history)
-    return None if last is None or last.get("wrote") else last_good(history)
-
-
-def indispensable(history: Sequence[Json]) -> set[int]:
-    """The numbers of the releases that no trimming may take: what runs, and the last good one."""
-    last = _last_applied(history)
-    marker = next(
-        (each for each in history if "rolledBackTo" in each or each["outcome"] == "Succeeded"), None
-    )
-    return {each["number"] for each in (last, marker, last_good(history)) if each}
-
-
-def _last_applied(history: Sequence[Json]) -> Json | None:
-    applied = (
-        each for each in history if each.keys() & {"wrote", "rolledBackTo"} or each["outcome"] == "Succeeded"
-    )
-    return next(applied, None)
-
-
-def title(entry: Json) -> str:
-    """A release as messages name it."""
-    return (
-        f"revision {entry['revision']} (release {entry['number']})"
-        if entry.get("revision")
-        else f"release {entry['number']}"
-    )
-
-
-def release(history: Sequence[Json]) -> str:
-    """The latest release as `DIGEST.NUMBER`. A return to earlier content gets a new number."""
-    return f"{history[0]['digest']}.{history[0]['number']}"
-
-
-def has_run(mark: str | None, wanted: Sequence[str]) -> bool:
-    """Whether a Job with this `HASH.NUMBER` mark is the run of the release that has the `wanted` marks.
-
-    A set that has lost its status counts from 1 again, and must not take that for a new release.
+    A set that has lost its status numbers its releases from 1 again, which must not rerun the Job.
     """
     renumbered = (mark or "").partition(".")[0] + ".1"
-    return mark in wanted or renumbered in wanted
+    return any(each in (mark, renumbered) for each in wanted)
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """One entry of `status.history`. `manifestset.Release` documents the fields."""
+
+    number: int
+    revision: str | None = None
+    digest: str | None = None
+    time: str | None = None
+    outcome: Literal["Progressing", "Succeeded", "Failed", "Superseded"] = "Progressing"
+    event: Literal["Install", "Upgrade"] | None = None
+    rules_version: int | None = None
+    has_delete_hooks: bool | None = None
+    message: str | None = None
+    change_cause: str | None = None
+    sha256: str | None = None
+    wrote: bool | None = None
+    rolled_back_to: int | None = None
+
+    @property
+    def title(self) -> str:
+        """The release as messages name it."""
+        if self.revision:
+            return f"revision {self.revision} (release {self.number})"
+        return f"release {self.number}"
+
+    @property
+    def mark(self) -> str:
+        """The release as `DIGEST.NUMBER`. A return to earlier content has a new number."""
+        return f"{self.digest}.{self.number}"
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the release has succeeded, or has been rolled back."""
+        return self.outcome == "Succeeded" or self.rolled_back_to is not None
+
+    def to_json(self) -> Json:
+        """Return the release as the status stores it."""
+        return {key: value for name, key in _JSON_KEYS.items() if (value := getattr(self, name)) is not None}
+
+
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.capitalize, rest))
+
+
+_JSON_KEYS = {field.name: _camel_case(field.name) for field in dataclasses.fields(Release)}
+
+
+class History(tuple[Release, ...]):
+    """The releases of a set, newest first. Each method that changes the history returns a new one."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, status: Json | None) -> "History":
+        """Read the history from a status."""
+        return cls(
+            Release(**{name: entry[key] for name, key in _JSON_KEYS.items() if key in entry})
+            for entry in (status or {}).get("history") or ()
+        )
+
+    def to_json(self) -> list[Json]:
+        """Return the history as the status stores it."""
+        return [each.to_json() for each in self]
+
+    @property
+    def latest(self) -> Release:
+        """The newest release. An empty history gives a release with the number 0."""
+        return self[0] if self else Release(0, rules_version=RULES_VERSION)
+
+    @property
+    def earlier(self) -> "History":
+        """The history without its newest release."""
+        return History(self[1:])
+
+    @property
+    def has_current_rules(self) -> bool:
+        """Whether the latest release began under today's rules on ownership, pruning, hooks and marks."""
+        return (self.latest.rules_version or 0) >= RULES_VERSION
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether the latest release has been Ready, and has not been rolled back since."""
+        return self.latest.outcome == "Succeeded" and self.latest.rolled_back_to is None
+
+    @property
+    def last_good(self) -> Release | None:
+        """The newest release that succeeded. After a rollback, the release that the rollback went to."""
+        settled = self._last_settled
+        if settled and settled.rolled_back_to is not None:
+            return self.find(settled.rolled_back_to)
+        return settled
+
+    @property
+    def running(self) -> Release | None:
+        """The good release that the live objects match, or None if a later release has written to them."""
+        last = self._last_applied
+        return None if last is None or last.wrote else self.last_good
+
+    @property
+    def indispensable(self) -> set[int]:
+        """The numbers of the releases that must never be trimmed: what runs, and the last good release."""
+        return {each.number for each in (self._last_applied, self._last_settled, self.last_good) if each}
+
+    @property
+    def _last_settled(self) -> Release | None:
+        return next((each for each in self if each.is_settled), None)
+
+    @property
+    def _last_applied(self) -> Release | None:
+        return next((each for each in self if each.wrote or each.is_settled), None)
+
+    def find(self, number: int | None) -> Release | None:
+        """Return the release with this number."""
+        return next((each for each in self if each.number == number), None)
+
+    def title(self, number: int) -> str:
+        """Name a release in a message, even if the history no longer lists the release."""
+        return (self.find(number) or Release(number)).title
+
+    def with_latest(self, **changes: Any) -> "History":
+        """Change fields of the latest release."""
+        return History((replace(self.latest, **changes), *self.earlier))
+
+    def begin(self, revision: str | None, digest: str | None, now: float, keep: int) -> "History":
+        """Add a release, unless it is the latest already. `digest` is None if the manifests did not render.
+
+        `keep` is `spec.keepReleases`: each stored release needs its entry.
+        """
+        latest = self.latest
+        if self and latest.revision == revision:
+            if digest in (None, latest.digest):
+                return self
+            if latest.digest is None:
+                return self.with_latest(digest=digest, rules_version=RULES_VERSION)
+        new = Release(latest.number + 1, revision, digest, times.stamp(now), rules_version=RULES_VERSION)
+        older = (
+            replace(each, outcome="Superseded") if each.outcome == "Progressing" else each for each in self
+        )
+        whole = History((new, *older))
+        needed = whole.indispensable if keep else set()
+        return History(
+            each
+            for index, each in enumerate(whole)
+            if index < max(keep, LEAST_LISTED) or each.number in needed
+        )
+
+    def with_change_cause(self, cause: str | None) -> "History":
+        """Record the set's `kubernetes.io/change-cause` in the latest release.
+
+        People annotate before or after they apply. So a release takes a new cause for as long as it has
+        none, or only the cause of the release before it.
+        """
+        has_own_cause = self.latest.change_cause not in (None, self.earlier.latest.change_cause)
+        if has_own_cause or not cause:
+            return self
+        return self.with_latest(change_cause=text.shorten(cause, CAUSE_BYTES))
+
+    def with_outcome(self, ready: bool, stalled: bool, why: str) -> "History":
+        """Record how the latest release is doing. A release that was Ready once stays Succeeded."""
+        if not self or (self.latest.outcome == "Succeeded" and not ready):
+            return self
+        if ready:
+            return self.with_latest(outcome="Succeeded", message=None, wrote=None, rolled_back_to=None)
+        if stalled:
+            return self.with_latest(outcome="Failed", message=text.shorten(why, MESSAGE_BYTES) or None)
+        return self.with_latest(outcome="Progressing", message=None)
+
+    def installed(self, recorded: bool | None) -> bool | None:
+        """Return the next `status.installed`.
+
+        None until a release succeeds or chooses between Helm's hooks.
+        """
+        if recorded or any(each.outcome == "Succeeded" or each.event == "Upgrade" for each in self):
+            return True
+        return False if any(each.event for each in self) else recorded

@@ -1,26 +1,29 @@
-"""`applygate.dev/restart-on: Config`: a Pod template names the version of each config that it uses. Pure."""
+"""Implements `applygate.dev/restart-on: Config`, which rolls Pods when their ConfigMaps or Secrets change.
+
+The Pod template gets an annotation with a version of each ConfigMap and Secret ("config") that the Pods use.
+"""
 
 import hashlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from applygate.model import fields, names, objects
-from applygate.model.objects import Json, ObjectId, Path, dig
+from applygate.model.objects import Json, ObjectId, Path, dig, dig_list
 from applygate.plan import hooks, steps
 
 _TEMPLATES: tuple[Path, ...] = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
 _DRIVERS_WITH_SECRET_REF = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
-# Gives the version of a Secret, from its step and those of its users. No reader may be able to work it out.
+# Returns a Secret's version, given its step and its workloads' steps. The version must not reveal the data.
 Sign = Callable[[steps.Step, Sequence[steps.Step]], Awaitable[str]]
 
 
 async def unsigned(secret: steps.Step, users: Sequence[steps.Step]) -> str:
-    """The `Sign` of a caller that applies nothing."""
+    """Return a placeholder version, for a caller that applies nothing."""
     return "unknown"
 
 
 def template_path(body: Json) -> Path | None:
-    """Where an object has its Pod template, if it has one that can be annotated."""
+    """Return the path of an object's Pod template, if it has a template that can be annotated."""
     for path in _TEMPLATES:
         notes = ("metadata",), ("metadata", "annotations")
         if isinstance(dig(body, *path, "spec", "containers"), list) and all(
@@ -31,14 +34,18 @@ def template_path(body: Json) -> Path | None:
 
 
 def configs(id_: ObjectId, bodies: Mapping[ObjectId, Json]) -> tuple[ObjectId, ...]:
-    """The ConfigMaps and Secrets among these objects that a workload's Pods use, and that releases update."""
+    """Return the ConfigMaps and Secrets among these objects that a workload's Pods use and that releases
+    update.
+    """
     pod = dig(bodies[id_], *(template_path(bodies[id_]) or ()), "spec")
     used = {each.id for each in _references(pod, id_.namespace)}
     return tuple(sorted(each for each in used if each in bodies and _follows_releases(bodies[each])))
 
 
 def required(bodies: Mapping[ObjectId, Json]) -> dict[ObjectId, ObjectId]:
-    """Map each ConfigMap and Secret without which a Pod of these objects cannot start to one such object."""
+    """Map each ConfigMap and Secret that the Pods of these objects need in order to start
+    to one such object.
+    """
     found: dict[ObjectId, ObjectId] = {}
     for id_, body in bodies.items():
         path = () if id_.group_kind == objects.POD else template_path(body)
@@ -52,9 +59,9 @@ def required(bodies: Mapping[ObjectId, Json]) -> dict[ObjectId, ObjectId]:
 
 
 def _kubelet_secrets(pod: Json) -> list[str]:
-    """The names of the Secrets with which the kubelet pulls a Pod's images and mounts its volumes."""
-    found = [dig(secret, "name") for secret in _items(pod, "imagePullSecrets")]
-    for volume in _items(pod, "volumes"):
+    """Return the names of the Secrets with which the kubelet pulls a Pod's images and mounts its volumes."""
+    found = [dig(secret, "name") for secret in dig_list(pod, "imagePullSecrets")]
+    for volume in dig_list(pod, "volumes"):
         found += dig(volume, "csi", "nodePublishSecretRef", "name"), dig(volume, "azureFile", "secretName")
         found += (dig(volume, driver, "secretRef", "name") for driver in _DRIVERS_WITH_SECRET_REF)
     return [name for name in found if isinstance(name, str)]
@@ -80,31 +87,26 @@ def _references(pod: Json, namespace: str) -> Iterator[_Reference]:
 
 
 def _reference_fields(pod: Json) -> Iterator[tuple[str, object]]:
-    for volume in _items(pod, "volumes"):
-        for source in (volume, *_items(volume, "projected", "sources")):
+    for volume in dig_list(pod, "volumes"):
+        for source in (volume, *dig_list(volume, "projected", "sources")):
             yield "Secret", dig(source, "secret")
             yield "ConfigMap", dig(source, "configMap")
-    for container in _items(pod, "containers") + _items(pod, "initContainers"):
-        for source in _items(container, "envFrom"):
+    for container in dig_list(pod, "containers") + dig_list(pod, "initContainers"):
+        for source in dig_list(container, "envFrom"):
             yield "Secret", dig(source, "secretRef")
             yield "ConfigMap", dig(source, "configMapRef")
-        for variable in _items(container, "env"):
+        for variable in dig_list(container, "env"):
             yield "Secret", dig(variable, "valueFrom", "secretKeyRef")
             yield "ConfigMap", dig(variable, "valueFrom", "configMapKeyRef")
 
 
-def _items(value: Any, *path: str) -> list[Any]:
-    found = dig(value, *path)
-    return found if isinstance(found, list) else []
-
-
 def content(config: Json) -> bytes:
-    """What Pods see of a ConfigMap, or of a Secret in its step's form."""
+    """Return the data that Pods see of a ConfigMap or a Secret."""
     return objects.packed({field: config.get(field) or {} for field in ("data", "binaryData")})
 
 
 class Versions(dict[ObjectId, str]):
-    """The version of each config. That of a ConfigMap is worked out once, when it is first asked for."""
+    """The version of each config. A ConfigMap's version is computed when it is first looked up."""
 
     def __init__(self, bodies: Mapping[ObjectId, Json], signed: Mapping[ObjectId, str]) -> None:
         """`signed` has the versions of Secrets."""
@@ -118,7 +120,7 @@ class Versions(dict[ObjectId, str]):
 
 
 def marked(body: Json, used: Sequence[ObjectId], versions: Mapping[ObjectId, str]) -> Json:
-    """A copy of a workload whose template names its configs' versions."""
+    """Return a copy of a workload whose Pod template is annotated with the versions of its configs."""
     path = (*(template_path(body) or ()), "metadata")
     value = ",".join(f"{id_.kind}/{id_.name}={versions[id_]}" for id_ in used)
     metadata = dig(body, *path) or {}
@@ -127,13 +129,17 @@ def marked(body: Json, used: Sequence[ObjectId], versions: Mapping[ObjectId, str
 
 
 def version_in(workload: Json, config: ObjectId) -> str | None:
-    """The version of a config that a workload's template names."""
+    """Return the version of a config in a workload's Pod template."""
     value = dig(workload, *(template_path(workload) or ()), "metadata", "annotations", names.CONFIG) or ""
-    return dict(each.partition("=")[::2] for each in value.split(",")).get(f"{config.kind}/{config.name}")
+    for item in value.split(","):
+        name, _, version = item.partition("=")
+        if name == f"{config.kind}/{config.name}":
+            return version
+    return None
 
 
 async def sign_all(plan: steps.Plan, sign: Sign) -> dict[ObjectId, str]:
-    """The version of each Secret that a workload of the plan restarts on."""
+    """Return the version of each Secret that a workload of the plan restarts on."""
     users: dict[ObjectId, list[steps.Step]] = {}
     for step in plan.steps.values():
         for config in step.restarts_on:

@@ -1,4 +1,4 @@
-"""The text behind `manifestsFrom`."""
+"""Reads the ConfigMaps and Secrets that `manifestsFrom` refers to."""
 
 import base64
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -19,27 +19,27 @@ class NotReady(Exception):
 
     def __init__(self, message: str, watchable: bool = True) -> None:
         super().__init__(message)
-        self.watchable = watchable  # otherwise no event will say that it is mended
+        self.watchable = watchable  # whether a watch event will report the fix
 
 
 class Differs(NotReady):
-    """A pinned source has other content than its digest names."""
+    """A source's content does not match the digest in the spec."""
 
     def __init__(self, name: str, packed_for: str | None) -> None:
-        # Without the digest itself: more people read Events than may test a guess against it.
+        # The actual digest is left out, since it would let a reader of Events test a guess at a Secret.
         super().__init__(f"waiting for {name} to have the digest that the spec names; its content differs")
-        self.packed_for = packed_for  # its mark, if `pack` has written it
+        self.packed_for = packed_for  # the source's `packed-for` annotation, if `pack` wrote the source
 
 
 def marks_of(set_name: str, spec: manifestset.Spec) -> list[str]:
-    """The marks that `pack` has given the parts of this spec."""
+    """Return the `packed-for` annotations that `pack` has given the sources of this spec."""
     own = [each for each in spec.manifests_from if parts.is_part(set_name, each.kind, each.name)]
     by_kind = ([each.digest for each in own if each.kind == kind] for kind in RESOURCES)
     return [parts.mark(spec.revision, spec.manifests_yaml, each) for each in by_kind if each]
 
 
 def is_half_sent(error: Exception, set_name: str, spec: manifestset.Spec) -> bool:
-    """Whether a part is that of another release, and no source can have changed what this spec means."""
+    """Return whether the error only means that the next release's sources have arrived before its spec."""
     if not isinstance(error, Differs) or not all(each.digest for each in spec.manifests_from):
         return False
     own = marks_of(set_name, spec)
@@ -47,7 +47,7 @@ def is_half_sent(error: Exception, set_name: str, spec: manifestset.Spec) -> boo
 
 
 async def get(account: access.Account, namespace: str, reference: manifestset.Source) -> Json | None:
-    """Read a source's ConfigMap or Secret, if it exists. Raises NotReady if the account may not."""
+    """Read a source's ConfigMap or Secret, if it exists. Raises NotReady if the account may not read it."""
     resource = RESOURCES[reference.kind]
     try:
         return await account.get(resource, namespace, reference.name)
@@ -60,7 +60,7 @@ async def get(account: access.Account, namespace: str, reference: manifestset.So
 async def collect(
     references: Sequence[manifestset.Source], lookup: Callable[[manifestset.Source], Awaitable[Json | None]]
 ) -> list[Source]:
-    """The text of all sources in their order, with `lookup` finding each. Raises NotReady or TooLarge."""
+    """Return the contents of all sources in order, finding each by `lookup`. Raises NotReady or TooLarge."""
     sources: list[Source] = []
     size = 0
     for reference in references:
@@ -73,10 +73,11 @@ async def collect(
 
 
 def key_sizes(fetched: Sequence[Source], known: Mapping[str, list[int]]) -> dict[str, list[int]]:
-    """The sizes of the keys of each pinned source that has several, by its digest.
+    """Return the sizes of the keys of each source that has a digest and several keys, by its digest.
 
-    Raises RenderError if they are not the `known` ones, from the last render. The text alone does not always
-    show a new cut: a field at the end of one file could as well begin the next.
+    Raises RenderError if the sizes differ from the `known` sizes of the last render. The digest covers only
+    the joined text, and moving a field from the end of one key to the start of the next can change the
+    objects.
     """
     pinned: list[tuple[str, list[bytes]]] = []
     for source in fetched:
@@ -97,7 +98,7 @@ def key_sizes(fetched: Sequence[Source], known: Mapping[str, list[int]]) -> dict
 
 
 def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
-    """The keys of one source that the reference names, checked against its digest."""
+    """Return the keys of one source that the reference names, after checking the digest."""
     name = f"{reference.kind} {reference.name}"
     secret = reference.kind == "Secret"
     if body is None:

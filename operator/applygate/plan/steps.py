@@ -1,4 +1,4 @@
-"""A plan: the objects of one release, each ready to send, in the order that they are due."""
+"""The types of a plan: the objects of one release, ready to send and in order."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,19 +10,19 @@ from applygate.model import objects
 from applygate.model.inventory import Entry, Order
 from applygate.model.objects import Json, ObjectId
 
-if TYPE_CHECKING:  # pydantic is slow to import, and `pack` has no use for it
+if TYPE_CHECKING:  # pydantic is slow to import, and `pack` does not need it
     from applygate.model import manifestset
 
 OnImmutable = Literal["Fail", "Recreate", "RecreateOrphan"]
 
-# They hold data, or everything of their kind: neither deleted nor recreated unless marked `prune: Always`.
+# These kinds hold data or other objects. They are neither deleted nor recreated without `prune: Always`.
 DATA_KINDS = frozenset(
     {objects.NAMESPACE, objects.CRD, ("", "PersistentVolumeClaim"), ("", "PersistentVolume")}
 )
 WEBHOOK_KINDS = frozenset(
     ("admissionregistration.k8s.io", f"{verb}WebhookConfiguration") for verb in ("Mutating", "Validating")
 )
-# The kinds that run to an end.
+# The kinds that run to completion.
 RUN_KINDS = frozenset({objects.JOB, objects.POD})
 _TIERS = {
     **dict.fromkeys(("Namespace", "CustomResourceDefinition"), 0),
@@ -33,12 +33,15 @@ _TIERS = {
 
 
 def is_built_in(group: str) -> bool:
-    """Whether an API group is named like one of Kubernetes' own."""
+    """Return whether an API group is named like one of Kubernetes' own."""
     return "." not in group or group.endswith(".k8s.io")
 
 
 def tier(id_: ObjectId) -> int:
-    """An object's rank among those that are due together: what Pods read goes before what starts Pods."""
+    """Return an object's rank among the objects that are due together.
+
+    What Pods need goes before workloads.
+    """
     return _TIERS.get(id_.kind, 3) if is_built_in(id_.group) else 4
 
 
@@ -48,25 +51,25 @@ class Step:
 
     id: ObjectId
     api_version: str
-    raw: bytes  # the object with our marks, as JSON
-    content_hash: str  # when it differs from the inventory's, the object is applied again
+    raw: bytes  # the object with our labels and annotations, as JSON
+    content_hash: str  # the object is applied again when this differs from the inventory's hash
     order: Order
-    needs: tuple[ObjectId, ...]  # what must be healthy first, besides the earlier waves
-    secret: bool  # it came from a Secret source
-    keep: bool  # it is never deleted or recreated
+    needs: tuple[ObjectId, ...]  # the objects that must be healthy first, besides the earlier waves
+    secret: bool  # the manifest came from a Secret source
+    keep: bool  # the object is never deleted or recreated
     rerun: bool  # a Job or Pod that runs once for each release
     on_immutable: OnImmutable
-    if_absent: bool  # it is created, and never updated
+    if_absent: bool  # the object is created, and never updated
     skip_health: bool
-    check: "manifestset.HealthCheck | None"  # in place of built-in health
-    ignore: tuple[str, ...]  # the JSONPaths of `drift.ignore` that apply to it
+    check: "manifestset.HealthCheck | None"  # replaces the built-in health
+    ignore: tuple[str, ...]  # the JSONPaths of `drift.ignore` for this object
     string_keys: tuple[str, ...]  # a Secret's keys that were written as stringData
     ttl: int | None = None  # a Job's ttlSecondsAfterFinished
     zero_replicas: bool = False  # the manifest has `replicas: 0`
-    release_marks: tuple[str, ...] = ()  # this release's mark on a Job or gate: unsalted, and as it is sent
-    autoscaled: bool = False  # an autoscaler of the same plan targets it
-    must_succeed: bool = False  # a hook Job or Pod, which is not done while it merely runs
-    restarts_on: tuple[ObjectId, ...] = ()  # the ConfigMaps and Secrets whose change rolls its Pods
+    release_marks: tuple[str, ...] = ()  # this release's mark on a Job or gate: without the salt, and as sent
+    autoscaled: bool = False  # an autoscaler of the same plan scales the object
+    must_succeed: bool = False  # a hook Job or Pod, which must complete and not merely run
+    restarts_on: tuple[ObjectId, ...] = ()  # the ConfigMaps and Secrets whose change rolls the Pods
 
     @property
     def body(self) -> Json:
@@ -76,24 +79,24 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
-    """The steps of one release, by their objects and in their order."""
+    """The steps of one release, in order."""
 
     steps: dict[ObjectId, Step]
-    needed: frozenset[ObjectId]  # what some step needs
+    needed: frozenset[ObjectId]  # the objects that some step depends on
     warnings: tuple[str, ...]
-    # The Namespaces and CRDs that its objects live in. `*.GROUP` stands for a CRD whose name is not known.
+    # The Namespaces and CRDs that the plan's objects live in. `*.GROUP` stands for a CRD of unknown name.
     homes: frozenset[ObjectId] = frozenset()
-    # In the sources, but not to be applied. One that an earlier release did apply is orphaned, never deleted.
+    # Objects in the sources that are not to be applied. If an earlier release applied one, it is orphaned.
     left_out: frozenset[ObjectId] = frozenset()
-    # Tells which of the inventory's other objects are to stay in it as they are, instead of being pruned.
+    # Tells which other objects of the inventory are left as they are, instead of being pruned.
     is_idle: Callable[[Entry], bool] = field(default=lambda entry: False, compare=False)
-    # The ConfigMaps and Secrets that Pod templates of the plan require, each with one such workload.
+    # The ConfigMaps and Secrets that the plan's Pod templates require, each with one such workload.
     required: Mapping[ObjectId, ObjectId] = field(default_factory=dict)
-    incomplete: str | None = None  # why the input seems to lack objects, so that nothing may be pruned
-    stands_in: bool = False  # it is an earlier release's, so applying it fixes no failure of the spec's
+    incomplete: str | None = None  # why the input seems to lack objects, in which case nothing is pruned
+    stands_in: bool = False  # an earlier release's plan, whose applies do not clear the spec's errors
 
     def lives_in(self, id_: ObjectId) -> bool:
-        """Whether deleting this Namespace or CRD would take objects of the plan along."""
+        """Return whether deleting this Namespace or CRD would delete objects of the plan."""
         any_of_its_group = id_._replace(name="*." + id_.name.partition(".")[2])
         return id_ in self.homes or any_of_its_group in self.homes
 

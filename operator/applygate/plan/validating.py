@@ -1,4 +1,4 @@
-"""What is wrong with a spec beyond its manifests, and would otherwise show only after the first writes."""
+"""Finds the mistakes in a spec that would otherwise show only after the first writes."""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,7 +13,7 @@ from applygate.plan import releases, steps
 from applygate.render.errors import RenderError, TooLarge
 from applygate.workers import pool
 
-# etcd's 1.5 MiB, less `status.objects`, the conditions and the metadata.
+# etcd's limit of 1.5 MiB, less `status.objects`, the conditions and the metadata.
 _ROOM = (1536 - 128 - 64) << 10
 _HISTORY_ENTRY_BYTES = releases.MESSAGE_BYTES + releases.CAUSE_BYTES + 512
 _COMPILE_SECONDS = 20.0
@@ -34,7 +34,7 @@ def check_expressions(spec: manifestset.Spec) -> None:
 
 
 async def check_cel(spec: manifestset.Spec, workers: pool.Pool) -> None:
-    """Raise RenderError for CEL in a health check that does not compile. Only a worker may compile it."""
+    """Raise RenderError for CEL in a health check that does not compile. Compiling needs a worker process."""
     for where, text in _health_checks(spec):
         if isinstance(check := expression.parse(text), expression.Cel):
             try:
@@ -46,9 +46,12 @@ async def check_cel(spec: manifestset.Spec, workers: pool.Pool) -> None:
 
 
 def check_room(plan: steps.Plan, spec: manifestset.Spec, entries: Mapping[ObjectId, inventory.Entry]) -> None:
-    """Raise TooLarge unless the inventory fits in etcd even when every object fails. It is never cut."""
+    """Raise TooLarge unless the inventory fits in etcd even if every object fails.
+
+    An inventory is never cut.
+    """
     spec_bytes = len(orjson.dumps(spec.model_dump(exclude_none=True)))
-    # Client-side apply keeps a second copy of the spec, where that is under 256 KiB.
+    # Client-side apply keeps a second copy of a spec that is under 256 KiB.
     room = _ROOM - spec_bytes - (spec_bytes if spec_bytes < 256 << 10 else 0)
     room -= max(spec.keep_releases - releases.LEAST_LISTED, 0) * _HISTORY_ENTRY_BYTES
     planned = (
@@ -66,7 +69,7 @@ def check_room(plan: steps.Plan, spec: manifestset.Spec, entries: Mapping[Object
 
 
 def _health_checks(spec: manifestset.Spec) -> Iterator[tuple[str, str]]:
-    """Each expression of `healthChecks`, after its place in the spec."""
+    """Yield each expression of `healthChecks`, with its place in the spec."""
     for index, check in enumerate(spec.health_checks):
         for text in filter(None, (check.for_, check.fail_when)):
             yield f"healthChecks[{index}]", text

@@ -1,15 +1,14 @@
-"""Which objects of a plan start Pods that use a PersistentVolumeClaim. Pure."""
+"""Finds the objects of a plan that start Pods which use a PersistentVolumeClaim."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
 
 from applygate.model import objects
 from applygate.model.inventory import Wave
-from applygate.model.objects import Json, ObjectId, dig
+from applygate.model.objects import Json, ObjectId, dig, dig_list
 from applygate.plan import steps
 
 CLAIM = ("", "PersistentVolumeClaim")
-# Not a CronJob, which may start no Pod for weeks.
+# A CronJob does not count, as it may start no Pod for weeks.
 _USERS = {
     *steps.RUN_KINDS,
     ("", "ReplicationController"),
@@ -18,7 +17,7 @@ _USERS = {
 
 
 def first_uses(planned: Iterable[steps.Step], claims: Collection[ObjectId]) -> dict[ObjectId, Wave]:
-    """For each of these claims that has a user among the steps, the wave of the first one."""
+    """Return the wave of the first step that uses each of these claims. Unused claims are left out."""
     # A StatefulSet's claims are named TEMPLATE-NAME-ORDINAL.
     numbered: dict[tuple[str, str], list[tuple[int, ObjectId]]] = {}
     for claim in claims:
@@ -31,12 +30,13 @@ def first_uses(planned: Iterable[steps.Step], claims: Collection[ObjectId]) -> d
         if step.id.group_kind not in _USERS or not _starts_pods(body := step.body):
             continue
         used = [ObjectId(*CLAIM, step.id.namespace, name) for name in _mounted(step.id, body)]
-        for template in _items(dig(body, "spec", "volumeClaimTemplates")):
+        for template in dig_list(body, "spec", "volumeClaimTemplates"):
             stem = f"{dig(template, 'metadata', 'name')}-{step.id.name}"
             used += (id_ for n, id_ in numbered.get((step.id.namespace, stem), ()) if n in _ordinals(body))
         for claim in used:
             if claim in claims:
-                found[claim] = min(step.order[:2], found.get(claim, step.order[:2]))
+                wave = step.order.phase_and_wave
+                found[claim] = min(wave, found.get(claim, wave))
     return found
 
 
@@ -47,7 +47,7 @@ def _starts_pods(body: Json) -> bool:
 
 def _mounted(id_: ObjectId, body: Json) -> Iterator[str]:
     pod = body if id_.group_kind == objects.POD else dig(body, "spec", "template")
-    for volume in _items(dig(pod, "spec", "volumes")):
+    for volume in dig_list(pod, "spec", "volumes"):
         if isinstance(name := dig(volume, "persistentVolumeClaim", "claimName"), str):
             yield name
 
@@ -57,7 +57,3 @@ def _ordinals(body: Json) -> range:
     replicas = dig(body, "spec", "replicas")
     start = start if isinstance(start, int) else 0
     return range(start, start + (replicas if isinstance(replicas, int) else 1))
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

@@ -1,19 +1,21 @@
-"""Ordering around a webhook that arrives in the same wave as what it admits, or as its own server."""
+"""Orders a webhook configuration relative to its server and to the objects that it admits,
+within one wave.
+"""
 
 from collections.abc import Iterator, Mapping
 
 from applygate.model import selectors
 from applygate.model.inventory import Wave
-from applygate.model.objects import Json, ObjectId, dig
+from applygate.model.objects import Json, ObjectId, dig, dig_list
 from applygate.plan import steps
 
-Edges = list[tuple[ObjectId, ObjectId]]  # pairs of an object and what it needs
+Edges = list[tuple[ObjectId, ObjectId]]  # pairs of an object and its dependency
 
 
 def all_edges(
     bodies: Mapping[ObjectId, Json], waves: Mapping[ObjectId, Wave], plurals: Mapping[tuple[str, str], str]
 ) -> list[Edges]:
-    """The `_edges` of each webhook configuration that has any. Each wave is indexed once."""
+    """Return the edges of each webhook configuration that has any."""
     configurations = [id_ for id_ in bodies if id_.group_kind in steps.WEBHOOK_KINDS]
     members: dict[Wave, dict[ObjectId, Json]] = {waves[id_]: {} for id_ in configurations}
     if configurations:
@@ -24,11 +26,12 @@ def all_edges(
 
 
 class _Wave:
-    """The objects of one wave, as a webhook configuration looks them up."""
+    """An index of the objects of one wave."""
 
     def __init__(self, bodies: Mapping[ObjectId, Json]) -> None:
         self.bodies = bodies
-        self.by_kind: dict[tuple[str, str], list[ObjectId]] = {}  # those that a webhook may have to admit
+        # the objects that a webhook may have to admit
+        self.by_kind: dict[tuple[str, str], list[ObjectId]] = {}
         self._workloads: dict[str, list[ObjectId]] = {}  # by namespace
         self._servers: dict[ObjectId, list[ObjectId]] = {}  # by Service
         for id_ in bodies:
@@ -38,7 +41,7 @@ class _Wave:
                 self._workloads.setdefault(id_.namespace, []).append(id_)
 
     def servers(self, service: ObjectId) -> list[ObjectId]:
-        """The workloads behind one of the wave's Services."""
+        """Return the workloads behind one of the wave's Services."""
         if service not in self._servers:
             near = self._workloads.get(service.namespace, ())
             self._servers[service] = [id_ for id_ in near if _serves(self.bodies[service], self.bodies[id_])]
@@ -48,12 +51,13 @@ class _Wave:
 def _edges(
     webhook: ObjectId, wave: _Wave, plurals: Mapping[tuple[str, str], str]
 ) -> Iterator[tuple[ObjectId, ObjectId]]:
-    """The order that one webhook configuration implies in its wave, as pairs of an object and what it needs.
+    """Yield the dependencies that one webhook configuration implies in its wave.
 
-    The configuration does not wait for its server to be healthy, since many servers need it to start.
-    It waits only for the plain objects beside that server, which it could otherwise lock out for good.
+    The configuration does not wait for its server to be healthy, since many servers need the configuration to
+    start. It waits only for the ConfigMaps, Services and the like beside the server, which it could lock out
+    for good.
     """
-    hooks = [hook for hook in _items(wave.bodies[webhook].get("webhooks")) if isinstance(hook, dict)]
+    hooks = [hook for hook in dig_list(wave.bodies[webhook], "webhooks") if isinstance(hook, dict)]
     named = {
         ObjectId("", "Service", str(service.get("namespace")), str(service.get("name")))
         for hook in hooks
@@ -62,7 +66,7 @@ def _edges(
     services = sorted(each for each in named if each in wave.bodies)
     homes = {service.namespace for service in services} | ({""} if services else set())
     first = (webhook, *dict.fromkeys(id_ for service in services for id_ in wave.servers(service)))
-    rules = [rule for hook in hooks for rule in _items(hook.get("rules"))]
+    rules = [rule for hook in hooks for rule in dig_list(hook, "rules")]
     for (group, kind), ids in wave.by_kind.items():
         if not any(admits(rule, group, plurals.get((group, kind), "")) for rule in rules):
             continue
@@ -76,18 +80,14 @@ def _edges(
                 yield webhook, id_
 
 
-def _items(value: object) -> list[Json]:
-    return value if isinstance(value, list) else []
-
-
 def admits(rule: Json, group: str, plural: str) -> bool:
-    """Whether a webhook's rule covers a resource."""
-    groups, resources = (_items(dig(rule, key)) for key in ("apiGroups", "resources"))
-    return any(g in ("*", group) for g in groups) and any(r in ("*", "*/*", plural) for r in resources)  # type: ignore[comparison-overlap]
+    """Return whether a webhook's rule covers a resource."""
+    has_group = any(each in ("*", group) for each in dig_list(rule, "apiGroups"))
+    return has_group and any(each in ("*", "*/*", plural) for each in dig_list(rule, "resources"))
 
 
 def _serves(service: Json, body: Json) -> bool:
-    """Whether this workload's Pods are the ones behind the Service."""
+    """Return whether a Service selects a workload's Pods."""
     selector = dig(service, "spec", "selector")
     labels = dig(body, "spec", "template", "metadata", "labels")
     usable = isinstance(selector, dict) and isinstance(labels, dict)

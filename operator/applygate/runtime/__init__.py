@@ -1,1 +1,1 @@
-"""The process: watching our two kinds, work queue, status writer, metrics, probes."""
+"""The operator process: the watches of our two kinds, the work queue, status writes, Events and metrics."""

@@ -1,4 +1,4 @@
-"""Log lines, as text or as JSON."""
+"""Configures the operator's log, as text or as JSON."""
 
 import logging
 import re
@@ -25,7 +25,7 @@ class _Json(logging.Formatter):
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # Words from the cluster must not forge a line, or reach a terminal as commands.
+        # Text from the cluster must not forge a log line, or send control codes to a terminal.
         return f"{times.stamp(record.created)} {record.levelname:<7} {_CONTROL.sub(' ', record.message)}"
 
 

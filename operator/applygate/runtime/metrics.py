@@ -1,7 +1,13 @@
-"""Prometheus metrics. A resource's series are read from its status at each scrape, so they go with it."""
+"""The Prometheus metrics.
 
+A resource's series are computed from its status, and disappear with the resource.
+"""
+
+import asyncio
 import collections
-from collections.abc import Iterable, Iterator, Mapping
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import prometheus_client
@@ -16,18 +22,18 @@ _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
 class Sample(NamedTuple):
-    """What the metrics say of one resource."""
+    """The metric values of one resource."""
 
     ready: bool
-    stalled: str | None  # the reason
+    stalled: str | None  # the reason of the Stalled condition
     suspended: bool
-    failed: tuple[tuple[str, int], ...]  # how many objects, for each reason
+    failed: tuple[tuple[str, int], ...]  # the number of failed objects for each reason
     drifted: int
     pending_since: float | None
 
 
 def sample(status: Json, suspended: bool) -> Sample:
-    """Reduce a status to what a scrape needs."""
+    """Reduce a status to the values that a scrape needs."""
     ready = conditions.find(status, "Ready")
     lines = (line for line in status.get("inventory") or () if " Failed:" in line)
     failed = collections.Counter(inventory.decode(line)[0].reason for line in lines if line.startswith("1 "))
@@ -76,7 +82,7 @@ class Metrics(Collector):
             ["kind"],
             registry=registry,
         )
-        for kind in names.PLURALS:  # rate() misses the first error of a series that begins with it
+        for kind in names.PLURALS:  # rate() misses the first increment of a series that starts at 1
             self.reconcile_errors.labels(kind)
         self.queue_depth = prometheus_client.Gauge(
             "applygate_queue_depth", "Resources that are waiting for a pass.", ["kind"], registry=registry
@@ -91,7 +97,7 @@ class Metrics(Collector):
         registry.register(self)
 
     def report(self, kind: str, key: names.Key, status: Json, suspended: bool) -> None:
-        """Have a resource's series follow this status."""
+        """Update a resource's series from its status."""
         self.samples[kind, key] = sample(status, suspended)
 
     def forget(self, kind: str, key: names.Key) -> None:
@@ -136,3 +142,24 @@ class Metrics(Collector):
             for reason, count in each.failed:
                 failed.add_metric([*labels, reason], count)
         yield from (ready, stalled, suspended, failed, drifted, pending)
+
+
+log = logging.getLogger(__name__)
+STALLED = "the event loop stalled"  # the start of the warning, which tests look for
+STALL_SECONDS = 1.5
+_TICK = 0.25
+
+
+async def watch_event_loop(observe: Callable[[float], None]) -> None:
+    """Call `observe` with the lateness of each tick of a timer, in seconds, until cancelled.
+
+    A tick is also late when the machine is busy. So the warning depends on the CPU time that the event
+    loop's thread has used between two ticks, which only the operator's own work can raise.
+    """
+    while True:
+        due = time.monotonic() + _TICK
+        used = time.thread_time()
+        await asyncio.sleep(_TICK)
+        observe(max(time.monotonic() - due, 0))
+        if (busy := time.thread_time() - used) > STALL_SECONDS:
+            log.warning("%s: it worked for %.1f s without a break", STALLED, busy)

@@ -1,4 +1,4 @@
-"""The operator's life: serve probes, win the Lease, work, and stop in an order that lets a standby in."""
+"""Runs the operator: serves the probes, waits for the Lease, starts the controllers, and shuts down."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,8 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from applygate.checks.health import overrides
-from applygate.claims.index import SetClaims
+from applygate.claims.index import ClaimIndex
+from applygate.claims.manifest_sets import OperatorReader
 from applygate.gates.controller import Gate
 from applygate.kube import cluster as clusters
 from applygate.kube import resources
@@ -23,23 +24,19 @@ from applygate.model.backoff import Backoff
 from applygate.observe.cache import Cache
 from applygate.plan import rendering
 from applygate.probes import tools as probe_tools
-from applygate.runtime import lag, memory, metrics, serving, storage
+from applygate.runtime import memory, metrics, serving, storage
+from applygate.runtime.events import EventRecorder
 from applygate.runtime.kopf_adapter.watching import KopfWatcher
-from applygate.runtime.poster import Poster
 from applygate.runtime.reconciler import Reconciler
 from applygate.sets.controller import SetController
 from applygate.sets.dependants import Dependants
-from applygate.sets.rights import Rights
 from applygate.sets.rollback.store import ReleaseStore
 from applygate.sets.shared import Shared
 from applygate.workers import offload
 from applygate.workers.pool import Pool
-from applygate.workers.slots import Slots
 
 log = logging.getLogger(__name__)
-_REQUESTS_AT_ONCE = 48
-_WORKERS = 3  # of each sort: two for any one namespace, and one that it must leave to the others
-# An aggregated API that keeps its objects in memory may look restored again and again.
+_WORKERS = 3  # in each pool: two for any one namespace, and one that is left for the others
 _BETWEEN_RESTORES = 10.0
 _STORE_RETRY = Backoff(1.0, 15.0)
 
@@ -60,7 +57,7 @@ class Options:
 
 
 async def run(options: Options) -> int:
-    """Run the operator, and give its exit code: 0 after a signal, 1 when the operator can no longer work."""
+    """Run the operator, and return its exit code: 0 after a signal, 1 if the operator can no longer work."""
     connection = clusters.connect(
         options.kubeconfig, options.context, options.namespaces, options.watch_seconds
     )
@@ -69,7 +66,7 @@ async def run(options: Options) -> int:
 
 
 class _Process:
-    """One run of the operator, from its first request to its last."""
+    """The state of the operator from its start to its exit."""
 
     def __init__(self, options: Options, cluster: clusters.Cluster) -> None:
         self._options = options
@@ -109,7 +106,7 @@ class _Process:
             return 1
 
     async def _await_definitions(self) -> None:
-        """Wait until our CRDs are served. kopf looks for them only once."""
+        """Wait until our CRDs are served, because kopf looks for them only once."""
         while True:
             try:
                 if (
@@ -125,10 +122,10 @@ class _Process:
             await asyncio.sleep(1)
 
     async def _open_store(self) -> ReleaseStore:
-        """Choose the namespace for stored releases, and wait until those in `default` have been moved there.
+        """Choose the namespace for stored releases, and move the releases in `default` there.
 
-        No set may run before that: a plan would create a new key and roll Pods, and a sweep would take the
-        releases that it does not find for lost.
+        No set may run before the move: a plan would create a new key and roll Pods, and a sweep would report
+        the stored releases as lost.
         """
         cluster = self._cluster
         login = await cluster.client.credentials.current()
@@ -149,10 +146,13 @@ class _Process:
             await asyncio.sleep(_STORE_RETRY.pause(failures))
 
     async def _elect(self) -> Lease:
-        """Wait for the Lease, or for a signal. From here on, the client writes only while it is held."""
+        """Wait for the Lease, or for a signal.
+
+        From then on, the client writes only while the Lease is held.
+        """
         client = self._cluster.client
         shard = self._options.shard
-        # This may be `default`, unlike the store's namespace: every version must contend for the same Lease.
+        # Unlike the store's namespace this may be `default`, so that all versions contend for one Lease.
         namespace = self._options.lease_namespace or (await client.credentials.current()).namespace
         name = f"applygate-{shard}" if shard else "applygate"
         self._lease = lease = Lease(client, namespace, name, f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}")
@@ -164,7 +164,10 @@ class _Process:
         return lease
 
     async def _work(self) -> None:
-        """Work until a watch ends. After a restore of etcd, begin again from what is stored."""
+        """Run the controllers until a watch ends.
+
+        After a restore of etcd, restart them from the stored statuses.
+        """
         restores = self._cluster.client.restores
         self._cluster.catalog.follow(self._cluster.watches)
         memory.tune()
@@ -187,15 +190,12 @@ class _Process:
             not_before = time.monotonic() + _BETWEEN_RESTORES
 
     async def _start(self, stack: contextlib.AsyncExitStack) -> list[Awaitable[None]]:
-        """Build the parts and begin to watch. Gives the work whose end would end the operator."""
+        """Create the controllers and start watching. Returns the tasks whose end stops the operator."""
         cluster = self._cluster
         meters = self._meters
         shard = self._options.shard
-        mine, elsewhere = (
-            (f"{names.SHARD}={shard}", f"{names.SHARD}!={shard}")
-            if shard
-            else (f"!{names.SHARD}", names.SHARD)
-        )
+        own_shard = f"{names.SHARD}={shard}" if shard else f"!{names.SHARD}"
+        other_shards = f"{names.SHARD}!={shard}" if shard else names.SHARD
         tools = probe_tools.Tools(
             cluster, Pool(_WORKERS, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
         )
@@ -205,37 +205,36 @@ class _Process:
         stack.push_async_callback(tools.cel.close)
         stack.push_async_callback(renders.close)
         store = await self._open_store()
-        poster = Poster(cluster.client)
-        dependants = Dependants(cluster, elsewhere, poster.post)
+        recorder = EventRecorder(cluster.client)
+        dependants = Dependants(cluster, other_shards, recorder.post)
         shared = Shared(
             tools=tools,
             cache=cache,
-            claims=SetClaims(cluster, elsewhere, mine),
+            claims=ClaimIndex(cluster, OperatorReader(cluster, own_shard, other_shards)),
             renders=renders,
-            slots=Slots(_REQUESTS_AT_ONCE),
             on_apply=meters.apply_seconds.observe,
             store=store,
-            rights=Rights(cluster),
             dependants=dependants,
         )
         reconcilers = [
-            Reconciler(cluster, resources.SETS, functools.partial(SetController, shared), poster, meters),
-            Reconciler(cluster, resources.GATES, functools.partial(Gate, tools), poster, meters),
+            Reconciler(cluster, resources.SETS, functools.partial(SetController, shared), recorder, meters),
+            Reconciler(cluster, resources.GATES, functools.partial(Gate, tools), recorder, meters),
         ]
         for reconciler in reconcilers:
             stack.push_async_callback(reconciler.close)
         meters.watches.set_function(lambda: len(cluster.watches) + len(cache.kinds))
-        self._watcher = watcher = KopfWatcher(cluster, reconcilers, mine)
-        watching = await self._watcher.start()
-        self._catch_signals()  # kopf has taken them over
+        watcher = KopfWatcher(cluster, reconcilers, own_shard)
+        self._watcher = watcher
+        watching = await watcher.start()
+        self._catch_signals()  # kopf has replaced the handlers
         self._leader.set(1)
         log.info("working on %s", ", ".join(cluster.namespaces) or "all namespaces")
-        stack.callback(asyncio.create_task(lag.watch(meters.loop_lag.observe)).cancel)
+        stack.callback(asyncio.create_task(metrics.watch_event_loop(meters.loop_lag.observe)).cancel)
         stack.callback(asyncio.create_task(memory.spare_while_loading(lambda: watcher.is_watching)).cancel)
-        return [watching, poster.run(), dependants.run(), store.run(lambda: watcher.is_watching)]
+        return [watching, recorder.run(), dependants.run(), store.run(lambda: watcher.is_watching)]
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:
-        """Wait until a signal comes or any of the work ends. The rest is cancelled."""
+        """Wait until a signal comes or one of the tasks ends, and cancel the other tasks."""
         await self._until_one_ends(*work, self._stop.wait())
 
     async def _until_one_ends(self, *work: Awaitable[object]) -> None:
@@ -254,8 +253,8 @@ class _Process:
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
     def _live(self) -> str | None:
-        """Why /healthz fails, if it does."""
-        # A healthy watch is opened again every `watch_seconds`, and a silent one 5 s later.
+        """Return why /healthz fails, or None."""
+        # A healthy watch is reopened every `watch_seconds`, and a silent watch 5 s later.
         limit = 2 * self._options.watch_seconds + 10
         if self._watcher and self._watcher.silence > limit:
             return f"no watch of our own kinds could be opened for {limit} s"
@@ -264,7 +263,10 @@ class _Process:
         return None
 
     def _ready(self) -> str | None:
-        """Why /readyz fails, if it does. A standby is ready, or a rolling update would wait for ever."""
+        """Return why /readyz fails, or None.
+
+        A standby is ready, since a rolling update would otherwise never end.
+        """
         if self._standing_by and self._lease:
             return None if self._lease.was_read else "the Lease has not been read"
         if self._watcher and self._watcher.is_watching:

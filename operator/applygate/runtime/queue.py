@@ -1,8 +1,8 @@
-"""A work queue of keys.
+"""A work queue of keys, like client-go's.
 
-A key that is added during its own run runs once more afterwards, and never twice at once.
-A run that raises is retried with back-off. A key that is added again and again rests between runs
-for as long as the last one took, so one busy resource cannot take the whole process.
+A key never runs twice at once, and a key that is added during its run runs once more afterwards. A run that
+raises is retried with back-off. A key that is added all the time rests between runs for as long as the last
+run took, so that one busy resource cannot take up the whole process.
 """
 
 import asyncio
@@ -10,25 +10,22 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
 from applygate.model.backoff import Backoff
-from applygate.workers.slots import Slots
+from applygate.model.limiter import FairLimiter
 
 K = TypeVar("K", bound=Hashable)
 _RETRY = Backoff(0.1, 10.0, jitter=0.5)
 _LONGEST_REST = 0.5
 
 
-class Queue(Generic[K]):
-    """Calls `run` for each key that is added, for at most `at_once` keys at a time."""
+class WorkQueue(Generic[K]):
+    """Calls `run` for each key that is added. Namespaces share the limit on concurrent runs fairly."""
 
     def __init__(
-        self,
-        run: Callable[[K], Awaitable[float | None]],
-        at_once: int,
-        namespace_of: Callable[[K], str] = lambda key: "",
+        self, run: Callable[[K], Awaitable[float | None]], namespace_of: Callable[[K], str] = lambda key: ""
     ) -> None:
-        """`run` returns in how many seconds to run the key again, if at all. Namespaces take turns."""
+        """`run` returns the seconds after which to run the key again, or None."""
         self._run = run
-        self._slots = Slots(at_once)
+        self._limiter = FairLimiter()
         self._namespace_of = namespace_of
         self._due: set[K] = set()
         self._tasks: dict[K, asyncio.Task[None]] = {}
@@ -40,25 +37,27 @@ class Queue(Generic[K]):
         return len(self._due)
 
     def add(self, key: K) -> None:
-        """Have the key run soon, once however often it is added until then."""
+        """Schedule a run of the key. Adding a key that is already due has no effect."""
         if not self._closed:
             self._due.add(key)
             if key not in self._tasks:
                 self._tasks[key] = asyncio.create_task(self._serve(key))
 
     async def close(self) -> None:
-        """Cancel all runs and timers, and take no more keys."""
+        """Cancel all runs and timers, and accept no more keys."""
         self._closed = True
         tasks = list(self._tasks.values())
-        for each in (*tasks, *self._timers.values()):
-            each.cancel()  # type: ignore[attr-defined]
+        for timer in self._timers.values():
+            timer.cancel()
+        for task in tasks:
+            task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _serve(self, key: K) -> None:
         loop = asyncio.get_running_loop()
         try:
             while True:
-                async with self._slots.take(self._namespace_of(key)):
+                async with self._limiter.take(self._namespace_of(key)):
                     self._due.discard(key)
                     if timer := self._timers.pop(key, None):
                         timer.cancel()
@@ -73,11 +72,11 @@ class Queue(Generic[K]):
             del self._tasks[key]
 
     async def _attempt(self, key: K) -> float | None:
-        """Run the key once, and give the seconds until its next run."""
+        """Run the key once, and return the seconds until its next run."""
         try:
             delay = await self._run(key)
         except Exception:
-            failures = self._failures[key] = self._failures.get(key, 0) + 1
-            return _RETRY.pause(failures)
+            self._failures[key] = self._failures.get(key, 0) + 1
+            return _RETRY.pause(self._failures[key])
         self._failures.pop(key, None)
         return delay

@@ -1,4 +1,6 @@
-"""Runs the controllers of one kind, and does what they hand back."""
+"""Runs the controllers of one kind: stores their statuses, posts their Events and removes
+their finalizers.
+"""
 
 import asyncio
 import functools
@@ -20,77 +22,83 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Controller, Event, Request, Result, is_restored
 from applygate.runtime import events, metrics, writer
-from applygate.runtime.poster import Poster
-from applygate.runtime.queue import Queue
+from applygate.runtime.events import EventRecorder
+from applygate.runtime.queue import WorkQueue
 from applygate.workers import pool, turns
 
 log = logging.getLogger(__name__)
-_AT_ONCE = 16
-_EVENTS_A_PASS = 20
-_FIGHT_SECONDS = 60.0
+_EVENTS_PER_RECONCILE = 20
+_CONFLICT_SECONDS = 60.0
 _STEP_BACK_SECONDS = 1.0, 4.0
 
 
 @dataclass(slots=True)
 class _Record:
-    """One resource: its controller, its writer, and what was last known of it."""
+    """One resource: its controller, its status writer, and what was last known of the resource."""
 
     controller: Controller
-    writer: writer.Writer
+    writer: writer.StatusWriter
     request: Request
     suspended: bool
     outcome: events.Outcome
     drifted: bool
-    overwritten_at: float = -math.inf  # when someone else last wrote its status
+    overwritten_at: float = -math.inf  # when another writer last changed the status
 
 
 class Reconciler:
-    """Keeps a controller for each resource of one kind, and runs its passes one at a time."""
+    """Keeps a controller for each resource of one kind, and runs one reconcile of each at a time."""
 
     def __init__(
         self,
         cluster: Cluster,
         resource: Resource,
         create: Callable[[Json, Callable[[], None]], Controller],
-        poster: Poster,
+        recorder: EventRecorder,
         meters: metrics.Metrics,
         clock: times.Clock = time.time,
     ) -> None:
-        """`create` makes a resource's controller, from its body and a function that asks for a pass."""
+        """`create` makes a resource's controller, from the resource and a function that
+        asks for a reconcile.
+        """
         self._cluster = cluster
         self.resource = resource
         self._create = create
-        self._poster = poster
-        self._meters = meters
+        self._recorder = recorder
+        self._metrics = meters
         self._clock = clock
         self._records: dict[names.Key, _Record] = {}
-        self._running: dict[names.Key, _Record] = {}  # those that are in a pass
-        # Events of an earlier resource that came after its successor's, in case etcd has been restored.
+        self._running: dict[names.Key, _Record] = {}  # the resources that are being reconciled
+        # The last event of a replaced resource that arrived after its successor's, in case etcd was restored.
         self._earlier: dict[names.Key, Json] = {}
-        self._stepped_back: dict[names.Key, Json] = {}  # the latest version of each that another operator has
-        self._queue = Queue(self._run, _AT_ONCE, lambda key: key.namespace)
+        # The latest version of each resource that is left to another operator for a moment.
+        self._stepped_back: dict[names.Key, Json] = {}
+        self._queue = WorkQueue(self._run, lambda key: key.namespace)
         meters.queue_depth.labels(resource.kind).set_function(self._queue.__len__)
 
     def on_event(self, type_: str | None, body: Json) -> None:
-        """Take in a watch event. Those of one UID come in order, but those of one name need not.
+        """Handle a watch event. The events of one UID come in order, but the events of one name need not.
 
-        An event that cannot be read never raises. Its resource goes on as it was, until the next one.
+        An event that cannot be parsed is reported and skipped.
         """
         try:
             self._take_in(type_, body)
         except Exception as error:
-            self._refuse(body, error)
+            self._report_unreadable(body, error)
 
     def take_echo(self, body: Json) -> bool:
-        """Say whether a watch event only repeats a write of ours, so that `on_event` need not see it."""
+        """Return whether a watch event only echoes our own write, so that `on_event` need
+        not see the event.
+        """
         metadata = body["metadata"]
         record = self._records.get(names.Key(metadata.get("namespace", ""), metadata.get("name", "")))
         if record is None or record.writer.uid != metadata.get("uid"):
             return False
         return record.writer.take_echo(objects.resource_version(body))
 
-    def _refuse(self, body: Json, error: Exception) -> None:
-        """Tell of an event that could not be read. The error's own words may quote a Secret."""
+    def _report_unreadable(self, body: Json, error: Exception) -> None:
+        """Report an event that could not be parsed, without the error's own text, which may
+        quote a Secret.
+        """
         kind = self.resource.kind
         metadata = body.get("metadata") or {}
         key = names.Key(metadata.get("namespace", ""), metadata.get("name", ""))
@@ -99,13 +107,13 @@ class Reconciler:
             if isinstance(error, pydantic.ValidationError)
             else type(error).__name__
         )
-        self._meters.reconcile_errors.labels(kind).inc()
+        self._metrics.reconcile_errors.labels(kind).inc()
         log.warning("%s %s cannot be read: %s", kind, key, why)
         event = Event(Reason.INVALID, f"generation {metadata.get('generation')} cannot be read: {why}")
-        self._poster.post(kind, key, metadata.get("uid", ""), event)
+        self._recorder.post(kind, key, metadata.get("uid", ""), event)
 
     def _take_in(self, type_: str | None, body: Json) -> None:
-        key = names.Key(*objects.identify(body)[2:])
+        key = names.Key.of(body)
         request = Request.of(body)
         uid = body["metadata"]["uid"]
         record = self._records.get(key)
@@ -129,24 +137,25 @@ class Reconciler:
         suspended = request.suspension is not None or bool(body["spec"].get("suspend"))
         if record is None:
             status = body.get("status") or {}
-            if is_restored(uid, status):  # it says nothing of this resource
+            if is_restored(uid, status):  # the status describes another resource
                 status = {}
             self._records[key] = _Record(
                 self._create(body, functools.partial(self._queue.add, key)),
-                writer.Writer(self._cluster.own, self.resource, body),
+                writer.StatusWriter(self._cluster.own, self.resource, body),
                 request,
                 suspended,
                 events.outcome(status),
                 conditions.holds(status, "Drifted"),
             )
             self._queue.add(key)
-            # From the stored status, so that an alert does not resolve over a restart.
-            self._meters.report(self.resource.kind, key, status, suspended)
+            # Report the stored status at once, so that an alert does not resolve during a restart.
+            self._metrics.report(self.resource.kind, key, status, suspended)
             return
         overwritten = record.writer.on_event(body)
         if overwritten and not record.writer.is_in_doubt and conditions.find(body.get("status"), "Ready"):
-            last, record.overwritten_at = record.overwritten_at, self._clock()
-            if record.overwritten_at < last + _FIGHT_SECONDS:
+            last = record.overwritten_at
+            record.overwritten_at = self._clock()
+            if record.overwritten_at < last + _CONFLICT_SECONDS:
                 self._step_back(key, body)
                 return
         if request != record.request:
@@ -158,9 +167,9 @@ class Reconciler:
         self._queue.add(key)
 
     def _step_back(self, key: names.Key, body: Json) -> None:
-        """Leave a resource to another operator for a moment, and then begin from what that has stored.
+        """Leave a resource to another operator for a moment, and then start again from the stored status.
 
-        Both then remember the same, so they come to rest, and either can go on without the other.
+        Both operators then remember the same state, so they stop overwriting each other.
         """
         log.warning(
             "%s %s: something else writes its status. Is --leader-elect missing?", self.resource.kind, key
@@ -175,7 +184,9 @@ class Reconciler:
         asyncio.get_running_loop().call_later(random.uniform(*_STEP_BACK_SECONDS), resume)
 
     async def sweep(self, namespace: str, selector: str) -> None:
-        """Drop what was deleted while the watch was down: kopf lists again, but does not say what is gone."""
+        """Drop the resources that were deleted while the watch was down. kopf lists again, but reports no
+        deletion.
+        """
         known = {key: record for key, record in self._records.items() if namespace in ("", key.namespace)}
         if known:
             versions = {record.writer.uid: record.writer.version for record in known.values()}
@@ -195,7 +206,7 @@ class Reconciler:
                     self.on_event(None, earlier)
 
     async def close(self) -> None:
-        """End all passes, and close every controller."""
+        """Cancel all reconciles, and close every controller."""
         self._stepped_back.clear()
         await self._queue.close()
         for key in list(self._records):
@@ -203,13 +214,13 @@ class Reconciler:
 
     def _drop(self, key: names.Key) -> None:
         record = self._records.pop(key)
-        self._meters.forget(self.resource.kind, key)
-        if self._running.get(key) is not record:  # otherwise its pass closes it, at its end
+        self._metrics.forget(self.resource.kind, key)
+        if self._running.get(key) is not record:  # otherwise the running reconcile closes the controller
             record.controller.close()
-        self._queue.add(key)  # which ends its timer
+        self._queue.add(key)  # cancels the key's timer
 
     async def _run(self, key: names.Key) -> float | None:
-        """One pass over a resource. Gives the seconds until the next one."""
+        """Reconcile a resource, and return the seconds until its next reconcile."""
         record = self._records.get(key)
         kind = self.resource.kind
         if record is None:
@@ -234,7 +245,7 @@ class Reconciler:
                 self._step_back(key, overtaken.body)
             return None
         except Exception as error:
-            self._meters.reconcile_errors.labels(kind).inc()
+            self._metrics.reconcile_errors.labels(kind).inc()
             bug = None if isinstance(error, ApiError | pool.Interrupted) else masking.without_text(error)
             why = messages.unquoted(error) if isinstance(error, ApiError) else bug or error
             log.warning("%s %s: will retry: %s", kind, key, why, exc_info=bug)
@@ -243,14 +254,14 @@ class Reconciler:
             del self._running[key]
             if self._records.get(key) is not record:
                 record.controller.close()
-            self._meters.reconcile_seconds.labels(kind).observe(time.monotonic() - began)
+            self._metrics.reconcile_seconds.labels(kind).observe(time.monotonic() - began)
 
     async def _carry_out(self, key: names.Key, record: _Record, result: Result, stores: bool) -> None:
-        """Post a pass's Events, store its status, and only then let its work begin."""
+        """Post a reconcile's Events, store its status, and only then start its background work."""
         kind = self.resource.kind
         status = result.status
-        for event in list(dict.fromkeys(result.events))[:_EVENTS_A_PASS]:
-            self._poster.post(kind, key, record.writer.uid, event)
+        for event in list(dict.fromkeys(result.events))[:_EVENTS_PER_RECONCILE]:
+            self._recorder.post(kind, key, record.writer.uid, event)
         if result.finalized:
             await record.writer.set_finalizer(False)
         if status is None:
@@ -260,9 +271,9 @@ class Reconciler:
             return
         if result.after_store:
             result.after_store()
-        self._meters.report(kind, key, status, record.suspended)
+        self._metrics.report(kind, key, status, record.suspended)
         if changed:
             for event in events.announce(status, record.outcome, record.drifted):
-                self._poster.post(kind, key, record.writer.uid, event)
+                self._recorder.post(kind, key, record.writer.uid, event)
             record.outcome = events.outcome(status)
             record.drifted = conditions.holds(status, "Drifted")

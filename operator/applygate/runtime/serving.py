@@ -1,4 +1,4 @@
-"""/metrics, /healthz and /readyz."""
+"""Serves /metrics, /healthz and /readyz."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import prometheus_client
 from aiohttp import web
 
-# Each returns what is wrong, or None.
+# A check returns why it fails, or None.
 Check = Callable[[], str | None]
 
 
@@ -16,7 +16,7 @@ async def serve(
     """Start the server. The caller stops it through the runner."""
 
     async def metrics(_: web.Request) -> web.Response:
-        # Thousands of series take a while to print, and a gate may be about to open.
+        # Formatting thousands of series takes long enough to delay a gate.
         body = await asyncio.to_thread(prometheus_client.generate_latest, registry)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 

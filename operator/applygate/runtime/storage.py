@@ -1,6 +1,7 @@
-"""The namespace in which the operator stores releases and the key for `restart-on`.
+"""Chooses the namespace in which the operator keeps stored releases and the key for `restart-on`.
 
-Both give away tenants' Secrets, so they must not end up in `default` merely because nobody named a namespace.
+Both would reveal tenants' Secrets, so they must not end up in `default` merely because nobody named a
+namespace.
 """
 
 import logging
@@ -14,14 +15,14 @@ from applygate.sets import signing
 from applygate.sets.rollback.store import SYSTEM_NAMESPACE, ReleaseStore
 
 log = logging.getLogger(__name__)
-OLD_NAMESPACE = "default"  # where applygate 0.2.0 stored, outside a Pod, if no namespace was named
+OLD_NAMESPACE = "default"  # where applygate 0.2.0 stored them outside a Pod, if no namespace was named
 
 
 def choose_namespace(flag: str | None, login: Login) -> str:
     """Return the namespace that the flag, the Pod or the context names, or else `applygate-system`."""
     if flag:
         return flag
-    # Many tools write `default` into a context, so there it is nobody's choice.
+    # Many tools write `default` into a context, so `default` there does not count as a choice.
     if login.in_pod or login.namespace != OLD_NAMESPACE:
         return login.namespace
     return SYSTEM_NAMESPACE
@@ -30,7 +31,7 @@ def choose_namespace(flag: str | None, login: Login) -> str:
 async def move_from_old_namespace(cluster: Cluster, store: ReleaseStore, shard: str | None) -> None:
     """Move the stored releases and the key from `default` to the store's namespace.
 
-    Nothing is deleted before all is copied, so the move can be run again after an ApiError or a kill.
+    Nothing is deleted before everything is copied, so the move can run again after an ApiError or a kill.
     """
     old_store = ReleaseStore(cluster, OLD_NAMESPACE)
     try:
@@ -79,7 +80,7 @@ async def _sets_of_other_operators(cluster: Cluster, shard: str | None) -> set[n
     """Return the sets that are in another shard, or outside this operator's namespaces."""
     others = set()
     for body in await cluster.own.list(resources.SETS, "", {}, brief=True):
-        key = names.Key(body["metadata"]["namespace"], body["metadata"]["name"])
+        key = names.Key.of(body)
         in_scope = not cluster.namespaces or key.namespace in cluster.namespaces
         if not in_scope or objects.labels(body).get(names.SHARD) != shard:
             others.add(key)

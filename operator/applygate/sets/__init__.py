@@ -1,1 +1,1 @@
-"""The ManifestSet: a thin adapter that feeds the engine from a spec, and turns its facts into a status."""
+"""The ManifestSet controller, which drives the engine from a spec and reports the result as a status."""

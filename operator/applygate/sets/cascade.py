@@ -1,6 +1,6 @@
-"""Finds out afterwards how a set came to be deleted: with `--cascade=orphan`, or along with its CRD.
+"""Finds out whether a set was deleted with `--cascade=orphan`, or along with its CRD.
 
-All that tells of the first is a finalizer, which the garbage collector removes at once.
+The only sign of `--cascade=orphan` is a finalizer that the garbage collector removes at once.
 """
 
 from applygate.kube import resources
@@ -12,11 +12,11 @@ from applygate.model.reasons import Reason
 from applygate.model.results import Event, Request, is_restored
 
 _MOST_VERSIONS = 50
-_NO_HISTORY = (400, 410, 422)  # compacted, or not a thing that this server keeps
+_NO_HISTORY = (400, 410, 422)  # the version is compacted, or the server keeps no old versions
 
 
 class Orphaning:
-    """Remembers whether one set's deletion orphans its objects. The status stores the answer."""
+    """Remembers whether a set's deletion orphans its objects. The status stores the answer."""
 
     def __init__(self, body: Json) -> None:
         status = body.get("status") or {}
@@ -31,10 +31,10 @@ class Orphaning:
             self.found = True
 
     async def look_back(self, account: Account, key: names.Key, uid: str) -> list[Event]:
-        """Before anything is deleted, find a finalizer that no watch event has shown. In doubt, orphan."""
+        """Look for an orphan finalizer that no watch event has shown. In doubt, the objects are orphaned."""
         if self.found is not None:
             return []
-        was = await was_orphaned(account, key, uid, self._version)
+        was = await _was_orphaned(account, key, uid, self._version)
         self.found = self.found or was is not False
         if was is not None:
             return []
@@ -45,15 +45,15 @@ class Orphaning:
 
 
 async def is_uninstall(account: Account) -> bool:
-    """Whether sets are being deleted only because their CRD is. Their objects must then stay."""
+    """Return whether the ManifestSet CRD is being deleted. The objects of all sets must then stay."""
     crd = await account.get(resources.CRDS, "", resources.SETS.full_name, brief=True)
     return crd is None or "deletionTimestamp" in crd["metadata"]
 
 
-async def was_orphaned(account: Account, key: names.Key, uid: str, version: int) -> bool | None:
-    """Whether any version of a set between its deletion and `version` had the finalizer `orphan`.
+async def _was_orphaned(account: Account, key: names.Key, uid: str, version: int) -> bool | None:
+    """Return whether any version of a set between its deletion and `version` had the finalizer `orphan`.
 
-    None if those versions are no longer stored. Raises ApiError if asking again may tell.
+    Returns None if etcd no longer has those versions. Raises ApiError if a retry may give an answer.
     """
     for _ in range(_MOST_VERSIONS):
         if version <= 1:

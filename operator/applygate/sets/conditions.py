@@ -1,4 +1,4 @@
-"""A set's conditions, as a pure function of what applies said and what observation sees."""
+"""Computes a set's conditions from the results of applies and the health of the live objects."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from applygate.model.reasons import Reason
 
 
 class _Overall(NamedTuple):
-    """What Ready would say if no apply had failed."""
+    """What the Ready condition would say if no apply had failed."""
 
     reason: Reason
     message: str
@@ -22,13 +22,16 @@ class _Overall(NamedTuple):
 
 
 def conditions_of(facts: Facts) -> list[Condition]:
-    """All of a set's conditions, Ready first. While an apply has failed, Ready says that and no other."""
+    """Return all of a set's conditions, Ready first.
+
+    While an apply has failed, Ready reports that failure.
+    """
     listed = [entry for entry in facts.entries.values() if entry.is_planned]
     failed = sorted(
         (entry for entry in listed if entry.state == "Failed"), key=lambda entry: not entry.stalls
     )
     pending = [entry for entry in listed if entry.state in ("Pending", "Skipped")]
-    # Nobody waits for an object whose apply failed.
+    # The health of an object whose apply failed does not count.
     unhealthy = {
         entry.id: health
         for entry in listed
@@ -100,7 +103,7 @@ def _describe_health(unhealthy: Mapping[ObjectId, Health]) -> str:
 def _overall(
     facts: Facts, total: int, failed: bool, pending: list[Entry], unhealthy: Mapping[ObjectId, Health]
 ) -> _Overall:
-    """Where the set stands, leaving failed applies aside."""
+    """Return where the set stands, leaving failed applies aside."""
     obstacle = facts.obstacle
     complete = not (failed or pending or unhealthy)
     if facts.deleting and not obstacle:
@@ -138,7 +141,7 @@ def _overall(
 
 
 def _removal(facts: Facts, reason: Reason) -> _Overall | None:
-    """How pruning or deletion holds up the set, if it does."""
+    """Return how pruning or deletion holds up the set, or None."""
     leaving = [entry.id for entry in facts.entries.values() if entry.leaving]
     if stuck := {id_: facts.stuck[id_] for id_ in leaving if id_ in facts.stuck}:
         field = "set spec.deletionPolicy: Orphan" if facts.deleting else "set spec.prune: false"
@@ -155,7 +158,7 @@ def _removal(facts: Facts, reason: Reason) -> _Overall | None:
         return None
     details = text.some([f"{id_}: {wait.message}" for id_, wait in waits.items()] or list(map(str, leaving)))
     message = f"removing {text.count(len(leaving), 'object')}: {details}"
-    # The wait for Pods ends by itself when the time is out.
+    # The wait for Pods ends by itself at the timeout.
     only_pods = facts.deleting and all(id_ in waits and waits[id_].held for id_ in leaving)
     if facts.timed_out and not only_pods:
         return _Overall(Reason.PRUNE_FAILED, f"after {facts.timed_out}: {message}", stalled=True)

@@ -1,4 +1,4 @@
-"""Warns, on both sides, when a set that others depend on is deleted. It never holds up the deletion."""
+"""Posts warning Events on both sets when a set that another set depends on is deleted."""
 
 import asyncio
 import logging
@@ -13,10 +13,10 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Event
 from applygate.sets import causes
-from applygate.sets.causes import Node
+from applygate.sets.causes import ResourceRef
 
 log = logging.getLogger(__name__)
-# Sets that one command deletes go within this time, and need no warning of each other.
+# Sets that one command deletes go within this time, and need no warning about each other.
 _TOGETHER_SECONDS = 0.5
 
 
@@ -24,35 +24,36 @@ class _Set(NamedTuple):
     key: names.Key
     uid: str
     account: access.Account
-    needs: frozenset[Node]
+    needs: frozenset[ResourceRef]
 
 
 class Dependants:
-    """Knows which sets depend on others, and posts the Events."""
+    """Tracks which sets depend on other sets, and posts the Events. Never delays a deletion."""
 
     def __init__(
-        self, cluster: Cluster, elsewhere: str, post: Callable[[str, names.Key, str, Event], None]
+        self, cluster: Cluster, other_shards: str, post: Callable[[str, names.Key, str, Event], None]
     ) -> None:
-        """`elsewhere` is the label selector of the sets that other shards run."""
+        """`other_shards` is the label selector of the sets that other shards run."""
         self._cluster = cluster
-        self._elsewhere = elsewhere
+        self._other_shards = other_shards
         self._post = post
-        self._local: dict[str, _Set] = {}  # those with a `dependsOn`, by UID
-        self._announced: set[str] = set()  # the UIDs of those that are being deleted
+        self._local: dict[str, _Set] = {}  # this shard's sets that have a `dependsOn`, by UID
+        self._announced: set[str] = set()  # the UIDs of the sets that are being deleted
         self._deleted: asyncio.Queue[_Set] = asyncio.Queue()
 
     def note(self, body: Json) -> None:
-        """Take in a version of a set."""
+        """Take in a new version of a set."""
         found = self._read(body)
         self._local.pop(found.uid, None)
         if "deletionTimestamp" not in body["metadata"]:
-            self._local |= {found.uid: found} if found.needs else {}
+            if found.needs:
+                self._local[found.uid] = found
         elif found.uid not in self._announced:
             self._announced.add(found.uid)
             self._deleted.put_nowait(found)
 
     def forget(self, uid: str) -> None:
-        """Drop a set that is gone, or has gone to another shard."""
+        """Forget a set that is gone, or has moved to another shard."""
         self._local.pop(uid, None)
         self._announced.discard(uid)
 
@@ -64,11 +65,14 @@ class Dependants:
             deleted += (self._deleted.get_nowait() for _ in range(self._deleted.qsize()))
             remote = await self._remote()
             for each in deleted:
-                node = Node(names.SET_KIND, *each.key)
+                node = ResourceRef(names.SET_KIND, *each.key)
                 await self._warn(each, [one for one in (*self._local.values(), *remote) if node in one.needs])
 
     async def _warn(self, deleted: _Set, listing: Sequence[_Set]) -> None:
-        """Tell each side only of what its own tenant may know: its namespace, and what its account reads."""
+        """Post the Events.
+
+        Each names only the sets of its own namespace, and sets that its account may read.
+        """
         dependants = sorted([each for each in listing if await _may_know(each, deleted)], key=lambda s: s.key)
         for each in dependants:
             message = (
@@ -86,11 +90,11 @@ class Dependants:
             self._post(names.SET_KIND, deleted.key, deleted.uid, Event(Reason.DEPENDENCY_DELETED, message))
 
     async def _remote(self) -> list[_Set]:
-        """The sets of other shards."""
+        """List the sets of other shards."""
         found: list[_Set] = []
         try:
             for namespace in self._cluster.namespaces or ("",):
-                query = {"labelSelector": self._elsewhere, "limit": "50"}
+                query = {"labelSelector": self._other_shards, "limit": "50"}
                 async for page in self._cluster.own.pages(resources.SETS, namespace, query):
                     staying = (each for each in page["items"] if "deletionTimestamp" not in each["metadata"])
                     found += map(self._read, staying)
@@ -99,11 +103,11 @@ class Dependants:
         return found
 
     def _read(self, body: Json) -> _Set:
-        node = Node.of(body)
+        node = ResourceRef.of(body)
         spec = body["spec"]
         account = access.for_set(self._cluster.client, node.namespace, spec.get("serviceAccountName"))
         needs = frozenset(each.node for each in causes.needs_of(node, spec))
-        return _Set(names.Key(*node[1:]), body["metadata"]["uid"], account, needs)
+        return _Set(node.key, body["metadata"]["uid"], account, needs)
 
 
 async def _may_know(one: _Set, other: _Set) -> bool:

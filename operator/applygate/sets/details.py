@@ -1,6 +1,7 @@
-"""`status.objects` and `status.summary`: the same facts for people, cut to fit. Pure."""
+"""Computes `status.objects` and `status.summary`, which describe the inventory for people."""
 
 import collections
+import enum
 import heapq
 
 import orjson
@@ -14,33 +15,50 @@ from applygate.model.results import present
 _MOST_OBJECTS = 100
 _MOST_BYTES = 128 << 10
 _HEALTH_BYTES = 1024
-_UNTOUCHED = 7
+
+
+class _Rank(enum.IntEnum):
+    """The order of `status.objects`."""
+
+    STALLED = enum.auto()
+    APPLY_FAILED = enum.auto()
+    UNHEALTHY = enum.auto()
+    IN_PROGRESS = enum.auto()
+    WAITING = enum.auto()
+    SKIPPED_OR_LEAVING = enum.auto()
+    NOTABLE = enum.auto()
+    PENDING = enum.auto()
+    HEALTHY = enum.auto()
+
+
+def _rank(facts: Facts, entry: Entry) -> _Rank:
+    if entry.idle:
+        return _Rank.NOTABLE if _is_notably_idle(entry) else _Rank.HEALTHY
+    if entry.state == "Failed":
+        return _Rank.STALLED if entry.stalls else _Rank.APPLY_FAILED
+    if entry.state == "Applied":
+        health = facts.health.get(entry.id)
+        if health and health.state == "Failed":
+            return _Rank.UNHEALTHY
+        if health is None or health.state != "Current":
+            return _Rank.IN_PROGRESS
+        is_notable = entry.id in facts.drifts or entry.id in facts.suspensions or not health.judged
+        return _Rank.NOTABLE if is_notable else _Rank.HEALTHY
+    if entry.id in facts.waits or entry.id in facts.stuck:
+        return _Rank.WAITING
+    return _Rank.SKIPPED_OR_LEAVING if entry.leaving or entry.state == "Skipped" else _Rank.PENDING
 
 
 def describe(facts: Facts) -> tuple[Json, list[Json]]:
-    """The counts, and the detail of as many objects as fit, the most troubled first."""
-
-    def rank(entry: Entry) -> int:
-        health = facts.health.get(entry.id)
-        state = health.state if health else None
-        if entry.idle:
-            return 6 if _is_notably_idle(entry) else 8
-        if entry.state == "Failed":
-            return 0 if entry.stalls else 1
-        if entry.state == "Applied":
-            troubled = (
-                entry.id in facts.drifts or entry.id in facts.suspensions or (health and not health.judged)
-            )
-            return 2 if state == "Failed" else 3 if state != "Current" else 6 if troubled else 8
-        if entry.id in facts.waits or entry.id in facts.stuck:
-            return 4
-        return 5 if entry.leaving or entry.state == "Skipped" else _UNTOUCHED
-
-    # Until something has happened the inventory says it all, and every first apply waits for this write.
-    untouched = not facts.obstacle and all(rank(entry) == _UNTOUCHED for entry in facts.entries.values())
+    """Return `status.summary` and `status.objects`, which has as many objects as fit, the worst first."""
+    entries = facts.entries.values()
+    # The first apply waits for this status, so the status stays small while all objects are merely Pending.
+    untouched = not facts.obstacle and all(_rank(facts, entry) == _Rank.PENDING for entry in entries)
     described = []
     size = 2
-    for entry in heapq.nsmallest(0 if untouched else _MOST_OBJECTS, facts.entries.values(), key=rank):
+    for entry in heapq.nsmallest(
+        0 if untouched else _MOST_OBJECTS, entries, key=lambda each: _rank(facts, each)
+    ):
         detail = detail_of(facts, entry)
         size += _stored_size(detail) + 1
         if size > _MOST_BYTES:
@@ -50,7 +68,7 @@ def describe(facts: Facts) -> tuple[Json, list[Json]]:
 
 
 def counts(facts: Facts) -> Json:
-    """How many objects are in each state."""
+    """Return how many objects are in each state."""
     states = collections.Counter(
         "Leaving" if entry.leaving else "Idle" if entry.idle else entry.state
         for entry in facts.entries.values()
@@ -69,18 +87,21 @@ def counts(facts: Facts) -> Json:
 
 
 def _is_notably_idle(entry: Entry) -> bool:
-    """Whether it is worth saying that an object is left alone. Every rollback leaves all of its CRDs so."""
+    """Return whether the status should mention that an object is left alone.
+
+    Every rollback leaves all CRDs.
+    """
     return entry.idle and not (entry.id.group_kind == CRD and entry.state == "Applied")
 
 
 def _stored_size(detail: Json) -> int:
-    """The bytes that a detail takes in etcd, where the server stores <, > and & as six bytes each."""
+    """Return the bytes that an entry takes in etcd, where the server stores <, > and & as six bytes each."""
     raw = orjson.dumps(detail)
     return len(raw) + 5 * sum(map(raw.count, (b"<", b">", b"&")))
 
 
 def identity(entry: Entry) -> Json:
-    """The fields by which an entry of `status.objects` names its object."""
+    """Return the fields by which an entry of `status.objects` names its object."""
     _, kind, namespace, name = entry.id
     return present(
         {"apiVersion": entry.api_version, "kind": kind, "namespace": namespace or None, "name": name}
@@ -88,7 +109,7 @@ def identity(entry: Entry) -> Json:
 
 
 def detail_of(facts: Facts, entry: Entry) -> Json:
-    """One entry of `status.objects`."""
+    """Return one entry of `status.objects`."""
     id_ = entry.id
     wait = facts.waits.get(entry.id)
     apply: Json = {"state": entry.state, "reason": entry.reason or None}
@@ -115,12 +136,10 @@ def detail_of(facts: Facts, entry: Entry) -> Json:
     elif id_ in facts.suspensions:
         apply["message"] = f"suspended: {facts.suspensions[id_]}"
     health = facts.health.get(id_)
-    said = health and (health.message or ("" if health.judged else text.NOT_JUDGED))
-    return identity(entry) | present(
-        {
-            "apply": present(apply),
-            "health": health
-            and present({"state": health.state, "message": text.shorten(said or "", _HEALTH_BYTES) or None}),
-            "prune": prune,
-        }
-    )
+    described = identity(entry) | {"apply": present(apply)}
+    if health:
+        message = health.message or ("" if health.judged else text.NOT_JUDGED)
+        described["health"] = present(
+            {"state": health.state, "message": text.shorten(message, _HEALTH_BYTES) or None}
+        )
+    return described | present({"prune": prune})

@@ -1,24 +1,24 @@
-"""A ManifestSet's spec and stored status, in the engine's terms. The controller and `diff` share it. Pure."""
+"""Translates a ManifestSet's spec into the engine's inputs. The operator and the commands share this."""
 
 import contextlib
-from collections.abc import Sequence
 
-from applygate.engine.contract import Policy
+from applygate.actions.actor import Adopt
+from applygate.engine.contract import NewAttempt, Policy
 from applygate.model import base, manifestset, names, ownership, times
 from applygate.model.objects import Json
 from applygate.model.results import Request
-from applygate.plan import releases
+from applygate.plan.releases import History
 
-# Within a sync wave, Argo CD prunes first and then applies kind by kind, and one Stalled fails the sync.
+# Within a sync wave, Argo CD prunes first and then applies kind by kind. One Stalled set fails the sync.
 _ARGO_SECONDS = 10.0
-DEFAULT_MAX_PRUNE = "50%"
+_DEFAULT_MAX_PRUNE = "50%"
 
 
 def read(body: Json) -> tuple[Request, manifestset.Spec]:
-    """What a set asks for. Raises ValidationError."""
+    """Parse a ManifestSet. Raises ValidationError."""
     spec = manifestset.Spec.model_validate(body["spec"])
     meaning = None
-    # Only these have defaults that the server leaves out, and hashing every large spec would be slow.
+    # Only these fields have defaults that the server leaves out, and hashing every large spec would be slow.
     if spec.depends_on or spec.health_checks:
         with contextlib.suppress(TypeError, ValueError):  # nested too deeply, which the render reports
             meaning = base.meaning(spec)
@@ -26,53 +26,63 @@ def read(body: Json) -> tuple[Request, manifestset.Spec]:
 
 
 def policy(
-    spec: manifestset.Spec,
-    request: Request,
-    status: Json,
-    history: Sequence[Json],
-    has_plan: bool = True,
-    orphaning: bool = False,
+    spec: manifestset.Spec, request: Request, history: History, orphaning: bool | None = None
 ) -> Policy:
-    """How the engine is to treat the plan. `history` is the status's own, with the plan's release on top.
+    """Return the engine's settings for the latest release of the history, or for the set's deletion.
 
-    `orphaning` says that the set's deletion is to orphan its objects, whatever `deletionPolicy` says.
+    `orphaning` says that a deletion orphans the objects, whatever `deletionPolicy` says.
     """
-    new_release = _head(history) != _head(status.get("history"))
-    asks_again = request.asks_again(status)
-    has_current_rules = releases.has_current_rules(history)
-    max_prune = DEFAULT_MAX_PRUNE if spec.max_prune is None else spec.max_prune
+    adopt: Adopt = "Nothing" if history.has_current_rules else "Untracked"
+    if spec.adopt:
+        adopt = "Anything"
+    if request.deleting:
+        return Policy(
+            deleting=True,
+            prune=spec.deletion_policy == "Delete" and not orphaning,
+            adopt=adopt,
+            drift="Ignore",  # a delete hook is never put back
+            pod_seconds=times.seconds(spec.timeout),
+            succeeded=True,
+            handover_seconds=handover_seconds(spec, request),
+        )
+    max_prune = _DEFAULT_MAX_PRUNE if spec.max_prune is None else spec.max_prune
     return Policy(
-        prune=spec.deletion_policy == "Delete" and not orphaning if request.deleting else spec.prune,
-        max_prune=max_prune if has_current_rules and not request.deleting else None,
+        prune=spec.prune,
+        max_prune=max_prune if history.has_current_rules else None,
         allow_empty=spec.allow_empty,
-        adopt="Anything" if spec.adopt else "Nothing" if has_current_rules else "Untracked",
-        preflight=spec.preflight and not request.deleting,
-        drift="Ignore" if request.deleting else spec.drift.mode,  # a delete hook is never put back
+        adopt=adopt,
+        preflight=spec.preflight,
+        drift=spec.drift.mode,
         additions=spec.drift.additions or "Report",
         suspended=suspension(spec, request),
-        deleting=request.deleting,
-        fresh=new_release or request.is_new(status),
-        restore=(asks_again or (new_release and has_plan)) and not request.deleting,
-        rerun_failed=asks_again,
-        rerun_removed=asks_again or (new_release and has_plan),
-        pod_seconds=times.seconds(spec.timeout),
-        succeeded=releases.has_succeeded(history) or request.deleting,
-        follows_success=releases.last_good(history) is not None and not request.deleting,
+        succeeded=history.has_succeeded,
+        follows_success=history.last_good is not None,
         handover_seconds=handover_seconds(spec, request),
     )
 
 
+def new_attempt(request: Request, status: Json, history: History, has_plan: bool = True) -> NewAttempt | None:
+    """Return the attempt that a change since `status` begins, or None if nothing has changed."""
+    before = History.of(status).latest
+    is_new_release = (history.latest.number, history.latest.digest) != (before.number, before.digest)
+    if not is_new_release and not request.is_new(status):
+        return None
+    asks_again = request.asks_again(status)
+    starts_release = asks_again or (is_new_release and has_plan)
+    return NewAttempt(
+        repair_drift=starts_release and not request.deleting,
+        rerun_failed=asks_again,
+        rerun_removed=starts_release,
+    )
+
+
 def handover_seconds(spec: manifestset.Spec, request: Request) -> float:
-    """How far apart a set that loses an object and the set that gets it may arrive, under Argo CD."""
+    """Return the grace period for an object that moves between two sets which Argo CD applies."""
     return min(_ARGO_SECONDS, times.seconds(spec.timeout) / 2) if request.by_argo else 0.0
 
 
 def suspension(spec: manifestset.Spec, request: Request) -> str | None:
-    """Why the set is suspended, or None if it is not."""
+    """Return why the set is suspended, or None."""
     if request.suspension is not None:
         return f"suspended by the annotation {names.SUSPEND}: {request.suspension[:500]}"
     return "suspended by spec.suspend" if spec.suspend else None
-
-
-def _head(history: Sequence[Json] | None) -> tuple[object, ...]:
-    return (history[0]["number"], history[0].get("digest")) if history else ()

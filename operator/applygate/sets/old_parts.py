@@ -1,8 +1,9 @@
-"""Removes the parts that `pack` wrote for a set's earlier releases.
+"""Deletes the ConfigMaps and Secrets ("parts") that `applygate pack` wrote for a set's earlier releases.
 
-Applying a part that is there already changes nothing, so it would not show that a release which is on its
-way needs that part again. Removal therefore has two steps. When the spec moves on, its old parts lose their
-mark, which any later apply puts back. Once the set is Ready, those that still have none are deleted.
+Applying an existing part changes nothing, so nothing would show that an incoming release needs the part
+again. Removal therefore has two steps. When the spec changes, the old parts lose their `packed-for`
+annotation (their "mark"), which any later apply restores. Once the set is Ready, the parts that still have no
+mark are deleted.
 """
 
 import asyncio
@@ -20,18 +21,19 @@ from applygate.model.backoff import Backoff
 from applygate.model.objects import Json, dig
 from applygate.model.results import Request, present
 from applygate.plan import annotations, sources
+from applygate.plan.releases import History
 from applygate.render import parts
 from applygate.sets import inputs
 
 log = logging.getLogger(__name__)
-_GRACE_SECONDS = 5.0  # between the two steps, for an apply that is under way
-_ABANDONED_SECONDS = 24 * 3600.0  # after which the set of a marked part is no longer expected
+_GRACE_SECONDS = 5.0  # between the two steps, for a `kubectl apply` that is under way
+_ABANDONED_SECONDS = 24 * 3600.0  # after this long, a marked part's set is no longer expected to arrive
 _MOST_MARKS = 20
 _RETRY = Backoff(1.0, 600.0, jitter=0.2)
 
 
 class OldParts:
-    """Follows one set's spec, and removes its old parts in the background."""
+    """Follows one set's spec, and deletes the set's old parts in the background."""
 
     def __init__(
         self, cluster: Cluster, key: names.Key, status: Json, clock: times.Clock, wake: Callable[[], None]
@@ -41,17 +43,19 @@ class OldParts:
         self._clock = clock
         self._wake = wake
         stored = status.get("packed") or {}
-        self._marks: list[str] = stored.get("marks", [])  # of the spec, after those still to be taken off
-        self._untidy_since = times.parse(stored.get("untidySince"))  # when the spec moved on, until tidied
+        # the old marks still to be removed, and then the spec's
+        self._marks: list[str] = stored.get("marks", [])
+        self._untidy_since = times.parse(stored.get("untidySince"))  # when the spec changed; None once done
         self._task: asyncio.Task[None] | None = None
         self._working_for: object = None
 
-    def follow(self, spec: manifestset.Spec, history: list[Json], last: Json) -> Json:
-        """Take in a pass's spec and history. Returns this one's part of the status that follows `last`."""
-        is_new_release = any(each["number"] != history[0]["number"] for each in last.get("history", ())[:1])
+    def follow(self, spec: manifestset.Spec, history: History, last: Json) -> Json:
+        """Take in the current spec and history, and return the field `packed` of the next status."""
+        before = History.of(last)
+        is_new_release = bool(before) and before.latest.number != history.latest.number
         current = sources.marks_of(self._key.name, spec)
         old = [each for each in self._marks if each not in current]
-        # Only a change counts, as upgrading the operator must delete nothing.
+        # Only a change starts a removal, because upgrading the operator must delete nothing.
         has_moved = bool(self._marks) and self._marks != [*old, *current]
         if has_moved or (current and is_new_release) or (old and self._untidy_since is None):
             self._untidy_since = self._clock()
@@ -61,7 +65,7 @@ class OldParts:
         return {"packed": packed} if packed else {}
 
     def work(self, spec: manifestset.Spec, request: Request, account: Account, status: Json) -> None:
-        """Go on in the background. Call it once a status has been stored."""
+        """Start or continue the removal in the background. Call after the status is stored."""
         ready = conditions.holds(status, "Ready")
         may_write = not request.deleting and inputs.suspension(spec, request) is None
         since = self._untidy_since
@@ -73,7 +77,9 @@ class OldParts:
                 self._task = asyncio.create_task(self._run(spec, account, since if ready else None))
 
     async def discard(self, spec: manifestset.Spec, account: Account) -> None:
-        """Delete the parts of a set that is going, but not those of a release that may yet come."""
+        """Delete the parts of a set that is being deleted, except the parts of a release that may still
+        arrive.
+        """
         self.close()
         marks = {None, *self._marks, *sources.marks_of(self._key.name, spec)}
         now = self._clock()
@@ -83,18 +89,19 @@ class OldParts:
 
         if len(marks) > 1 or self._untidy_since or spec.manifests_yaml:
             try:
-                await self._delete(account, is_old, going=True)
+                await self._delete(account, is_old, deleting=True)
             except ApiError as error:
                 log.warning("%s %s: its parts stay: %s", names.SET_KIND, self._key, messages.unquoted(error))
 
     def close(self) -> None:
-        """Stop working."""
+        """Cancel the background work."""
         if self._task:
             self._task.cancel()
-        self._task = self._working_for = None
+        self._task = None
+        self._working_for = None
 
     async def _run(self, spec: manifestset.Spec, account: Account, moved_at: float | None) -> None:
-        """Take both steps. `moved_at` is when the spec moved on, if the set is Ready."""
+        """Remove the old marks, and then delete the old parts. `moved_at` is None until the set is Ready."""
         if old := set(self._marks).difference(sources.marks_of(self._key.name, spec)):
             await _retrying(lambda: self._unmark(spec, account, old))
             self._marks = [each for each in self._marks if each not in old]
@@ -105,7 +112,7 @@ class OldParts:
         def is_old(part: Json) -> bool:
             if _written(part) < self._clock() - _ABANDONED_SECONDS:
                 return True
-            # The `pack` of 0.1.0 sets no mark, so only the age tells which release its parts came for.
+            # `pack` set no mark in 0.1.0, so only a part's age tells which release the part belongs to.
             return _mark(part) is None and _written(part) <= moved_at
 
         await asyncio.sleep(_GRACE_SECONDS)
@@ -121,26 +128,26 @@ class OldParts:
                     unmarked = {"annotations": {parts.PACKED_FOR: None}}
                     await account.patch_metadata(sources.RESOURCES[part["kind"]], part, unmarked, brief=True)
 
-    async def _delete(self, account: Account, is_old: Callable[[Json], bool], going: bool = False) -> None:
-        """Delete the old parts that no set names, on condition that they have not been written since."""
+    async def _delete(self, account: Account, is_old: Callable[[Json], bool], deleting: bool = False) -> None:
+        """Delete the old parts that no set refers to, unless a part has changed since it was listed."""
         for part in filter(is_old, await self._list(account)):
             resource = sources.RESOURCES[part["kind"]]
             with _unless_refused():
                 whole = await account.get(resource, self._key.namespace, part["metadata"]["name"])
-                if whole and _is_as_packed(whole) and not await self._is_used(part, going):
+                if whole and _is_as_packed(whole) and not await self._is_used(part, deleting):
                     await account.delete(resource, part, "Background")
 
-    async def _is_used(self, part: Json, going: bool) -> bool:
-        """Whether a set names the part right now. That includes this one, unless it is going."""
+    async def _is_used(self, part: Json, deleting: bool) -> bool:
+        """Return whether any set refers to the part now. This set does not count if it is being deleted."""
         return any(
             (source.get("kind"), source.get("name")) == _name(part)
             for each in await self._cluster.own.list(resources.SETS, self._key.namespace, {})
-            if not (going and each["metadata"]["name"] == self._key.name)
+            if not (deleting and each["metadata"]["name"] == self._key.name)
             for source in dig(each, "spec", "manifestsFrom") or ()
         )
 
     async def _list(self, account: Account) -> list[Json]:
-        """The metadata of this set's parts, without those that another tool or a person looks after."""
+        """List the metadata of this set's parts, except the parts that another tool or a person manages."""
         namespace, name = self._key
         reader = self._cluster.observer(account, namespace)
         found = list[Json]()
@@ -148,7 +155,9 @@ class OldParts:
         for resource in sources.RESOURCES.values():
             with _unless_refused():
                 found += await reader.list(resource, namespace, query, brief=True)
-        return [each for each in found if parts.is_part(name, *_name(each)) and not _is_looked_after(each)]
+        return [
+            each for each in found if parts.is_part(name, *_name(each)) and not _is_managed_by_others(each)
+        ]
 
 
 def _is_as_packed(part: Json) -> bool:
@@ -156,7 +165,7 @@ def _is_as_packed(part: Json) -> bool:
     return data.keys() == {parts.KEY} and not (part["kind"] == "ConfigMap" and part.get("data"))
 
 
-def _is_looked_after(part: Json) -> bool:
+def _is_managed_by_others(part: Json) -> bool:
     marks = objects.labels(part) | objects.annotations(part)
     claimed = ownership.rivals(part) or ownership.owner(part) or "meta.helm.sh/release-name" in marks
     held = dig(part, "metadata", "ownerReferences") or ownership.suspension(part) is not None
@@ -178,7 +187,7 @@ def _written(part: Json) -> float:
 
 @contextlib.contextmanager
 def _unless_refused() -> Iterator[None]:
-    """Leave a part alone that has just changed, or that the account may not touch."""
+    """Skip a part that has just changed, or that the service account may not change."""
     try:
         yield
     except ApiError as error:

@@ -1,36 +1,34 @@
-"""What all the sets of one operator share."""
+"""The objects that all ManifestSet controllers of one operator share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from applygate.claims.index import SetClaims
-from applygate.engine.target import Target
+from applygate.claims.index import ClaimIndex
+from applygate.engine.engine import Environment
 from applygate.kube.access import Account
+from applygate.model.limiter import FairLimiter
 from applygate.observe.cache import Cache
 from applygate.probes.tools import Tools
 from applygate.sets import states
 from applygate.sets.dependants import Dependants
-from applygate.sets.rights import Rights
 from applygate.sets.rollback.store import ReleaseStore
 from applygate.workers.pool import Pool
-from applygate.workers.slots import Slots
 
 
 @dataclass(frozen=True)
 class Shared:
-    """The connection, the cache, the claims and the limits of one process."""
+    """The connection, the cache, the claims and the limits of one operator process."""
 
     tools: Tools
     cache: Cache
-    claims: SetClaims
-    renders: Pool  # the workers that build plans
-    slots: Slots  # limits the tasks that run at once
-    on_apply: Callable[[float], None]  # told how long each apply took
+    claims: ClaimIndex
+    renders: Pool  # the worker processes that build plans
+    on_apply: Callable[[float], None]  # called with the duration of each apply
     store: ReleaseStore
-    rights: Rights | None = None  # without it, what is Forbidden waits out its back-off
-    dependants: Dependants | None = None  # without it, no deletion is warned of
-    awaited: states.Registry = field(default_factory=dict)  # the sets and gates that sets wait for
+    dependants: Dependants
+    limiter: FairLimiter = field(default_factory=FairLimiter)  # limits the tasks that run at once
+    awaited: states.Registry = field(default_factory=dict)  # the sets and gates that sets depend on
 
-    def target(self, account: Account) -> Target:
-        """The engine's way to this cluster, as one account."""
-        return Target(self.tools, self.cache, self.slots, account, self.on_apply)
+    def environment(self, account: Account) -> Environment:
+        """Return the environment of an engine that acts as this account."""
+        return Environment(self.tools, self.cache, self.claims, self.limiter, account, self.on_apply)

@@ -1,4 +1,4 @@
-"""Assembles a set's whole status, and keeps the clock of `timeout` in it. Pure."""
+"""Assembles a set's status, and measures `spec.timeout`."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -9,103 +9,96 @@ from applygate.model.inventory import Wave
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Request, present
-from applygate.plan import installs, releases
+from applygate.plan.releases import History
 from applygate.sets import details
 from applygate.sets.conditions import conditions_of
-from applygate.sets.rollback import report, rules
+from applygate.sets.rollback import rules
 from applygate.sets.rollback.rules import Rollback
 
 
 @dataclass(frozen=True)
-class Pass:
-    """What one pass knows besides the facts about objects."""
+class StatusInputs:
+    """The inputs of a status, besides the state of the objects."""
 
     spec: manifestset.Spec
     request: Request
-    history: list[Json]
+    history: History
     inventory: list[str]
     wave: Wave | None
-    fresh: bool  # a new generation, request or release
+    is_new_attempt: bool  # restarts the timeout
     now: float
-    orphaning: bool | None = None  # whether the set's deletion orphans its objects, once that is known
     rollback: Rollback | None = None
     rollback_error: str | None = None  # why the last `rollback-to` was refused
-    more: Json = field(default_factory=dict)  # the fields that other parts of the controller keep
+    more: Json = field(default_factory=dict)  # the status fields that other parts of the controller maintain
 
 
 class Report(NamedTuple):
-    """A status, and when its timeout will change it."""
+    """A status, and when the timeout will pass."""
 
     status: Json
     deadline: float | None
 
 
-def build(facts: Facts, pass_: Pass, last: Json) -> Report:
-    """The status that follows `last`."""
-    spec = pass_.spec
-    now = pass_.now
-    since = None if pass_.fresh else times.parse(last.get("waitingSince"))
-    wave = pass_.wave
+def build(facts: Facts, given: StatusInputs, last: Json) -> Report:
+    """Return the status that follows the `last` status."""
+    spec = given.spec
+    now = given.now
+    since = None if given.is_new_attempt else times.parse(last.get("waitingSince"))
+    wave = given.wave
     if since and wave and "wave" in last:
-        # Only going forward restarts it, or an early wave that flaps would hold off the timeout for ever.
+        # Only a later wave restarts the timeout. Otherwise an early wave that flaps would do so for ever.
         since = None if wave > inventory.wave_of(last["wave"]) else since
         wave = max(wave, inventory.wave_of(last["wave"]))
     elif since and not wave and "wave" in last and not facts.obstacle:
-        since = None  # pruning has its own time
+        since = None  # pruning gets a timeout of its own
     deadline = (since or now) + times.seconds(spec.timeout)
     if now >= deadline:
         facts = replace(facts, timed_out=spec.timeout)
 
     running = facts
     facts = facts.with_unfixed()
-    wanted = own = conditions_of(facts)
+    wanted = conditions_of(facts)
+    own = wanted  # the conditions of the release that runs
     of_rollback: Json = {}
-    if rollback := pass_.rollback:
+    if rollback := given.rollback:
         own = conditions_of(running)
         applied = next(each for each in wanted if each.type == "Applied")
-        wanted = report.conditions_of(rollback, pass_.history, own, applied)
-        of_rollback = report.fields(rollback, own, last, now)
+        wanted = rules.conditions_of(rollback, given.history, own, applied)
+        of_rollback = rules.status_fields(rollback, own, last, now)
     ready = bool(wanted[0].status)
     stalled = any(each.type == "Stalled" for each in wanted)
     untimed = own[0].status or own[0].reason == Reason.SUSPENDED or facts.suspended is not None
     untimed = untimed or (facts.obstacle is not None and facts.obstacle.reason == Reason.DEPENDENCY_NOT_READY)
     summary, objects = details.describe(facts)
     result = (
-        pass_.request.echo(last)
+        given.request.echo(last)
         | {
-            "observedUID": pass_.request.uid or None,
-            "orphaning": pass_.orphaning,
+            "observedUID": given.request.uid or None,
             "revision": spec.revision if ready else last.get("revision"),
             "conditions": conditions.render(
-                wanted, last.get("conditions") or (), pass_.request.generation, now
+                wanted, last.get("conditions") or (), given.request.generation, now
             ),
             "waitingSince": None if untimed else times.micro_stamp(since or now),
             "wave": inventory.wave_name(wave) if wave and not untimed else None,
             "summary": summary,
             "objects": objects,
-            "inventory": pass_.inventory,
+            "inventory": given.inventory,
             "unsearched": facts.unsearched,
-            "rollbackError": pass_.rollback_error,
+            "rollbackError": given.rollback_error,
         }
         | of_rollback
-        | pass_.more
+        | given.more
     )
-    history = pass_.history
+    history = given.history
     if not facts.deleting:
         why = (rollback.cause or "rolled back on request") if rollback else rules.cause_in(result)
-        history = releases.conclude(history, ready, stalled, why)
-    result |= {"history": history, "installed": installs.is_installed(history, last.get("installed"))}
+        history = history.with_outcome(ready, stalled, why)
+    result |= {"history": history.to_json(), "installed": history.installed(last.get("installed"))}
     return Report(present(result), None if untimed or now >= deadline else deadline)
 
 
-def restored(request: Request, last: Json, now: float) -> Json:
-    """A Ready status from a backup, with its verdicts taken back. It keeps its UID until objects are seen."""
-    message = "restored from a backup; the live objects have not been compared yet"
-    return not_begun(message, request, last, now)
-
-
 def not_begun(message: str, request: Request, last: Json, now: float) -> Json:
-    """The status of a set that has yet to take its first step, and so has no verdicts."""
+    """Return the status of a set that is waiting to take its first step, with Applied and Healthy Unknown."""
     ready = conditions.Condition("Ready", False, Reason.PROGRESSING, message)
     wanted = conditions.readiness(ready, reconciling=True)
     wanted += (ready._replace(type=type_, status=None) for type_ in ("Applied", "Healthy"))
@@ -118,7 +111,10 @@ def not_begun(message: str, request: Request, last: Json, now: float) -> Json:
 
 
 def unreadable(message: str, request: Request, last: Json, now: float) -> Json:
-    """The status of a set whose inventory cannot be read. All but Ready stays, for a later version."""
+    """Return the status of a set whose inventory cannot be read.
+
+    All else stays, for a newer operator to read.
+    """
     ready = conditions.Condition(
         "Ready", False, Reason.INVENTORY_UNREADABLE, f"{message}. Upgrade the operator"
     )

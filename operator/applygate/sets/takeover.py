@@ -1,4 +1,6 @@
-"""A new ManifestSet takes over the objects that `applygate apply --set` has applied under its name."""
+"""Lets a new ManifestSet take over the objects that `applygate apply --set` has applied
+under the same name.
+"""
 
 import logging
 
@@ -17,27 +19,29 @@ POLL_SECONDS = 1.0
 
 
 class Takeover:
-    """Reads that command's inventory before a set's first step, and removes it once the set's is stored."""
+    """Reads the command's inventory before the set's first step, and deletes it once the
+    set's own is stored.
+    """
 
     def __init__(self, cluster: Cluster, key: names.Key, status: Json) -> None:
         self._cluster = cluster
         self._key = key
         self.is_due = "inventory" not in status
-        self._secret: Json | None = None  # that has been read, and is still to be deleted
+        self._secret: Json | None = None  # the inventory Secret, from its read until its deletion
         self._is_stored = False
         self._lock: inventory_secret.Lock | None = None  # as it was last seen
         self._lock_seen_at = 0.0
 
     @property
     def waits_for(self) -> str:
-        """What keeps the takeover from happening."""
+        """A message that names the running command."""
         return f"waiting for `applygate apply --set` to end: {self._lock.holder[:200] if self._lock else ''}"
 
     async def entries(self, now: float) -> list[Entry] | None:
-        """The entries to begin with, or None while a run of the command is at work.
+        """Return the entries to start with, or None while the command is running.
 
-        Whoever may edit Secrets can write that inventory. So it tells only where to look: every object is
-        applied again, and none is pruned unless it has the set's label.
+        Whoever may edit Secrets can write the command's inventory, so the inventory only says where to look:
+        every object is applied again, and no object is pruned unless it has the set's owner label.
         """
         secret = await inventory_secret.get(self._cluster.own, self._key)
         if lock := secret and inventory_secret.lock_on(secret):
@@ -68,11 +72,14 @@ class Takeover:
         ]
 
     def note_stored(self) -> None:
-        """The set's own inventory is stored, so the Secret is no longer needed."""
+        """Record that the set's own inventory is stored, so that the Secret is no longer needed."""
         self._is_stored = True
 
-    async def tidy(self, account: Account) -> None:
-        """Delete the Secret if it is time to, and the account may. Left behind, it does no harm."""
+    async def delete_secret(self, account: Account) -> None:
+        """Delete the Secret once it is no longer needed, if the account may.
+
+        A leftover Secret does no harm.
+        """
         if self._is_stored and (secret := self._secret):
             self._secret = None
             try:

@@ -1,5 +1,7 @@
 """Promise 1, from the ledger through to the status."""
 
+import dataclasses
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,7 +11,7 @@ from applygate.engine.contract import Facts, read_failures
 from applygate.engine.ledger import FORBIDDEN_SECONDS, Ledger
 from applygate.model import inventory, manifestset
 from applygate.model.results import Obstacle, Request
-from applygate.plan import releases as history
+from applygate.plan.releases import History, Release
 from applygate.sets import status
 from tests.support import manifests as m
 from tests.support import promises
@@ -27,7 +29,7 @@ def ledger_of(steps):
 def report(ledger, health=None, last=None, now=NOW, **facts):
     known = Facts(ledger.entries, ledger.refusals, ledger.since, {}, health or {}, {}, {}, {}, {}, **facts)
     lines = list(map(inventory.encode, ledger.entries.values()))
-    pass_ = status.Pass(manifestset.Spec(), Request(1, None, None, False), [], lines, None, False, now)
+    pass_ = status.StatusInputs(manifestset.Spec(), Request(1), History(), lines, None, False, now)
     return {
         "kind": "ManifestSet",
         "status": status.build(known, pass_, last["status"] if last else {}).status,
@@ -100,19 +102,25 @@ def test_a_revert_after_an_unbooked_apply_is_applied_again():
 
 
 def test_history_keeps_five_releases_and_each_ones_outcome():
-    releases = []
+    releases = History()
     for number, (ready, stalled) in enumerate([(1, 0), (1, 0), (0, 1), (0, 0), (1, 0), (0, 0)]):
-        releases = history.begin(releases, f"r{number}", f"d{number}", NOW)
-        releases = history.conclude(releases, ready, stalled)
-    assert [(each["number"], each["outcome"]) for each in releases] == [
+        releases = releases.begin(f"r{number}", f"d{number}", NOW, keep=0)
+        releases = releases.with_outcome(ready, stalled, "why")
+    assert [(each.number, each.outcome) for each in releases] == [
         (6, "Progressing"),
         (5, "Succeeded"),
         (4, "Superseded"),
         (3, "Failed"),
         (2, "Succeeded"),
     ]
-    assert history.begin(releases, "r5", "d5", NOW + 1) == releases
-    assert history.release(history.begin(releases, "r4", "d4", NOW)) == "d4.7"
+    assert (
+        releases.begin("r5", "d5", NOW + 1, keep=0) == releases == History.of({"history": releases.to_json()})
+    )
+    assert releases.begin("r4", "d4", NOW, keep=0).latest.mark == "d4.7"
+
+
+def test_a_release_has_the_fields_of_the_crd():
+    assert {each.name for each in dataclasses.fields(Release)} == set(manifestset.Release.model_fields)
 
 
 def test_an_outage_does_not_paint_over_a_verdict_on_the_same_content():

@@ -81,9 +81,9 @@ def test_nothing_has_its_turn_before_all_that_it_waits_for_is_applied_and_health
         }
         return direct.union(*map(before, direct))
 
-    turns = waves.turns(steps, entries, health)
+    turns = waves.state_of(steps, entries, health)
     done = {id_ for id_ in steps if entries[id_].state == "Applied" and health[id_].state == "Current"}
-    assert {step.id for step in turns.open} == {id_ for id_ in steps if before(id_) <= done}
+    assert {step.id for step in turns.unblocked} == {id_ for id_ in steps if before(id_) <= done}
     failed = {id_ for id_ in steps if entries[id_].state == "Failed"}
     assert turns.skipped.keys() == {id_ for id_ in steps if before(id_) & failed}
     assert all(cause in failed & before(id_) for id_, cause in turns.skipped.items())

@@ -29,7 +29,7 @@ async def build(*bodies, history=(), **spec):
         return names.short_hash(restarts.content(secret.body))
 
     spec = manifestset.Spec.model_validate({"manifests": list(bodies)} | spec)
-    inputs = builder.Inputs(names.Key("shop", "app"), spec, [], history=history, sign=sign)
+    inputs = builder.Inputs(names.Key("shop", "app"), spec, [], status={"history": history}, sign=sign)
     return await builder.build(inputs, SimpleNamespace(resolve=resolve), None)
 
 
@@ -73,7 +73,7 @@ async def test_a_config_that_releases_do_not_update_rolls_nothing(notes):
 
 async def test_a_release_of_an_earlier_operator_is_not_marked():
     bodies = workload(USES[0][1]), m.config_map("c")
-    history = releases.begin([], None, (await build(*bodies)).digest, now=0)
+    history = releases.History().begin(None, (await build(*bodies)).digest, now=0, keep=0).to_json()
     assert names.CONFIG.encode() not in web(await build(*bodies, history=history)).raw
     assert names.CONFIG.encode() in web(await build(*bodies, history=history, revision="2")).raw
 

@@ -4,17 +4,16 @@ import asyncio
 
 import pytest
 
-from applygate.runtime.queue import Queue
-from applygate.workers.slots import Slots
+from applygate.runtime.queue import WorkQueue
 
 pytestmark = pytest.mark.looptime
 
 
 class Runs:
-    def __init__(self, seconds=0.1, results=(), at_once=4):
+    def __init__(self, seconds=0.1, results=()):
         self.began, self._seconds, self._results = [], seconds, iter(results)
         self._zero = asyncio.get_running_loop().time()
-        self.queue = Queue(self._run, at_once)
+        self.queue = WorkQueue(self._run, lambda key: key.partition("/")[0])
 
     async def _run(self, key):
         self.began.append((key, round(asyncio.get_running_loop().time() - self._zero, 3)))
@@ -61,14 +60,12 @@ async def test_nothing_runs_after_close():
     assert runs.began == [("a", 0)]
 
 
-@pytest.mark.parametrize(("seconds", "second_starts"), [(0.5, 0.5), (30, 1)])
-async def test_a_slot_comes_free_when_its_holder_ends_or_outlasts_our_patience(seconds, second_starts):
-    slots, loop, began = Slots(1, patience=1), asyncio.get_running_loop(), []
-
-    async def hold():
-        async with slots.take():
-            began.append(loop.time())
-            await asyncio.sleep(seconds)
-
-    await asyncio.gather(hold(), hold())
-    assert began[1] - began[0] == pytest.approx(second_starts)
+async def test_hanging_runs_of_one_namespace_do_not_delay_another_namespace():
+    runs = Runs(3600)
+    for number in range(500):
+        runs.queue.add(f"stuck/{number}")
+    await asyncio.sleep(1)
+    runs.queue.add("other/a")
+    await asyncio.sleep(1)
+    assert runs.began[-1] == ("other/a", 1) and len(runs.began) < 100
+    await runs.queue.close()

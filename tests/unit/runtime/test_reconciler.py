@@ -53,8 +53,8 @@ class Rig:
         cluster = SimpleNamespace(
             own=SimpleNamespace(list=list_), client=SimpleNamespace(restores=Restores())
         )
-        poster = SimpleNamespace(post=lambda *args: self.posted.append(args[-1].message))
-        self.reconciler = Reconciler(cluster, resources.GATES, Controller, poster, self.meters, clock)
+        recorder = SimpleNamespace(post=lambda *args: self.posted.append(args[-1].message))
+        self.reconciler = Reconciler(cluster, resources.GATES, Controller, recorder, self.meters, clock)
 
 
 @pytest.fixture

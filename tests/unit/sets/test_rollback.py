@@ -50,38 +50,17 @@ def value(world):
     return world.applied["a"]["data"]["value"]
 
 
-async def rush(world, seconds):
-    """Have ten releases of other sets begin each second."""
-    for _ in range(10 * seconds):
-        name = f"other-{len(world.sets)}"
-        world.set(m.config_map(name), name=name, keepReleases=0)
-        await sleep(0.1)
+async def test_releases_of_many_sets_at_once_are_all_stored_without_delay(world):
+    apps = [world.set(m.config_map(f"c{number}"), name=f"app-{number}") for number in range(20)]
+    await sleep(1)
+    assert [stored(app) for app in apps] == [[1]] * 20
 
 
-async def test_storing_gives_way_to_a_rush_of_releases_until_it_is_over(world):
-    await rush(world, 1)
+async def test_an_archive_whose_reply_was_lost_counts_as_stored_on_the_retry(world):
+    world.store.lost_replies = 1
     app = world.set(a("1"))
-    await rush(world, 5)
-    assert (app.state, stored(app)) == ("Succeeded", [])
-    await sleep(2)
-    assert stored(app) == [1]
-
-
-async def test_storing_does_not_give_way_for_ever(world):
-    await rush(world, 1)
-    app = world.set(a("1"))
-    await rush(world, 32)
-    assert stored(app) == [1]
-
-
-async def test_a_rush_does_not_hold_up_a_rollback(world):
-    await rush(world, 1)
-    app = world.set(a("1"), revision="1", onFailure="Rollback")
-    await rush(world, 2)
-    world.outcomes["apply", "bad"] = Refused("Invalid", "it has no ports")
-    app.edit(a("2"), m.config_map("bad"), revision="2")
-    await rush(world, 2)
-    assert (app.status["rolledBackTo"], value(world)) == (1, "1")
+    await sleep(5)
+    assert stored(app) == [1] and len(world.store.secrets) == 1
 
 
 async def test_a_release_is_stored_only_after_ready_and_only_once(world):
@@ -143,11 +122,11 @@ async def test_a_failure_to_store_is_one_warning_and_is_tried_again(world):
 
 async def test_a_running_release_whose_archive_is_lost_is_stored_again(world):
     app = await good(world)
-    world.store.archives.clear()
+    world.store.secrets.clear()
     [listener] = world.store.listeners.values()
     listener(set())
     await sleep(1)
-    assert [sha256 for _, sha256 in world.store.archives] == [app.status["history"][0]["sha256"]]
+    assert world.store.archives == {app.status["history"][0]["sha256"][:16]}
 
 
 async def test_a_rollback_keeps_the_failure_in_sight_through_a_restart_and_hands_it_back(world):
@@ -295,10 +274,10 @@ async def test_a_rollback_whose_archive_is_lost_does_not_bring_the_bad_release_b
     app = await good(world, onFailure="Rollback")
     await fails(world, app)
     await app.kill()
-    world.store.archives.clear()
+    world.store.secrets.clear()
     app.start()
     await sleep(3600)
-    assert value(world) == "1" and "its Secrets are gone" in message(app.body)
+    assert value(world) == "1" and "applygate-system are gone" in message(app.body)
 
 
 async def test_the_next_failure_goes_back_to_what_ran_and_not_to_what_a_person_rolled_away_from(world):

@@ -145,8 +145,10 @@ async def _run(
     at: Site, planned: Planned, record: Record, held: lock.Held | None, limits: Limits, output: Output
 ) -> Result:
     shown = contextlib.nullcontext() if output.as_json else progress.display(full=output.full)
-    async with at.target([*planned.plan.steps, *(entry.id for entry in record.stored.entries)]) as target:
-        run = Run(at, target, planned, record, held, limits)
+    async with at.environment(
+        [*planned.plan.steps, *(entry.id for entry in record.stored.entries)]
+    ) as environment:
+        run = Run(at, environment, planned, record, held, limits)
         try:
             with shown as display:
                 result = await run.until_over(display.update if display else lambda summary: None)

@@ -8,12 +8,14 @@ from applygate.actions import consult
 from applygate.actions.actor import Actor
 from applygate.claims.inventory_secret import Record
 from applygate.cli import terminal
-from applygate.cli.apply.claims import LiveClaims
 from applygate.cli.apply.planning import Planned
 from applygate.cli.apply.site import Site
-from applygate.engine.contract import Policy
+from applygate.engine.contract import NewAttempt
 from applygate.model import manifestset
-from applygate.plan import archives, delete_hooks, hooks, steps
+from applygate.model.results import Request
+from applygate.plan import archives, delete_hooks, steps
+from applygate.plan.releases import History
+from applygate.sets import inputs
 
 
 class Stage(NamedTuple):
@@ -29,43 +31,29 @@ async def stages(
     """The stages that are still to run. `uid` is that of the inventory, and marks this deletion's hooks."""
     entries = {entry.id: entry for entry in record.stored.entries}
     found = archives.read_delete_hooks(record.status)
+    spec = manifestset.Spec()
     plans = {}
     if found.manifests and with_hooks and not orphan and await _may_run_hooks(site, record):
-        pre, post = [
-            await found.plan(event, manifestset.Spec(), site.key, uid) for event in hooks.DELETE_EVENTS
-        ]
-        if pre.steps:
-            plans["PreDelete"] = delete_hooks.sparing_kept(pre, entries)
-        if post.steps:
-            plans["Objects"] = delete_hooks.before(post)
-            plans["PostDelete"] = delete_hooks.sparing_kept(post, entries)
+        plans = await found.plan_stages(spec, site.key, uid, entries)
     plans["Cleanup"] = steps.EMPTY
-    policy = Policy(
-        prune=not orphan,
-        drift="Ignore",
-        deleting=True,
-        fresh=True,
-        succeeded=True,
-        rerun_failed=True,
-        rerun_removed=True,
-        pod_seconds=seconds,
-    )
+    history = History.of(record.status)
+    policy = replace(inputs.policy(spec, Request(deleting=True), history, orphan), pod_seconds=seconds)
+    attempt = NewAttempt(rerun_failed=True, rerun_removed=True)
     names = list(plans)
-    reached = record.status.get("deletion")  # by an earlier run that did not get to the end
-    history = record.status.get("history") or []
+    if (reached := record.status.get("deletion")) in names:  # by an earlier command that did not finish
+        names = names[names.index(reached) :]
     kept = archives.write_delete_hooks(found)
     return [
-        Stage(name, Planned(plans[name], policy, history, kept | {"deletion": name}))
-        for name in names[names.index(reached) if reached in names else 0 :]
+        Stage(name, Planned(plans[name], policy, attempt, history, kept | {"deletion": name}))
+        for name in names
     ]
 
 
 async def _may_run_hooks(site: Site, record: Record) -> bool:
     """Whether the hooks would harm no other set or tool. Prints a warning if they would."""
     entries = record.stored.entries
-    leaving = {entry.id: replace(entry, leaving=True) for entry in entries}
-    actor = Actor(site.cluster, LiveClaims(site.cluster, lambda: leaving), site.key, site.cluster.own)
-    why = delete_hooks.why_not_installed(entries, record.status.get("history") or [])
+    actor = Actor(site.cluster, site.claims(), site.key, site.cluster.own)
+    why = delete_hooks.why_not_installed(entries, History.of(record.status))
     if not why and (other := await consult.successor(actor, entries, time.time())) and other.is_certain:
         why = f"{other.key.title} lists objects of this set"
     if why:

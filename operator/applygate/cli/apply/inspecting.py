@@ -17,7 +17,8 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.observe.cache import Summary
 from applygate.observe.observer import Observer
-from applygate.plan import releases, steps
+from applygate.plan import steps
+from applygate.plan.releases import History
 
 _CHANGED = "it has been changed since it was applied"
 
@@ -40,15 +41,15 @@ async def status(where: options.Where, name: str, as_json: bool, full: bool) -> 
         record = site.record_in(secret)
         if secret is None or not record.status:
             raise at.no_such_set()
-        history = record.status.get("history") or []
+        history = History.of(record.status)
         stored = record.stored
         ledger = Ledger(stored.entries, stored.failures)
         planned = records.outlines(record.status, stored.entries)
-        async with at.target(ledger.entries) as target:
-            observer = target.observer(at.key, _Deaf(), stored.endings)
+        async with at.environment(ledger.entries) as environment:
+            observer = environment.observer(at.key, _Deaf(), stored.endings)
             try:
-                await observer.refresh(target.account, ledger.entries, {}, planned, time.time())
-                facts = _facts(ledger, planned, observer, releases.has_succeeded(history))
+                await observer.refresh(environment.account, ledger.entries, {}, planned, time.time())
+                facts = _facts(ledger, planned, observer, history.has_succeeded)
                 facts = replace(facts, waits=records.waits(record.status, stored.entries))
             finally:
                 observer.close()
@@ -76,9 +77,6 @@ def _facts(ledger: Ledger, planned: dict[ObjectId, steps.Step], observer: Observ
         causes={},
         health={**observer.health, **withheld},
         drifts=dict.fromkeys(changed, _CHANGED),
-        waits={},
-        stuck={},
-        suspensions={},
         by_command=True,
     )
 

@@ -9,10 +9,11 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.results import present
 from applygate.plan import steps
+from applygate.plan.releases import History
 from applygate.sets import details
 
 
-def status(progress: Progress, plan: steps.Plan, history: list[Json], installed: bool | None) -> Json:
+def status(progress: Progress, plan: steps.Plan, history: History, installed: bool | None) -> Json:
     """What to store after a step. It holds no health, so it changes only when an apply has said something."""
     _, described = details.describe(progress.facts)
     failures = [
@@ -25,7 +26,12 @@ def status(progress: Progress, plan: steps.Plan, history: list[Json], installed:
         for at, id_ in enumerate(progress.facts.entries)
         if id_ in plan.steps and (found := _rules(plan.steps[id_]))
     }
-    fields = {"inventory": progress.inventory, "objects": failures, "history": history, "rules": rules}
+    fields = {
+        "inventory": progress.inventory,
+        "objects": failures,
+        "history": history.to_json(),
+        "rules": rules,
+    }
     facts = progress.facts
     unpruned = {
         str(at): facts.waits[id_].message

@@ -1,6 +1,6 @@
 """The engine's facts in the shape of `status -o json`, which the tables are drawn from. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from applygate.cli.apply import planning
 from applygate.cli.status import summary
@@ -10,6 +10,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import present
+from applygate.plan.releases import History
 from applygate.sets import details
 from applygate.sets.conditions import conditions_of
 
@@ -21,7 +22,7 @@ _FATES = {
 }
 
 
-def summarize(key: names.Key, facts: Facts, history: Sequence[Json], removed: Removed) -> Json:
+def summarize(key: names.Key, facts: Facts, history: History, removed: Removed) -> Json:
     """Where a command's objects stand, with a row for every one of them, worst first."""
     rendered = conditions.render(conditions_of(facts), (), generation=0, now=0)
     status = {
@@ -43,14 +44,14 @@ def summarize(key: names.Key, facts: Facts, history: Sequence[Json], removed: Re
             "message": deciding["message"],
             "conditions": status["conditions"],
             "summary": details.counts(facts),
-            "history": list(history) if key.name else None,
+            "history": history.to_json() if key.name else None,
             "objects": rows,
         }
     )
 
 
 def _wave(entry: Entry) -> Json:
-    return {"wave": inventory.wave_name(entry.order[:2])}
+    return {"wave": inventory.wave_name(entry.order.phase_and_wave)}
 
 
 def _removed(entry: Entry, fate: Reason) -> Json:

@@ -10,20 +10,18 @@ from typing import NamedTuple
 from applygate.claims.inventory_secret import Record
 from applygate.cli import terminal
 from applygate.cli.apply import records, report, unawaited
-from applygate.cli.apply.claims import LiveClaims
 from applygate.cli.apply.ending import Ending
 from applygate.cli.apply.lock import Held
 from applygate.cli.apply.planning import Planned
 from applygate.cli.apply.site import Site
-from applygate.engine.contract import Facts, Progress
-from applygate.engine.engine import Engine
-from applygate.engine.target import Target
+from applygate.engine.contract import Facts, NewAttempt, Progress
+from applygate.engine.engine import Engine, Environment
 from applygate.kube.errors import ApiError
 from applygate.model import times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.plan import archives, installs, releases
+from applygate.plan import archives
 
 _RETRY_SECONDS = 1.0
 _OUTAGE_SECONDS = 30.0
@@ -50,22 +48,27 @@ class Run:
     """Drives one engine to its end. `held` is the set's Secret, if the objects are to be marked."""
 
     def __init__(
-        self, site: Site, target: Target, planned: Planned, record: Record, held: Held | None, limits: Limits
+        self,
+        site: Site,
+        environment: Environment,
+        planned: Planned,
+        record: Record,
+        held: Held | None,
+        limits: Limits,
     ) -> None:
         self._key = site.key
         self._plan = planned.plan
         self._held = held
         self._kept = planned.kept
         self._woken = asyncio.Event()
-        claims = LiveClaims(site.cluster, lambda: self._engine.entries)
-        self._engine: Engine = Engine(target, site.key, claims, time.time, record.stored, self._woken.set)
-        self._policy = planned.policy
+        self._engine = Engine(environment, site.key, record.stored, self._woken.set)
+        self._attempt = planned.attempt
         self._history = planned.history
         self._stored = record.status
         self._unawaited = frozenset() if limits.wait else unawaited.find(planned.plan, record.stored.entries)
         self._limits = limits
         self._given = unawaited.skipped_in(planned.plan, self._unawaited)
-        self._policy = replace(self._policy, repair_only=bool(self._unawaited))
+        self._policy = replace(planned.policy, repair_only=bool(self._unawaited))
         self._removed: dict[ObjectId, tuple[Entry, Reason]] = {}
         self._warned = set(planned.plan.warnings)  # those were printed when the plan was made
         self._retried_at = time.time()
@@ -75,8 +78,8 @@ class Run:
         limits = self._limits
         ending = Ending(limits.wait, time.time())
         deadline = time.time() + limits.seconds
+        progress = await self._step(self._attempt)
         while True:
-            progress = await self._step()
             now = time.time()
             summary = self._summarize(progress.facts)
             if obstacle := progress.facts.obstacle:
@@ -84,6 +87,7 @@ class Run:
                 if obstacle.stalls or (limits.seconds and now >= deadline):
                     return Result(False, summary)
                 await self._pause(progress, deadline if limits.seconds else None)
+                progress = await self._step(None)
                 continue
             if (succeeded := ending.outcome(progress, summary["ready"], now)) is not None:
                 return await self._conclude(progress, progress.facts, succeeded)
@@ -97,6 +101,7 @@ class Run:
             self._engine.start(progress.tasks)
             show(summary)
             await self._pause(progress, ends_at if limits.seconds else None)
+            progress = await self._step(None)
 
     async def stop(self) -> bool:
         """Start no more writes. Says whether those that were under way have ended."""
@@ -111,7 +116,7 @@ class Run:
     def _summarize(self, facts: Facts) -> Json:
         return report.summarize(self._key, facts, self._history, self._removed)
 
-    async def _step(self) -> Progress:
+    async def _step(self, attempt: NewAttempt | None) -> Progress:
         """One step of the engine. A server that is away for a moment is waited for."""
         began = time.monotonic()
         while True:
@@ -119,16 +124,13 @@ class Run:
                 raise self._held.lost
             self._woken.clear()
             try:
-                progress = await self._engine.step(self._given, self._policy)
+                progress = await self._engine.step(self._given, self._policy, attempt)
                 break
             except ApiError as error:
                 is_outage = error.code in (0, 429) or error.code >= 500
                 if not is_outage or time.monotonic() > began + _OUTAGE_SECONDS:
                     raise
                 await asyncio.sleep(_RETRY_SECONDS)
-        self._policy = replace(
-            self._policy, fresh=False, restore=False, rerun_failed=False, rerun_removed=False
-        )
         self._removed |= {entry.id: (entry, fate) for entry, fate in progress.removed}
         for event in progress.events:
             if event.warning and event.reason != Reason.ORPHANED and event.message not in self._warned:
@@ -139,9 +141,7 @@ class Run:
     async def _conclude(self, progress: Progress, facts: Facts, succeeded: bool) -> Result:
         summary = self._summarize(facts)
         if not self._policy.deleting:
-            self._history = releases.conclude(
-                self._history, summary["ready"], not succeeded, summary["message"]
-            )
+            self._history = self._history.with_outcome(summary["ready"], not succeeded, summary["message"])
             # A run that does not wait has installed the release all the same: the next is an upgrade.
             await self._store(progress, installs_it=succeeded)
         else:
@@ -151,7 +151,7 @@ class Run:
     async def _store(self, progress: Progress, installs_it: bool = False) -> None:
         """Write the inventory if it has changed. No task may start before that."""
         if self._held:
-            installed = installs.is_installed(self._history, installs_it or self._stored.get("installed"))
+            installed = self._history.installed(installs_it or self._stored.get("installed"))
             status = records.status(progress, self._plan, self._history, installed)
             if not installs_it:  # a release that fails must not drop the backup hook of the one that runs
                 status |= {key: self._stored[key] for key in archives.HOOK_FIELDS if key in self._stored}
@@ -172,4 +172,4 @@ class Run:
         if retry_at and time.time() >= retry_at:
             self._retried_at = time.time()
             for id_ in failed:
-                self._engine.hurry(id_)
+                self._engine.retry_now(id_)

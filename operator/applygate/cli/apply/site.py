@@ -5,20 +5,19 @@ import dataclasses
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 
-from applygate.claims import index, inventory_secret
+from applygate.claims import inventory_secret, manifest_sets
+from applygate.claims.index import ClaimIndex
 from applygate.cli import options
 from applygate.cli.exits import Trouble
-from applygate.engine.target import Target
+from applygate.engine.engine import Environment
 from applygate.kube import cluster as clusters
 from applygate.kube.errors import ApiError
 from applygate.model import inventory, names
+from applygate.model.limiter import FairLimiter
 from applygate.model.objects import Json, ObjectId
 from applygate.observe.command_cache import CommandCache
 from applygate.probes import tools
 from applygate.workers.pool import Pool
-from applygate.workers.slots import Slots
-
-_TASKS_AT_ONCE = 48
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Site:
     async def refuse_if_taken_over(self) -> bool:
         """Raise Trouble if a ManifestSet has this set's name. Returns False if the caller may not know."""
         try:
-            found = await index.get_set(self.cluster, self.cluster.own, self.key)
+            found = await manifest_sets.get(self.cluster, self.cluster.own, self.key)
         except ApiError as error:
             if error.code != 403:
                 raise
@@ -53,13 +52,17 @@ class Site:
         """The error for a --set that has no inventory."""
         return Trouble(f"there is no set {self.key.name} in the namespace {self.key.namespace}")
 
+    def claims(self) -> ClaimIndex:
+        """Return an index of what other sets claim, as far as the user may read them."""
+        return ClaimIndex(self.cluster, manifest_sets.UserReader(self.cluster, [self.key.namespace]))
+
     @contextlib.asynccontextmanager
-    async def target(self, ids: Iterable[ObjectId]) -> AsyncIterator[Target]:
-        """The engine's way to these objects."""
+    async def environment(self, ids: Iterable[ObjectId]) -> AsyncIterator[Environment]:
+        """Yield an environment for an engine that works on these objects."""
         cache = CommandCache(self.cluster, names.owner_value(self.key), ids)
         shared = tools.Tools(self.cluster, Pool(1, tools.CEL_MEMORY))
         try:
-            yield Target(shared, cache, Slots(_TASKS_AT_ONCE), self.cluster.own)
+            yield Environment(shared, cache, self.claims(), FairLimiter(), self.cluster.own)
         finally:
             cache.close()
             await shared.cel.close()

@@ -38,7 +38,7 @@ def diff(
 
     from applygate.cli import files, setfiles
     from applygate.cli.apply import planning
-    from applygate.cli.diff import compare, plain, report
+    from applygate.cli.diff import compare, report
     from applygate.model.results import present
     from applygate.render import reading
 
@@ -47,11 +47,11 @@ def diff(
     if set_name is None and setfiles.has_set(manifests := reading.read([], read.sources)):
         # The flags act as they would on `pack`.
         overrides = {"max_prune": max_prune, "adopt": adopt or None}
-        compared = asyncio.run(compare.compare(manifests, where, present(overrides)))
+        compared = asyncio.run(compare.of_sets(manifests, where, present(overrides)))
     else:
         options.check_needs_set(set_name, revision, max_prune)
         compared = asyncio.run(
-            plain.compare(where, set_name, planning.Wanted(read, revision, adopt, prune, max_prune))
+            compare.of_manifests(where, set_name, planning.Wanted(read, revision, adopt, prune, max_prune))
         )
     for key, found in compared.items():
         for finding in found:

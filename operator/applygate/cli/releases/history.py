@@ -10,7 +10,7 @@ from applygate.kube import cluster as clusters
 from applygate.model import names
 from applygate.model.objects import Json, dig
 from applygate.model.results import Request
-from applygate.plan import releases
+from applygate.plan.releases import History
 
 _SHOWN = ("number", "revision", "time", "outcome", "changeCause", "message", "rolledBackTo")
 _STYLES: dict[str, Style] = {"Succeeded": "green", "Failed": "red", "Superseded": "dim"}
@@ -31,23 +31,25 @@ async def show(where: options.Where, name: str, as_json: bool) -> None:
 
 def entries(status: Json) -> list[Json]:
     """The releases, newest first, each with whether it is stored and how much of it runs."""
-    history = status.get("history") or []
+    history = History.of(status)
     running: dict[int, str] = {}
     if dig(status, "rollback") and not dig(status, "rollback", "succeededAt"):
-        running = {history[0]["number"]: "Partly", status["rolledBackTo"]: "Partly"}
-    elif whole := releases.running(history):
-        running = {whole["number"]: "Yes"}
-    else:  # what later releases have not written is still the last good one's
-        good = releases.last_good(history)
-        since = (
-            each for each in history if each.get("wrote") and each["number"] > (good or {}).get("number", 0)
-        )
-        running = {each["number"]: "Partly" for each in (*since, good) if each}
-    return [
-        {key: each[key] for key in _SHOWN if key in each}
-        | {"stored": "sha256" in each, "runs": running.get(each["number"], "No")}
-        for each in history
-    ]
+        running = {history.latest.number: "Partly", status["rolledBackTo"]: "Partly"}
+    elif history.running:
+        running = {history.running.number: "Yes"}
+    else:  # the objects that later releases have not written are still those of the last good release
+        good = history.last_good.number if history.last_good else 0
+        running = {
+            each.number: "Partly"
+            for each in history
+            if each.number == good or (each.wrote and each.number > good)
+        }
+    found = []
+    for release in history:
+        stored = release.to_json()
+        shown = {key: stored[key] for key in _SHOWN if key in stored}
+        found.append(shown | {"stored": bool(release.sha256), "runs": running.get(release.number, "No")})
+    return found
 
 
 def table(found: Sequence[Json], width: int | None) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from applygate.cli.status import progress, summary, versions
 from applygate.kube import cluster as clusters
 from applygate.model import conditions, names, objects
 from applygate.model.objects import Json, dig
-from applygate.plan import releases
+from applygate.plan.releases import History
 from applygate.sets import causes
 
 
@@ -30,13 +30,13 @@ async def roll_back(
     async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         first = await versions.first(cluster, where, names.SET_KIND, name)
         asked = await request.ask(cluster, first, to, deadline)
-        node = causes.Node.of(first)
-        target = releases.title(asked.target)
+        node = causes.ResourceRef.of(first)
+        target = asked.target.title
         body = asked.body
         if asked.is_forward:
             terminal.say(f"Asking {node} to run {target}, which is its spec's own")
         else:
-            terminal.say(f"Rolling {node} back to {target}, in place of {releases.title(asked.head)}")
+            terminal.say(f"Rolling {node} back to {target}, in place of {asked.head.title}")
         with (
             contextlib.closing(versions.Follower(cluster, body)) as later,
             progress.display(full=full) as display,
@@ -54,7 +54,7 @@ async def roll_back(
                 now = _summary(body)
                 state = f"the request stands, and is at {now['reason']}: {now['message']}"
                 ending = Ending(exits.NO, f"timed out after {seconds:g}s; {state}")
-            if dig(body, "status", "rolledBackTo") == asked.target["number"] or not ending.code:
+            if dig(body, "status", "rolledBackTo") == asked.target.number or not ending.code:
                 display.update(_summary(body), last=True)
     if ending.code:
         terminal.complain("error", f"{node}: {ending.message}")
@@ -66,27 +66,27 @@ async def roll_back(
 def judge(asked: Asked, body: Json) -> Ending | None:
     """How the request has ended in this version of the set, or None if it goes on."""
     status = body["status"]
-    target = releases.title(asked.target)
+    target = asked.target.title
     ours = objects.annotations(body).get(names.ROLLBACK_TO) == asked.value
     if not _is_handled(asked, body):
         if ours:
             return None
         # Another request for the same release is as good as ours.
-        if status.get("rolledBackTo") != asked.target["number"]:
+        if status.get("rolledBackTo") != asked.target.number:
             return Ending(exits.NO, f"someone else has replaced or removed the request for {target}")
     elif "rollbackError" in status:
         return Ending(exits.TROUBLE, f"the operator refuses: {status['rollbackError']}")
-    head = status["history"][0]
+    head = History.of(status).latest
     state = causes.state_of(body)
-    if asked.is_forward and head["number"] == asked.head["number"]:
+    if asked.is_forward and head.number == asked.head.number:
         if state.phase == "Stalled":
             return Ending(exits.NO, f"{target} is Stalled ({state.reason}): {state.message}")
         ready = conditions.find(status, "Ready")
         return (
             Ending(0, f"runs {target}, and is Ready: {ready['message']}") if state.phase == "Ready" else None
         )
-    if status.get("rolledBackTo") != asked.target["number"]:
-        by = releases.title(head) if head["number"] != asked.head["number"] else "a later change or request"
+    if status.get("rolledBackTo") != asked.target.number:
+        by = head.title if head.number != asked.head.number else "a later change or request"
         return Ending(exits.NO, f"the rollback to {target} was ended by {by}")
     rollback = status["rollback"]
     if rollback["state"] == "Failed":

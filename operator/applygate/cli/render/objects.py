@@ -12,7 +12,7 @@ from applygate.kube.errors import ApiError, ConfigError
 from applygate.kube.resources import Resource
 from applygate.model import manifestset, names, objects, text
 from applygate.model.objects import Json
-from applygate.plan import sources
+from applygate.plan import rendering, sources
 from applygate.render import patching, targets
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Manifest
@@ -66,21 +66,19 @@ async def bodies(manifests: Sequence[Manifest], where: options.Where, offline: b
             terminal.complain("warning", f"rendering without a cluster, as --offline would: {error}")
 
         contents = setfiles.sort(manifests, where.namespace, default)
-        builder = await stack.enter_async_context(building.builder(contents, catalog, fetch))
         found = []
         for written in contents.sets:
-            built = await builder.build(written, [])
+            _, rendered, _ = await building.build(await building.inputs_of(written, contents, fetch), catalog)
             if catalog is alone:
-                _refuse_blind_merges(written, built, alone.why)
-            built.warn()
-            _admit_guesses(built)
-            found += [manifest.body for manifest in built.rendered.manifests]
+                _refuse_blind_merges(written, rendered, alone.why)
+            _admit_guesses(rendered)
+            found += [manifest.body for manifest in rendered.manifests]
         return found
 
 
-def _refuse_blind_merges(written: setfiles.Written, built: building.Built, why: str) -> None:
+def _refuse_blind_merges(written: setfiles.Written, rendered: rendering.Rendered, why: str) -> None:
     """Raise Trouble for a patch that replaced a list which the operator, with a schema, would merge."""
-    for warning in built.rendered.warnings:
+    for warning in rendered.warnings:
         if isinstance(warning, patching.BlindMerge):
             raise Trouble(
                 f"ManifestSet {written.key}: {warning.origin}: the patch changes a list, "
@@ -89,9 +87,9 @@ def _refuse_blind_merges(written: setfiles.Written, built: building.Built, why: 
             )
 
 
-def _admit_guesses(built: building.Built) -> None:
+def _admit_guesses(rendered: rendering.Rendered) -> None:
     """Warn of the kinds whose scope nothing could tell."""
-    kinds = {(objects.split_api_version(version)[0], kind) for version, kind in built.rendered.unresolved}
+    kinds = {(objects.split_api_version(version)[0], kind) for version, kind in rendered.unresolved}
     guessed = sorted(
         f"{kind}.{group}"
         for group, kind in kinds

@@ -45,7 +45,7 @@ async def status(
 async def _root_causes(cluster: clusters.Cluster, body: Json) -> list[Json]:
     """What a set is waiting for in the end, as far as the caller may read."""
     own = causes.state_of(body)
-    known = {causes.Node.of(body): own}
+    known = {causes.ResourceRef.of(body): own}
     await states.explore([own], known, lambda node: states.read(cluster.own, node))
     found = causes.behind(causes.blockers(own, known), known)
     return [summary.of_cause(each) for each in found if each.state != causes.UNREADABLE]

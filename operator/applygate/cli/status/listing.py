@@ -9,7 +9,7 @@ from applygate.kube import cluster as clusters
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.sets import causes, states
-from applygate.sets.causes import Node, State
+from applygate.sets.causes import ResourceRef, ResourceState
 
 _PAGE = "100"  # a set can be more than a megabyte
 
@@ -21,7 +21,7 @@ async def status(where: options.Where, all_namespaces: bool, as_json: bool, full
         known, kinds = await _list(cluster, namespace)
         listed = list(known)
 
-        async def state_of(node: Node) -> State:
+        async def state_of(node: ResourceRef) -> ResourceState:
             would_be_listed = node.kind in kinds and namespace in ("", node.namespace)
             return causes.MISSING if would_be_listed else await states.read(cluster.own, node)
 
@@ -43,14 +43,16 @@ async def status(where: options.Where, all_namespaces: bool, as_json: bool, full
         )
 
 
-async def _list(cluster: clusters.Cluster, namespace: str) -> tuple[dict[Node, State], list[str]]:
+async def _list(
+    cluster: clusters.Cluster, namespace: str
+) -> tuple[dict[ResourceRef, ResourceState], list[str]]:
     """The states of what may be listed, and the kinds that may be. One of the two is enough."""
-    found: dict[Node, State] = {}
+    found: dict[ResourceRef, ResourceState] = {}
     refused: dict[str, ApiError] = {}
     for kind, resource in resources.OURS.items():
         try:
             async for page in cluster.own.pages(resource, namespace, {"limit": _PAGE}):
-                found |= {Node.of(body): causes.state_of(body) for body in page["items"]}
+                found |= {ResourceRef.of(body): causes.state_of(body) for body in page["items"]}
         except ApiError as error:
             if error.code == 404:
                 raise versions.not_installed(resource) from None

@@ -6,7 +6,7 @@ from applygate.cli import terminal
 from applygate.cli.terminal import Line
 from applygate.model import conditions, text
 from applygate.model.objects import Json, dig
-from applygate.plan import releases
+from applygate.plan.releases import History
 
 _MOST_CAUSES = 5
 
@@ -40,7 +40,7 @@ def _cause(cause: Json) -> str:
 
 def _rollback(summary: Json, rollback: Json) -> Line:
     number = summary["rolledBackTo"]
-    target = releases.title(releases.find(summary["history"], number) or {"number": number})
+    target = History.of(summary).title(number)
     by = "by onFailure" if rollback.get("automatic") else "on request"
     words = f" to {target}, {by}: {rollback['state']}: {terminal.one_line(rollback['message'])}"
     return [("Rollback", "yellow"), (words, "")]

@@ -6,16 +6,18 @@ from applygate.cli.status import summary
 from applygate.model.objects import Json
 from applygate.model.results import present
 from applygate.sets import causes
-from applygate.sets.causes import Cause, Need, Node
+from applygate.sets.causes import Cause, Prerequisite, ResourceRef
 
 
-def build(listed: Sequence[Node], known: causes.Known) -> Json:
+def build(listed: Sequence[ResourceRef], known: causes.Known) -> Json:
     """Sort the listed resources into root causes, those that wait for them, and those that are Ready.
 
     `known` also has what they depend on outside the list, which shows only where it is a root cause.
     """
-    roots: dict[Node, Cause] = {}
-    beneath: dict[Node, dict[Node, list[Node]]] = {}  # for each root, who waits, and for what directly
+    roots: dict[ResourceRef, Cause] = {}
+    beneath: dict[
+        ResourceRef, dict[ResourceRef, list[ResourceRef]]
+    ] = {}  # for each root, who waits, and for what directly
     ready = []
     for node in sorted(listed, key=lambda each: (each.namespace, each.name)):
         state = known[node]
@@ -25,7 +27,7 @@ def build(listed: Sequence[Node], known: causes.Known) -> Json:
             ready.append(entry | present({"missing": list(map(summary.reference, gone)) or None}))
             continue
         blockers = causes.blockers(state, known)
-        for cause in causes.behind(blockers, known) or [Cause(Need(node), state)]:
+        for cause in causes.behind(blockers, known) or [Cause(Prerequisite(node), state)]:
             root = cause.need.node
             if root not in roots or (cause.cycle and not roots[root].cycle):
                 roots[root] = cause
@@ -33,7 +35,7 @@ def build(listed: Sequence[Node], known: causes.Known) -> Json:
             if root != node:
                 waiting[node] = [each.node for each in blockers]
 
-    def rank(node: Node) -> tuple[object, ...]:
+    def rank(node: ResourceRef) -> tuple[object, ...]:
         cause = roots[node]
         return not cause.stalls, cause.state != causes.MISSING, -len(beneath[node]), node[1:]
 
@@ -51,8 +53,8 @@ def build(listed: Sequence[Node], known: causes.Known) -> Json:
     return {"rootCauses": found, "ready": ready}
 
 
-def _nearest_first(root: Node, waits_for: dict[Node, list[Node]]) -> list[Node]:
-    dependants: dict[Node, list[Node]] = {}
+def _nearest_first(root: ResourceRef, waits_for: dict[ResourceRef, list[ResourceRef]]) -> list[ResourceRef]:
+    dependants: dict[ResourceRef, list[ResourceRef]] = {}
     for node, blockers in waits_for.items():
         for each in blockers:
             dependants.setdefault(each, []).append(node)

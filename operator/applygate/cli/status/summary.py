@@ -5,7 +5,7 @@ from applygate.model import conditions, inventory, names, objects
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 from applygate.model.results import Request, present
-from applygate.sets import cause_text, causes
+from applygate.sets import causes
 
 _CHECK_RANKS = {"Failed": 0, "Pending": 1, "Met": 2}
 
@@ -59,12 +59,12 @@ def summarize(body: Json) -> Json:
     )
 
 
-def reference(node: causes.Node) -> Json:
+def reference(node: causes.ResourceRef) -> Json:
     """The kind, namespace and name of a set or a gate."""
     return node._asdict()
 
 
-def of_state(node: causes.Node, state: causes.State) -> Json:
+def of_state(node: causes.ResourceRef, state: causes.ResourceState) -> Json:
     """A set or a gate in short, as the overview lists it."""
     said = {"reason": state.reason or None, "message": state.message or None, "revision": state.revision}
     return reference(node) | {"state": state.phase} | present(said)
@@ -76,10 +76,10 @@ def of_cause(cause: causes.Cause) -> Json:
     state = cause.state
     if cause.cycle:
         return found | {
-            "message": cause_text.cycle(cause.cycle),
+            "message": causes.describe_cycle(cause.cycle),
             "cycle": list(map(reference, cause.cycle[:-1])),
         }
-    return found | {"message": state.message or cause_text.why_not(cause.need, state)}
+    return found | {"message": state.message or causes.why_not(cause.need, state)}
 
 
 def stored(status: Json) -> list[inventory.Decoded]:

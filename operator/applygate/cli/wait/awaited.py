@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 from applygate.model import conditions, names
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
-from applygate.model.results import Request, is_restored, present
-from applygate.plan import releases
+from applygate.model.results import Request, is_restored
+from applygate.plan.releases import History, Release
 from applygate.sets import causes
 
 # All of a spec that goes into a release.
@@ -18,8 +18,9 @@ class Verdict(NamedTuple):
     """Where the awaited release stands. `Succeeded` is one that was Ready before it was superseded."""
 
     outcome: Literal["NotYet", "Pending", "Ready", "Stalled", "Succeeded", "Superseded"]
-    release: Json | None = None  # the awaited one once superseded: its entry, or what is known of it
-    successor: Json | None = None  # likewise
+    # These two are set once the release is superseded. The number is 0 if the history lacks the release.
+    release: Release | None = None
+    successor: Release | None = None
 
 
 class Awaited:
@@ -38,9 +39,8 @@ class Awaited:
         spec = body["spec"]
         in_spec = spec.get("revision") == self._revision
         if in_spec and self._lowest is None:
-            head = history[0] if history else {"number": 0}
-            is_ours = self._by_revision and history and head.get("revision") == self._revision
-            self._lowest = head["number"] + (0 if is_ours else 1)
+            is_ours = self._by_revision and history and history.latest.revision == self._revision
+            self._lowest = history.latest.number + (0 if is_ours else 1)
         if not self._by_revision:
             self._take_number(body, history)
         if in_spec and (self._by_revision or self._is_latest(body, history)):
@@ -50,13 +50,13 @@ class Awaited:
         entry = self._entry(body, history, in_spec)
         if entry is None and self._lowest is None:
             return Verdict("NotYet")
-        entry = entry or present({"revision": self._revision})
-        succeeded = entry.get("outcome") == "Succeeded" and "rolledBackTo" not in entry
-        is_listed = history and history[0] is not entry and not Request.of(body).is_new(body["status"])
-        successor = history[0] if is_listed else present({"revision": spec.get("revision")})
+        entry = entry or Release(0, self._revision)
+        succeeded = entry.outcome == "Succeeded" and entry.rolled_back_to is None
+        is_listed = history and history.latest is not entry and not Request.of(body).is_new(body["status"])
+        successor = history.latest if is_listed else Release(0, spec.get("revision"))
         return Verdict("Succeeded" if succeeded else "Superseded", entry, successor)
 
-    def _take_number(self, body: Json, history: list[Json]) -> None:
+    def _take_number(self, body: Json, history: History) -> None:
         """Note the head's number, if the status was written for the spec that the wait began on."""
         observed = dig(body, "status", "observedGeneration") or -1
         began = self._first["metadata"]["generation"]
@@ -68,29 +68,29 @@ class Awaited:
         # One spec whose sources are all fixed by a digest can only ever be one release.
         is_fixed = all("digest" in each for each in self._first["spec"].get("manifestsFrom") or ())
         if self._number is None or (observed == began and is_fixed):
-            self._number = history[0]["number"]
+            self._number = history.latest.number
 
     def _has_same_content(self, body: Json) -> bool:
         return all(body["spec"].get(field) == self._first["spec"].get(field) for field in _CONTENT)
 
-    def _is_latest(self, body: Json, history: list[Json]) -> bool:
+    def _is_latest(self, body: Json, history: History) -> bool:
         if self._number is None:
             return self._has_same_content(body)
-        return not history or history[0]["number"] == self._number
+        return not history or history.latest.number == self._number
 
-    def _entry(self, body: Json, history: list[Json], in_spec: bool) -> Json | None:
+    def _entry(self, body: Json, history: History, in_spec: bool) -> Release | None:
         """The awaited release's entry in the history, if it can be told from the others."""
         if body["kind"] == names.GATE_KIND:
             opened = self._revision is not None and dig(body, "status", "revision") == self._revision
-            return {"revision": self._revision, "outcome": "Succeeded"} if opened else None
+            return Release(0, self._revision, outcome="Succeeded") if opened else None
         if self._number is not None:
-            return releases.find(history, self._number)
+            return history.find(self._number)
         if in_spec or self._revision is None:  # an entry with this revision may as well be another's
             return None
-        since = (each for each in history if each["number"] >= (self._lowest or 0))
-        return next((each for each in since if each.get("revision") == self._revision), None)
+        since = (each for each in history if each.number >= (self._lowest or 0))
+        return next((each for each in since if each.revision == self._revision), None)
 
 
-def _history(body: Json) -> list[Json]:
+def _history(body: Json) -> History:
     status = body.get("status") or {}
-    return [] if is_restored(body["metadata"].get("uid"), status) else status.get("history") or []
+    return History() if is_restored(body["metadata"].get("uid"), status) else History.of(status)

@@ -15,8 +15,8 @@ from applygate.kube import cluster as clusters
 from applygate.kube.errors import ApiError
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.plan import releases
-from applygate.sets import cause_text, causes, states
+from applygate.plan.releases import Release
+from applygate.sets import causes, states
 
 _RETRY_SECONDS = 2.0
 
@@ -86,7 +86,7 @@ class _Wait:
         self._cluster = cluster
         self._body = body
         self._revision = revision
-        self._node = causes.Node.of(body)
+        self._node = causes.ResourceRef.of(body)
         self._awaited = Awaited(body, revision)
         self._versions = versions.Follower(cluster, body)
         self._dependencies = states.Follower(cluster, registry, lambda *_: self._versions.repeat())
@@ -139,7 +139,7 @@ class _Wait:
         elif verdict.outcome == "Stalled":
             self.failure = tables.headline(self.summary)
         elif verdict.outcome == "Pending" and (cause := await self._stalled_dependency()):
-            words = f"{self._node} cannot become Ready while it waits for {cause_text.describe(cause)}"
+            words = f"{self._node} cannot become Ready while it waits for {causes.describe(cause)}"
             self.failure = [(terminal.one_line(words), "")]
         display.update(self.summary, last=bool(self.success or self.failure))
 
@@ -166,18 +166,19 @@ class _Wait:
 
 
 def _superseded(verdict: Verdict) -> str:
-    release = verdict.release or {}
+    release = verdict.release or Release(0)
     ours = _title(release, "the release waited for")
-    theirs = _title(verdict.successor or {}, "a later spec")
+    theirs = _title(verdict.successor or Release(0), "a later spec")
     if verdict.outcome == "Succeeded":
         return f"{ours} succeeded, and was then superseded by {theirs}"
-    if "rolledBackTo" in release:
+    if release.rolled_back_to is not None:
         return f"{ours} was rolled back, and then superseded by {theirs}"
-    failure = f". It had failed: {release['message']}" if "message" in release else ""
+    failure = f". It had failed: {release.message}" if release.message else ""
     return f"{ours} was superseded by {theirs} before it was Ready{failure}"
 
 
-def _title(release: Json, otherwise: str) -> str:
-    if "number" in release:
-        return releases.title(release)
+def _title(release: Release, otherwise: str) -> str:
+    if release.number:
+        return release.title
+    return otherwise if release.revision is None else f"revision {release.revision}"
     return f"revision {release['revision']}" if "revision" in release else otherwise

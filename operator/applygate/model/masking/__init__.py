@@ -1,10 +1,10 @@
 """Keeps secret values out of messages and diffs. All masking goes through this module.
 
-Mask a text before you cut it: half a value is no longer recognised. The work is linear in the size of the
-values and of the text.
+Mask a text before shortening it, since half a value is no longer recognised. The work is linear in the size
+of the values and of the text.
 
-`places` knows where an object holds secrets, `spellings` how a message may quote one, and `search` finds
-those in a text.
+`places` knows where an object holds secrets, and `search` finds those values in a text, however they are
+quoted.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar, TypeVarTuple
 
 from applygate.model import fields
-from applygate.model.masking import places, search, spellings
+from applygate.model.masking import places, search
 from applygate.model.objects import Json, Path
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _PART_HASH = re.compile(r"(?<=-pack-secrets-)[0-9a-f]{12}")
 
 
 class _Known:
-    """Values and mistyped keys. They are collected and indexed when a text first needs them."""
+    """A set of secret values and mistyped keys, which is collected and indexed when a text first needs it."""
 
     def __init__(self, collect: Callable[[], places.Found]) -> None:
         self._collect = collect
@@ -40,19 +40,22 @@ class _Known:
 
     @functools.cached_property
     def index(self) -> search.Index:
-        return search.Index(spellings.of(self.found.values | self.found.keys))
+        return search.Index(search.quoted_forms(self.found.values | self.found.keys))
 
 
 @dataclass(frozen=True)
 class Secrets:
-    """What no message may show. One is cheap to make, and `|` joins two."""
+    """The values that no message may show. An instance is cheap to create, and `|` joins two."""
 
     _known: tuple[_Known, ...] = ()
-    _names: tuple[str, ...] = ()  # shown even if a value is part of them, or the mask would give it away
+    _names: tuple[str, ...] = ()  # object names are never masked, since a mask there would reveal the value
 
     @classmethod
     def of(cls, *bodies: Json | None, whole: bool = False) -> "Secrets":
-        """The secrets of these versions of one object. With `whole`, that is all but its identity."""
+        """Return the secrets of these versions of one object.
+
+        With `whole`, everything but its identity is secret.
+        """
         there = [fields.authored(body) for body in bodies if body]
         names = {body["metadata"].get(key) for body in there for key in ("name", "namespace")}
         known = _Known(lambda: places.find(there, whole))
@@ -60,9 +63,9 @@ class Secrets:
 
     @classmethod
     def among(cls, bodies: Callable[[], Iterable[Json]]) -> "Secrets":
-        """The Secrets' values in these objects, for messages about others.
+        """Return the values of the Secrets among these objects, for masking messages about other objects.
 
-        Short ones are left out: there, they would mostly match by chance.
+        Short values are left out, because they would mostly match by chance.
         """
 
         def collect() -> places.Found:
@@ -75,21 +78,21 @@ class Secrets:
         return replace(self, _known=self._known + other._known, _names=self._names + other._names)
 
     def mask(self, text: str) -> str:
-        """The text with MASK in place of each secret, however that is spelled."""
+        """Return the text with MASK in place of each secret, however the secret is quoted."""
         indexes = [each.index for each in self._known if text and any(each.found)]
         return search.replace(text, indexes, self._names, MASK) if indexes else text
 
     def is_mistyped(self, key: object) -> bool:
-        """Whether this key is really a value, as `word:VALUE` is where a space was forgotten."""
+        """Return whether a key really holds a value, as `password:VALUE` does when the space is missing."""
         return any(key in each.found.keys for each in self._known)
 
     def spell(self, path: Path) -> str:
-        """Spell a field's path for a message."""
+        """Format a field's path for a message, with mistyped keys masked."""
         return fields.spell(tuple(MASK if self.is_mistyped(part) else part for part in path))
 
 
 def conceal(body: Json, whole: bool, hide: Callable[[object], object]) -> Json:
-    """A copy with `hide(value)` in place of each secret value, and of each annotation of a Secret.
+    """Return a copy with `hide(value)` in place of each secret value, and of each annotation of a Secret.
 
     With `whole`, only the keys and the identity are left.
     """
@@ -97,7 +100,10 @@ def conceal(body: Json, whole: bool, hide: Callable[[object], object]) -> Json:
 
 
 def secret_values(body: Json, whole: bool = False) -> set[str]:
-    """Collect the values of an object that must never be shown. A Secret's come plain and in base64."""
+    """Collect the values of an object that must never be shown.
+
+    A Secret's values come plain and in base64.
+    """
     found = places.find([body], whole)
     return found.values | found.keys
 
@@ -108,17 +114,19 @@ def mask(text: str, values: Iterable[str]) -> str:
 
 
 def without_mistyped_keys(text: str, values: Iterable[object]) -> str:
-    """Mask each key at any depth of these values that is really a mistyped value."""
+    """Mask each key, at any depth of these values, that really holds a value."""
     return mask(text, places.find([{"all": list(values)}], whole=True).keys)
 
 
 def without_part_hashes(text: str) -> str:
-    """Mask the hash in the name of each Secret that `pack` wrote, since a guess can be tested against it."""
+    """Mask the hash in the name of each Secret that `pack` wrote, since the hash could be used to test a
+    guess.
+    """
     return _PART_HASH.sub(MASK, text)
 
 
 def without_text(error: Exception) -> BaseException:
-    """An unexpected error's traceback for the log, without its text, which may quote a value."""
+    """Return an exception with the traceback of an error but without its text, which may quote a secret."""
     return Exception(type(error).__name__).with_traceback(error.__traceback__)
 
 
@@ -127,9 +135,9 @@ _guarded: ContextVar[Sequence[Secrets]] = ContextVar("guarded", default=())
 
 @contextlib.contextmanager
 def guarding(secrets: Secrets) -> Iterator[None]:
-    """Have `before_cut` mask these secrets within this block.
+    """Make `before_cut` mask these secrets within the block.
 
-    Health rules shorten what they quote in many places, and know nothing of secrets.
+    Health rules shorten the text that they quote in many places, and know nothing of secrets.
     """
     guarded = [*_guarded.get(), secrets]
     token = _guarded.set(guarded)
@@ -137,11 +145,11 @@ def guarding(secrets: Secrets) -> Iterator[None]:
         yield
     finally:
         _guarded.reset(token)
-        guarded.clear()  # a task that began in the block has a copy of the context
+        guarded.clear()  # a task that started in the block has a copy of the context
 
 
 def keeping_guard(function: Callable[[*Args], T]) -> Callable[[*Args], T]:
-    """The function, bound to the secrets that are guarded now, so that a worker process masks them too."""
+    """Bind a function to the secrets that are guarded now, so that a worker process masks them too."""
     if not _guarded.get():
         return function
     return _Guarded(_all_guarded(), function).call
@@ -149,7 +157,7 @@ def keeping_guard(function: Callable[[*Args], T]) -> Callable[[*Args], T]:
 
 @dataclass(frozen=True)
 class _Guarded(Generic[*Args, T]):
-    """A function and the secrets to guard while it runs. Unlike a closure, it pickles."""
+    """A function and the secrets to guard while it runs. Unlike a closure, an instance can be pickled."""
 
     secrets: Secrets
     function: Callable[[*Args], T]
@@ -164,5 +172,5 @@ def _all_guarded() -> Secrets:
 
 
 def before_cut(text: str) -> str:
-    """Mask a text that is about to be shortened or reflowed, if that happens within `guarding`."""
+    """Mask the guarded secrets in a text that is about to be shortened or reflowed."""
     return _all_guarded().mask(text)

@@ -1,6 +1,7 @@
-"""Where an object holds secrets: in a Secret, in an embedded set, or in text that spells a Secret.
+"""Finds the secrets in an object: in a Secret, in an embedded ManifestSet, or in YAML text that holds a
+Secret.
 
-It takes objects of any shape, since the malformed ones are those that get quoted.
+Objects of any shape are accepted, since malformed objects are the ones that error messages quote.
 """
 
 import base64
@@ -19,7 +20,7 @@ _KEY = re.compile(r"[-./\w]{1,317}", re.ASCII)  # a key of data, a label or a fi
 _SECRET_KIND = re.compile(r"""(?<![\w-])kind\\?["']?\s*:\s*\\?["']?Secret\b""")
 _DATA_KEY = re.compile(r"""\b(?:data|stringData)\\?["']?\s*:""")
 _SECRET_WORD = re.compile(r"\bSecret\b|\bstringData\b|(?i:\bkind\W{1,8}secret\b)")
-# In YAML or JSON: a quoted or a plain scalar, with the colon that would make it a key.
+# A quoted or plain scalar of YAML or JSON, and the colon that would make the scalar a key.
 _SCALAR = re.compile(
     r"""( "(?:[^"\\]|\\.)*+"? | '(?:[^']|'')*+'?
         | (?: [^\s,:{}\[\]] | :(?![\s"{\[]|$) | (?<![ ])[ ]++(?=[^\s\#"']) )++
@@ -34,7 +35,7 @@ class Found(NamedTuple):
     """The secrets of some objects."""
 
     values: set[str]
-    keys: set[str]  # that are really mistyped values
+    keys: set[str]  # keys that really hold a value, such as `password:VALUE`
 
 
 def find(bodies: Iterable[Json], whole: bool) -> Found:
@@ -64,16 +65,16 @@ def find(bodies: Iterable[Json], whole: bool) -> Found:
 
 
 class Walk(NamedTuple):
-    """Copies an object, with each secret scalar replaced by what one of these functions returns for it."""
+    """Copies an object, replacing each secret scalar by the result of one of these functions."""
 
-    on_value: Callable[[Any], Any]  # of an object that is secret as a whole
-    on_data: Callable[[Any], Any]  # of a Secret, or of what may be one
-    on_text: Callable[[Any], Any]  # YAML or JSON that holds a Secret
-    notes: bool  # a Secret's annotations count: several deploy tools keep a copy of the object there
-    on_key: Callable[[str], None] = lambda key: None  # told of each key that is a mistyped value
+    on_value: Callable[[Any], Any]  # for a scalar of an object that is secret as a whole
+    on_data: Callable[[Any], Any]  # for a scalar of a Secret, or of something that may be a Secret
+    on_text: Callable[[Any], Any]  # for YAML or JSON text that holds a Secret
+    notes: bool  # also hide a Secret's annotations, where several deploy tools keep a copy
+    on_key: Callable[[str], None] = lambda key: None  # called with each key that really holds a value
 
     def object(self, body: Json, whole: bool) -> Json:
-        """Copy one object. With `whole`, all but its identity is secret."""
+        """Copy one object. With `whole`, everything but its identity is secret."""
         if not whole:
             return dict(self._search(body))
         kind = {key: body[key] for key in ("apiVersion", "kind") if key in body}
@@ -128,7 +129,7 @@ class Walk(NamedTuple):
         return hidden | shown
 
     def _spec(self, spec: Any) -> Any:
-        """Hide what a set's spec holds of Secrets. What is too malformed to tell is hidden too."""
+        """Hide the Secrets in a ManifestSet's spec, and whatever is too malformed to tell."""
         if not isinstance(spec, dict):
             return self._unknown(spec)
         rules = {"manifests": self._manifests, "manifestsYaml": self._yaml, "patches": self._patches}
@@ -159,7 +160,7 @@ class Walk(NamedTuple):
         return entry | {"patch": hide(entry["patch"])}
 
     def _unknown(self, value: Any) -> Any:
-        """Hide all of something that may be a Secret, or text that spells one."""
+        """Hide all of a value that may be a Secret, or that may be the text of a Secret."""
         if isinstance(value, dict) and _is_secret(value):
             return self._secret(value)
         return self._all(value, lambda each: (self.on_text if isinstance(each, str) else self.on_data)(each))
@@ -170,7 +171,7 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _is_secret(value: Json) -> bool:
-    """Whether a map is a Secret, and not just a reference to one."""
+    """Return whether a map is a Secret, and not just a reference to a Secret."""
     kind = value.get("kind")
     if not isinstance(kind, str) or kind.lower() != "secret" or "." in str(value.get("apiVersion")):
         return False
@@ -184,7 +185,7 @@ def _spells_secret(value: Any) -> bool:
 
 
 def _scalars_in(text: str) -> Iterator[str]:
-    """Yield what may be a value in YAML or JSON. The text need not parse."""
+    """Yield everything that may be a value in YAML or JSON text. The text need not parse."""
     for line in set(text.splitlines()):
         yield line.partition(": ")[2].strip()  # outside braces, a value may hold commas
         for scalar, colon in _SCALAR.findall(line):
@@ -203,7 +204,7 @@ def _scalars_in(text: str) -> Iterator[str]:
 
 
 def _encodings(value: str) -> Iterator[str]:
-    """Yield a value in base64, and what it stands for if it is base64 itself."""
+    """Yield a value in base64, and the decoded value if the value is itself base64."""
     yield base64.b64encode(value.encode(errors="replace")).decode()
     with contextlib.suppress(ValueError):
         decoded = base64.b64decode(value.replace("\n", ""), validate=True)

@@ -1,1 +1,3 @@
-"""All that touches kopf, or works round it. tests/cluster/test_kopf.py checks what this assumes."""
+"""All code that uses kopf or works around it. tests/cluster/test_kopf.py checks the
+assumptions about kopf.
+"""

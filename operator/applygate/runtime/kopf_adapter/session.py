@@ -1,4 +1,4 @@
-"""The HTTP session that kopf makes its requests with: our credentials, our request count, our decoding."""
+"""The HTTP session for kopf's requests, which uses our credentials, request metrics and JSON decoder."""
 
 import asyncio
 import logging
@@ -19,17 +19,17 @@ IsEcho = Callable[[Json], bool]
 
 
 class _Response(aiohttp.ClientResponse):
-    """A reply whose JSON is never too deep to parse. kopf reads lists through `json`."""
+    """A response that can parse JSON of any depth. kopf reads lists through `json`."""
 
     async def json(self, **_: Any) -> Any:
         return decoding.decode(await self.read())
 
 
 class _ShallowEvents:
-    """A watch's content, with no event that would end kopf, which reads it through `iter_chunked`.
+    """The body of a watch, filtered so that no event makes kopf exit. kopf reads it through `iter_chunked`.
 
-    None is too deep to parse, and every error is a 410: kopf lists again after that one, and exits
-    after any other. An echo of our own write becomes a bookmark, as kopf takes long over each event.
+    Deeply nested events are cut, and every error becomes a 410: kopf lists again after a 410, and exits after
+    any other error. The echo of our own write becomes a bookmark, because kopf is slow to handle an event.
     """
 
     def __init__(self, content: aiohttp.StreamReader, is_echo: IsEcho = lambda body: False) -> None:
@@ -45,7 +45,7 @@ class _ShallowEvents:
             body = event["object"]
             if event["type"] == "ERROR" and body.get("code") != 410:
                 log.warning("a watch has failed, and starts again: %s", body.get("message"))
-                await asyncio.sleep(1)  # the next may fail as well
+                await asyncio.sleep(1)  # the next watch may fail too
                 event = _GONE
             elif event["type"] == "MODIFIED" and self._is_echo(body):
                 position = {"resourceVersion": body["metadata"]["resourceVersion"]}
@@ -54,19 +54,21 @@ class _ShallowEvents:
 
 
 class _Gone(_ShallowEvents):
-    """The content of a watch that was refused, as one event that has kopf list again."""
+    """The body of a rejected watch: a single 410 event, which makes kopf list again."""
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
         yield orjson.dumps(_GONE, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _is_dead_end(code: int, is_watch: bool) -> bool:
-    """Whether kopf would exit after this answer, or for ever repeat a watch that is ahead of the server."""
+    """Return whether kopf would exit after this status code, or for ever repeat a watch that is ahead of the
+    server.
+    """
     return (400 <= code < 500 and code not in (403, 429)) or (is_watch and code == 504)
 
 
 def _event_in(line: bytes) -> Json:
-    """Return a line's event, or an ERROR event in place of a line that is none."""
+    """Parse a line of a watch. A malformed line gives an ERROR event."""
     try:
         event = decoding.decode(line)
     except ValueError:
@@ -82,14 +84,14 @@ def authenticated_session(
     on_success: Callable[[str, Mapping[str, str]], None],
     is_echo: IsEcho = lambda body: False,
 ) -> aiohttp.ClientSession:
-    """Make the session. `on_success` is told the path and query of each request that succeeds."""
+    """Create the session. `on_success` is called with the path and query of each successful request."""
 
     async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         login = await client.credentials.current()
         if login.authorization:
             request.headers["Authorization"] = login.authorization
         request.headers.extend(login.acting_as)
-        # There is no setter, and a session's own context could not follow a rotation.
+        # aiohttp has no setter for this, and a session's own TLS context could not follow a rotation.
         request._ssl = login.tls
         request.server_hostname = login.server_name
         if login.proxy:
@@ -98,16 +100,16 @@ def authenticated_session(
         is_watch = "watch" in request.url.query
         client.requests["WATCH" if is_watch else request.method, response.status] += 1
         if response.status == 401 or (response.status == 404 and request.url.query):
-            # As a connection error, which is retried. kopf would give up on the session, or on the watch.
+            # kopf retries a connection error, but would give up the session or the watch after this status.
             response.close()
             await client.credentials.current(refused=login)
             raise aiohttp.ClientConnectionError(f"HTTP {response.status}")
         if _is_dead_end(response.status, is_watch) and request.url.query:
             log.warning("a list or a watch has failed, and starts again: HTTP %s", response.status)
-            await asyncio.sleep(1)  # the next may fail as well
+            await asyncio.sleep(1)  # the next request may fail too
             if not is_watch:
                 response.close()
-                raise aiohttp.ClientPayloadError(f"HTTP {response.status}")  # kopf lists from the start
+                raise aiohttp.ClientPayloadError(f"HTTP {response.status}")  # makes kopf restart the list
             response.status = 200
             response.content = cast(aiohttp.StreamReader, _Gone(response.content))
         elif response.status < 300:

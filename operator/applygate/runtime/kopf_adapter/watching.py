@@ -1,4 +1,4 @@
-"""kopf, used for one thing: watching our two kinds. Its other handlers would copy specs into annotations."""
+"""Watches ManifestSets and WaitGates with kopf. Its other handlers would copy specs into annotations."""
 
 import asyncio
 import itertools
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
-    """Stores nothing. kopf would otherwise copy every body on every event, for a diff that nobody reads."""
+    """Stores nothing. By default kopf copies every body on every event, for a diff that we do not use."""
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
@@ -34,7 +34,7 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
 
 class KopfWatcher:
-    """Has kopf watch the sets and gates that a label selector picks, and hands its events to reconcilers."""
+    """Watches the sets and gates that match a label selector, and passes the events to the reconcilers."""
 
     def __init__(self, cluster: Cluster, reconcilers: Sequence[Reconciler], selector: str) -> None:
         self._cluster = cluster
@@ -48,7 +48,7 @@ class KopfWatcher:
         self._started = time.monotonic()
         self._watched: dict[str, float] = {}  # when each path's watch was last opened
         self._sweeps: dict[str, asyncio.Task[None]] = {}
-        self._outages: dict[str, int] = {}  # their count at each path's last sweep
+        self._outages: dict[str, int] = {}  # the client's count of outages at each path's last sweep
         self._stop = asyncio.Event()
 
     @property
@@ -58,11 +58,11 @@ class KopfWatcher:
 
     @property
     def silence(self) -> float:
-        """The longest that any of the watches has gone without being opened again, in seconds."""
+        """The longest time in seconds since any of the watches was last opened."""
         return time.monotonic() - min(self._watched.get(path, self._started) for path in self._reconcilers)
 
     async def start(self) -> asyncio.Task[None]:
-        """Begin to watch. The task that this returns ends if kopf gives up."""
+        """Start watching. The returned task ends if kopf gives up."""
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._login)
         for reconciler in self._by_kind.values():
@@ -72,7 +72,7 @@ class KopfWatcher:
             registry=registry,
             settings=self._settings(),
             standalone=True,
-            # Or kopf names itself from the passwd file, which may lack our uid, and a blocking DNS query.
+            # By default kopf reads the passwd file, which may lack our UID, and makes a blocking DNS query.
             identity=cast(Any, "applygate"),
             clusterwide=not self._cluster.namespaces,
             namespaces=self._cluster.namespaces,
@@ -81,7 +81,7 @@ class KopfWatcher:
         return asyncio.create_task(self._supervise(set(tasks)))
 
     async def _supervise(self, tasks: set[asyncio.Task[Any]]) -> None:
-        """Stop all of kopf's tasks when one ends. kopf's own way waits 5 s for every task of ours too."""
+        """Stop all of kopf's tasks when one ends. kopf's own shutdown would wait 5 s for our tasks too."""
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -115,7 +115,7 @@ class KopfWatcher:
         async def on_event(event: kopf.RawEvent, **_: Any) -> None:
             raw = cast(Json, event["object"])
             body = reconciler.resource.typed(dict(raw))
-            # kopf's wrappers form a cycle, which would keep megabytes of bodies until the next collection.
+            # kopf's wrappers form a reference cycle, which would keep large bodies until the next collection.
             raw |= {
                 "spec": {},
                 "status": {},
@@ -136,7 +136,7 @@ class KopfWatcher:
         return reconciler is not None and reconciler.take_echo(body)
 
     def _on_request(self, path: str, query: Mapping[str, str]) -> None:
-        """Learn from kopf's requests what it does not tell: that a watch is open, or that it lists again."""
+        """Learn from kopf's requests that a watch is open, or that kopf lists again. kopf reports neither."""
         path = next((each for each in self._reconcilers if path.endswith(each)), "")
         outages = self._cluster.client.restores.outages
         if path and "watch" in query:

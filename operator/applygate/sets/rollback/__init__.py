@@ -1,1 +1,1 @@
-"""The way back: stored releases, and running one of them in place of the spec."""
+"""Stores successful releases, and runs a stored release in place of the spec during a rollback."""

@@ -1,38 +1,39 @@
-"""When a rollback begins and ends, and to which release. Pure."""
+"""Decides when a rollback begins and ends, and describes the rollback in the status."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from applygate.engine.contract import Facts
-from applygate.model import base, conditions, manifestset, names, text
-from applygate.model.objects import Json
+from applygate.model import base, conditions, manifestset, names, text, times
+from applygate.model.conditions import Condition
+from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
-from applygate.model.results import Request
-from applygate.plan import releases
+from applygate.model.results import Request, present
+from applygate.plan.releases import History, Release
 
-# What the release's own content is to blame for. A missing right or a rival would stop the old one too.
-_OF_CONTENT = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED, Reason.WOULD_LOSE_DATA)
-_OF_OTHERS = (Reason.FORBIDDEN, Reason.OWNED_BY_OTHER)
+# The errors that a release's own manifests cause. A missing right or another owner would stop a rollback too.
+_CONTENT_ERRORS = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED, Reason.WOULD_LOSE_DATA)
+_OUTSIDE_ERRORS = (Reason.FORBIDDEN, Reason.OWNED_BY_OTHER)
 _CAUSE_BYTES = 2048
 
 
-class Refused(Exception):
-    """There is no rollback to that release, and the message says why."""
+class RollbackRefused(Exception):
+    """A rollback cannot be carried out. The message says why."""
 
 
 @dataclass(frozen=True)
 class Rollback:
-    """An earlier release that runs in place of the spec's."""
+    """An earlier release that runs in place of the spec's release."""
 
-    number: int  # of that release
-    automatic: bool  # `onFailure` began it, and no person
-    cause: str  # why the spec's release was not Ready then; empty if it was
-    spec_hash: str  # of the spec then
-    succeeded: bool = False  # the earlier release has been applied and healthy since
+    number: int  # of the earlier release
+    automatic: bool  # started by `onFailure`, and not by a person
+    cause: str  # why the spec's release was not Ready at the start; empty if it was Ready
+    spec_hash: str  # of the spec at the start
+    succeeded: bool = False  # the earlier release has been applied and healthy since the start
 
 
 def in_status(status: Json) -> Rollback | None:
-    """The rollback that a status shows, if any."""
+    """Read the rollback from a status, if there is one."""
     if (found := status.get("rollback")) is None:
         return None
     return Rollback(
@@ -45,33 +46,38 @@ def in_status(status: Json) -> Rollback | None:
 
 
 def spec_hash(spec: manifestset.Spec) -> str:
-    """A hash of all in a spec whose change ends a rollback."""
+    """Return a hash of the spec. A change to the hash ends a rollback."""
     return base.meaning(spec, without={"suspend"})
 
 
 def is_ended(
-    rollback: Rollback, spec: manifestset.Spec, request: Request, last: Json, history: Sequence[Json]
+    rollback: Rollback, spec: manifestset.Spec, request: Request, last: Json, history: History
 ) -> bool:
-    """Whether a new release, a new `requested-at` or a change of the spec has come since `last`."""
-    if request.deleting or request.asks_again(last) or history[0].get("rolledBackTo") != rollback.number:
+    """Return whether a new release, a new `requested-at` or a changed spec has come since
+    the `last` status.
+    """
+    if request.deleting or request.asks_again(last) or history.latest.rolled_back_to != rollback.number:
         return True
     return request.generation != last.get("observedGeneration") and spec_hash(spec) != rollback.spec_hash
 
 
-def asked_for(value: str, history: Sequence[Json]) -> Json:
-    """The release that a value of `rollback-to` names. Raises Refused unless it has succeeded."""
+def asked_for(value: str, history: History) -> Release:
+    """Return the release that a value of `rollback-to` names.
+
+    Raises RollbackRefused unless it has succeeded.
+    """
     number = value.split()[0] if value.split() else ""
     if not (number.isascii() and number.isdecimal() and len(number) < 10):
-        raise Refused(f"{names.ROLLBACK_TO} must be a number from status.history, and then any token")
-    if (entry := releases.find(history, int(number))) is None:
-        raise Refused(f"status.history has no release {int(number)}")
-    if entry["outcome"] != "Succeeded":
-        raise Refused(f"{releases.title(entry)} never succeeded")
-    return entry
+        raise RollbackRefused(f"{names.ROLLBACK_TO} must be a number from status.history, and then any token")
+    if (release := history.find(int(number))) is None:
+        raise RollbackRefused(f"status.history has no release {int(number)}")
+    if release.outcome != "Succeeded":
+        raise RollbackRefused(f"{release.title} never succeeded")
+    return release
 
 
 def cause_in(status: Json) -> str:
-    """Why a status is not Ready, with the reason of a failed apply first. Empty if it is Ready."""
+    """Return why a status is not Ready, preferring an apply error. Empty if the status is Ready."""
     applied = conditions.find(status, "Applied")
     ready = conditions.find(status, "Ready")
     if ready.get("status") != "False":
@@ -81,22 +87,77 @@ def cause_in(status: Json) -> str:
 
 
 def is_due(spec: manifestset.Spec, status: Json, facts: Facts, timed_out: bool) -> bool:
-    """Whether `onFailure` asks for a rollback of the release that this status and these facts are of."""
+    """Return whether `onFailure` asks for a rollback of the release that this status describes."""
     if spec.on_failure != "Rollback" or not conditions.holds(status, "Stalled"):
         return False
-    head = status["history"][0]
-    if not head.get("wrote") or "rolledBackTo" in head or head["outcome"] == "Succeeded":
+    latest = History.of(status).latest
+    if not latest.wrote or latest.is_settled:
         return False
     if facts.suspended is not None or facts.obstacle or facts.deleting:
         return False
     failed = [entry for entry in facts.entries.values() if entry.state == "Failed"]
-    if any(entry.stalls and entry.reason in _OF_CONTENT for entry in failed):
+    if any(entry.stalls and entry.reason in _CONTENT_ERRORS for entry in failed):
         return True
     if conditions.find(status, "Healthy").get("reason") == Reason.UNHEALTHY:
         return True
-    waits_for_others = any(entry.reason in _OF_OTHERS for entry in failed)
+    waits_for_others = any(entry.reason in _OUTSIDE_ERRORS for entry in failed)
     return (
         timed_out
         and not waits_for_others
         and conditions.find(status, "Ready")["reason"] != Reason.PRUNE_FAILED
     )
+
+
+_MESSAGE_BYTES = 1024
+
+
+def conditions_of(
+    rollback: Rollback, history: History, running: Sequence[Condition], applied: Condition
+) -> list[Condition]:
+    """Return a set's conditions during a rollback, which keep the cause of the rollback in sight.
+
+    `running` are the conditions that the earlier release would have by itself. `applied` includes the apply
+    errors of the spec's release.
+    """
+    earlier = history.title(rollback.number)
+    left = history.latest.title
+    if rollback.automatic:
+        message = f"rolled back to {earlier}; {left} failed: {rollback.cause}"
+    else:
+        why = f", which was not Ready: {rollback.cause}" if rollback.cause else ""
+        message = f"rolled back to {earlier} on request, from {left}{why}"
+    if not (own := running[0]).status:
+        message += (
+            f". The rollback is not complete ({own.reason}): {text.shorten(own.message, _MESSAGE_BYTES)}"
+        )
+    ready = Condition("Ready", False, Reason.ROLLED_BACK, message)
+    others = (each for each in running if each.type in ("Healthy", "Drifted"))
+    return [*conditions.readiness(ready, stalled=True), applied, *others]
+
+
+def status_fields(rollback: Rollback, running: Sequence[Condition], last: Json, now: float) -> Json:
+    """Return the fields `rolledBackTo` and `rollback` of the status that follows `last`."""
+    own = running[0]
+    stalled = any(each.type == "Stalled" for each in running)
+    since = dig(last, "rollback", "succeededAt") if rollback.succeeded else None
+    detail = {
+        "automatic": rollback.automatic or None,
+        "cause": rollback.cause or None,
+        "specHash": rollback.spec_hash,
+        "state": "Succeeded" if own.status else "Failed" if stalled else "Progressing",
+        "reason": str(own.reason),
+        "message": text.shorten(own.message, _MESSAGE_BYTES),
+        "succeededAt": since or (times.stamp(now) if own.status else None),
+    }
+    return {"rolledBackTo": rollback.number, "rollback": present(detail)}
+
+
+def with_note(status: Json, note: str) -> Json:
+    """Add to a Stalled status why `onFailure` has not rolled the release back."""
+
+    def noted(condition: Json) -> Json:
+        message = f"{condition['message']} (not rolled back: {note})"
+        return condition | {"message": text.shorten(message, conditions.MESSAGE_BYTES)}
+
+    told = [noted(each) if each["type"] in ("Ready", "Stalled") else each for each in status["conditions"]]
+    return status | {"conditions": told}

@@ -1,4 +1,4 @@
-"""The Secrets that hold stored releases, which the operator writes as itself in its own namespace."""
+"""Stores the archives of releases as Secrets in the operator's namespace, with the operator's own rights."""
 
 import asyncio
 import base64
@@ -12,28 +12,30 @@ from applygate.kube.errors import ApiError
 from applygate.model import names, objects
 from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
-from applygate.sets.rollback.rush import Rush
 
 log = logging.getLogger(__name__)
-SYSTEM_NAMESPACE = "applygate-system"  # the store of an operator for which nobody has named a namespace
+SYSTEM_NAMESPACE = "applygate-system"  # used if no flag, Pod or context names a namespace
 _PART_BYTES = 900 << 10  # a Secret holds 1 MiB
 _KEY = "release.json.gz"
-_AT_ONCE = 4  # storing can wait, so it must not crowd out applying
+_AT_ONCE = 4  # storing can wait, and must not slow applies
 _SWEEP_RETRY = Backoff(5.0, 3600.0)
-_SWEEP_DELAY = 1.0  # so that one sweep serves the sets that go together
+_SWEEP_DELAY = 1.0  # lets one sweep serve all the sets that are deleted together
 
 
 class Damaged(Exception):
-    """A stored release is gone, or is not what was stored."""
+    """A stored release is gone, or does not match its hash."""
 
 
 def short(sha256: str) -> str:
-    """The part of an archive's hash that its Secrets are named and labelled by."""
+    """Return the start of an archive's hash, which is in the names and labels of the archive's Secrets."""
     return sha256[:16]
 
 
 async def create_secret(cluster: Cluster, body: Json) -> None:
-    """Create a Secret of the operator's own, and first `applygate-system` if it is to go there."""
+    """Create a Secret as the operator.
+
+    If the Secret goes to `applygate-system`, create that namespace as needed.
+    """
     namespace = body["metadata"]["namespace"]
     try:
         try:
@@ -67,14 +69,13 @@ class ReleaseStore:
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._cluster = cluster
         self.namespace = namespace
-        self.slots = asyncio.Semaphore(_AT_ONCE)  # for callers to hold during background work
-        self.rush = Rush()
-        # For each set of this process, whom a sweep tells of the archives that it has found.
+        self.slots = asyncio.Semaphore(_AT_ONCE)  # callers hold a slot during background work
+        # For each set of this process, a function that a sweep calls with the short hashes that it found.
         self.listeners: dict[names.Key, Callable[[set[str]], None]] = {}
         self._sweep_due = asyncio.Event()
 
-    async def put(self, key: names.Key, archive: bytes, exist_ok: bool = False) -> str:
-        """Store an archive, and return its SHA-256. With `exist_ok`, a part that exists is left as it is."""
+    async def put(self, key: names.Key, archive: bytes) -> str:
+        """Store an archive, and return its SHA-256."""
         sha256 = hashlib.sha256(archive).hexdigest()
         owner = names.owner_value(key)
         parts = [archive[at : at + _PART_BYTES] for at in range(0, len(archive), _PART_BYTES)]
@@ -90,12 +91,13 @@ class ReleaseStore:
             try:
                 await create_secret(self._cluster, body)
             except ApiError as error:
-                if not (exist_ok and error.reason == "AlreadyExists"):
+                # The name holds the hash, so an existing Secret is from an earlier try whose reply was lost.
+                if error.reason != "AlreadyExists":
                     raise
         return sha256
 
     async def get(self, key: names.Key, sha256: str) -> bytes:
-        """Read an archive. Raises Damaged unless it has exactly this hash."""
+        """Read an archive. Raises Damaged unless the archive has exactly this hash."""
         selector = f"{names.RELEASE_OF}={names.owner_value(key)},{names.ARCHIVE}={short(sha256)}"
         parts = await self._cluster.own.list(resources.SECRETS, self.namespace, {"labelSelector": selector})
         archive = _join(parts)
@@ -105,7 +107,9 @@ class ReleaseStore:
         return archive
 
     async def copy(self, key: names.Key, destination: "ReleaseStore") -> None:
-        """Copy a set's archives to another store, except those that do not have the hash in their label."""
+        """Copy a set's archives to another store, except archives that do not match the
+        hash in their label.
+        """
         query = {"labelSelector": f"{names.RELEASE_OF}={names.owner_value(key)}"}
         by_archive: dict[str, list[Json]] = {}
         for secret in await self._cluster.own.list(resources.SECRETS, self.namespace, query):
@@ -113,7 +117,7 @@ class ReleaseStore:
         for label, parts in by_archive.items():
             archive = _join(parts)
             if short(hashlib.sha256(archive).hexdigest()) == label:
-                await destination.put(key, archive, exist_ok=True)
+                await destination.put(key, archive)
 
     async def list_by_set(self) -> dict[names.Key, list[Json]]:
         """Return the metadata of the Secrets of all archives, by the set that they belong to."""
@@ -126,17 +130,22 @@ class ReleaseStore:
         return by_set
 
     async def trim(self, key: names.Key, kept: Container[str] = ()) -> set[str]:
-        """Delete a set's archives, but for those whose `short` hash is kept. Returns those that remain."""
+        """Delete a set's archives, except those whose `short` hash is in `kept`.
+
+        Returns the remaining hashes.
+        """
         found = await self._list(f"{names.RELEASE_OF}={names.owner_value(key)}")
         await self.delete(each for each in found if _archive(each) not in kept)
         return {_archive(each) for each in found if _archive(each) in kept}
 
     def sweep_soon(self) -> None:
-        """Ask for a search for archives whose set is gone, as when its finalizer was removed by hand."""
+        """Ask for a sweep, which deletes the archives of sets that are gone, as after a finalizer was removed
+        by hand.
+        """
         self._sweep_due.set()
 
     async def run(self, is_listed: Callable[[], bool]) -> None:
-        """Sweep once all sets are listed, and whenever asked to, until cancelled."""
+        """Sweep once all sets are listed, and then whenever `sweep_soon` is called. Runs until cancelled."""
         failures = 0
         while not is_listed():
             await asyncio.sleep(0.05)
@@ -154,13 +163,13 @@ class ReleaseStore:
                 await asyncio.sleep(_SWEEP_DELAY)
 
     async def _sweep(self) -> None:
-        # Secrets first: a set that is not in the later list cannot have come since, and stored one of them.
+        # Secrets are listed first. A set that is missing from the later list cannot have stored one since.
         by_set = await self.list_by_set()
         for key, listener in tuple(self.listeners.items()):
             listener({_archive(each) for each in by_set.pop(key, ())})
-        if by_set:  # of sets that are gone, or that other shards run
+        if by_set:  # these sets are gone, or other shards run them
             sets = await self._cluster.own.list(resources.SETS, "", {}, brief=True)
-            for key in by_set.keys() - {objects.identify(each)[2:] for each in sets}:
+            for key in by_set.keys() - set(map(names.Key.of, sets)):
                 await self.delete(by_set[key])
 
     async def _list(self, selector: str) -> list[Json]:

@@ -1,4 +1,4 @@
-"""Waves of objects that have no status follow each other with no pass between them, and still in order."""
+"""Waves of objects that have no status are applied in order."""
 
 from asyncio import sleep
 
@@ -19,12 +19,12 @@ def applied(world):
     return [name for _, verb, name in world.tasks if verb == "apply"]
 
 
-async def test_many_waves_take_few_passes_and_go_one_after_the_other(world):
-    app = world.set(*waves(300))
+async def test_waves_go_one_after_the_other(world):
+    app = world.set(*waves(30))
     await sleep(10)
-    assert app.state == "Succeeded" and app.passes < 20
-    assert applied(world) == [f"c{number}" for number in range(300)]
-    assert len(set(world.times("apply"))) == 300
+    assert app.state == "Succeeded"
+    assert applied(world) == [f"c{number}" for number in range(30)]
+    assert len(set(world.times("apply"))) == 30
 
 
 @pytest.mark.parametrize("outcome", [Refused("Invalid", "no"), Waiting("it is being deleted")])
@@ -45,12 +45,12 @@ async def test_a_check_of_its_own_makes_a_kind_without_status_wait(world):
     assert applied(world) == ["c0", "c1"]
 
 
-async def test_an_earlier_wave_that_turns_unhealthy_stops_them_within_a_second(world):
-    world.set(m.deployment("web", notes=m.wave(-1)), *waves(300))
+async def test_an_earlier_wave_that_turns_unhealthy_stops_later_waves_at_once(world):
+    world.set(m.deployment("web", notes=m.wave(-1)), *waves(100))
     await sleep(0.5)
     world.turn("web", "InProgress")
     await sleep(60)
-    assert 0.5 < max(world.times("apply")) < 1.5
+    assert 0.45 < max(world.times("apply")) <= 0.5
 
 
 async def test_a_slow_wave_does_not_keep_later_objects_from_the_next_release(world, monkeypatch):
