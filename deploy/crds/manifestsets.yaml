@@ -87,7 +87,7 @@ spec:
                       - Secret
                       type: string
                     name:
-                      description: Its name, in the set's namespace.
+                      description: The name of the ConfigMap or Secret, in the set's namespace.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -152,12 +152,12 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
-                description: The account of this namespace that the set acts as. Without one it acts as the user
-                  applygate:default, and only on namespaced objects in its own namespace.
+                description: The service account of this namespace that the set acts as. Without one, the set acts
+                  as the user applygate:default, and only on namespaced objects in its own namespace.
               revision:
                 maxLength: 253
                 type: string
-                description: Free text that names the release. A new one reruns Jobs marked applygate.dev/rerun.
+                description: Free text that names the release. A new revision reruns the Jobs marked applygate.dev/rerun.
               dependsOn:
                 description: Nothing is applied until these are Ready for their current generation.
                 items:
@@ -170,7 +170,7 @@ spec:
                       - WaitGate
                       type: string
                     name:
-                      description: Its name.
+                      description: The name of the resource.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -178,9 +178,10 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
-                      description: 'Its namespace. Default: the set''s own. Another one needs serviceAccountName.'
+                      description: 'The namespace of the resource. Default: the set''s own. Another namespace needs
+                        serviceAccountName.'
                     sameRevision:
-                      description: 'Also wait until it is Ready for this set''s `revision`. Default: false.'
+                      description: 'Also wait until the resource is Ready for this set''s `revision`. Default: false.'
                       type: boolean
                   required:
                   - kind
@@ -313,7 +314,7 @@ spec:
                 type: string
               prune:
                 default: true
-                description: Delete what leaves the spec. When false, it is orphaned instead.
+                description: Delete the objects that leave the spec. When false, they are orphaned instead.
                 type: boolean
               maxPrune:
                 minimum: 0
@@ -376,11 +377,11 @@ spec:
             properties:
               observedGeneration:
                 type: integer
-                description: The generation that this status speaks for; -1 until the operator has seen the resource.
+                description: The generation that this status describes; -1 until the operator has seen the resource.
               specHash:
                 type: string
-                description: That generation and a hash of its spec. A next one that only drops defaults restarts
-                  nothing.
+                description: That generation and a hash of its spec. A next generation that only drops defaults
+                  restarts nothing.
               lastHandledRequest:
                 type: string
                 description: The last value of the annotation applygate.dev/requested-at that was acted on.
@@ -392,21 +393,21 @@ spec:
                       description: What the condition is about.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word for scripts.
+                      description: The cause, in one word for scripts.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The cause, in a sentence for people.
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that the condition speaks for.
+                      description: The generation that the condition describes.
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
@@ -427,8 +428,8 @@ spec:
                 description: When the wait that `timeout` limits began. Absent while Ready.
               observedUID:
                 type: string
-                description: The UID of the set that this status speaks for. Another one shows a restore from a
-                  backup.
+                description: The UID of the set that this status describes. Another UID means that the set was restored
+                  from a backup.
               orphaning:
                 type: boolean
                 description: 'While the set is being deleted: whether its objects are orphaned although deletionPolicy
@@ -444,11 +445,11 @@ spec:
                 description: True once a release has succeeded, or if the set found its objects there. Upgrade hooks
                   then run in place of install hooks.
               deletion:
-                description: How far its delete hooks have come.
+                description: The stage of the deletion of a set that has delete hooks.
                 properties:
                   stage:
-                    description: Its pre-delete hooks run, its objects go, its post-delete hooks run, or all that
-                      is left goes.
+                    description: PreDelete and PostDelete run hooks, Objects removes the objects, and Cleanup removes
+                      what is left.
                     enum:
                     - PreDelete
                     - Objects
@@ -464,18 +465,18 @@ spec:
                 - since
                 type: object
               packed:
-                description: What is needed to remove the old parts of `applygate pack`.
+                description: What is needed to delete the old sources that `applygate pack` wrote.
                 properties:
                   marks:
                     items:
                       type: string
                     type: array
-                    description: The values of applygate.dev/packed-for that belong to this spec, or did to an earlier
-                      one.
+                    description: The values of applygate.dev/packed-for that belong to this spec or to an earlier
+                      spec.
                   untidySince:
                     format: date-time
                     type: string
-                    description: When the spec moved on, until the parts of earlier releases have been looked for.
+                    description: When the spec changed. Absent once the sources of earlier releases have been deleted.
                 type: object
               summary:
                 description: Counts of objects.
@@ -506,7 +507,7 @@ spec:
                     description: Objects that have left the spec and are not gone yet, if any.
                   unjudged:
                     type: integer
-                    description: Those among the healthy on which no rule found a sign of health, if any.
+                    description: Healthy objects whose health no rule could judge, if any.
                 required:
                 - total
                 - applied
@@ -517,7 +518,7 @@ spec:
                 type: object
               objects:
                 items:
-                  description: 'One object of the set: what its apply said, and what observation sees.'
+                  description: 'One object of the set: the result of its last apply, and its health.'
                   properties:
                     apiVersion:
                       description: The object's API version.
@@ -549,14 +550,14 @@ spec:
                         since:
                           format: date-time
                           type: string
-                          description: When it first failed for this reason.
+                          description: When the apply first failed for this reason.
                         message:
                           type: string
-                          description: The server's words. A long message loses its middle.
+                          description: The API server's error message. A long message loses its middle.
                         retryError:
                           type: string
-                          description: Why the last retry got no verdict, if it got none. The earlier verdict still
-                            stands.
+                          description: Why the last retry did not get an answer from the API server. The earlier
+                            error still stands.
                         fields:
                           items:
                             description: An immutable field whose live value is not the desired one.
@@ -566,10 +567,10 @@ spec:
                                 type: string
                               live:
                                 type: string
-                                description: Its live value, as JSON text. No key means absent.
+                                description: The live value, as JSON text. Absent if the live object lacks the field.
                               desired:
                                 type: string
-                                description: Its desired value, as JSON text. No key means absent.
+                                description: The desired value, as JSON text. Absent if the manifest lacks the field.
                             required:
                             - path
                             type: object
@@ -583,7 +584,7 @@ spec:
                         observe.
                       properties:
                         state:
-                          description: What the live object looks like.
+                          description: The health of the live object.
                           enum:
                           - Current
                           - InProgress
@@ -594,7 +595,7 @@ spec:
                           type: string
                         message:
                           type: string
-                          description: Why, in the cluster's own words.
+                          description: The cause, as the object's status or Events give it.
                       required:
                       - state
                       type: object
@@ -617,7 +618,7 @@ spec:
                 description: Every object, one line each. `applygate status` prints it as a table.
               unsearched:
                 type: string
-                description: Why the search for the objects of a lost inventory is not whole yet. It is tried again.
+                description: Why the search for the objects of a lost inventory is incomplete. The search is retried.
               history:
                 items:
                   description: 'One version of the set: a revision, and the objects that were rendered for it.'
@@ -636,7 +637,7 @@ spec:
                       format: date-time
                       type: string
                     outcome:
-                      description: How it ended.
+                      description: How the release ended.
                       enum:
                       - Progressing
                       - Succeeded
@@ -648,8 +649,8 @@ spec:
                       - Install
                       - Upgrade
                       type: string
-                      description: Which of Helm's hooks it runs. Absent if it has none, or if applygate 0.1.0 began
-                        it.
+                      description: Which of Helm's hooks the release runs. Absent if it has no hooks, or if applygate
+                        0.1.0 began it.
                     rulesVersion:
                       type: integer
                       description: The version of applygate's rules that the release began under. Absent if 0.2.0
@@ -659,20 +660,21 @@ spec:
                       description: True if the release has hooks to run when the set is deleted.
                     message:
                       type: string
-                      description: Why it failed.
+                      description: Why the release failed.
                     changeCause:
                       type: string
                       description: The set's annotation kubernetes.io/change-cause at the time.
                     sha256:
                       type: string
-                      description: The hash of its archive, while it is stored for a rollback.
+                      description: The hash of the release's archive, while the release is stored for a rollback.
                     wrote:
                       type: boolean
-                      description: True if it has written to objects, and has neither succeeded nor been rolled
-                        back since.
+                      description: True if the release has written to objects, and has neither succeeded nor been
+                        rolled back since.
                     rolledBackTo:
                       type: integer
-                      description: The release that it was rolled back to, unless it has succeeded since.
+                      description: The release that this release was rolled back to, unless this release has succeeded
+                        since.
                   required:
                   - number
                   - time
@@ -689,16 +691,16 @@ spec:
                 properties:
                   automatic:
                     type: boolean
-                    description: True if onFailure began it, and no person.
+                    description: True if onFailure started the rollback.
                   cause:
                     type: string
                     description: Why the spec's own release was not Ready when the rollback began.
                   specHash:
-                    description: A hash of the spec then. A change to it ends the rollback.
+                    description: A hash of the spec when the rollback began. A change to the spec ends the rollback.
                     type: string
                   state:
-                    description: Succeeded while the earlier release is applied and healthy, and Failed while it
-                      needs a person.
+                    description: Succeeded while the earlier release is applied and healthy, and Failed while that
+                      release is stalled.
                     enum:
                     - Progressing
                     - Succeeded
@@ -708,12 +710,12 @@ spec:
                     description: The reason that Ready would have, if the earlier release were the spec's.
                     type: string
                   message:
-                    description: The message that goes with it.
+                    description: The message that goes with the reason.
                     type: string
                   succeededAt:
                     format: date-time
                     type: string
-                    description: When it first was Succeeded.
+                    description: When the rollback first succeeded.
                 required:
                 - specHash
                 - state

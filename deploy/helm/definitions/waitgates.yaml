@@ -185,14 +185,14 @@ spec:
               revision:
                 maxLength: 253
                 type: string
-                description: Free text. Changing it re-arms the gate.
+                description: Free text. A new revision makes the gate wait again.
               serviceAccountName:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
-                description: The account of this namespace that the gate reads as. Without one it reads only its
-                  own namespace, and asks of a Secret only `create` or `delete`. Of a kind that the built-in `view`
-                  role does not cover, it then checks only health, status, and metadata without annotations.
+                description: The service account of this namespace that the gate reads as. Without one it reads
+                  only its own namespace, and asks of a Secret only `create` or `delete`. Of a kind that the built-in
+                  `view` role does not cover, it then checks only health, status, and metadata without annotations.
             required:
             - checks
             type: object
@@ -201,11 +201,11 @@ spec:
             properties:
               observedGeneration:
                 type: integer
-                description: The generation that this status speaks for; -1 until the operator has seen the resource.
+                description: The generation that this status describes; -1 until the operator has seen the resource.
               specHash:
                 type: string
-                description: That generation and a hash of its spec. A next one that only drops defaults restarts
-                  nothing.
+                description: That generation and a hash of its spec. A next generation that only drops defaults
+                  restarts nothing.
               lastHandledRequest:
                 type: string
                 description: The last value of the annotation applygate.dev/requested-at that was acted on.
@@ -217,21 +217,21 @@ spec:
                       description: What the condition is about.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word for scripts.
+                      description: The cause, in one word for scripts.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The cause, in a sentence for people.
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that the condition speaks for.
+                      description: The generation that the condition describes.
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
@@ -273,14 +273,14 @@ spec:
                       - Failed
                       type: string
                     reason:
-                      description: Why, in one word for scripts.
+                      description: The cause, in one word for scripts.
                       type: string
                     message:
                       description: What the check waits for, and what it sees now.
                       type: string
                     observed:
                       type: string
-                      description: The value that is there, if any. Never a Secret's.
+                      description: The observed value, if any. Never a value of a Secret.
                   required:
                   - state
                   - reason
