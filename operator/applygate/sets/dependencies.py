@@ -91,7 +91,7 @@ class Dependencies:
         await self._read_indirect(account, unmet, known)
         self._follower.keep({node for node, state in known.items() if state != causes.UNREADABLE})
         found = self._describe(unmet, known, refusals) if unmet else None
-        self.again_at = now + _RETRY_SECONDS if refusals else None
+        self.again_at = now + _RETRY_SECONDS if causes.UNREADABLE in known.values() else None
         self._known = (spec, found) if changes == self._changes else None
         return found
 

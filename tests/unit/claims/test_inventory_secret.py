@@ -25,14 +25,7 @@ def test_the_stored_form_is_the_documented_one():
     content = json.loads(gzip.decompress(base64.b64decode(secret["data"]["inventory.gz"])))
     assert content == {"format": 1, "inventory": [LINE]}
     assert [entry.id.name for entry in inventory_secret.decode(secret).stored.entries] == ["a"]
-    assert (
-        names.owner_value(
-            names.Key(
-                secret["metadata"]["namespace"], secret["metadata"]["name"].removeprefix("applygate-set-")
-            )
-        )
-        == "97375646b1deb3d2d5c406cd15750035"
-    )
+    assert names.owner_value(KEY) == "97375646b1deb3d2d5c406cd15750035"
 
 
 @pytest.mark.parametrize(
