@@ -47,7 +47,7 @@ class JsonPath:
     value: str | None = None  # None: any value will do
 
     @property
-    def steps(self) -> dialect.Steps:
+    def steps(self) -> dialect.PathSteps:
         return dialect.read(self.path)
 
 

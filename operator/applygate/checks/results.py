@@ -134,7 +134,7 @@ def _stale_sources(check: expression.Cel, body: Json, masked: bool, result: obje
     return [] if same else suspects or stale
 
 
-def _explain_no_match(steps: dialect.Steps, followed: paths.PathResult, masked: bool) -> str:
+def _explain_no_match(steps: dialect.PathSteps, followed: paths.PathResult, masked: bool) -> str:
     step = steps[followed.taken]
     where = dialect.format_path(steps[: followed.taken], masked) or "the object"
     if followed.taken and any(

@@ -16,7 +16,7 @@ from applygate.schema.document import Schema
 
 # A path with many `..` and filters over a large schema would block the event loop for too long.
 _MAX_VISITS = 20_000
-EACH = dialect.Step("[*]", (jsonpath_ng.Slice(0, None, None),))  # every entry of a list
+EACH = dialect.PathStep("[*]", (jsonpath_ng.Slice(0, None, None),))  # every entry of a list
 
 _TYPE_NAMES = {
     "array": "a list",
@@ -40,7 +40,7 @@ class Mistake:
     """Why the schema rules out a check, and the path at which a real value would prove the schema wrong."""
 
     message: str
-    steps: dialect.Steps
+    steps: dialect.PathSteps
     # the schemas at that path, if the field exists and only the value is ruled out
     allowed: Sequence[Schema] = ()
 
@@ -50,13 +50,13 @@ class Place:
     """A path, and every schema that it may have reached."""
 
     schemas: Sequence[Schema]
-    steps: dialect.Steps = ()  # with `[*]` in place of each filter
+    steps: dialect.PathSteps = ()  # with `[*]` in place of each filter
     text: str = ""  # the path as it appears in messages
 
 
-def field(name: str) -> dialect.Step:
+def field(name: str) -> dialect.PathStep:
     """Return the step to the field of exactly this name."""
-    return dialect.Step(f".{name}", (jsonpath_ng.Fields(name),))
+    return dialect.PathStep(f".{name}", (jsonpath_ng.Fields(name),))
 
 
 class Walk:
@@ -67,7 +67,7 @@ class Walk:
         self._masked = masked  # repeat no literal in messages
         self._visits_left = _MAX_VISITS
 
-    def follow(self, place: Place, *steps: dialect.Step) -> Place | Mistake:
+    def follow(self, place: Place, *steps: dialect.PathStep) -> Place | Mistake:
         """Take steps from a place. A step fails only if it fails in all of the place's schemas."""
         for step in steps:
             reached = self._step(place, step)
@@ -96,7 +96,7 @@ class Walk:
         why = explain_literal(place.schemas, literal, typed, self._masked)
         return Mistake(f"in the schema, {place.text} {why}", place.steps, place.schemas)
 
-    def _step(self, place: Place, step: dialect.Step) -> Place | Mistake:
+    def _step(self, place: Place, step: dialect.PathStep) -> Place | Mistake:
         here = place.schemas
         text = place.text + dialect.format_path((step,), masked=True)
         steps = (*place.steps, EACH if step.filter else step)
@@ -148,7 +148,7 @@ def _advance_by_names(names: Sequence[str], here: Sequence[Schema]) -> Sequence[
     return here
 
 
-def _explain(step: dialect.Step, here: Sequence[Schema], where: str, in_cel: bool) -> str:
+def _explain(step: dialect.PathStep, here: Sequence[Schema], where: str, in_cel: bool) -> str:
     """Say why a step cannot follow the path `where`, and suggest what was meant."""
     place = where.removesuffix(".") or "the object"
     known = {name for schema in here for name in structure.names(schema)}

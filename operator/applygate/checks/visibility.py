@@ -63,7 +63,7 @@ def _is_visible(path: Sequence[str]) -> bool:
     return False
 
 
-def _prefixes(steps: dialect.Steps) -> set[tuple[str, ...]]:
+def _prefixes(steps: dialect.PathSteps) -> set[tuple[str, ...]]:
     """Return the field names with which the matches of a JSONPath begin, as far as visibility needs them."""
     prefixes = _field_names(steps[0])
     if ("metadata",) in prefixes and len(steps) > 1:
@@ -72,7 +72,7 @@ def _prefixes(steps: dialect.Steps) -> set[tuple[str, ...]]:
     return prefixes
 
 
-def _field_names(step: dialect.Step) -> set[tuple[str, ...]]:
+def _field_names(step: dialect.PathStep) -> set[tuple[str, ...]]:
     """Return the path that each member of a step names. A wildcard, `..` or a filter has the empty path."""
     paths: set[tuple[str, ...]] = set()
     for node in step.nodes:

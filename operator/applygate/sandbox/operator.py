@@ -18,7 +18,7 @@ ACCOUNT = "applygate"
 _START_SECONDS = 120
 
 
-class Response(NamedTuple):
+class ProbeResponse(NamedTuple):
     """An HTTP response from the operator's metrics and health port."""
 
     code: int
@@ -89,12 +89,12 @@ class Operator:
         """End the process at once, with SIGKILL."""
         processes.stop(self.process, grace=0)
 
-    def get(self, path: str) -> Response:
+    def get(self, path: str) -> ProbeResponse:
         """Request a path such as /metrics or /readyz."""
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, 30)) as connection:
             connection.request("GET", path)
             response = connection.getresponse()
-            return Response(response.status, response.read().decode())
+            return ProbeResponse(response.status, response.read().decode())
 
 
 def _poll_until(condition: Callable[[], bool]) -> bool:

@@ -5,7 +5,6 @@ nor does one that `has()` or `.?` guards.
 """
 
 import functools
-import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from typing import Any
 
 from applygate.checks import schema_walk
 from applygate.checks.cel import references
+from applygate.checks.jsonpath.dialect import COMPARISONS
 from applygate.checks.schema_walk import Mistake, Place, Walk
 from applygate.schema import structure
 from applygate.schema.document import Schema
@@ -24,14 +24,6 @@ _PLAIN_TEXT = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
 _INTEGER = re.compile(r"[0-9]{1,19}")
 _DECIMAL = re.compile(r"[0-9]{1,19}\.[0-9]{1,19}")
 
-_COMPARE = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _LAZY_METHODS = ("or", "orValue", "optMap", "optFlatMap")  # their arguments may never be evaluated
 
@@ -237,7 +229,7 @@ class _TypeChecker:
             return _Value(error=error)
         if node.op in (".", "["):
             return self._select(node, parts[0])
-        if node.op in _COMPARE:
+        if node.op in COMPARISONS:
             written = self._compare(node.op, parts[0], node.args[1])
             return (
                 written or self._compare(_MIRRORED.get(node.op, node.op), parts[1], node.args[0]) or _Value()
@@ -282,7 +274,7 @@ class _TypeChecker:
         if right.op != "literal" or right.value is None:
             return None
         if left.empty and type(right.value) is int:
-            return _Value(true=left.empty) if _COMPARE[sign](0, right.value) else _Value(false=left.empty)
+            return _Value(true=left.empty) if COMPARISONS[sign](0, right.value) else _Value(false=left.empty)
         mistake = left.place and self._walk.compare(left.place, right.value, equal=sign in ("==", "!="))
         if not mistake:
             return None

@@ -86,9 +86,9 @@ def _polarity(name: str) -> Literal["good", "busy", "bad"] | None:
         return None if "not" in parts and vocabulary.meaning(name) != "bad" else "bad"
     if last in _GOOD_ENDINGS or parts[-3:] == ("up", "to", "date"):
         return "good"
-    if any(map(vocabulary.is_bad, parts)):
+    if not vocabulary.BAD.isdisjoint(parts):
         return "bad"
-    return "busy" if vocabulary.is_busy(last) and last not in ("warn", "warning") else None
+    return "busy" if last in vocabulary.BUSY and last not in ("warn", "warning") else None
 
 
 def _judge_with_ready(entry: Json) -> HealthFinding | None:

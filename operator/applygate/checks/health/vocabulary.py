@@ -23,7 +23,7 @@ _GOOD = wordset(
     "ready reconciled registered resolved running serving stable succeed succeeded success successful "
     "successfully synced synchronized up updated uptodate valid validated verified"
 )
-_BAD = wordset(
+BAD = wordset(
     "abnormal aborted backoff blocked broken canceled cancelled cannot conflict conflicted crash crashed "
     "critical dead degraded deleted denied disconnected down err error errored errors exceeded exhausted "
     "expired fail failed failing failure failures fatal faulted forbidden incompatible insufficient "
@@ -32,7 +32,7 @@ _BAD = wordset(
     "stalled stuck terminated timedout timeout unable unauthorized unavailable unhealthy "
     "unreachable unready unrecoverable unresolved unschedulable unsuccessful unsupported"
 )
-_BUSY = wordset(
+BUSY = wordset(
     "applying awaiting bootstrapping building configuring creating deleting deploying draining inactive "
     "incomplete init initial initialising initializing inprogress installing migrating new outdated partial "
     "partially paused pending preparing processing progress progressing provisioning queued reconciling "
@@ -72,10 +72,10 @@ def meaning(phrase: str, guess: bool = True) -> Meaning | None:
     for word in ("uptodate",) if is_up_to_date else parts:
         if word in _NEGATIONS:
             negated = True
-        elif word in _BAD:
+        elif word in BAD:
             found.add("good" if negated else "bad")  # as in NoErrors
             negated = False
-        elif word in _BUSY:
+        elif word in BUSY:
             found.add("busy")
         elif word in _GOOD:
             found.add("bad" if negated else "good")
@@ -94,13 +94,3 @@ def meaning(phrase: str, guess: bool = True) -> Meaning | None:
 def is_switched_off(phrase: str) -> bool:
     """Return whether a reason or a phase says that a component is disabled on purpose."""
     return "".join(split(phrase)).endswith(_SWITCHED_OFF)
-
-
-def is_bad(word: str) -> bool:
-    """Return whether one word, in lower case, names an error."""
-    return word in _BAD
-
-
-def is_busy(word: str) -> bool:
-    """Return whether one word, in lower case, names work in progress or a pause."""
-    return word in _BUSY

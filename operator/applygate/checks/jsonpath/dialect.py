@@ -1,6 +1,7 @@
 """Parse kubectl's JSONPath into a flat list of jsonpath-ng nodes, in one pass and without recursion."""
 
 import functools
+import operator
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,14 @@ from applygate.checks import InvalidCheck, words
 
 MAX_LENGTH = 4096
 MAX_STEPS = 64
+COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 _QUOTED = re.compile(QUOTED, re.DOTALL)
@@ -23,7 +32,7 @@ _OPERATOR = re.compile(r"==|!=|<=|>=|<|>")
 
 
 @dataclass(frozen=True)
-class Step:
+class PathStep:
     """One step of a path, such as `.status` or `[0,1]`, with the text that it was parsed from.
 
     Several nodes are a union. A filter step has no nodes, and selects among the entries of a list.
@@ -34,8 +43,8 @@ class Step:
     filter: "Filter | None" = None
 
 
-Steps = tuple[Step, ...]
-Operand = Steps | str | int | float | bool
+PathSteps = tuple[PathStep, ...]
+Operand = PathSteps | str | int | float | bool
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class DottedKey(jsonpath_ng.Fields):  # type: ignore[misc]
 
 
 @functools.lru_cache(maxsize=1024)
-def read(path: str) -> Steps:
+def read(path: str) -> PathSteps:
     """Parse a path written as `{.a.b}`, `.a.b`, `a.b` or `$.a.b`, or raise InvalidCheck."""
     if len(path) > MAX_LENGTH:
         raise InvalidCheck(f"the path is longer than {MAX_LENGTH} characters; shorten it")
@@ -91,7 +100,7 @@ def read(path: str) -> Steps:
     return steps
 
 
-def format_path(steps: Steps, masked: bool) -> str:
+def format_path(steps: PathSteps, masked: bool) -> str:
     """Write a path for a message. With `masked`, hide its filters, since they may hold a value."""
     return words.line("".join("[?(...)]" if masked and step.filter else step.text for step in steps), 150)
 
@@ -142,12 +151,14 @@ class _Parser:
             self.at = found.end()
         return found
 
-    def steps(self, in_filter: bool) -> Steps:
-        steps: list[Step] = []
+    def steps(self, in_filter: bool) -> PathSteps:
+        steps: list[PathStep] = []
         while self.peek((".", "[")):
             start = self.at
             if self.peek(".."):
-                steps.append(Step(".", (jsonpath_ng.Descendants(jsonpath_ng.This(), jsonpath_ng.This()),)))
+                steps.append(
+                    PathStep(".", (jsonpath_ng.Descendants(jsonpath_ng.This(), jsonpath_ng.This()),))
+                )
                 self.at = start + 1
                 if self.peek(".."):  # kubectl reads `...a` as `..a`
                     self.at += 1
@@ -155,26 +166,26 @@ class _Parser:
             if self.accept(".") and not self.peek("["):
                 if not (name := self.match(_NAME)):
                     raise self.error("a field name must follow a dot")
-                steps.append(Step(self.text[start : self.at], (_key(_unescape(name[0])),)))
+                steps.append(PathStep(self.text[start : self.at], (_key(_unescape(name[0])),)))
             else:
                 steps.append(self.bracket(start, in_filter))
             if len(steps) > MAX_STEPS:
                 raise InvalidCheck(f"the path has more than {MAX_STEPS} steps; shorten it")
         return tuple(steps)
 
-    def bracket(self, start: int, in_filter: bool) -> Step:
+    def bracket(self, start: int, in_filter: bool) -> PathStep:
         self.accept("[")
         if self.accept("?"):
             if in_filter:
                 raise InvalidCheck("a filter cannot hold another filter; use cel= for that")
             test = self.filter()
-            return Step(self.text[start : self.at], filter=test)
+            return PathStep(self.text[start : self.at], filter=test)
         nodes = [jsonpath_ng.Index(0) if self.peek("]") else self.member()]
         while self.accept(","):
             nodes.append(self.member())
         if not self.accept("]"):
             raise self.error("close the [ with ]")
-        return Step(self.text[start : self.at], tuple(nodes))
+        return PathStep(self.text[start : self.at], tuple(nodes))
 
     def member(self) -> Any:
         """Read one item between brackets: `*`, a quoted key, a slice or an index."""
@@ -196,8 +207,8 @@ class _Parser:
         if not self.accept("("):
             raise self.error(example)
         test = Filter(self.operand())
-        if operator := self.match(_OPERATOR):
-            test = Filter(test.left, operator[0], self.operand())
+        if sign := self.match(_OPERATOR):
+            test = Filter(test.left, sign[0], self.operand())
         if self.peek(("||", "&&")):
             raise InvalidCheck("a filter has no || or &&; use cel= for that")
         if not (self.accept(")") and self.accept("]")):

@@ -1,7 +1,6 @@
 """Evaluate a parsed JSONPath against an object, with a bound on the work."""
 
 import functools
-import operator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,15 +12,6 @@ from applygate.model.objects import Json, Path
 
 # The limit for one path on one object. Unions and `..` could otherwise multiply the matches without end.
 MAX_VISITS = 50_000
-
-_COMPARE = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 
 
 @dataclass(frozen=True)
@@ -60,7 +50,7 @@ def locate_all(paths: tuple[str, ...], body: Json) -> set[Path]:
 class _PrefixTree:
     """A node in a prefix tree of paths."""
 
-    children: dict[str, tuple[dialect.Step, "_PrefixTree"]] = field(
+    children: dict[str, tuple[dialect.PathStep, "_PrefixTree"]] = field(
         default_factory=dict
     )  # by the step's text
     is_an_end: bool = False
@@ -77,7 +67,7 @@ def _prefix_tree(paths: tuple[str, ...]) -> _PrefixTree:
     return root
 
 
-def follow(steps: dialect.Steps, body: Any) -> PathResult:
+def follow(steps: dialect.PathSteps, body: Any) -> PathResult:
     """Follow a parsed path through an object. Raises InvalidCheck after MAX_VISITS values."""
     walk = _Walk()
     here = [jsonpath_ng.DatumInContext(body)]
@@ -97,7 +87,7 @@ def compared(test: dialect.Filter, lists: list[Any]) -> list[Any]:
     return [value for entry in entries for value in walk.operand(side, entry)]
 
 
-def tested(steps: dialect.Steps, body: Any, result: PathResult) -> list[Path]:
+def tested(steps: dialect.PathSteps, body: Any, result: PathResult) -> list[Path]:
     """List the locations that a path's filters read, in the list entries that lead to its matches."""
     found: list[Path] = []
     for taken, step in enumerate(steps, start=1):
@@ -129,7 +119,7 @@ class _Walk:
                 f"the path visits more than {MAX_VISITS} values; name fields in place of .., * and unions"
             )
 
-    def step(self, step: dialect.Step, here: list[Any]) -> list[Any]:
+    def step(self, step: dialect.PathStep, here: list[Any]) -> list[Any]:
         """Return everything that one step reaches from the matches so far."""
         found = []
         for datum in here:
@@ -160,7 +150,9 @@ class _Walk:
             return bool(left)
         right = self.operand(test.right, entry)
         self.spend(len(left) * len(right))
-        return any(_comparable(a, b) and _COMPARE[test.operator](a, b) for a in left for b in right)
+        return any(
+            _comparable(a, b) and dialect.COMPARISONS[test.operator](a, b) for a in left for b in right
+        )
 
     def place(self, datum: Any) -> Path:
         """Return the keys and indexes that lead from the root to a match."""

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from applygate.kube.auth import exec_plugin, kubeconfig
 from applygate.kube.auth.exec_plugin import Credential
-from applygate.kube.auth.kubeconfig import Context, Entry
+from applygate.kube.auth.kubeconfig import ConfigEntry, KubeContext
 from applygate.kube.errors import ConfigError
 from applygate.kube.http import proxies, tls
 from applygate.model.objects import dig
@@ -53,13 +53,13 @@ class Credentials:
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         self._kubeconfig = kubeconfig
         self._context = context
-        self._chosen: Context | None = None  # what the files said when they were last read
+        self._chosen: KubeContext | None = None  # what the files said when they were last read
         self._login: Login | None = None
         self._loaded_at = -math.inf  # when the last load ended, on the monotonic clock
         self._is_first = True  # there has been at most one load
         self._loading: asyncio.Task[Login] | None = None  # the latest load, which callers share
         self._tls: tuple[tls.Settings, ssl.SSLContext] | None = None  # the last context, and its settings
-        self._from_plugin: tuple[Entry, Credential] | None = (
+        self._from_plugin: tuple[ConfigEntry, Credential] | None = (
             None  # the plugin's last credential, and its user
         )
         self._renew_at = math.inf  # when to run the plugin again, in seconds since the epoch
@@ -142,7 +142,7 @@ class Credentials:
             in_pod=not chosen.name,
         )
 
-    async def _find_credential(self, chosen: Context) -> Credential:
+    async def _find_credential(self, chosen: KubeContext) -> Credential:
         """Find the user's token or client certificate. The kubeconfig's own comes before a plugin's."""
         user = chosen.user
         certificate = user.content("client-certificate")
@@ -166,7 +166,7 @@ class Credentials:
         return self._from_plugin[1]
 
 
-def _server(cluster: Entry) -> str:
+def _server(cluster: ConfigEntry) -> str:
     """Return the server's URL with any path prefix, ready for an API path to be appended."""
     written = cluster.text("server").strip()
     try:
@@ -179,14 +179,14 @@ def _server(cluster: Entry) -> str:
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{quote(url.path.rstrip('/'), safe='/%:@')}"
 
 
-def _server_name(cluster: Entry) -> str | None:
+def _server_name(cluster: ConfigEntry) -> str | None:
     try:
         return cluster.text("tls-server-name").encode("idna").decode() or None
     except ValueError:
         raise ConfigError(f"the tls-server-name of the cluster {cluster.name} is not a host name") from None
 
 
-def _authorization(user: Entry) -> str | None:
+def _authorization(user: ConfigEntry) -> str | None:
     """Return the Authorization header for a user's token or password. A readable tokenFile comes first."""
     token = user.text("token")
     try:
@@ -203,7 +203,7 @@ def _authorization(user: Entry) -> str | None:
     return "Basic " + base64.b64encode(f"{user.text('username')}:{user.text('password')}".encode()).decode()
 
 
-def _impersonation_headers(user: Entry) -> Headers:
+def _impersonation_headers(user: ConfigEntry) -> Headers:
     """Return the headers for a kubeconfig's `as`, `as-uid`, `as-groups` and `as-user-extra`, `as` first."""
     groups = user.fields.get("as-groups") or []
     extra = user.fields.get("as-user-extra") or {}

@@ -13,7 +13,7 @@ from datetime import datetime
 import orjson
 import yaml
 
-from applygate.kube.auth.kubeconfig import Entry
+from applygate.kube.auth.kubeconfig import ConfigEntry
 from applygate.kube.errors import ConfigError
 from applygate.model.objects import Json, dig
 
@@ -30,7 +30,7 @@ class Credential:
     expires: float = math.inf  # in seconds since the epoch
 
 
-async def run(user: Entry, cluster: Entry) -> Credential:
+async def run(user: ConfigEntry, cluster: ConfigEntry) -> Credential:
     """Run the user's exec plugin, and return its credential. An interactive plugin gets the terminal."""
     plugin = user.fields["exec"]
     if not (name := dig(plugin, "command")):
@@ -104,7 +104,7 @@ def _parse_exec_credential(name: str, output: bytes) -> Credential:
     )
 
 
-def _cluster_info(cluster: Entry) -> Json:
+def _cluster_info(cluster: ConfigEntry) -> Json:
     """Describe the cluster for a plugin that asks with `provideClusterInfo`."""
     info = {key: value for key, value in cluster.fields.items() if key != "extensions"}
     if info.pop("certificate-authority", None):

@@ -15,7 +15,7 @@ from applygate.model.objects import Json, dig
 _POD_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
-class Entry(NamedTuple):
+class ConfigEntry(NamedTuple):
     """One cluster, user or context of a kubeconfig, and the file that holds it."""
 
     name: str
@@ -49,16 +49,16 @@ class Entry(NamedTuple):
             raise ConfigError(f"cannot read {field} of {self.name}{shown}: {error.strerror}") from None
 
 
-class Context(NamedTuple):
+class KubeContext(NamedTuple):
     """A kubeconfig context, with its cluster and its user looked up."""
 
     name: str  # empty for a Pod's own service account
-    cluster: Entry
-    user: Entry
+    cluster: ConfigEntry
+    user: ConfigEntry
     namespace: str
 
 
-def choose(paths: str | None, name: str | None) -> Context:
+def choose(paths: str | None, name: str | None) -> KubeContext:
     """Find the named context, or the current one. `paths` is a list of files, written like $KUBECONFIG.
 
     `paths` defaults to $KUBECONFIG, and then to ~/.kube/config. If those name no context, use the service
@@ -83,7 +83,7 @@ def choose(paths: str | None, name: str | None) -> Context:
     user = find(files.items(), "user", context.text("user"))
     if user is None and cluster.text("server").startswith("https:"):
         raise ConfigError(f"the context {name} has no user")
-    return Context(context.name, cluster, user or Entry("", {}, ""), context.text("namespace"))
+    return KubeContext(context.name, cluster, user or ConfigEntry("", {}, ""), context.text("namespace"))
 
 
 def read(path: str) -> Json:
@@ -106,7 +106,7 @@ def decode(content: bytes) -> str:
     return content.decode("utf-16" if is_wide else "utf-8-sig")
 
 
-def find(files: Iterable[tuple[str, Json]], kind: str, name: str) -> Entry | None:
+def find(files: Iterable[tuple[str, Json]], kind: str, name: str) -> ConfigEntry | None:
     """Return the first `cluster`, `user` or `context` of this name, given each file's path and content."""
     for path, config in files:
         entries = config.get(f"{kind}s") or []
@@ -116,11 +116,11 @@ def find(files: Iterable[tuple[str, Json]], kind: str, name: str) -> Entry | Non
             if str(dig(each, "name")) == name:
                 if not isinstance(fields := each.get(kind) or {}, dict):
                     raise ConfigError(f"{path}: the {kind} {name} is not a map")
-                return Entry(name, fields, path)
+                return ConfigEntry(name, fields, path)
     return None
 
 
-def _pod_context() -> Context:
+def _pod_context() -> KubeContext:
     """Describe the service account that the kubelet has mounted, as a kubeconfig would."""
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
@@ -130,5 +130,7 @@ def _pod_context() -> Context:
         "tokenFile": "token",
         "namespace": "namespace",
     }
-    pod = Entry("the Pod's service account", fields, _POD_TOKEN)
-    return Context("", pod, pod, os.environ.get("POD_NAMESPACE") or pod.content("namespace").decode().strip())
+    pod = ConfigEntry("the Pod's service account", fields, _POD_TOKEN)
+    return KubeContext(
+        "", pod, pod, os.environ.get("POD_NAMESPACE") or pod.content("namespace").decode().strip()
+    )

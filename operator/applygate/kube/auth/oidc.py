@@ -23,7 +23,7 @@ import yaml
 
 from applygate.kube.auth import kubeconfig
 from applygate.kube.auth.exec_plugin import Credential
-from applygate.kube.auth.kubeconfig import Entry
+from applygate.kube.auth.kubeconfig import ConfigEntry
 from applygate.kube.errors import ConfigError
 from applygate.kube.http import proxies, tls, transport
 from applygate.model.objects import Json, dig
@@ -35,7 +35,7 @@ _ABANDONED_SECONDS = 35  # longer than the requests that are made while the lock
 _TEXT = "tag:yaml.org,2002:str"
 
 
-async def log_in(user: Entry) -> Credential:
+async def log_in(user: ConfigEntry) -> Credential:
     """Return the user's ID token, after renewing it if need be."""
     if valid := _unexpired(_settings(user)):
         return valid
@@ -53,11 +53,11 @@ async def log_in(user: Entry) -> Credential:
     return _credential(tokens["id-token"])
 
 
-def _settings(user: Entry) -> Entry:
+def _settings(user: ConfigEntry) -> ConfigEntry:
     return user._replace(fields=dig(user.fields, "auth-provider", "config") or {})
 
 
-def _unexpired(settings: Entry) -> Credential | None:
+def _unexpired(settings: ConfigEntry) -> Credential | None:
     credential = _credential(token) if (token := settings.text("id-token")) else None
     return credential if credential and credential.expires > time.time() else None
 
@@ -72,7 +72,7 @@ def _credential(token: str) -> Credential:
     return Credential(f"Bearer {token}", expires=expires - _SKEW_SECONDS)
 
 
-async def _renew(settings: Entry) -> dict[str, str]:
+async def _renew(settings: ConfigEntry) -> dict[str, str]:
     """Exchange the refresh token for new tokens, and return them under their kubeconfig field names."""
     for field in ("idp-issuer-url", "client-id", "refresh-token"):
         if not settings.text(field):
@@ -102,7 +102,10 @@ async def _renew(settings: Entry) -> dict[str, str]:
 
 
 async def _call_issuer(
-    settings: Entry, url: str, form: dict[str, str] | None = None, headers: Sequence[tuple[str, str]] = ()
+    settings: ConfigEntry,
+    url: str,
+    form: dict[str, str] | None = None,
+    headers: Sequence[tuple[str, str]] = (),
 ) -> tuple[int, Json]:
     """Send the issuer a GET, or a POST if there is a form. Return the status code and any JSON body."""
     from applygate.kube.http.aiohttp_transport import AiohttpTransport  # slow to import
