@@ -59,7 +59,7 @@ def field(name: str) -> dialect.PathStep:
     return dialect.PathStep(f".{name}", (jsonpath_ng.Fields(name),))
 
 
-class Walk:
+class SchemaWalk:
     """One traversal of a schema, with a budget of visits. Once the budget is spent, it finds no mistake."""
 
     def __init__(self, in_cel: bool, masked: bool) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from applygate.checks import expression, schema_walk, words
 from applygate.checks.cel import type_checking
 from applygate.checks.jsonpath.paths import follow
-from applygate.checks.schema_walk import Mistake, Place, Walk
+from applygate.checks.schema_walk import Mistake, Place, SchemaWalk
 from applygate.model.objects import Json
 from applygate.schema import structure
 from applygate.schema.document import Schema
@@ -31,7 +31,7 @@ def find(check: expression.Check, schema: Schema, masked: bool) -> Mistake | Non
     """
     match check:
         case expression.JsonPath():
-            walk = Walk(in_cel=False, masked=masked)
+            walk = SchemaWalk(in_cel=False, masked=masked)
             reached = walk.follow(Place([schema]), *check.steps)
             if isinstance(reached, Mistake):
                 return reached
@@ -60,7 +60,7 @@ def disproves(body: Json, mistake: Mistake) -> bool:
 
 def _condition_mistake(check: expression.Condition, schema: Schema, masked: bool) -> Mistake | None:
     """Return why no object of this schema can have the condition, and which check would work instead."""
-    walk = Walk(in_cel=False, masked=masked)
+    walk = SchemaWalk(in_cel=False, masked=masked)
     listed = walk.follow(Place([schema]), *_CONDITIONS)
     if isinstance(listed, Mistake):
         status = structure.field(schema, "status")

@@ -191,7 +191,7 @@ class Client:
             if fenced and not self.may_write():
                 raise ApiError(0, "this replica does not hold the Lease", NOT_SENT)
             route = transport.Route(login.tls, login.server_name, login.proxy)
-            request = transport.Request(method, login.server + path + query, sent, data, timeout)
+            request = transport.HttpRequest(method, login.server + path + query, sent, data, timeout)
             try:
                 async with self._transport(route).open(route, request) as response:
                     self.requests[verb, response.status] += 1

@@ -13,7 +13,7 @@ from typing import Any
 from applygate.checks import schema_walk
 from applygate.checks.cel import references
 from applygate.checks.jsonpath.dialect import COMPARISONS
-from applygate.checks.schema_walk import Mistake, Place, Walk
+from applygate.checks.schema_walk import Mistake, Place, SchemaWalk
 from applygate.schema import structure
 from applygate.schema.document import Schema
 
@@ -200,13 +200,13 @@ def find(source: str, schema: Schema, masked: bool) -> Mistake | None:
     if (tree := parse(source)) is None:
         return None
     scope = {"self": _Value(Place([schema], text="self"))}
-    return _TypeChecker(Walk(in_cel=True, masked=masked)).value(tree, scope).never_true
+    return _TypeChecker(SchemaWalk(in_cel=True, masked=masked)).value(tree, scope).never_true
 
 
 class _TypeChecker:
     """Evaluate a syntax tree against a schema instead of an object, to a _Value for each node."""
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: SchemaWalk) -> None:
         self._walk = walk
 
     def value(self, node: Node, scope: Scope) -> _Value:

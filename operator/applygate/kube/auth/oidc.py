@@ -116,7 +116,7 @@ async def _call_issuer(
     if form:
         headers.append(("Content-Type", "application/x-www-form-urlencoded"))
     method, data = ("POST", urlencode(form).encode()) if form else ("GET", None)
-    request = transport.Request(method, url, headers, data, _TIMEOUT, follows_redirects=not form)
+    request = transport.HttpRequest(method, url, headers, data, _TIMEOUT, follows_redirects=not form)
     try:
         async with contextlib.aclosing(AiohttpTransport()) as sender, sender.open(route, request) as response:
             code = response.status

@@ -11,7 +11,7 @@ from yarl import URL
 
 from applygate.kube.http import proxies, transport
 from applygate.kube.http.tls import skip_system_authorities
-from applygate.kube.http.transport import Dropped, NoReply, Request, Response, Route
+from applygate.kube.http.transport import Dropped, HttpRequest, NoReply, Response, Route
 
 # On import, aiohttp loads all of the system's CAs into a default TLS context. Each Route brings its own.
 with skip_system_authorities():
@@ -74,7 +74,7 @@ class AiohttpTransport:
         await self._session.close()
 
     @contextlib.asynccontextmanager
-    async def open(self, route: Route, request: Request) -> AsyncIterator[Response]:
+    async def open(self, route: Route, request: HttpRequest) -> AsyncIterator[Response]:
         try:
             async with self._session.request(
                 request.method,

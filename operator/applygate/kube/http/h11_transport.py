@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 import h11
 
 from applygate.kube.http import transport
-from applygate.kube.http.transport import Dropped, NoReply, Request, Response, Route
+from applygate.kube.http.transport import Dropped, HttpRequest, NoReply, Response, Route
 
 _CHUNK = 1 << 16
 
@@ -32,7 +32,7 @@ class _Connection:
     def close(self) -> None:
         self._writer.transport.abort()
 
-    async def send(self, url: SplitResult, request: Request) -> Response:
+    async def send(self, url: SplitResult, request: HttpRequest) -> Response:
         """Send a request, and read the status and the headers of its response."""
         if self.is_reusable:
             self._http.start_next_cycle()
@@ -89,7 +89,7 @@ class H11Transport:
                 connections.pop().close()
 
     @contextlib.asynccontextmanager
-    async def open(self, route: Route, request: Request) -> AsyncIterator[Response]:
+    async def open(self, route: Route, request: HttpRequest) -> AsyncIterator[Response]:
         url = urlsplit(request.url)
         idle = self._idle.setdefault(route, [])
         oldest = time.monotonic() - transport.IDLE_SECONDS

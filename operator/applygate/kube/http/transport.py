@@ -44,7 +44,7 @@ class Timeout(NamedTuple):
     read: float | None = None  # for the response's next bytes
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     """What to send. The URL is already encoded, and is sent as it is."""
 
     method: str
@@ -67,7 +67,7 @@ class Response(NamedTuple):
 class Transport(Protocol):
     """Sends requests, and keeps their connections open for reuse."""
 
-    def open(self, route: Route, request: Request) -> AbstractAsyncContextManager[Response]:
+    def open(self, route: Route, request: HttpRequest) -> AbstractAsyncContextManager[Response]:
         """Send a request and yield its response. Raises NoReply, also while the body is read."""
 
     async def aclose(self) -> None:
