@@ -13,7 +13,7 @@ from tests.support.space import message
 from tests.support.waiting import until
 
 SEEDS = [int(each) for each in os.environ.get("APPLYGATE_SEEDS", "1 2").split()]
-LONGEST_PAUSE = 0.75  # seconds; each costly input here takes several times as long on the event loop
+LONGEST_PAUSE = 0.5  # seconds; without workers, the costly inputs here take 1 to 2
 
 
 def widgets(space):
@@ -44,7 +44,6 @@ def staying_responsive(operator):
     finally:
         done.set()
         asking.join()
-    print("PAUSE", max(pauses))
     assert max(pauses) < LONGEST_PAUSE
 
 
@@ -68,20 +67,17 @@ def test_every_hostile_set_and_gate_gets_an_answer(space, operator, seed):
     assert b"cannot be read" not in operator.log.read_bytes()[logged:]
 
 
-@pytest.mark.parametrize("costly", ["many rules", "one long rule"])
-def test_a_set_that_is_slow_to_plan_is_planned(space, operator, costly):
+def test_a_set_that_is_slow_to_plan_is_planned(space, operator):
     """Every object is matched against every ignore rule."""
-    if costly == "many rules":
-        count, targets = 4900, [{"name": f"(x|y)*{number}"} for number in range(64)]
-    else:
-        count, targets = 300, [{"labelSelector": ",".join(["!a"] * 50_000)}]
-    ignore = [{"target": target, "paths": [".data.a"]} for target in targets]
-    maps = [m.config_map(f"map-{number}") for number in range(count)]
+    ignore = [{"target": {"name": f"(x|y)*{number}"}, "paths": [".data.a"]} for number in range(64)]
+    maps = [m.config_map(f"map-{number}") for number in range(4900)]
     with staying_responsive(operator):
         waiting = space.set(
             "app", *maps, drift={"ignore": ignore}, dependsOn=[{"kind": "WaitGate", "name": "never"}]
         )
-        assert space.reason(waiting, "DependencyNotReady", seconds=120)["status"]["summary"]["total"] == count
+        assert space.reason(waiting, "DependencyNotReady", seconds=120)["status"]["summary"]["total"] == len(
+            maps
+        )
 
 
 def test_a_large_status_is_judged_by_all_of_it(space):

@@ -44,7 +44,8 @@ class Probe:
         """Set up the probe. Nothing is read before the first `refresh`.
 
         If not `watched`, the caller has its own watch, and calls `touch` on a change. `resumed` says that the
-        probe continues a check from before the operator restarted.
+        probe continues a check from before the operator restarted. Its first verdict may then come
+        from a snapshot, and leaves `read_at` unchanged.
         """
         self._wake = wake
         self.account = account
@@ -157,8 +158,9 @@ class Probe:
                     raise
                 self._stop_watching()
                 self.verdict = verdict
-            self.read_at = now
-            self.reads += 1
+            if not self._resumed:  # a snapshot does not count as a read
+                self.read_at = now
+                self.reads += 1
             self._resumed = False
         await self._workload.refresh(now, at_once=self.verdict.state == "Failed" and reads)
         return self.verdict
@@ -202,7 +204,7 @@ class Probe:
         if self.watched and not reader.subscription:
             watch = reader.subscribe(resource, evaluator.brief, self._on_event)
             self._restarting = self._resumed and not watch.has_begun
-        bodies, self.version = await reader.fetch(resource, evaluator.brief)
+        bodies, self.version = await reader.fetch(resource, evaluator.brief, may_share=self._resumed)
         await evaluator.learn_about(resource)
         after_gap = members.gap
         await members.replace(bodies, self.version, after_gap, evaluator.one)

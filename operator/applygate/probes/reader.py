@@ -13,6 +13,7 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.probes import missing_kind, set_view
 from applygate.probes.question import Question
+from applygate.probes.snapshots import SnapshotKey
 from applygate.probes.tools import Tools
 
 _QUIET_FAILURES = 4  # a server error is reported only after this many reads in a row have failed
@@ -83,11 +84,14 @@ class Reader:
         """Return whether an object has the labels that the target asks for."""
         return selectors.matches(self._question.selector or {}, objects.labels(body))
 
-    async def fetch(self, resource: Resource, brief: bool) -> tuple[list[Json], int]:
-        """Return the matching objects and the read's resourceVersion: 0 if a named object is absent."""
+    async def fetch(self, resource: Resource, brief: bool, may_share: bool) -> tuple[list[Json], int]:
+        """Return the matching objects and the read's resourceVersion: 0 if a named object is absent.
+
+        With `may_share`, the answer may come from a snapshot that several probes share.
+        """
         bodies: list[Json] = []
         if name := self._question.name:
-            body = await self._account.get(resource, self._namespace(resource), name, brief)
+            body = await self._get(resource, name, brief, may_share)
             version = objects.resource_version(body) if body else 0
             if body and self.selects(body):
                 bodies.append(body)
@@ -125,6 +129,14 @@ class Reader:
         return Verdict(
             "Pending", Reason.KIND_NOT_FOUND if unserved else Reason.UNAVAILABLE, message, recheck_at=again
         )
+
+    async def _get(self, resource: Resource, name: str, brief: bool, may_share: bool) -> Json | None:
+        namespace = self._namespace(resource)
+        if may_share:
+            key = SnapshotKey(self._account, resource, namespace, brief)
+            if (known := await self._tools.snapshots.find(self._tools.cluster, key, name)) is not None:
+                return known[0] if known else None
+        return await self._account.get(resource, namespace, name, brief)
 
     def _query(self) -> dict[str, str]:
         asked = self._question

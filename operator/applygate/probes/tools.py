@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar, TypeVarTuple
 
 from applygate.checks import expression
@@ -16,6 +16,7 @@ from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.times import Clock
 from applygate.probes import health
+from applygate.probes.snapshots import Snapshots
 from applygate.workers import offload, pool
 
 T = TypeVar("T")
@@ -43,6 +44,7 @@ class Tools:
 
     cluster: Cluster
     cel: pool.Pool  # the worker processes that run CEL, and any other check that is not cheap
+    snapshots: Snapshots = field(default_factory=Snapshots)
     clock: Clock = time.time
     health_rules: tuple[overrides.Rule, ...] = ()  # what `healthy` means for the objects that they match
 

@@ -27,8 +27,8 @@ class ScriptedProbe:
 
     cause = ""
 
-    def __init__(self, truth, question):
-        self._truth = truth
+    def __init__(self, truth, question, resumed):
+        self._truth, self._resumed = truth, resumed
         self._must_read = True
         self.subject = question.name
         self.read_at, self.reads, self.due = 0.0, 0, None
@@ -51,11 +51,13 @@ class ScriptedProbe:
 
     async def refresh(self, now):
         assert not self.closed
-        if self._must_read:
+        if self._resumed:
+            self._verdict = self._truth.snapshot[self.subject]
+        elif self._must_read:
             self._verdict, self.read_at = self._truth.live[self.subject], now
             self.reads += 1
             self._truth.after_read(self.subject)
-        self._must_read = False
+        self._must_read = self._resumed = False
         return self._verdict
 
 
@@ -64,7 +66,7 @@ class World:
 
     def __init__(self, cluster):
         self.now = START
-        self.live, self.probes = {}, {}
+        self.live, self.snapshot, self.probes = {}, {}, {}
         self.after_read = lambda name: None
         self._tools = Tools(cluster, Pool(1, 1 << 28), clock=lambda: self.now)
 
@@ -79,7 +81,7 @@ class World:
         self.gate = Gate(self._tools, self.body, lambda: None, self._make_probe)
 
     def _make_probe(self, tools, account, question, wake, *, resumed):
-        self.probes[question.name] = ScriptedProbe(self, question)
+        self.probes[question.name] = ScriptedProbe(self, question, resumed)
         return self.probes[question.name]
 
     def change(self, name, verdict):
@@ -212,11 +214,14 @@ async def test_it_does_not_time_out_on_an_old_read(world):
     assert await world.at(60) == ("Open", "Open", None)
 
 
-async def test_a_restart_keeps_the_timeout(world):
+@pytest.mark.parametrize("snapshot", [ABSENT, MET, FAILED])
+async def test_a_restart_keeps_the_timeout_and_changes_no_phase_on_a_snapshot(world, snapshot):
     world.create({"a": ABSENT}, timeout="1m")
     await world.at(0)
+    world.snapshot["a"] = snapshot
     world.restart()
     assert await world.at(45) == ("Pending", "FieldAbsent", 60)
+    assert world.probes["a"].read_at == (0.0 if snapshot == ABSENT else START + 45)
 
 
 async def test_it_does_not_open_on_checks_that_were_met_one_after_the_other(world):
