@@ -40,8 +40,8 @@ def test_drift_is_still_seen_beside_a_labelled_object_with_deep_managed_fields(a
     odd = alone.apply(m.config_map("odd"))
     entry = {"manager": "applygate-x", "operation": "Apply", "apiVersion": "v1", "fieldsType": "FieldsV1"}
     metadata = {"labels": {"applygate.dev/owner": "x"}, "managedFields": [entry | {"fieldsV1": "DEEP"}]}
-    patch = with_nesting({"metadata": metadata}, levels, "f:a")
-    alone.api.request("PATCH", alone.path(odd), patch, "application/merge-patch+json")
+    replaced = odd | {"metadata": odd["metadata"] | metadata}
+    alone.api.request("PUT", alone.path(odd), with_nesting(replaced, levels, "f:a"))
     for _ in ("watched", "listed"):
         alone.patch(ours, {"data": {"mode": "edited"}})
         until(lambda: alone.get(ours)["data"] == ours["data"])

@@ -6,7 +6,7 @@ two sets cannot both win an object, and nobody can suspend it or take it over be
 
 from dataclasses import replace
 
-from applygate.actions import adoption, consult, decide, messages, refusals, writes
+from applygate.actions import adoption, api_errors, consult, decide, messages, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision
 from applygate.actions.outcomes import Applied, Refused, Waiting
@@ -34,7 +34,7 @@ async def apply(actor: Actor, attempt: Attempt) -> Applied | Refused | Waiting:
         writer = _Writer(actor, resource, attempt)
         return await writer.run()
     except ApiError as error:
-        if refusals.is_conflict(error):
+        if api_errors.is_conflict(error):
             return Waiting("it changes faster than it can be read and written", seconds=1)
         return messages.refused(actor.account, resource, step, error, writer.live if writer else None)
 
@@ -66,14 +66,14 @@ class _Writer:
                     return self._applied(written, was_ours=True)
         except ApiError as error:
             # Admission can deny a create before the server notices that the object exists.
-            may_exist = not actor.owner and not refusals.is_in_doubt(error)
-            if not (refusals.is_conflict(error) or refusals.may_pass_otherwise(error) or may_exist):
+            may_exist = not actor.owner and not api_errors.is_in_doubt(error)
+            if not (api_errors.is_conflict(error) or api_errors.may_pass_otherwise(error) or may_exist):
                 raise
-            self._refused_create = None if cached or refusals.is_conflict(error) else error
+            self._refused_create = None if cached or api_errors.is_conflict(error) else error
         try:
             return await writes.retry_on_conflict(self._get, self._act)
         except ApiError as error:
-            if cached and cached.owner != actor.owner and not self.live and refusals.rbac_denial(error):
+            if cached and cached.owner != actor.owner and not self.live and api_errors.rbac_denial(error):
                 return await self._run_uncached()
             raise
 
@@ -106,11 +106,11 @@ class _Writer:
         resource = self._resource
         step = self._step
         try:
-            if (refusal := self._refused_create) is None:
+            if (rejection := self._refused_create) is None:
                 return self._applied(await writes.create(actor, resource, step, dry=False))
         except ApiError as error:
-            refusal = error
-        return self._applied(await writes.create_otherwise(actor, resource, step, refusal, dry=False))
+            rejection = error
+        return self._applied(await writes.create_otherwise(actor, resource, step, rejection, dry=False))
 
     async def _update(self, live: Json) -> Applied | Refused | Waiting:
         """Send an ordinary update at once. Plan any other update, or a rejected one, with dry runs."""
@@ -124,7 +124,7 @@ class _Writer:
                 if ordinary:
                     return await self._send(ordinary, live)
             except ApiError as error:
-                if not (refusals.may_pass_otherwise(error) or refusals.may_be_failed_merge(error)):
+                if not (api_errors.may_pass_otherwise(error) or api_errors.may_be_failed_merge(error)):
                     raise
         planned = await consult.plan_update(actor, resource, attempt, live)
         try:
@@ -135,11 +135,11 @@ class _Writer:
             if not isinstance(planned, Blocked) and not planned.stuck:
                 return await self._send(planned, live)
         except ApiError as error:
-            if not refusals.is_about_content(error):
+            if not api_errors.is_about_content(error):
                 raise
             planned = Blocked(planned.body, error, by_patch=False)
         return await self._carry_out(
-            await consult.after_refusal(actor, resource, attempt, live, planned), live
+            await consult.after_rejection(actor, resource, attempt, live, planned), live
         )
 
     async def _send(self, planned: Update, live: Json) -> Applied:
@@ -184,7 +184,7 @@ class _Writer:
                 self._actor, self._resource, self._step, live, decision.action, dry=False
             )
         except ApiError as error:
-            if refusals.is_conflict(error):
+            if api_errors.is_conflict(error):
                 raise
             return messages.refused(self._actor.account, self._resource, self._step, error, live)
         event = messages.after_recreation(self._step, live)

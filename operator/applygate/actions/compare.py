@@ -5,7 +5,7 @@ The comparison is with a dry run, so the server's defaults and normalised values
 
 from typing import Literal, NamedTuple
 
-from applygate.actions import messages, refusals, writes
+from applygate.actions import api_errors, messages, writes
 from applygate.actions.actor import Actor, off_loop
 from applygate.actions.decide import Attempt
 from applygate.actions.outcomes import Inspected, Waiting
@@ -75,7 +75,7 @@ async def inspect(
         resource = await actor.resolve(step)
         return await writes.retry_on_conflict(read, compare)
     except ApiError as error:
-        if refusals.reason(error) == Reason.UNAVAILABLE:
+        if api_errors.reason(error) == Reason.UNAVAILABLE:
             return Waiting("", seconds=2)
         words = text.shorten(messages.masked(error.message, step, live), 300)
         words = f"it was changed, and cannot be compared: {words}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from applygate.actions import contents, crd_changes, decide, diagnose, messages, refusals
+from applygate.actions import api_errors, contents, crd_changes, decide, diagnose, messages
 from applygate.actions.actor import Actor, Interest
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.lists import Lists
@@ -36,13 +36,13 @@ async def if_replaceable(
 ) -> Decision:
     """Return `decision` if the object could be created again after deleting `live`, and otherwise REFUSE."""
     error = await diagnose.try_create(actor.account, resource, actor.manager, step.body, live)
-    if error is None or refusals.is_over_quota(error):  # deleting the old object frees its quota
+    if error is None or api_errors.is_over_quota(error):  # deleting the old object frees its quota
         try:
             # A set creates objects by server-side apply, which needs `patch` as well as `create`.
             await actor.account.apply(resource, step.body, actor.manager, dry=True, brief=True)
             return decision
         except ApiError as refusal:
-            if not refusals.rbac_denial(refusal):
+            if not api_errors.rbac_denial(refusal):
                 return decision
             error = refusal
     return Decision(
@@ -60,13 +60,13 @@ async def plan_update(actor: Actor, resource: Resource, attempt: Attempt, live: 
     return await planning.with_dry_runs(actor, resource, desired, live, is_known)
 
 
-async def after_refusal(
+async def after_rejection(
     actor: Actor, resource: Resource, attempt: Attempt, live: Json, planned: Update | Blocked
 ) -> Decision:
     """Decide what to do about an update that is rejected or has no effect. RECREATE only if it would work."""
     step = attempt.step
     if isinstance(planned, Blocked):
-        refused = await _examine(actor, resource, attempt, live, planned)
+        refused = await _diagnose(actor, resource, attempt, live, planned)
     else:
         kept = ApiError(200, "the server accepts the update, but would keep an old value")
         # If the server accepts the update, only a Service's new address is worth deleting the object for.
@@ -85,13 +85,13 @@ async def after_refusal(
     return await if_replaceable(actor, resource, step, live, decision)
 
 
-async def _examine(
+async def _diagnose(
     actor: Actor, resource: Resource, attempt: Attempt, live: Json, blocked: Blocked
 ) -> Refused:
     """Find out why an update was rejected. A failure is diagnosed once, however often it is retried."""
     step = attempt.step
     error = blocked.error
-    if not refusals.is_about_content(error):
+    if not api_errors.is_about_content(error):
         return messages.refused(actor.account, resource, step, error, live)
     if attempt.last and _is_diagnosed(step, live, error, attempt.last):
         return attempt.last
@@ -104,7 +104,7 @@ async def _examine(
             return patched if isinstance(patched, ApiError) else None
         if not blocked.by_patch:
             applied = await dry_runs.apply(body)
-            if not (isinstance(applied, ApiError) and refusals.is_unappliable(applied)):
+            if not (isinstance(applied, ApiError) and api_errors.is_unappliable(applied)):
                 return applied if isinstance(applied, ApiError) else None
         merged = await merging.merge(dry_runs, body, actor.manager)
         return merged.error if isinstance(merged, merging.Unmergeable) else None
@@ -120,7 +120,7 @@ async def _examine(
 def _failure_key(step: steps.Step, live: Json, error: ApiError) -> object:
     """Return what identifies a failure: the manifest, the state of the live object, and the error."""
     state = live["metadata"].get("generation") or live["metadata"].get("resourceVersion")
-    return step.content_hash, live["metadata"]["uid"], state, error.code, refusals.reason(error)
+    return step.content_hash, live["metadata"]["uid"], state, error.code, api_errors.reason(error)
 
 
 def _is_diagnosed(step: steps.Step, live: Json, error: ApiError, last: Refused | None) -> bool:

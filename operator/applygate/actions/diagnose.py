@@ -8,7 +8,7 @@ it.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from applygate.actions import refusals
+from applygate.actions import api_errors
 from applygate.actions.actor import off_loop
 from applygate.actions.update import dry_runs, undo_changes
 from applygate.kube.access import Account
@@ -57,7 +57,7 @@ class Diagnoser:
     async def run(self, rejection: ApiError) -> Diagnosis:
         """Find the immutable fields. Raises ApiError if the server becomes unavailable."""
         as_new = await self._create(self._desired)
-        inconclusive = as_new is not None and not refusals.is_about_content(as_new)
+        inconclusive = as_new is not None and not api_errors.is_about_content(as_new)
         if as_new and not inconclusive:
             return Diagnosis(as_new)
         changes = await off_loop(undo_changes.changes, self._live, self._desired, self._manager)
@@ -75,7 +75,7 @@ class Diagnoser:
         error = await self._update(others)
         if error is None:
             return False
-        if refusals.causes(error) & refusals.causes(rejection):
+        if api_errors.causes(error) & api_errors.causes(rejection):
             return True
         return (
             await self._create(await off_loop(undo_changes.undo, self._desired, self._live, others)) is None
@@ -108,7 +108,7 @@ async def try_create(
     except ApiError as error:
         if error.reason == "AlreadyExists":
             return None
-        if refusals.reason(error) == Reason.UNAVAILABLE:
+        if api_errors.reason(error) == Reason.UNAVAILABLE:
             raise
         return error
     return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from applygate.actions import diagnose, outcomes, refusals
+from applygate.actions import api_errors, diagnose, outcomes
 from applygate.actions.update import undo_changes
 from applygate.kube import access
 from applygate.kube.errors import ApiError
@@ -49,17 +49,17 @@ def refused(
     live: Json | None = None,
 ) -> outcomes.Refused:
     """Turn a rejected request into an apply error. An RBAC denial gets advice on what to grant."""
-    lead = refusals.rbac_denial(error)
+    lead = api_errors.rbac_denial(error)
     words = lead + masked(error.message[len(lead) :], step, live)
     if resource and lead:
         verbs = "get, create, patch and delete"
         words = access.advice(account, ApiError(403, words), verbs, resource, step.id.namespace)
     words = text.shorten(words, _MESSAGE_BYTES)
     return outcomes.Refused(
-        refusals.reason(error),
+        api_errors.reason(error),
         words,
-        silent_webhook=refusals.silent_webhook(error),
-        in_doubt=refusals.is_in_doubt(error),
+        silent_webhook=api_errors.silent_webhook(error),
+        in_doubt=api_errors.is_in_doubt(error),
     )
 
 
@@ -69,7 +69,7 @@ def refused_removal(account: access.Account, resource: Resource | None, entry: E
     The manifest is gone, so secret values cannot be masked. A message that may quote one is withheld.
     """
     words = error.message
-    lead = refusals.rbac_denial(error)
+    lead = api_errors.rbac_denial(error)
     if entry.secret or entry.id.group_kind in (objects.SECRET, (names.GROUP, names.SET_KIND)):
         words = lead or _withheld(error)
     if resource and lead:
@@ -79,13 +79,13 @@ def refused_removal(account: access.Account, resource: Resource | None, entry: E
 
 def unquoted(error: ApiError) -> str:
     """Return the message of a failed write of a Secret or a set, unless admission may have quoted it."""
-    return _withheld(error) if refusals.reason(error) == Reason.ADMISSION_DENIED else error.message
+    return _withheld(error) if api_errors.reason(error) == Reason.ADMISSION_DENIED else error.message
 
 
 def _withheld(error: ApiError) -> str:
-    judge = refusals.denied_by(error)
+    judge = api_errors.denied_by(error)
     by = f" by {judge}" if judge else ""
-    return f"{refusals.reason(error)}{by} (the server's words are withheld, as they may quote a Secret)"
+    return f"{api_errors.reason(error)}{by} (the server's words are withheld, as they may quote a Secret)"
 
 
 def diagnosed(diagnosis: diagnose.Diagnosis, step: steps.Step, live: Json, case: object) -> outcomes.Refused:
@@ -94,7 +94,7 @@ def diagnosed(diagnosis: diagnose.Diagnosis, step: steps.Step, live: Json, case:
     words = hidden.mask(diagnosis.error.message)
     if not diagnosis.fields:
         words = text.shorten(words, _MESSAGE_BYTES)
-        return outcomes.Refused(refusals.reason(diagnosis.error), words, case=case)
+        return outcomes.Refused(api_errors.reason(diagnosis.error), words, case=case)
     found = sorted(
         (_field(change, step, hidden) for change in diagnosis.fields), key=lambda each: each["path"]
     )

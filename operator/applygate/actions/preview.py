@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from applygate.actions import adoption, consult, crd_changes, messages, prune, refusals, writes
+from applygate.actions import adoption, api_errors, consult, crd_changes, messages, prune, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.outcomes import Refused
@@ -70,7 +70,7 @@ async def preview(
                 return _updated(judged, planned.result, warnings=messages.all_masked(warnings, step, live))
             if isinstance(planned, Blocked) and (unchecked := unchecked_if_missing(planned.error)):
                 return unchecked
-            decision = await consult.after_refusal(actor, resource, attempt, judged, planned)
+            decision = await consult.after_rejection(actor, resource, attempt, judged, planned)
         if (
             decision.action in (Action.RERUN, Action.RECREATE)
             and "deletionTimestamp" not in judged["metadata"]
@@ -150,14 +150,16 @@ def _refused_removal(
     actor: Actor, resource: Resource | None, removal: Removal, live: Json | None, error: ApiError
 ) -> Preview:
     words = messages.refused_removal(actor.account, resource, removal.entry, error)
-    return Preview(Action.REFUSE, live, refused=Refused(refusals.reason(error), f"cannot be pruned: {words}"))
+    return Preview(
+        Action.REFUSE, live, refused=Refused(api_errors.reason(error), f"cannot be pruned: {words}")
+    )
 
 
 def _missing(
     step: steps.Step, error: ApiError, coming: Collection[ObjectId], promised: Collection[ObjectId]
 ) -> ObjectId | None:
     """Return the missing object that made a dry run fail, if that object will be created in time."""
-    reason = refusals.reason(error)
+    reason = api_errors.reason(error)
     if error.reason == "Confined":
         return None
     needs = [each for each in step.needs if each in coming]

@@ -4,7 +4,7 @@ import functools
 import math
 import time
 
-from applygate.actions import consult, messages, refusals, writes
+from applygate.actions import api_errors, consult, messages, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Decision, Mode, Removal
 from applygate.actions.outcomes import Gone, Notice, Stuck, Waiting
@@ -109,8 +109,8 @@ async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
         words = messages.refused_removal(actor.account, resource, removal.entry, error)
         return Stuck(
             words,
-            lasting=refusals.reason(error) not in (Reason.UNAVAILABLE, Reason.UNKNOWN_KIND),
-            silent_webhook=refusals.silent_webhook(error),
+            lasting=api_errors.reason(error) not in (Reason.UNAVAILABLE, Reason.UNKNOWN_KIND),
+            silent_webhook=api_errors.silent_webhook(error),
         )
 
 

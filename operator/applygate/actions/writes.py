@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-from applygate.actions import adoption, refusals
+from applygate.actions import adoption, api_errors
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
 from applygate.actions.update import client_side, nulls
@@ -60,14 +60,14 @@ async def create_otherwise(
     body = step.body
     if not actor.owner:
         raise rejection
-    if refusals.rejects_resource_version(rejection):  # some aggregated API servers do
+    if api_errors.rejects_resource_version(rejection):  # some aggregated API servers do
         return await apply(actor, resource, body, {}, dry=dry)
-    if refusals.is_unappliable(rejection):
+    if api_errors.is_unappliable(rejection):
         created = await _post(actor, resource, body, rejection, dry)
         held = managers.union(each["fieldsV1"] for each in managers.entries(created.body))
         stored = created.body if dry else await _settle_managers(actor, resource, created.body, held)
-        return Written(stored, created.warnings, (refusals.describe_unappliable(rejection),))
-    if (cleaned := nulls.without_refused(body, rejection)) != body:
+        return Written(stored, created.warnings, (api_errors.describe_unappliable(rejection),))
+    if (cleaned := nulls.without_rejected(body, rejection)) != body:
         return await apply(actor, resource, cleaned, ONLY_IF_ABSENT, dry=dry)
     raise rejection
 
@@ -100,7 +100,7 @@ async def update(actor: Actor, resource: Resource, live: Json, planned: Update) 
             held = None
             warnings = list(dict.fromkeys(warnings + more))
     except ApiError as error:
-        if held is None or not refusals.is_about_content(error):
+        if held is None or not api_errors.is_about_content(error):
             raise
     return Written(await _settle_managers(actor, resource, live, held), warnings, tuple(planned.advice))
 
@@ -174,6 +174,6 @@ async def retry_on_conflict(
             return await act(objects.unversioned(live) if live and conflicts >= _VERSIONED_TRIES else live)
         except ApiError as error:
             conflicts += 1
-            if not refusals.is_conflict(error) or conflicts == _TOTAL_TRIES:
+            if not api_errors.is_conflict(error) or conflicts == _TOTAL_TRIES:
                 raise
         await asyncio.sleep(_PAUSE.pause(conflicts - 1))

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from applygate.actions import refusals
+from applygate.actions import api_errors
 from applygate.actions.actor import Actor
 from applygate.actions.update import extras
 from applygate.kube import client as http
@@ -84,7 +84,7 @@ async def _tried(request: Awaitable[http.Reply]) -> Json | ApiError:
     try:
         return (await request).body
     except ApiError as error:
-        if refusals.reason(error) == Reason.UNAVAILABLE and not refusals.may_be_failed_merge(error):
+        if api_errors.reason(error) == Reason.UNAVAILABLE and not api_errors.may_be_failed_merge(error):
             raise
         return error
 

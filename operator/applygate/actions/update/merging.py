@@ -8,7 +8,7 @@ version that is no longer served. The same change is accepted as a patch of the 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from applygate.actions import refusals
+from applygate.actions import api_errors
 from applygate.actions.actor import off_loop
 from applygate.actions.update import nulls, undo_changes
 from applygate.actions.update.dry_runs import DryRuns, fewest
@@ -52,12 +52,12 @@ async def merge(
     applied = ApiError(500, "its API version is retired") if retired else await dry_runs.apply(body)
     if not isinstance(applied, ApiError):
         return Merged(body, applied)
-    is_merge_failure = refusals.may_be_failed_merge(applied)
-    if not (is_merge_failure or refusals.is_about_content(applied)) or is_known(applied):
+    is_merge_failure = api_errors.may_be_failed_merge(applied)
+    if not (is_merge_failure or api_errors.is_about_content(applied)) or is_known(applied):
         return Unmergeable(applied)
-    if (cleaned := nulls.without_refused(body, applied)) != body:
+    if (cleaned := nulls.without_rejected(body, applied)) != body:
         return await merge(dry_runs, cleaned, manager, is_known, retired)
-    if is_merge_failure and not refusals.is_unappliable(applied):
+    if is_merge_failure and not api_errors.is_unappliable(applied):
         dry_runs.relabel_managers()
     return await _merge_locally(dry_runs, body, manager, applied)
 
@@ -90,9 +90,9 @@ async def _merge_locally(
             break
     if errors and errors[0].code == 400:  # an unknown field or wrong type, which the apply describes better
         return Unmergeable(rejection)
-    if refusals.may_be_failed_merge(rejection) and errors:
+    if api_errors.may_be_failed_merge(rejection) and errors:
         return Unmergeable(errors[0], by_patch=True)
-    narrower = (each for each in errors if refusals.causes(each) < refusals.causes(rejection))
+    narrower = (each for each in errors if api_errors.causes(each) < api_errors.causes(rejection))
     return next((Unmergeable(each, by_patch=True) for each in narrower), Unmergeable(rejection))
 
 
@@ -141,7 +141,7 @@ def _ever_wider(
         path = change.old_path
         shared = max((end for end in range(1, len(path)) if path[:end] in touched), default=0)
         holders = [each for each in managers.holders(live, path) if not fields.is_our_apply(each, manager)]
-        if holders and refusals.reason(rejection) == Reason.ADMISSION_DENIED:
+        if holders and api_errors.reason(rejection) == Reason.ADMISSION_DENIED:
             continue  # do not drop someone else's field to satisfy an admission policy
         # Drop a controller's field only if the manifest changes the very structure that holds it.
         least = 1 if all(map(managers.is_person, holders)) else 2

@@ -8,14 +8,14 @@ from applygate.model import fields, objects
 from applygate.model.objects import Json, Path, dig
 
 
-def without_refused(body: Json, rejection: ApiError) -> Json:
+def without_rejected(body: Json, rejection: ApiError) -> Json:
     """Return the manifest without the null fields that an error blames."""
     blamed = {each.get("field") for each in rejection.causes}
     nulls = [path for path in fields.leaves(body) if isinstance(path[-1], str) and dig(body, *path) is None]
     if body.get("parameters") == {} and not _is_custom(body):
         nulls.append(("parameters",))  # a StorageClass treats `{}` as a change from no parameters
-    refused = [path for path in nulls if fields.spell(path).replace("\\.", ".") in blamed]
-    return fields.edited(body, [(path, fields.ABSENT) for path in refused])
+    rejected = [path for path in nulls if fields.spell(path).replace("\\.", ".") in blamed]
+    return fields.edited(body, [(path, fields.ABSENT) for path in rejected])
 
 
 def over_our_maps(body: Json, live: Json, written: Json) -> list[Path]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from applygate.actions import adoption, refusals
+from applygate.actions import adoption, api_errors
 from applygate.actions.actor import Actor, off_loop
 from applygate.actions.decide import Attempt
 from applygate.actions.update import client_side, defaults, edits, ignored_fields, merging, nulls
@@ -215,20 +215,23 @@ async def with_dry_runs(
     )
     result, refused = await edits.make(dry_runs, base, needed)
     left = text.some([fields.spell(each.extra.path) for each in refused if each.inherited], 4, ", ")
-    unappliable = merged.rejection if merged.rejection and refusals.is_unappliable(merged.rejection) else None
+    unappliable = (
+        merged.rejection if merged.rejection and api_errors.is_unappliable(merged.rejection) else None
+    )
     # Not taken from `result`: its patch repeats what webhooks added to an earlier dry run, and those fields
     # would become ours.
     written = [each for each in managers.entries(merged.result) if each.get("manager") in desired.tools]
+    held = None
+    if merged.rejection:
+        held = managers.union(managers.fields_of(each, result) for each in written)
     return Update(
         body=merged.body,
         result=result,
         patch=_patch(live, dry_runs.managed, merged, result, desired.tools, manager),
-        held=managers.union(managers.fields_of(each, result) for each in written)
-        if merged.rejection
-        else None,
+        held=held,
         appliable=unappliable is None,
         stuck=desired.stuck,
-        advice=[refusals.describe_unappliable(unappliable)] if unappliable else [],
+        advice=[api_errors.describe_unappliable(unappliable)] if unappliable else [],
         caveats=[f"the manifest lacks {left}, which cannot be removed and stays as it is"] if left else [],
     )
 

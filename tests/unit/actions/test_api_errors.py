@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from applygate.actions import refusals
+from applygate.actions import api_errors
 from applygate.kube.errors import NOT_SENT, ApiError
 
 FORBIDDEN = 'pods "web" is forbidden: '
@@ -42,16 +42,16 @@ QUOTED = [*(message for _, message, *_ in ERRORS), "resourceVersion", "request i
 
 def classify(error):
     questions = (
-        refusals.reason,
-        refusals.rbac_denial,
-        refusals.is_about_content,
-        refusals.is_over_quota,
-        refusals.is_conflict,
-        refusals.is_in_doubt,
-        refusals.may_be_failed_merge,
-        refusals.rejects_resource_version,
-        refusals.silent_webhook,
-        refusals.denied_by,
+        api_errors.reason,
+        api_errors.rbac_denial,
+        api_errors.is_about_content,
+        api_errors.is_over_quota,
+        api_errors.is_conflict,
+        api_errors.is_in_doubt,
+        api_errors.may_be_failed_merge,
+        api_errors.rejects_resource_version,
+        api_errors.silent_webhook,
+        api_errors.denied_by,
     )
     return [each(error) for each in questions]
 
@@ -59,41 +59,41 @@ def classify(error):
 @pytest.mark.parametrize(("code", "message", "reason", "about_content"), ERRORS)
 def test_each_error_has_its_reason_whatever_it_quotes(code, message, reason, about_content):
     error = ApiError(code, message)
-    assert (refusals.reason(error), refusals.is_about_content(error)) == (reason, about_content)
+    assert (api_errors.reason(error), api_errors.is_about_content(error)) == (reason, about_content)
     for text in QUOTED:
         quoting = ApiError(code, f"{message}\nInvalid value: {json.dumps(text)}")
         assert classify(quoting) == classify(error), text
 
 
 def test_the_webhook_or_policy_is_named():
-    assert refusals.silent_webhook(ApiError(500, SILENT)) == "a.example.com"
-    assert refusals.denied_by(ApiError(400, DENIED + SILENT)) == "a.example.com"
-    assert refusals.denied_by(ApiError(422, POLICY)) == "p"
+    assert api_errors.silent_webhook(ApiError(500, SILENT)) == "a.example.com"
+    assert api_errors.denied_by(ApiError(400, DENIED + SILENT)) == "a.example.com"
+    assert api_errors.denied_by(ApiError(422, POLICY)) == "p"
 
 
 def test_a_missing_namespace_is_told_by_the_details():
     terminating = {"causes": [{"reason": "NamespaceTerminating"}]}
     for error in (ApiError(404, "", "", {"kind": "namespaces"}), ApiError(403, "", "", terminating)):
-        assert refusals.reason(error) == "NamespaceNotFound"
+        assert api_errors.reason(error) == "NamespaceNotFound"
 
 
 def test_only_an_unknown_field_keeps_a_manifest_from_being_written_whole():
     duplicate = '.spec.env: duplicate entries for key [name=": field not declared in schema"]'
-    assert refusals.is_unappliable(ApiError(500, UNTYPED + duplicate))
-    assert not refusals.is_unappliable(ApiError(500, UNTYPED + ".spec.x: field not declared in schema"))
+    assert api_errors.is_unappliable(ApiError(500, UNTYPED + duplicate))
+    assert not api_errors.is_unappliable(ApiError(500, UNTYPED + ".spec.x: field not declared in schema"))
 
 
 def test_a_create_drops_its_precondition_only_if_that_is_what_the_server_blames():
     def blaming(field):
         return ApiError(422, "resourceVersion", "Invalid", {"causes": [{"field": field}]})
 
-    assert refusals.rejects_resource_version(ApiError(500, "resourceVersion should not be set on objects"))
-    assert refusals.rejects_resource_version(blaming("metadata.resourceVersion"))
-    assert not refusals.rejects_resource_version(blaming("spec.resourceVersion"))
-    assert not refusals.rejects_resource_version(ApiError(400, DENIED + "resourceVersion"))
+    assert api_errors.rejects_resource_version(ApiError(500, "resourceVersion should not be set on objects"))
+    assert api_errors.rejects_resource_version(blaming("metadata.resourceVersion"))
+    assert not api_errors.rejects_resource_version(blaming("spec.resourceVersion"))
+    assert not api_errors.rejects_resource_version(ApiError(400, DENIED + 'no "resourceVersion"'))
 
 
 def test_a_write_is_in_doubt_only_if_it_may_have_arrived():
-    assert refusals.is_in_doubt(ApiError(0, "no reply"))
-    assert not refusals.is_in_doubt(ApiError(0, "no reply", NOT_SENT))
-    assert not refusals.is_in_doubt(ApiError(500, SILENT))
+    assert api_errors.is_in_doubt(ApiError(0, "no reply"))
+    assert not api_errors.is_in_doubt(ApiError(0, "no reply", NOT_SENT))
+    assert not api_errors.is_in_doubt(ApiError(500, SILENT))

@@ -109,11 +109,11 @@ def may_be_failed_merge(error: ApiError) -> bool:
 
 def rejects_resource_version(error: ApiError) -> bool:
     """Return whether a create was rejected for the resourceVersion that we send as its precondition."""
-    if error.code not in (400, 422, 500) or denied_by(error) or silent_webhook(error) or _is_malformed(error):
+    if error.code not in (400, 422, 500) or silent_webhook(error) or _is_malformed(error):
         return False
     if blamed := [cause["field"].lower() for cause in error.causes if cause.get("field")]:
         return "metadata.resourceversion" in blamed or "resourceversion" in blamed
-    # Aggregated API servers word this in many ways, so search all of the message but its quotations.
+    # Aggregated APIs and admission word this in many ways, so search all of the message but its quotations.
     return bool(re.search(r"(?i)resource ?version", re.sub(_QUOTED, "", error.message)))
 
 
