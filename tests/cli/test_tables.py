@@ -3,12 +3,14 @@
 import pytest
 
 from applygate.cli import terminal
-from applygate.cli.status import tables
+from applygate.cli.output import page as pages
+from applygate.cli.output.report import ObjectReport, Report
 
 
-def page(kind, reason, message="the headline's words", **rest):
-    summary = {"kind": kind, "namespace": "shop", "name": "app", "ready": False, "stalled": False}
-    lines = tables.page(summary | {"reason": reason, "message": message, **rest}, None)
+def page(kind, reason, message="the headline's words", objects=(), checks=None, ready=False, **fields):
+    found = [ObjectReport(each, each["wave"]) for each in objects]
+    report = Report(f"{kind} shop/app", "", "shop", ready, False, reason, message, found, checks, fields)
+    lines = pages.lines(report, None, full=False)
     return [terminal.paint(line, colour=False).rstrip() for line in lines]
 
 

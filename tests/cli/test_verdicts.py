@@ -4,9 +4,9 @@ import pytest
 
 from applygate.cli import terminal
 from applygate.cli.exits import Trouble
-from applygate.cli.releases import choosing
-from applygate.cli.status import overview, overview_table
-from applygate.cli.wait.awaited import Awaited
+from applygate.cli.releases import request
+from applygate.cli.status import overview
+from applygate.cli.wait.ready import AwaitedRelease
 from applygate.plan.releases import History
 from applygate.sets.causes import MISSING, Prerequisite, ResourceRef, ResourceState
 
@@ -46,14 +46,14 @@ ROLLING, UNSEEN = version("a", 1, 1, "a:Progressing"), version("b", 2, 1, "a:Suc
     ],
 )
 def test_a_wait_speaks_for_its_own_release(revision, versions, outcome):
-    awaited = Awaited(versions[0], revision)
+    awaited = AwaitedRelease(versions[0], revision)
     *earlier, last = [awaited.judge(each).outcome for each in versions]
     assert last == outcome and set(earlier) <= {"Pending"}
 
 
 def test_a_revision_that_is_another_release_s_number_is_not_guessed_at():
     history = History.of({"history": entries("2:Succeeded", "3:Succeeded", "x:Failed")})
-    assert [choosing.choose(history, to).number for to in (None, "1", "revision=2", "number=2")] == [
+    assert [request.choose(history, to).number for to in (None, "1", "revision=2", "number=2")] == [
         2,
         1,
         1,
@@ -61,7 +61,7 @@ def test_a_revision_that_is_another_release_s_number_is_not_guessed_at():
     ]
     for to, words in (("2", "could be"), ("x", "never succeeded"), ("y", "has no revision or number")):
         with pytest.raises(Trouble, match=words):
-            choosing.choose(history, to)
+            request.choose(history, to)
 
 
 def test_the_overview_folds_a_long_chain_and_finds_cycles_and_what_is_missing():
@@ -86,5 +86,5 @@ def test_the_overview_folds_a_long_chain_and_finds_cycles_and_what_is_missing():
         ("z", 1),
     ]
     assert [each["name"] for each in found["rootCauses"][1]["cycle"]] == ["a", "b", "c"]
-    text = "\n".join(terminal.paint(line, False) for line in overview_table.page(found, "n", None))
+    text = "\n".join(terminal.paint(line, False) for line in overview.lines(found, "n", None))
     assert "and 46 more" in text and "mset/fine" not in text

@@ -1,4 +1,4 @@
-"""`applygate completion`, and the answers that kubectl asks a plugin for."""
+"""`applygate completion`, and the completions that kubectl asks its plugins for."""
 
 import contextlib
 import os
@@ -12,13 +12,13 @@ from typer.completion import completion_init, get_completion_script  # type: ign
 
 from applygate.cli import terminal
 
-_VARIABLE = "_APPLYGATE_COMPLETE"  # set when a shell asks for the words that fit
-# typer's script for fish offers no file, ever.
+_VARIABLE = "_APPLYGATE_COMPLETE"  # set when a shell asks for completions
+# typer's script for fish never completes file names.
 _FISH_FILES = "complete --command applygate -s f -l filename -l kubeconfig -l base -l health-rules -r -F"
 
 
 class Shell(StrEnum):
-    """The shells that there is a script for."""
+    """The shells that have a completion script."""
 
     bash = "bash"
     zsh = "zsh"
@@ -38,16 +38,16 @@ def completion(
 
 
 def enable() -> None:
-    """Let typer answer when one of those scripts asks."""
+    """Let typer answer when a completion script calls the command."""
     completion_init()
 
 
 def answer_kubectl(app: typer.Typer, words: Sequence[str]) -> None:
-    """Print what can follow `kubectl applygate WORDS`, of which the last is still being typed."""
+    """Print the completions of `kubectl applygate WORDS`. The last word is still being typed."""
     enable()
     os.environ[_VARIABLE] = "complete_bash"
     os.environ["COMP_WORDS"] = shlex.join(["applygate", *words])
     os.environ["COMP_CWORD"] = str(max(len(words), 1))
     with contextlib.suppress(SystemExit):
         app([], prog_name="applygate")
-    print(":0")  # kubectl's code for offering files if no word fits
+    print(":0")  # tells kubectl to offer files if no word matches

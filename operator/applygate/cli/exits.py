@@ -1,4 +1,4 @@
-"""How a command ends: with an exit code and at most one message, not a traceback."""
+"""The exit codes, and the wrapper that turns an expected error into one message instead of a traceback."""
 
 import functools
 import os
@@ -16,11 +16,11 @@ from applygate.render.errors import RenderError
 NO = 1  # the command worked, and its answer is no: not Ready, or not the same
 TROUBLE = 2
 INTERRUPTED = 128 + signal.SIGINT
-PIPE_CLOSED = 128 + 13  # SIGPIPE, which Windows has no name for
+PIPE_CLOSED = 128 + 13  # SIGPIPE, for which Windows has no constant
 
 
 class Trouble(Exception):
-    """The command cannot do its job, and the message says why."""
+    """The command cannot do its job. The message says why."""
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,7 +33,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
         except BrokenPipeError:
-            # Or Python's own flush, on the way out, would complain of the same pipe.
+            # Otherwise Python's own flush at exit would report the closed pipe again.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(PIPE_CLOSED) from None
         except (Trouble, RenderError, ApiError, ConfigError, OSError) as error:

@@ -1,14 +1,15 @@
-"""The text behind `-f`: files, folders and standard input."""
+"""Reads the files, folders and standard input that `-f` names."""
 
 import codecs
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from applygate.cli import terminal, unrendered
+from applygate.cli import terminal
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
 
@@ -16,15 +17,20 @@ if TYPE_CHECKING:
     from applygate.checks.health import overrides
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-# What Helm prints before the manifests of a chart from an OCI registry.
+# The lines that Helm prints before the manifests of a chart from an OCI registry.
 _PULLED = re.compile(rb"(?m)^(\xef\xbb\xbf)?Pulled: \S+\r?\nDigest: \w+:[0-9a-f]+(?=\r?$)")
+
+_CHART = "Chart.yaml"
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_GROUP = re.compile(rb"""(?m)^(?:\xef\xbb\xbf)?["']?apiVersion["']?:\s*["']?([\w.-]+)/""")
+_THEN = "and pipe that into this command with -f -"
 
 
 class Input(NamedTuple):
-    """What `-f` names."""
+    """The contents of the paths of `-f`."""
 
     sources: list[Source]
-    skipped: list[str]  # a sentence on each folder with manifests that was skipped, unless on purpose
+    skipped: list[str]  # a sentence about each skipped folder of manifests, unless skipped on purpose
 
 
 def read(filenames: Sequence[str], recursive: bool | None) -> Input:
@@ -44,7 +50,7 @@ def read(filenames: Sequence[str], recursive: bool | None) -> Input:
                 for file in _files(Path(filename), bool(recursive), skipped)
             ]
         found = [Source(each.name, _without_helm_notice(each.content)) for each in found]
-        # An empty pipe is a generator that failed, and going on with the rest would hide that.
+        # An empty pipe means that a generator has failed, which going on with the other files would hide.
         if not found or (filename == "-" and not found[0].content.strip()):
             raise RenderError("standard input is empty" if found else f"{filename} has no YAML or JSON file")
         sources += found
@@ -58,12 +64,12 @@ def read(filenames: Sequence[str], recursive: bool | None) -> Input:
                 )
                 what = "link" if folder.is_symlink() else "folder"
                 gaps.append(f"the {what} {folder} has manifests, and is skipped. {way_out}")
-                terminal.complain("warning", ". ".join(filter(None, (gaps[-1], unrendered.explain(folder)))))
+                terminal.complain("warning", ". ".join(filter(None, (gaps[-1], _explain_unrendered(folder)))))
     return Input(sources, gaps)
 
 
 def _all_files(folder: Path) -> Iterator[Path]:
-    """Yield the YAML and JSON files at any depth of a folder, and of the folders that it links to."""
+    """Yield the YAML and JSON files at any depth of a folder, following links."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
@@ -76,16 +82,19 @@ def _all_files(folder: Path) -> Iterator[Path]:
 
 
 def _has_manifests(file: Path) -> bool:
-    """Whether a file seems to hold objects, unlike a chart's values. One that cannot be read may."""
+    """Return whether a file seems to hold objects, unlike a chart's values.
+
+    An unreadable file counts as such.
+    """
     try:
-        content = file.read_bytes().replace(b"\0", b"")  # which makes ASCII of UTF-16
+        content = file.read_bytes().replace(b"\0", b"")  # turns UTF-16 into ASCII
     except OSError:
         return True
     return b"apiVersion" in content and b"kind" in content
 
 
 def _take_standard_input() -> bytes:
-    """Read all of it, and close it, so that a credential plugin does not count on it for a prompt."""
+    """Read all of standard input and close it, so that a credential plugin does not try to prompt on it."""
     if sys.stdin is None or sys.stdin.closed:
         raise RenderError("standard input is closed, or is given more than once")
     with sys.stdin:
@@ -93,7 +102,7 @@ def _take_standard_input() -> bytes:
 
 
 def _without_helm_notice(content: bytes | str) -> bytes | str:
-    """The text with those lines blank, so that the others keep their numbers."""
+    """Blank out Helm's "Pulled:" lines, so that the other lines keep their numbers."""
     if isinstance(content, str):
         return content
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell saves it
@@ -105,21 +114,24 @@ def _without_helm_notice(content: bytes | str) -> bytes | str:
 
 
 def health_rules(filename: str | None) -> "tuple[overrides.Rule, ...]":
-    """The rules of `--health-rules`. Without the flag there are none."""
+    """Return the rules of `--health-rules`, which are empty without the flag."""
     from applygate.checks.health import overrides
 
     return () if filename is None else overrides.read(Source(filename, Path(filename).read_bytes()))
 
 
 def _files(path: Path, recursive: bool, skipped: list[Path]) -> Iterator[Path]:
-    """Yield a file, or a folder's YAML and JSON files in name order. Folders left out go into `skipped`."""
-    if explanation := unrendered.explain(path):
+    """Yield a file, or a folder's YAML and JSON files in name order.
+
+    Skipped subfolders are added to `skipped`.
+    """
+    if explanation := _explain_unrendered(path):
         raise RenderError(explanation)
     if not path.is_dir():
         yield path
         return
     for child in sorted(path.iterdir()):
-        if child.name.startswith("."):  # .git, editors' leftovers, and macOS's ._ files
+        if child.name.startswith("."):  # .git, editors' backups, and macOS's ._ files
             continue
         if not child.is_dir():
             if child.suffix.lower() in _SUFFIXES:
@@ -128,3 +140,35 @@ def _files(path: Path, recursive: bool, skipped: list[Path]) -> Iterator[Path]:
             yield from _files(child, recursive, skipped)
         else:
             skipped.append(child)
+
+
+def _explain_unrendered(path: Path) -> str | None:
+    """Say that a path is a Helm chart or a kustomization, and how to render it. None for plain manifests."""
+    if path.is_dir():
+        return next(filter(None, (_explain_marker(path / name) for name in (_CHART, *_KUSTOMIZATIONS))), None)
+    return _explain_marker(path) or _explain_template(path)
+
+
+def _explain_marker(file: Path) -> str | None:
+    """Explain a Chart.yaml or a kustomization.yaml."""
+    if file.name not in (_CHART, *_KUSTOMIZATIONS) or not file.is_file():
+        return None
+    # Flux's Kustomization is an ordinary object, and is often in a file of this name.
+    if set(_GROUP.findall(file.read_bytes())) - {b"kustomize.config.k8s.io"}:
+        return None
+    if file.name == _CHART:
+        return _explain_chart(file.parent)
+    command = f"kubectl kustomize {shlex.quote(file.parent.as_posix())}"
+    return f"{file.parent} is a kustomization, not plain manifests. Render it with `{command}`, {_THEN}"
+
+
+def _explain_template(file: Path) -> str | None:
+    for folder in file.parents:
+        if folder.name == "templates" and (folder.parent / _CHART).is_file() and b"{{" in file.read_bytes():
+            return _explain_chart(folder.parent)
+    return None
+
+
+def _explain_chart(folder: Path) -> str:
+    command = f"helm template NAME {shlex.quote(folder.as_posix())} --include-crds"
+    return f"{folder} is a Helm chart, not plain manifests. Render it with `{command}`, {_THEN}"

@@ -1,12 +1,14 @@
-"""The entry point. Commands import what they need when they run, so that --help is quick."""
+"""The entry point. Each command imports what it needs when it runs, so that --help is quick."""
 
 import atexit
 import gc
 import os
+import re
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from applygate.cli import completion, exits, options
 from applygate.cli.apply.command import apply, delete
@@ -14,18 +16,38 @@ from applygate.cli.demo.command import demo
 from applygate.cli.diff.command import diff
 from applygate.cli.health import health
 from applygate.cli.pack import pack
-from applygate.cli.parsing import Commands
 from applygate.cli.releases.command import history, rollback
-from applygate.cli.render.command import render
+from applygate.cli.render import render
 from applygate.cli.run import run
 from applygate.cli.status.command import status
 from applygate.cli.wait.command import wait
 
+# The short flags that take a value. By default the parser takes the `=` of `-o=json` for part of the value.
+_WITH_EQUALS = re.compile(r"(-[flno])=(.*)", re.DOTALL)
+
+
+class Commands(TyperGroup):
+    """The group of all commands, which reads `-o=json` and `--recursive=false` as kubectl does."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        split = [part for word in args[:end] for part in _split(word)]
+        return super().parse_args(ctx, [*split, *args[end:]])
+
+
+def _split(word: str) -> tuple[str, ...]:
+    flag, _, value = word.partition("=")
+    if flag in ("-R", "--recursive") and value.lower() in ("true", "false"):
+        return ("--recursive" if value.lower() == "true" else "--no-recursive",)
+    found = _WITH_EQUALS.fullmatch(word)
+    return found.groups() if found else (word,)
+
+
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,  # its flags edit the shell's files; ours is a command, as in kubectl
+    add_completion=False,  # typer's flags edit the shell's files; `completion` is a command, as in kubectl
     rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # they can print local variables, and those hold Secrets
+    pretty_exceptions_enable=False,  # they can print local variables, which hold Secrets
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     cls=Commands,
 )
@@ -53,7 +75,7 @@ def _root(
 
 
 def _command_first(arguments: list[str]) -> list[str]:
-    """Move kubectl's flags behind the command, since it takes them before too: `-n shop status mset/web`."""
+    """Move kubectl's flags behind the command, since kubectl also accepts `-n shop status mset/web`."""
     at = 0
     while at < len(arguments) and arguments[at].partition("=")[0] in options.KUBECTL_FLAGS:
         at += 1 if "=" in arguments[at] else 2
@@ -62,9 +84,9 @@ def _command_first(arguments: list[str]) -> list[str]:
 
 def main() -> None:
     """Run the command line, as `applygate` or as the plugin `kubectl applygate`."""
-    # A command is mostly imports, which leave little garbage. The operator chooses its own settings.
+    # A command's run is mostly imports, which leave little garbage. The operator has its own settings.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # spares the collections that Python makes as it exits
+    atexit.register(gc.freeze)  # skips the collections that Python makes at exit
     completion.enable()
     as_plugin = os.path.basename(sys.argv[0]).startswith("kubectl-")
     app(_command_first(sys.argv[1:]), prog_name="kubectl applygate" if as_plugin else "applygate")

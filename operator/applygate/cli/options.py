@@ -1,12 +1,15 @@
-"""The flags that several commands share, most of them kubectl's."""
+"""The flags that several commands share. Most of them are kubectl's."""
 
 import re
 from enum import StrEnum
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from applygate.model import names, times
+
+if TYPE_CHECKING:  # importing it would slow --help
+    from applygate.kube.cluster import Cluster
 
 KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 
@@ -17,20 +20,11 @@ Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfi
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's.")
 ]
-SetFiles = Annotated[
-    list[str],
-    typer.Option(
-        "--filename",
-        "-f",
-        metavar="FILE",
-        help="A file with a ManifestSet and any of its sources, or - for standard input. Repeatable.",
-    ),
-]
 Paths = Annotated[
     list[str],
     typer.Option("--filename", "-f", metavar="PATH", help="A file, a folder, or - for standard input."),
 ]
-# The rest of what the shell makes of `-f *.yaml`.
+# The other paths that the shell makes of `-f *.yaml`.
 MorePaths = Annotated[list[str] | None, typer.Argument(metavar="PATH", hidden=True)]
 Recursive = Annotated[
     bool | None,
@@ -89,7 +83,9 @@ MaxPrune = Annotated[
 
 
 def check_needs_set(set_name: str | None, revision: str | None, max_prune: str | None = None) -> None:
-    """Raise BadParameter for a --revision that cannot be stored, or a --max-prune with nothing to prune."""
+    """Raise BadParameter for --revision or --max-prune without --set, and for a revision of
+    a wrong length.
+    """
     if max_prune is not None and set_name is None:
         raise typer.BadParameter("it needs --set", param_hint="--max-prune")
     if revision is not None and (set_name is None or not 0 < len(revision) <= 253):
@@ -98,18 +94,21 @@ def check_needs_set(set_name: str | None, revision: str | None, max_prune: str |
 
 
 def seconds(timeout: str | None) -> float | None:
-    """The value of --timeout in seconds, or None for no limit. A negative one is no limit either."""
+    """Return the value of --timeout in seconds, or None for no limit.
+
+    As in kubectl, a negative value is no limit.
+    """
     if timeout is None:
         return None
     try:
         amount = 0.0 if timeout == "0" else times.seconds(timeout.removeprefix("-"))
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--timeout") from None
-    return None if amount and timeout.startswith("-") else amount  # as in kubectl
+    return None if amount and timeout.startswith("-") else amount
 
 
 class Format(StrEnum):
-    """How a command prints what it has found."""
+    """The values of --output."""
 
     table = "table"
     json = "json"
@@ -119,8 +118,12 @@ Output = Annotated[Format, typer.Option("--output", "-o", help="How to print.")]
 
 
 class Where(NamedTuple):
-    """The cluster and the namespace that the flags choose. None stands for the default."""
+    """The values of --kubeconfig, --context and --namespace. None stands for the default."""
 
     kubeconfig: str | None
     context: str | None
     namespace: str | None
+
+    async def namespace_in(self, cluster: "Cluster") -> str:
+        """Return the namespace of the flag, or else that of the context."""
+        return self.namespace or (await cluster.client.credentials.current()).namespace

@@ -36,9 +36,9 @@ def pack(
 
     rest: Json = {"metadata": {}, "spec": {}}
     if base is not None:
-        from applygate.cli import bases  # slow to import
+        from applygate.cli import setfiles
 
-        rest = bases.read(base, name)
+        rest = setfiles.read_base(base, name)
     flags: Json = {"serviceAccountName": service_account, "revision": revision, "adopt": adopt or None}
     flags["maxPrune"] = int(max_prune) if max_prune and max_prune.isdecimal() else max_prune
     spec = rest["spec"] | {field: value for field, value in flags.items() if value is not None}
@@ -56,7 +56,7 @@ def pack(
     applied = [each for each in planned if not other_tools.why_left_out(each.body)]
     annotations.refuse_unknown_keys(applied)
     home = spec.get("targetNamespace") or metadata.get("namespace", "")
-    placed = hooks.place(applied, home, targets.presumed_namespaced, enabled)  # refuses twins too
+    placed = hooks.place(applied, home, targets.presumed_namespaced, enabled)  # also rejects duplicates
     hooks.refuse_twins(placed, hooks.DELETE_EVENTS, enabled)
     packed = packing.pack_into({"name": name} | metadata, spec, read, server_side)
     for warning in unused + other_tools.warnings(planned):

@@ -11,14 +11,14 @@ from applygate.cli import exits, options
 
 
 class LogFormat(StrEnum):
-    """How the operator writes its log lines."""
+    """The values of --log-format."""
 
     text = "text"
     json = "json"
 
 
 class LogLevel(StrEnum):
-    """The least severe lines that the operator logs."""
+    """The values of --log-level."""
 
     debug = "debug"
     info = "info"

@@ -1,4 +1,4 @@
-"""The resources that a command line names, as `KIND/NAME...` or as `KIND NAME...`."""
+"""Parses the resources that a command line names, as `KIND/NAME...` or as `KIND NAME...`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,19 +24,19 @@ class Named(NamedTuple):
 
 
 def our_kind(word: str) -> str | None:
-    """ManifestSet or WaitGate, if the word is a name for one of them."""
+    """Return ManifestSet or WaitGate if the word is one of their names, or else None."""
     return _KINDS.get(word.lower())
 
 
 def split(words: Sequence[str]) -> list[Named]:
-    """Pair each name with its kind as it was typed. A word that fits neither form gets an empty name."""
+    """Pair each name with its kind as typed. A word that fits neither form gets an empty name."""
     if len(words) > 1 and not any("/" in word for word in words):
         return [Named(words[0], name) for name in words[1:]]
-    return [Named(*word.partition("/")[::2]) for word in words]
+    return [Named(kind, name) for kind, _, name in (word.partition("/") for word in words)]
 
 
 def sets_and_gates(words: Sequence[str]) -> list[Named]:
-    """The sets and gates that the words name, each once. Raises BadParameter for anything else."""
+    """Return the sets and gates that the words name, each once. Raises BadParameter for anything else."""
     found = []
     for kind, name in split(words):
         if kind.lower() not in _KINDS or not name or "/" in name:
@@ -47,7 +47,7 @@ def sets_and_gates(words: Sequence[str]) -> list[Named]:
 
 
 def one(words: Sequence[str]) -> Named:
-    """The one set or gate that the words name."""
+    """Return the single set or gate that the words name."""
     first, *others = sets_and_gates(words)
     if others:
         raise typer.BadParameter("this command takes only one", param_hint="KIND/NAME")
@@ -55,7 +55,7 @@ def one(words: Sequence[str]) -> Named:
 
 
 def one_set(words: Sequence[str]) -> str:
-    """The name of the one set that the words name."""
+    """Return the name of the single set that the words name."""
     kind, name = one(words)
     if kind != names.SET_KIND:
         raise typer.BadParameter(f"{name} is a gate, and only a set has releases", param_hint="mset/NAME")

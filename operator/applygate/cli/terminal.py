@@ -1,5 +1,9 @@
-"""All output to the screen. Whatever a cluster or a file says, only our own escape codes get out."""
+"""Writes all output.
 
+Control characters from a cluster or a file are escaped, and never reach the terminal.
+"""
+
+import json
 import os
 import re
 import sys
@@ -12,14 +16,14 @@ Part = tuple[str, Style]
 Line = Sequence[Part]
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
-# C0 and C1, line separators, the marks that reorder text, and what cannot be encoded.
+# Control characters, line separators, the marks that reorder text, and surrogates, which cannot be encoded.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def clean(text: str) -> str:
-    """Replace each control character with its escape, so that it is shown and not obeyed.
+    """Replace each control character with its escape, so that the character is shown and not obeyed.
 
-    That includes a line break: a CI runner obeys some lines, such as `::error::`.
+    Line breaks are escaped too, because a CI runner obeys lines such as `::error::`.
     """
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
@@ -30,12 +34,15 @@ def one_line(message: str) -> str:
 
 
 def is_live(stream: TextIO) -> bool:
-    """Whether the stream is a terminal that can be redrawn."""
+    """Return whether a stream is a terminal that can be redrawn."""
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def has_colour(stream: TextIO) -> bool:
-    """Whether to colour this stream. NO_COLOR wins over FORCE_COLOR, and both over what the stream is."""
+    """Return whether to colour a stream.
+
+    NO_COLOR overrides FORCE_COLOR, and both override the stream's type.
+    """
     return not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or is_live(stream))
 
 
@@ -66,7 +73,7 @@ def lines(texts: Iterable[str], style: Style = "", indent: int = 0) -> list[Line
 
 
 def wrap(text: str, room: int | None) -> list[str]:
-    """Break a text into lines of `room` columns, but at least 20. With None, it stays whole."""
+    """Break a text into lines of `room` columns, but at least 20. With None, the text stays whole."""
     return textwrap.wrap(text, max(room, 20), break_on_hyphens=False) if room is not None else [text]
 
 
@@ -81,13 +88,18 @@ def complain(level: Literal["error", "warning"], message: str) -> None:
 
 
 def emit(document: str) -> None:
-    """Print YAML or JSON as it is, since they have their own escapes, in UTF-8 whatever the locale."""
+    """Print YAML or JSON unchanged, since both have their own escapes, in UTF-8 whatever the locale."""
     _write(sys.stdout, document.encode())
+
+
+def emit_json(document: object) -> None:
+    """Print a value as indented JSON."""
+    emit(json.dumps(document, indent=2) + "\n")
 
 
 def _write(stream: TextIO, content: bytes) -> None:
     stream.flush()
     rest = memoryview(content)
-    while rest:  # a write is cut short, without an error, when the reader leaves in the middle of it
+    while rest:  # a write is cut short without an error if the reader exits meanwhile
         rest = rest[stream.buffer.write(rest) :]
     stream.buffer.flush()

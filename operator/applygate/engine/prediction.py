@@ -1,4 +1,4 @@
-"""Predicts what the engine would do with a plan, by dry runs. `applygate diff` shows the result.
+"""Read-only uses of the engine's rules: the prediction of `diff`, and the observation of `status --set`.
 
 Each object is predicted as if its turn had come: no wave and no prune waits for health.
 """
@@ -14,14 +14,20 @@ from applygate.actions.lists import Lists
 from applygate.actions.outcomes import Refused
 from applygate.actions.preview import Preview
 from applygate.checks import evaluate, expression
+from applygate.checks.health import STATUSLESS, Health
 from applygate.engine import drift, prune_limit, reapply, removals
-from applygate.engine.contract import NewAttempt, Policy, Stored
+from applygate.engine.contract import Facts, NewAttempt, Policy, Stored
+from applygate.engine.engine import Environment
 from applygate.engine.ledger import Ledger
-from applygate.model import limiter
+from applygate.model import limiter, names
+from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.observe import cache, runs
 from applygate.plan import steps
+from applygate.probes import health as probe_health
+
+_CHANGED = "it has been changed since it was applied"
 
 # Returns an object's Namespace and CRD, if they are not in the plan but will exist before the object.
 Promised = Callable[[ObjectId], Collection[ObjectId]]
@@ -137,7 +143,53 @@ class Prediction:
 
 def _has_failed(step: steps.Step, live: Json) -> bool:
     """Return whether a live Job or Pod has the health Failed, by the step's own check if it has one."""
-    check = expression.parse(step.check.for_ if step.check else "healthy")
+    check = expression.parse(step.check.for_) if step.check else probe_health.HEALTHY
     fail_when = expression.parse(step.check.fail_when) if step.check and step.check.fail_when else None
-    verdict = evaluate.evaluate(check, fail_when, live, evaluate.Context(time.time()))
-    return verdict.state == "Failed" and not step.skip_health
+    health = probe_health.judge(check, fail_when, live, evaluate.Context(time.time())).health
+    return health.state == "Failed" and not step.skip_health
+
+
+class _NoListener:
+    """The listener of an observer that is refreshed only once."""
+
+    def lists(self, id_: ObjectId) -> bool:
+        return False
+
+    def wake(self) -> None: ...
+    def on_object(self, id_: ObjectId, matters: bool) -> None: ...
+    def on_kinds(self, ids: list[ObjectId]) -> None: ...
+
+
+async def observe(
+    environment: Environment,
+    key: names.Key,
+    stored: Stored,
+    planned: dict[ObjectId, steps.Step],
+    succeeded: bool,
+) -> Facts:
+    """Return the current state of a stored inventory's objects, whose manifests are not at hand."""
+    ledger = Ledger(stored.entries, stored.failures)
+    observer = environment.observer(key, _NoListener(), stored.endings)
+    try:
+        await observer.refresh(environment.account, ledger.entries, {}, planned, time.time())
+        changed = [
+            id_
+            for id_, step in planned.items()
+            if not step.if_absent and _is_changed(ledger.entries[id_], observer.objects.get(id_))
+        ]
+        health = dict(observer.health)
+    finally:
+        observer.close()
+    if not succeeded:  # as in `ReleaseHealth`, health counts only for the content that was applied
+        health |= dict.fromkeys(changed, Health("InProgress", _CHANGED))
+    drifts = dict.fromkeys(changed, _CHANGED)
+    return Facts(ledger.entries, ledger.refusals, ledger.since, {}, health, drifts, by_command=True)
+
+
+def _is_changed(entry: Entry, live: cache.Summary | None) -> bool:
+    if entry.state != "Applied" or live is None:
+        return False
+    # Only the metadata of these kinds is cached, so without the manifest any write would look like drift.
+    if entry.id.group_kind in STATUSLESS:
+        return live.fields_hash != entry.fields_hash
+    return drift.is_changed(entry, live)

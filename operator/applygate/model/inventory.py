@@ -104,6 +104,12 @@ class Entry:
     def api_version(self) -> str:
         return f"{self.id.group}/{self.version}" if self.id.group else self.version
 
+    @property
+    def identity(self) -> dict[str, str]:
+        """The fields by which an entry of `status.objects` names the object."""
+        namespace = {"namespace": self.id.namespace} if self.id.namespace else {}
+        return {"apiVersion": self.api_version, "kind": self.id.kind, **namespace, "name": self.id.name}
+
 
 def is_claim(entry: Entry | None) -> bool:
     """Return whether an entry keeps other sets from taking or pruning the object."""

@@ -76,6 +76,11 @@ class Key(NamedTuple):
         """The set as messages name it."""
         return f"{SET_KIND} {self}"
 
+    @property
+    def heading(self) -> str:
+        """The set as the subject of a command's output."""
+        return self.title
+
 
 class CommandKey(Key):
     """The key of a set that `applygate apply` manages.
@@ -88,6 +93,10 @@ class CommandKey(Key):
     @property
     def title(self) -> str:
         return f"the set {self} of `applygate apply --set`"
+
+    @property
+    def heading(self) -> str:
+        return f"Set {self}" if self.name else "The release"
 
 
 def owner_value(key: Key) -> str:

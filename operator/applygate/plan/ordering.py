@@ -16,6 +16,15 @@ from applygate.render.errors import RenderError
 # for each object, the objects that must be healthy before it is applied
 Needs = dict[ObjectId, list[ObjectId]]
 
+# Helm orders hooks of the same weight and name by kind. Other kinds come after these, alphabetically.
+_HELM_KIND_ORDER = (
+    *("PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget"),
+    *("ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim"),
+    *("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service"),
+    *("DaemonSet", "Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler"),
+    *("StatefulSet", "Job", "CronJob", "IngressClass", "Ingress", "APIService"),
+)
+
 
 def arrange(
     bodies: Mapping[ObjectId, Json],
@@ -145,16 +154,6 @@ def _tokens_after_accounts(
         if moved[token] < moved[account] <= first_use.get(token, moved[account]):
             moved[token] = moved[account]
     return moved
-
-
-# Helm orders hooks of the same weight and name by kind. Other kinds come after these, alphabetically.
-_HELM_KIND_ORDER = (
-    *("PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget"),
-    *("ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim"),
-    *("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service"),
-    *("DaemonSet", "Pod", "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler"),
-    *("StatefulSet", "Job", "CronJob", "IngressClass", "Ingress", "APIService"),
-)
 
 
 def _hook_edges(

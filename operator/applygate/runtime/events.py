@@ -20,6 +20,14 @@ from applygate.model.reasons import Reason
 from applygate.model.results import Event
 from applygate.plan.releases import History
 
+log = logging.getLogger(__name__)
+_BACKLOG = 2_000  # Events of one namespace
+_MESSAGE_BYTES = 1024
+# A token bucket limits the Events of each resource and reason.
+_BURST = 20
+_REFILL_SECONDS = 60.0
+_REMEMBERED = 4096  # the number of buckets that are kept
+
 
 class Outcome(NamedTuple):
     """The parts of a status whose change deserves an Event."""
@@ -66,15 +74,6 @@ def _subject(status: Json) -> str:
     if status.get("phase") == "Open" and "revision" in status:
         return f"revision {status['revision']}: "
     return ""
-
-
-log = logging.getLogger(__name__)
-_BACKLOG = 2_000  # Events of one namespace
-_MESSAGE_BYTES = 1024
-# A token bucket limits the Events of each resource and reason.
-_BURST = 20
-_REFILL_SECONDS = 60.0
-_REMEMBERED = 4096  # the number of buckets that are kept
 
 
 @dataclass(slots=True)

@@ -20,6 +20,11 @@ from applygate.model.objects import Json, dig
 _LABELS = ["kind", "resource_namespace", "name"]
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
+log = logging.getLogger(__name__)
+STALLED = "the event loop stalled"  # the start of the warning, which tests look for
+STALL_SECONDS = 1.5
+_TICK = 0.25
+
 
 class Sample(NamedTuple):
     """The metric values of one resource."""
@@ -142,12 +147,6 @@ class Metrics(Collector):
             for reason, count in each.failed:
                 failed.add_metric([*labels, reason], count)
         yield from (ready, stalled, suspended, failed, drifted, pending)
-
-
-log = logging.getLogger(__name__)
-STALLED = "the event loop stalled"  # the start of the warning, which tests look for
-STALL_SECONDS = 1.5
-_TICK = 0.25
 
 
 async def watch_event_loop(observe: Callable[[float], None]) -> None:

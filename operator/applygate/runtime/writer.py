@@ -16,6 +16,9 @@ from applygate.model.results import present
 _CONFLICTS = 5
 _ECHOES = 3  # how many of our earlier writes are remembered, for a watch that lags
 
+# Each status write stores the whole resource again, and sends the resource to every watcher.
+_BYTES_A_SECOND = 128 << 10
+
 
 class Gone(Exception):
     """The resource was deleted, replaced, or moved to another shard."""
@@ -223,10 +226,6 @@ class StatusWriter:
             }
             others = {key: body["metadata"].get(key) for key in ("labels", "ownerReferences")}
             self._others = objects.packed(present(others | {"annotations": notes or None}))
-
-
-# Each status write stores the whole resource again, and sends the resource to every watcher.
-_BYTES_A_SECOND = 128 << 10
 
 
 def _pause_after_write(size: int) -> float:

@@ -13,6 +13,14 @@ from applygate.model.reasons import Reason
 from applygate.model.results import Request
 from applygate.sets import causes
 
+_QUOTED_BYTES = 500
+_PHASES = {
+    "Missing": "it does not exist",
+    "Unreadable": "it may not be read",
+    "Deleting": "it is being deleted",
+    "NotObserved": "its latest change has not been looked at yet",
+}
+
 
 class ResourceRef(NamedTuple):
     """Names a ManifestSet or a WaitGate."""
@@ -216,15 +224,6 @@ def cycle_through(node: ResourceRef, first: Iterable[Prerequisite], known: Known
                 reached_from[need.node] = at
                 queue.append(need.node)
     return ()
-
-
-_QUOTED_BYTES = 500
-_PHASES = {
-    "Missing": "it does not exist",
-    "Unreadable": "it may not be read",
-    "Deleting": "it is being deleted",
-    "NotObserved": "its latest change has not been looked at yet",
-}
 
 
 def why_not(need: Prerequisite, state: ResourceState) -> str:

@@ -100,14 +100,6 @@ def _stored_size(detail: Json) -> int:
     return len(raw) + 5 * sum(map(raw.count, (b"<", b">", b"&")))
 
 
-def identity(entry: Entry) -> Json:
-    """Return the fields by which an entry of `status.objects` names its object."""
-    _, kind, namespace, name = entry.id
-    return present(
-        {"apiVersion": entry.api_version, "kind": kind, "namespace": namespace or None, "name": name}
-    )
-
-
 def detail_of(facts: Facts, entry: Entry) -> Json:
     """Return one entry of `status.objects`."""
     id_ = entry.id
@@ -136,7 +128,7 @@ def detail_of(facts: Facts, entry: Entry) -> Json:
     elif id_ in facts.suspensions:
         apply["message"] = f"suspended: {facts.suspensions[id_]}"
     health = facts.health.get(id_)
-    described = identity(entry) | {"apply": present(apply)}
+    described: Json = entry.identity | {"apply": present(apply)}
     if health:
         message = health.message or ("" if health.judged else text.NOT_JUDGED)
         described["health"] = present(

@@ -1,1 +1,3 @@
-"""`applygate apply` and `delete`: the engine, run once from the command line with the caller's own rights."""
+"""`applygate apply` and `delete`, which run the engine once from the command line with the
+user's own rights.
+"""

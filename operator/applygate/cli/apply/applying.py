@@ -1,8 +1,8 @@
-"""`apply` and `delete` from the connection to the exit code: the lock, the run and the output."""
+"""Runs `apply` and `delete`: connects, takes the lock, runs the engine, and prints the result."""
 
 import asyncio
 import contextlib
-import json
+import dataclasses
 import signal
 import sys
 import time
@@ -13,11 +13,11 @@ from applygate.actions import writes
 from applygate.claims import inventory_secret
 from applygate.claims.inventory_secret import Record
 from applygate.cli import exits, options, terminal
-from applygate.cli.apply import deleting, lock, planning, site
-from applygate.cli.apply.planning import Planned, Wanted
-from applygate.cli.apply.run import Limits, Result, Run
-from applygate.cli.apply.site import Site
-from applygate.cli.status import progress, tables
+from applygate.cli.apply import connection, lock, planning
+from applygate.cli.apply.connection import Session
+from applygate.cli.apply.planning import ApplyOptions, PlannedRelease
+from applygate.cli.apply.run import Limits, Run, RunResult
+from applygate.cli.output import page, progress, table
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.model import names, objects, text
@@ -26,65 +26,73 @@ from applygate.render import reading
 
 
 class Output(NamedTuple):
-    """How to print."""
+    """The flags that choose the output."""
 
     as_json: bool
     full: bool
 
 
 async def apply(
-    where: options.Where, name: str | None, wanted: Wanted, limits: Limits, output: Output
+    where: options.Where, name: str | None, wanted: ApplyOptions, limits: Limits, output: Output
 ) -> int:
     """Apply the manifests, and return the exit code."""
     async with (
-        site.connect(where, name) as at,
-        _locked(at, wanted) if name else contextlib.nullcontext() as held,
+        connection.connect(where, name) as session,
+        _locked(session, wanted) if name else contextlib.nullcontext() as held,
     ):
-        record = site.record_in(held.secret if held else None)
-        result = await _run(at, await planning.plan(at, wanted, record), record, held, limits, output)
-    if not result.succeeded or result.summary["ready"]:
-        return _conclude(result, output, tables.headline(result.summary))
-    counts = result.summary["summary"]
+        record = connection.record_in(held.secret if held else None)
+        result = await _run(
+            session, await planning.plan(session, wanted, record), record, held, limits, output
+        )
+    report = result.report
+    if not result.succeeded or report.ready:
+        return _conclude(result, output, page.headline(report))
+    counts = report.fields["summary"]
     words = f"{text.count(counts['total'], 'object')} applied; health was not waited for"
     if leaving := counts.get("pruning"):
         words += f". A run that finds all healthy prunes {text.count(leaving, 'other')}"
-    return _conclude(result, output, [(f"{result.summary['title']}: {words}", "")])
+    return _conclude(result, output, [(f"{report.title}: {words}", "")])
 
 
 async def delete(
     where: options.Where, name: str, orphan: bool, with_hooks: bool, limits: Limits, output: Output
 ) -> int:
     """Remove a set's objects and then its inventory, and return the exit code."""
-    async with site.connect(where, name) as at:
-        if await at.read_secret() is None:
-            raise at.no_such_set()
-        async with _locked(at, None) as held:
-            await at.refuse_if_taken_over()  # again: one that comes from now on waits for the lock
-            record = site.record_in(held.secret)
+    async with connection.connect(where, name) as session:
+        if await session.read_secret() is None:
+            raise session.no_such_set()
+        async with _locked(session, None) as held:
+            await session.refuse_if_taken_over()  # check again: a later ManifestSet waits for the lock
+            record = connection.record_in(held.secret)
             uid = held.secret["metadata"]["uid"]
             deadline = time.time() + limits.seconds
-            for stage in await deleting.stages(
-                at, record, uid, orphan=orphan, with_hooks=with_hooks, seconds=limits.seconds
+            for stage in await planning.deletion_stages(
+                session, record, uid, orphan=orphan, with_hooks=with_hooks, seconds=limits.seconds
             ):
                 left = limits._replace(seconds=max(deadline - time.time(), 0))
-                result = await _run(at, stage.planned, site.record_in(held.secret), held, left, output)
+                result = await _run(
+                    session, stage.planned, connection.record_in(held.secret), held, left, output
+                )
                 if not result.succeeded and stage.name != "PostDelete":
                     break
                 if not result.succeeded:
                     terminal.complain(
-                        "warning", f"a post-delete hook has not succeeded: {result.summary['message']}"
+                        "warning", f"a post-delete hook has not succeeded: {result.report.message}"
                     )
             held.is_spent = result.succeeded
     if not result.succeeded and stage.name == "PreDelete":
         ways_out = "The objects stay. Run this again, or pass --no-hooks or --orphan"
-        message = f"a pre-delete hook has not succeeded: {result.summary['message']}. {ways_out}"
-        result.summary.update(stalled=True, reason=Reason.HOOK_FAILED.value, message=message)
-    state = "is deleted" if result.succeeded else f"is not deleted: {result.summary['message']}"
-    return _conclude(result, output, [(terminal.one_line(f"{result.summary['title']} {state}"), "")])
+        message = f"a pre-delete hook has not succeeded: {result.report.message}. {ways_out}"
+        report = dataclasses.replace(
+            result.report, stalled=True, reason=Reason.HOOK_FAILED.value, message=message
+        )
+        result = result._replace(report=report)
+    state = "is deleted" if result.succeeded else f"is not deleted: {result.report.message}"
+    return _conclude(result, output, [(terminal.one_line(f"{result.report.title} {state}"), "")])
 
 
 def to_the_end(command: Coroutine[Any, Any, int]) -> int:
-    """Run a command. SIGTERM, as from a cancelled pipeline, ends it as tidily as Ctrl-C does."""
+    """Run a command. SIGTERM, as from a cancelled pipeline, cleans up just as Ctrl-C does."""
 
     async def main() -> int:
         loop = asyncio.get_running_loop()
@@ -102,72 +110,78 @@ def to_the_end(command: Coroutine[Any, Any, int]) -> int:
 
 
 @contextlib.asynccontextmanager
-async def _locked(at: Site, wanted: Wanted | None) -> AsyncIterator[lock.Held]:
-    held = lock.Held(at.cluster, at.key)
+async def _locked(session: Session, wanted: ApplyOptions | None) -> AsyncIterator[lock.InventoryLock]:
+    held = lock.InventoryLock(session.cluster, session.key)
     try:
         await held.acquire()
     except ApiError as error:
         if error.code != 404 or wanted is None:
             raise
-        await _create_home(at, wanted)
+        await _create_home(session, wanted)
         await held.acquire()
     try:
-        with held.kept():
+        with held.renewed():
             yield held
     finally:
-        with contextlib.suppress(ApiError, lock.Lost):  # then the lock runs out by itself
+        with contextlib.suppress(ApiError, lock.LockLost):  # the lock then expires by itself
             await held.release()
 
 
-async def _create_home(at: Site, wanted: Wanted) -> None:
-    """Create the namespace of the inventory, if the manifests have it, as an object of the set."""
-    home = objects.ObjectId(*objects.NAMESPACE, "", at.key.namespace)
+async def _create_home(session: Session, wanted: ApplyOptions) -> None:
+    """Create the inventory's Namespace as an object of the set, if the manifests have that Namespace."""
+    home = objects.ObjectId(*objects.NAMESPACE, "", session.key.namespace)
     bodies = (each.body for each in reading.read([], wanted.files.sources))
     if (body := next((each for each in bodies if objects.identify(each) == home), None)) is None:
-        secret = inventory_secret.name_for(at.key)
+        secret = inventory_secret.name_for(session.key)
         raise exits.Trouble(
             f"the namespace {home.name}, which is to hold the Secret {secret}, does not exist"
         )
-    owner = names.owner_value(at.key)
+    owner = names.owner_value(session.key)
     marks = {
         "labels": objects.labels(body) | {names.OWNER: owner},
-        "annotations": objects.annotations(body) | {names.OWNER_NAME: str(at.key)},
+        "annotations": objects.annotations(body) | {names.OWNER_NAME: str(session.key)},
     }
     bare = {
         "apiVersion": "v1",
         "kind": home.kind,
         "metadata": {"name": home.name} | marks | writes.ONLY_IF_ABSENT,
     }
-    await at.cluster.own.apply(resources.NAMESPACES, bare, names.field_manager(owner))
+    await session.cluster.own.apply(resources.NAMESPACES, bare, names.field_manager(owner))
 
 
 async def _run(
-    at: Site, planned: Planned, record: Record, held: lock.Held | None, limits: Limits, output: Output
-) -> Result:
+    session: Session,
+    planned: PlannedRelease,
+    record: Record,
+    held: lock.InventoryLock | None,
+    limits: Limits,
+    output: Output,
+) -> RunResult:
     shown = contextlib.nullcontext() if output.as_json else progress.display(full=output.full)
-    async with at.environment(
+    async with session.environment(
         [*planned.plan.steps, *(entry.id for entry in record.stored.entries)]
     ) as environment:
-        run = Run(at, environment, planned, record, held, limits)
+        run = Run(session, environment, planned, record, held, limits)
         try:
             with shown as display:
-                result = await run.until_over(display.update if display else lambda summary: None)
+                result = await run.until_over(display.update if display else lambda report: None)
                 if display:
-                    display.update(result.summary, last=True)
+                    display.update(result.report, last=True)
             return result
         finally:
             if not await run.stop() and held:
                 held.abandon()
 
 
-def _conclude(result: Result, output: Output, headline: terminal.Line) -> int:
-    """Print the last words. In a log, what has gone wrong is said once more, however long ago that was."""
+def _conclude(result: RunResult, output: Output, headline: terminal.Line) -> int:
+    """Print the result and return the exit code.
+
+    A log repeats the table, since a failure may be far above.
+    """
     if output.as_json:
-        terminal.emit(json.dumps(result.summary | {"succeeded": result.succeeded}, indent=2) + "\n")
+        terminal.emit_json(result.report.to_json() | {"succeeded": result.succeeded})
     elif result.succeeded or terminal.is_live(sys.stdout):
         terminal.show([headline])
     else:
-        terminal.show(
-            [[], *tables.folded_table(tables.rows(result.summary), None, output.full), [], headline]
-        )
+        terminal.show([[], *table.folded_lines(page.rows(result.report), None, output.full), [], headline])
     return 0 if result.succeeded else exits.NO

@@ -43,7 +43,7 @@ def apply(
     from applygate.cli.apply import applying, planning, run
 
     read = files.read([*filenames, *(more or ())], recursive)
-    wanted = planning.Wanted(read, revision, adopt, prune, max_prune, files.health_rules(health_rules))
+    wanted = planning.ApplyOptions(read, revision, adopt, prune, max_prune, files.health_rules(health_rules))
     where = options.Where(kubeconfig, context, namespace)
     limits = run.Limits(timeout, seconds, wait)
     shown = applying.Output(output == Format.json, full)

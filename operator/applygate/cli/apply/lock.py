@@ -1,4 +1,4 @@
-"""Holding a set's inventory Secret, so that one run at a time writes for the set."""
+"""Locks a set's inventory Secret, so that only one command at a time writes for the set."""
 
 import asyncio
 import contextlib
@@ -22,33 +22,36 @@ from applygate.model.objects import Json
 
 _RENEW_SECONDS = 1.5
 _POLL_SECONDS = 0.2
-# We stop writing well before another run may take us for dead.
+# Writes stop well before another command may consider the lock expired.
 _VALID_SECONDS = inventory_secret.LOCK_SECONDS - 3
 
 
-class Lost(Trouble):
-    """The Secret is gone, or another run has taken it."""
+class LockLost(Trouble):
+    """The inventory Secret is gone, or another command has taken the lock."""
 
 
-class Held:
-    """A set's Secret, while this run has its lock. Every write is conditional on the version last seen."""
+class InventoryLock:
+    """The lock on a set's inventory Secret. Every write is conditional on the last version that was seen."""
 
     def __init__(self, cluster: Cluster, key: names.Key) -> None:
         self._cluster = cluster
         self._key = key
         self._name = f"{_user()}@{platform.node()}, process {os.getpid()}, run {secrets.token_hex(4)}"
         self.secret: Json = {}
-        self.is_spent = False  # all that it lists has been removed
-        self.lost: Lost | None = None
-        self._renewed_at = -math.inf  # when the last write that succeeded was sent
+        self.is_spent = False  # all objects in the inventory have been removed
+        self.lost: LockLost | None = None
+        self._renewed_at = -math.inf  # when the last successful write was sent
         self._one_at_a_time = asyncio.Lock()
 
     def is_valid(self) -> bool:
-        """Whether no other run can have taken the lock yet."""
+        """Return whether no other command can have taken the lock yet."""
         return self.lost is None and time.monotonic() < self._renewed_at + _VALID_SECONDS
 
     async def acquire(self) -> None:
-        """Take the lock, after a wait if a killed run has left it. Raises Trouble if a live run has it."""
+        """Take the lock, waiting for it to expire if a killed command left it.
+
+        Raises Trouble if it is in use.
+        """
         seen = None
         seen_at = 0.0
         while True:
@@ -72,8 +75,10 @@ class Held:
             await asyncio.sleep(_POLL_SECONDS)
 
     @contextlib.contextmanager
-    def kept(self) -> Iterator[None]:
-        """Go on renewing the lock, and let no other write out while it may have lapsed."""
+    def renewed(self) -> Iterator[None]:
+        """Keep renewing the lock during the block, and block all other writes while the lock may have
+        expired.
+        """
         self._cluster.client.may_write = self.is_valid
         renewing = asyncio.create_task(self._renew())
         try:
@@ -84,7 +89,7 @@ class Held:
     async def _renew(self) -> None:
         while self.lost is None:
             await asyncio.sleep(_RENEW_SECONDS)
-            with contextlib.suppress(ApiError, Lost):
+            with contextlib.suppress(ApiError, LockLost):
                 await self._write({}, self._notes())
 
     async def store(self, status: Json) -> None:
@@ -92,11 +97,11 @@ class Held:
         await self._write({"data": inventory_secret.encode(status)}, self._notes())
 
     def abandon(self) -> None:
-        """Let the lock run out instead of releasing it, as a write of this run may still land."""
-        self.lost = Lost("the lock was abandoned")
+        """Let the lock expire instead of releasing it, because a write of this command may still arrive."""
+        self.lost = LockLost("the lock was abandoned")
 
     async def release(self) -> None:
-        """Unlock the Secret, or delete it if it lists nothing."""
+        """Unlock the Secret, or delete the Secret if its inventory is empty."""
         if self.is_spent or not self.secret.get("data"):
             await self._write({}, self._notes())
             await self._cluster.own.delete(resources.SECRETS, self.secret, "Background")
@@ -124,7 +129,7 @@ class Held:
         self._renewed_at = began
 
     async def _write(self, fields: Json, notes: Json) -> None:
-        """Patch the Secret if it is still ours. Raises Lost if it is not."""
+        """Patch the Secret if the lock is still ours. Raises LockLost otherwise."""
         async with self._one_at_a_time:
             while self.lost is None:
                 began = time.monotonic()
@@ -146,11 +151,11 @@ class Held:
             self.secret = secret
         else:
             why = "another run has taken it over" if secret else "its Secret was deleted"
-            self.lost = Lost(f"this run has lost the lock of the set {self._key}: {why}")
+            self.lost = LockLost(f"this run has lost the lock of the set {self._key}: {why}")
 
     async def _patch(self, secret: Json, fields: Json, notes: Json) -> Json:
         patch = fields | {"metadata": objects.preconditions(secret) | {"annotations": notes}}
-        path = resources.SECRETS.path(*objects.identify(secret)[2:])
+        path = resources.SECRETS.path(*names.Key.of(secret))
         reply = await self._cluster.client.request(
             "PATCH", path, {"fieldManager": "applygate"}, body=patch, content_type=http.MERGE, fenced=False
         )

@@ -1,95 +1,100 @@
-"""One run of the engine: step, store, start the tasks, show, until there is an answer."""
+"""Runs the engine for a command until the release has succeeded, has failed or has timed out."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from applygate.checks import health
 from applygate.claims.inventory_secret import Record
 from applygate.cli import terminal
-from applygate.cli.apply import records, report, unawaited
-from applygate.cli.apply.ending import Ending
-from applygate.cli.apply.lock import Held
-from applygate.cli.apply.planning import Planned
-from applygate.cli.apply.site import Site
+from applygate.cli.apply import records
+from applygate.cli.apply.connection import Session
+from applygate.cli.apply.lock import InventoryLock
+from applygate.cli.apply.planning import PlannedRelease
+from applygate.cli.output.report import Report
 from applygate.engine.contract import Facts, NewAttempt, Progress
 from applygate.engine.engine import Engine, Environment
 from applygate.kube.errors import ApiError
 from applygate.model import times
 from applygate.model.inventory import Entry
-from applygate.model.objects import Json, ObjectId
+from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
-from applygate.plan import archives
+from applygate.plan import archives, steps
 
 _RETRY_SECONDS = 1.0
 _OUTAGE_SECONDS = 30.0
 _PARTING_SECONDS = 3.0
-_RECREATE_SECONDS = 120.0  # past the timeout, for an object that has been deleted to be created again
+_RECREATE_SECONDS = 120.0  # how long past the timeout a deleted object may take to be created again
+
+# How long an error that may go away is retried, once nothing is in progress that could fix the error.
+_ERROR_SECONDS = 3.0
+_UNAVAILABLE_SECONDS = 30.0  # a webhook's certificate is often injected well after its Pod is ready
 
 
 class Limits(NamedTuple):
-    """How long a run may go on."""
+    """The flags that limit a run."""
 
-    timeout: str  # as it was typed
-    seconds: float  # 0 makes the writes that are due at once, and waits for nothing
+    timeout: str  # as typed
+    seconds: float  # with 0, only the writes that are due at once are made
     wait: bool = True
 
 
-class Result(NamedTuple):
-    """How a run ended."""
+class RunResult(NamedTuple):
+    """How a run has ended."""
 
     succeeded: bool
-    summary: Json
+    report: Report
 
 
 class Run:
-    """Drives one engine to its end. `held` is the set's Secret, if the objects are to be marked."""
+    """Runs one engine to the end. `held` is the set's locked inventory, or None without `--set`."""
 
     def __init__(
         self,
-        site: Site,
+        session: Session,
         environment: Environment,
-        planned: Planned,
+        planned: PlannedRelease,
         record: Record,
-        held: Held | None,
+        held: InventoryLock | None,
         limits: Limits,
     ) -> None:
-        self._key = site.key
+        self._key = session.key
         self._plan = planned.plan
         self._held = held
         self._kept = planned.kept
         self._woken = asyncio.Event()
-        self._engine = Engine(environment, site.key, record.stored, self._woken.set)
+        self._engine = Engine(environment, session.key, record.stored, self._woken.set)
         self._attempt = planned.attempt
         self._history = planned.history
         self._stored = record.status
-        self._unawaited = frozenset() if limits.wait else unawaited.find(planned.plan, record.stored.entries)
+        self._unawaited = frozenset() if limits.wait else _unawaited(planned.plan, record.stored.entries)
         self._limits = limits
-        self._given = unawaited.skipped_in(planned.plan, self._unawaited)
+        self._given = _skipping_health(planned.plan, self._unawaited)
         self._policy = replace(planned.policy, repair_only=bool(self._unawaited))
         self._removed: dict[ObjectId, tuple[Entry, Reason]] = {}
-        self._warned = set(planned.plan.warnings)  # those were printed when the plan was made
+        self._warned = set(planned.plan.warnings)  # already printed when the plan was built
         self._retried_at = time.time()
 
-    async def until_over(self, show: Callable[[Json], None]) -> Result:
-        """Run, and show each summary but the last."""
+    async def until_over(self, show: Callable[[Report], None]) -> RunResult:
+        """Run to the end, and call `show` with each report but the last."""
         limits = self._limits
-        ending = Ending(limits.wait, time.time())
+        detector = _EndDetector(limits.wait, time.time())
         deadline = time.time() + limits.seconds
         progress = await self._step(self._attempt)
         while True:
             now = time.time()
-            summary = self._summarize(progress.facts)
+            report = self._report(progress.facts)
             if obstacle := progress.facts.obstacle:
-                # A refused release leaves no trace, not even in the inventory.
+                # A refused release changes nothing, not even the inventory.
                 if obstacle.stalls or (limits.seconds and now >= deadline):
-                    return Result(False, summary)
+                    return RunResult(False, report)
                 await self._pause(progress, deadline if limits.seconds else None)
                 progress = await self._step(None)
                 continue
-            if (succeeded := ending.outcome(progress, summary["ready"], now)) is not None:
+            if (succeeded := detector.outcome(progress, report.ready, now)) is not None:
                 return await self._conclude(progress, progress.facts, succeeded)
             is_recreating = any(wait.recreating for wait in progress.facts.waits.values())
             ends_at = deadline + _RECREATE_SECONDS if is_recreating else deadline
@@ -99,12 +104,12 @@ class Run:
                 )
             await self._store(progress)
             self._engine.start(progress.tasks)
-            show(summary)
+            show(report)
             await self._pause(progress, ends_at if limits.seconds else None)
             progress = await self._step(None)
 
     async def stop(self) -> bool:
-        """Start no more writes. Says whether those that were under way have ended."""
+        """Start no more writes. Returns whether the writes in flight have ended."""
         try:
             await asyncio.wait_for(self._engine.finish(), _PARTING_SECONDS)
         except TimeoutError:
@@ -113,11 +118,11 @@ class Run:
             self._engine.close()
         return True
 
-    def _summarize(self, facts: Facts) -> Json:
-        return report.summarize(self._key, facts, self._history, self._removed)
+    def _report(self, facts: Facts) -> Report:
+        return records.report_of(self._key, facts, self._history, self._removed)
 
     async def _step(self, attempt: NewAttempt | None) -> Progress:
-        """One step of the engine. A server that is away for a moment is waited for."""
+        """Step the engine, retrying through a short outage of the API server."""
         began = time.monotonic()
         while True:
             if self._held and self._held.lost:
@@ -136,24 +141,24 @@ class Run:
             if event.warning and event.reason != Reason.ORPHANED and event.message not in self._warned:
                 self._warned.add(event.message)
                 terminal.complain("warning", event.message)
-        return unawaited.hidden_in(progress, self._unawaited)
+        return _without_health(progress, self._unawaited)
 
-    async def _conclude(self, progress: Progress, facts: Facts, succeeded: bool) -> Result:
-        summary = self._summarize(facts)
+    async def _conclude(self, progress: Progress, facts: Facts, succeeded: bool) -> RunResult:
+        report = self._report(facts)
         if not self._policy.deleting:
-            self._history = self._history.with_outcome(summary["ready"], not succeeded, summary["message"])
-            # A run that does not wait has installed the release all the same: the next is an upgrade.
+            self._history = self._history.with_outcome(report.ready, not succeeded, report.message)
+            # A run with --no-wait also counts as an install, so the next run is an upgrade.
             await self._store(progress, installs_it=succeeded)
         else:
             await self._store(progress)
-        return Result(succeeded, self._summarize(facts))
+        return RunResult(succeeded, self._report(facts))
 
     async def _store(self, progress: Progress, installs_it: bool = False) -> None:
-        """Write the inventory if it has changed. No task may start before that."""
+        """Write the inventory if it has changed. No task may start before the write."""
         if self._held:
             installed = self._history.installed(installs_it or self._stored.get("installed"))
             status = records.status(progress, self._plan, self._history, installed)
-            if not installs_it:  # a release that fails must not drop the backup hook of the one that runs
+            if not installs_it:  # a failed release must not drop the running release's delete hooks
                 status |= {key: self._stored[key] for key in archives.HOOK_FIELDS if key in self._stored}
             status |= self._kept
             if status != self._stored:
@@ -161,7 +166,7 @@ class Run:
                 self._stored = status
 
     async def _pause(self, progress: Progress, deadline: float | None) -> None:
-        """Wait until there is something new. What may pass is tried again soon, since a person is waiting."""
+        """Wait until the next step is due. Errors are retried every second, since a person is waiting."""
         facts = progress.facts
         failed = [id_ for id_, each in facts.entries.items() if each.state == "Failed" and not each.stalls]
         failed += facts.stuck
@@ -173,3 +178,100 @@ class Run:
             self._retried_at = time.time()
             for id_ in failed:
                 self._engine.retry_now(id_)
+
+
+class _EndDetector:
+    """Decides when a command's run is over. Unlike the operator, a command cannot retry for ever.
+
+    Unless `wait`, the health of the last wave is not waited for.
+    """
+
+    def __init__(self, wait: bool, now: float) -> None:
+        self._wait = wait
+        self._in_progress_at = now  # when something was last in progress
+
+    def outcome(self, progress: Progress, ready: bool, now: float) -> bool | None:
+        """Return whether the run has succeeded, or None if the run must go on."""
+        facts = progress.facts
+        retry_period = _retry_period(facts)
+        if retry_period is None or self._is_under_way(facts):
+            self._in_progress_at = now
+        if progress.tasks or not progress.idle:
+            return None
+        if (
+            facts.deleting
+            and progress.wave is None
+            and not any(each.leaving for each in facts.entries.values())
+        ):
+            return True
+        if ready:
+            return True
+        if any(wait.recreating for wait in facts.waits.values()):
+            return None
+        if any(wait.held and not wait.settled for wait in facts.waits.values()):
+            return False
+        if _has_pending_objects(facts):
+            return None
+        if _is_stalled(facts):
+            return False
+        if retry_period is not None:
+            return False if now >= self._in_progress_at + retry_period else None
+        # Pruning starts only once all objects are healthy, and is then completed even without `wait`.
+        return None if self._wait or progress.wave is None else True
+
+    def _is_under_way(self, facts: Facts) -> bool:
+        starting = any(each.state == "InProgress" for each in facts.health.values())
+        return _has_pending_objects(facts) or (starting and self._wait)
+
+
+def _has_pending_objects(facts: Facts) -> bool:
+    """Return whether an object is still to be applied. A failed object may be waiting to be replaced."""
+    planned = (entry for entry in facts.entries.values() if entry.is_planned)
+    return any(entry.state == "Pending" or entry.id in facts.waits for entry in planned)
+
+
+def _is_stalled(facts: Facts) -> bool:
+    failed = (id_ for id_, each in facts.health.items() if each.state == "Failed")
+    return any(facts.entries[id_].state == "Applied" for id_ in failed) or any(
+        entry.stalls for entry in facts.entries.values()
+    )
+
+
+def _retry_period(facts: Facts) -> float | None:
+    """Return how long to keep retrying the current errors, or None if there is no error."""
+    outages = [each.reason == Reason.UNAVAILABLE for each in facts.entries.values() if each.state == "Failed"]
+    outages += (not each.lasting for each in facts.stuck.values())
+    if not outages:
+        return None
+    return _UNAVAILABLE_SECONDS if all(outages) else _ERROR_SECONDS
+
+
+def _unawaited(plan: steps.Plan, before: Iterable[Entry]) -> frozenset[ObjectId]:
+    """Return the objects whose health `--no-wait` need not read: those of the last wave that nothing needs.
+
+    There are none if a prune has to wait for their health.
+    """
+    if any(each.id not in plan.steps and not plan.is_idle(each) for each in before):
+        return frozenset()
+    last = max((step.order.phase_and_wave for step in plan.steps.values()), default=None)
+    return frozenset(
+        id_
+        for id_, step in plan.steps.items()
+        if step.order.phase_and_wave == last
+        and id_ not in plan.needed
+        and id_.group_kind not in health.STATUSLESS
+    )
+
+
+def _skipping_health(plan: steps.Plan, ids: Collection[ObjectId]) -> steps.Plan:
+    """Return the plan with these objects counting as healthy once they are applied."""
+    return replace(plan, steps=plan.steps | {id_: replace(plan.steps[id_], skip_health=True) for id_ in ids})
+
+
+def _without_health(progress: Progress, ids: Collection[ObjectId]) -> Progress:
+    """Remove these objects' health from a step's result, since that health was never observed."""
+    found = {id_: each for id_, each in progress.facts.health.items() if id_ not in ids}
+    wave = progress.wave or max(
+        (progress.facts.entries[id_].order.phase_and_wave for id_ in ids), default=None
+    )
+    return replace(progress, facts=replace(progress.facts, health=found), wave=wave)

@@ -51,18 +51,20 @@ def diff(
     else:
         options.check_needs_set(set_name, revision, max_prune)
         compared = asyncio.run(
-            compare.of_manifests(where, set_name, planning.Wanted(read, revision, adopt, prune, max_prune))
+            compare.of_manifests(
+                where, set_name, planning.ApplyOptions(read, revision, adopt, prune, max_prune)
+            )
         )
     for key, found in compared.items():
-        for finding in found:
-            for warning in finding.preview.warnings:
-                terminal.complain("warning", f"{finding.id}: {warning}")
+        for change in found:
+            for warning in change.preview.warnings:
+                terminal.complain("warning", f"{change.id}: {warning}")
         terminal.show(report.report(key, found, terminal.width(), summary))
 
-    findings = [finding for found in compared.values() for finding in found]
-    reasons = {each.preview.refused.reason for each in findings if each.is_refused and each.preview.refused}
+    changes = [change for found in compared.values() for change in found]
+    reasons = {each.preview.refused.reason for each in changes if each.is_refused and each.preview.refused}
     if Reason.UNAVAILABLE in reasons:
         raise exits.Trouble("the comparison is not whole: the server could not answer for every object")
     if reasons and fail_on_refusal:
         raise typer.Exit(exits.TROUBLE)
-    raise typer.Exit(exits.NO if any(each.differs for each in findings) else 0)
+    raise typer.Exit(exits.NO if any(each.differs for each in changes) else 0)

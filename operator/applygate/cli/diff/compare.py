@@ -12,7 +12,7 @@ from applygate.actions.preview import Preview
 from applygate.claims import inventory_secret, manifest_sets
 from applygate.claims.index import ClaimIndex, PlannedSet
 from applygate.cli import building, options, setfiles, terminal
-from applygate.cli.apply import planning, site
+from applygate.cli.apply import connection, planning
 from applygate.cli.diff import masking
 from applygate.cli.exits import Trouble
 from applygate.engine.contract import NewAttempt, Stored, read_stored
@@ -28,12 +28,12 @@ from applygate.plan.releases import History
 from applygate.render.manifests import Manifest
 from applygate.sets import inputs, signing
 
-# The Namespaces and CRDs that come with a file, by the name or the group and kind that each provides.
+# The Namespaces and CRDs in the files, by the namespace name or the group and kind that each provides.
 _Foundations = Mapping[object, ObjectId]
 
 
-class Finding(NamedTuple):
-    """What would become of one object."""
+class PredictedChange(NamedTuple):
+    """What an apply would do with one object."""
 
     id: ObjectId
     preview: Preview
@@ -51,7 +51,7 @@ class Finding(NamedTuple):
 class _Planned(NamedTuple):
     """One ManifestSet of the files, with its plan."""
 
-    written: setfiles.Written
+    written: setfiles.SetFile
     live: Json  # empty if the set does not exist yet
     stored: Stored
     plan: steps.Plan
@@ -61,22 +61,24 @@ class _Planned(NamedTuple):
 
 
 async def of_manifests(
-    where: options.Where, set_name: str | None, wanted: planning.Wanted
-) -> dict[names.Key, list[Finding]]:
+    where: options.Where, set_name: str | None, wanted: planning.ApplyOptions
+) -> dict[names.Key, list[PredictedChange]]:
     """Predict what `applygate apply` would do with plain manifests."""
-    async with site.connect(where, set_name) as at:
-        cluster = at.cluster
-        record = site.record_in(await inventory_secret.get(cluster.own, at.key) if set_name else None)
-        planned = await planning.plan(at, wanted, record)
-        claims = _claims(cluster, [_after_apply(at.key, None, record.stored, planned.plan)])
-        actor = Actor(cluster, claims, at.key, cluster.own, planned.policy.adopt)
+    async with connection.connect(where, set_name) as session:
+        cluster = session.cluster
+        record = connection.record_in(
+            await inventory_secret.get(cluster.own, session.key) if set_name else None
+        )
+        planned = await planning.plan(session, wanted, record)
+        claims = _claims(cluster, [_after_apply(session.key, None, record.stored, planned.plan)])
+        actor = Actor(cluster, claims, session.key, cluster.own, planned.policy.adopt)
         previews = await Prediction(actor, record.stored, planned.plan, planned.policy, planned.attempt).run()
-        return {at.key: findings(planned.plan, previews)}
+        return {session.key: _changes(planned.plan, previews)}
 
 
 async def of_sets(
     manifests: Sequence[Manifest], where: options.Where, overrides: Json
-) -> dict[names.Key, list[Finding]]:
+) -> dict[names.Key, list[PredictedChange]]:
     """Predict what the operator would do if all the ManifestSets were applied at once.
 
     `overrides` replaces fields of each set's spec.
@@ -100,7 +102,7 @@ async def of_sets(
 
 
 async def _plan(
-    cluster: clusters.Cluster, contents: setfiles.Contents, written: setfiles.Written
+    cluster: clusters.Cluster, contents: setfiles.Contents, written: setfiles.SetFile
 ) -> _Planned:
     key = written.key
     live = await cluster.own.get(resources.SETS, *key) or {}
@@ -166,8 +168,8 @@ def _warn_of_contests(in_files: Sequence[PlannedSet]) -> None:
             )
 
 
-def _foundations(bodies: Iterable[Json], sets: Iterable[setfiles.Written]) -> _Foundations:
-    # No set can be sent before its own namespace and our CRDs are there.
+def _foundations(bodies: Iterable[Json], sets: Iterable[setfiles.SetFile]) -> _Foundations:
+    # A set can only be applied once its own namespace and our CRDs exist.
     found: dict[object, ObjectId] = {
         each.group_kind: ObjectId(*objects.CRD, "", each.full_name) for each in resources.OURS.values()
     }
@@ -183,7 +185,7 @@ def _foundations(bodies: Iterable[Json], sets: Iterable[setfiles.Written]) -> _F
 
 async def _predict(
     cluster: clusters.Cluster, planned: _Planned, claims: ClaimIndex, foundations: _Foundations
-) -> list[Finding]:
+) -> list[PredictedChange]:
     written = planned.written
     status = planned.live.get("status") or {}
     request = Request(requested_at=written.notes.get(names.REQUESTED_AT))
@@ -195,17 +197,17 @@ async def _predict(
     policy = inputs.policy(written.spec, request, planned.history)
     attempt = inputs.new_attempt(request, status, planned.history) or NewAttempt()
     actor = Actor(cluster, claims, written.key, planned.account, policy.adopt)
-    return findings(plan, await Prediction(actor, planned.stored, plan, policy, attempt, promised).run())
+    return _changes(plan, await Prediction(actor, planned.stored, plan, policy, attempt, promised).run())
 
 
-def findings(plan: steps.Plan, previews: Mapping[ObjectId, Preview]) -> list[Finding]:
-    """A finding for each object of the plan, and for each other one that something would happen to."""
-    found = (Finding(id_, preview, plan.steps.get(id_)) for id_, preview in previews.items())
+def _changes(plan: steps.Plan, previews: Mapping[ObjectId, Preview]) -> list[PredictedChange]:
+    """Return a change for each object of the plan, and for each leaving object that would be touched."""
+    found = (PredictedChange(id_, preview, plan.steps.get(id_)) for id_, preview in previews.items())
     return [each for each in found if each.step or each.differs]
 
 
 async def _with_old_secrets(cluster: clusters.Cluster, planned: _Planned) -> steps.Plan:
-    """The plan, with those steps marked as secret whose live objects came from a Secret source."""
+    """Return the plan, with the steps marked as secret whose live objects came from a Secret source."""
     was_secret = await masking.from_secret_sources(cluster.own, planned.live)
     plan = planned.plan
     ids = (entry.id for entry in planned.stored.entries if entry.id in plan.steps and was_secret(entry.id))

@@ -1,4 +1,4 @@
-"""Keeping secrets out of a diff, while it still shows which key changed."""
+"""Keeps secrets out of a diff, while the diff still shows which key changed."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ from applygate.render.errors import RenderError
 
 
 class Masks:
-    """Replaces secret values by tokens, the same for the same value, so that texts compare as they would."""
+    """Replaces secret values by tokens. Equal values get equal tokens, so the diff has the same lines."""
 
     def __init__(self, known: masking.Secrets | None = None) -> None:
         """`known` are the secrets of the objects that are to be compared."""
@@ -24,12 +24,15 @@ class Masks:
         self._tokens: dict[str, str] = {}
 
     def hide(self, body: Json, whole: bool) -> Json:
-        """A copy with tokens for its secrets. With `whole`, only the keys and the identity are left."""
+        """Return a copy with tokens in place of secrets.
+
+        With `whole`, only the keys and the identity are left.
+        """
         hidden: Json = self._keys(masking.conceal(body, whole, self._token))
         return hidden
 
     def finish(self, line: str, remark: str = "") -> str:
-        """A line of the diff with the mask, and this remark, in place of each token."""
+        """Return a line of the diff with the mask, and a remark, in place of each token."""
         line = re.sub(rf"{self._prefix}\d+key", masking.MASK, line)
         return re.sub(rf"{self._prefix}\d+", masking.MASK + remark, line)
 
@@ -37,7 +40,7 @@ class Masks:
         return self._tokens.setdefault(repr(value), f"{self._prefix}{len(self._tokens)}")
 
     def _keys(self, value: Any) -> Any:
-        """Hide each key that is really a mistyped value."""
+        """Hide each key that really holds a value, such as `password:VALUE`."""
         if isinstance(value, list):
             return [self._keys(item) for item in value]
         if not isinstance(value, dict):
@@ -49,7 +52,9 @@ class Masks:
 
 
 async def from_secret_sources(account: Account, live_set: Json) -> Callable[[ObjectId], bool]:
-    """Which live objects may hold a Secret source's text, wherever the new spec takes them from."""
+    """Return a test of whether a live object came from a Secret source, wherever the new
+    spec takes it from.
+    """
     listed = objects.dig(live_set, "spec", "manifestsFrom") or ()
     references = [manifestset.Source.model_validate(each) for each in listed if each["kind"] == "Secret"]
     lookup = functools.partial(sources.get, account, objects.dig(live_set, "metadata", "namespace"))

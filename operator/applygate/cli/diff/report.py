@@ -1,4 +1,4 @@
-"""Findings as lines: a heading and a unified diff for each object, refusals last, then the counts."""
+"""Formats a diff: a heading and a unified diff for each object, with refusals last, and then the counts."""
 
 import collections
 import difflib
@@ -9,15 +9,14 @@ from applygate.actions import messages, outcomes
 from applygate.actions.decide import Action
 from applygate.actions.update import undo_changes
 from applygate.cli import terminal
-from applygate.cli.apply import planning
 from applygate.cli.diff import masking
-from applygate.cli.diff.compare import Finding
+from applygate.cli.diff.compare import PredictedChange
 from applygate.cli.terminal import Line, Style
 from applygate.model import fields, names, objects, ownership
 from applygate.model.objects import Json
 from applygate.render import writing
 
-# In the order of the counts: the heading's word, the count's words, and the colour.
+# For each action, in the order of the counts: the word in a heading, the words in the counts, and the colour.
 _ACTIONS: dict[Action, tuple[str, str, Style]] = {
     Action.CREATE: ("create", "to create", "green"),
     Action.UPDATE: ("change", "to change", "yellow"),
@@ -35,38 +34,37 @@ _SIGNS: dict[str, tuple[Style, str]] = {"+": ("green", " (after)"), "-": ("red",
 
 
 def report(
-    key: names.Key, findings: Sequence[Finding], width: int | None, brief: bool = False
+    key: names.Key, predicted: Sequence[PredictedChange], width: int | None, summary_only: bool = False
 ) -> Iterator[Line]:
-    """One set's part of the output. `width` is the terminal's, if lines are to be wrapped.
+    """Yield the output for one set. Lines are wrapped to `width`, unless that is None.
 
-    If `brief`, it has no unified diffs.
+    With `summary_only`, the unified diffs are left out.
     """
     owner = names.owner_value(key)
-    for finding in sorted(findings, key=lambda each: each.is_refused):
-        if finding.preview.action != Action.NOTHING:
-            yield from _finding(finding, owner, width, brief)
-    counts = collections.Counter(map(_action, findings))
+    for change in sorted(predicted, key=lambda each: each.is_refused):
+        if change.preview.action != Action.NOTHING:
+            yield from _describe(change, owner, width, summary_only)
+    counts = collections.Counter(map(_action, predicted))
     parts = [f"{counts[action]} {words}" for action, (_, words, _) in _ACTIONS.items() if counts[action]]
-    unchecked = sum(each.preview.action == Action.UNCHECKED for each in findings)
+    unchecked = sum(each.preview.action == Action.UNCHECKED for each in predicted)
     caveat = f" ({unchecked} not checked)" if unchecked else ""
-    title = planning.title(key) if isinstance(key, names.CommandKey) else key.title
-    yield [(f"{title}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
+    yield [(f"{key.heading}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
 
 
-def _action(finding: Finding) -> Action:
-    """What to call a finding. One that could not be checked is called by what is intended."""
-    if finding.preview.action != Action.UNCHECKED:
-        return finding.preview.action
-    return Action.UPDATE if finding.preview.live else Action.CREATE
+def _action(change: PredictedChange) -> Action:
+    """Return the action to show. An object without a dry run is shown with the intended action."""
+    if change.preview.action != Action.UNCHECKED:
+        return change.preview.action
+    return Action.UPDATE if change.preview.live else Action.CREATE
 
 
-def _finding(finding: Finding, owner: str, width: int | None, brief: bool) -> Iterator[Line]:
-    found = finding.preview
-    word, _, style = _ACTIONS[_action(finding)]
-    yield [(f"{word} ", style), (str(finding.id), "bold")]
-    changes = [] if brief and found.live is None else list(_changes(finding, owner))
+def _describe(change: PredictedChange, owner: str, width: int | None, summary_only: bool) -> Iterator[Line]:
+    found = change.preview
+    word, _, style = _ACTIONS[_action(change)]
+    yield [(f"{word} ", style), (str(change.id), "bold")]
+    changes = [] if summary_only and found.live is None else list(_changes(change, owner))
     notes = [found.note]
-    if found.refused and finding.is_refused:
+    if found.refused and change.is_refused:
         notes.append(f"{found.refused.reason}: {found.refused.message}")
     elif found.refused:
         notes.append("immutable: " + ", ".join(each["path"] for each in found.refused.fields))
@@ -80,35 +78,35 @@ def _finding(finding: Finding, owner: str, width: int | None, brief: bool) -> It
     elif found.action == Action.RERUN and not changes:
         notes.append("it runs again for each release")
     elif found.action == Action.UPDATE and not changes:
-        is_gate = finding.id.group_kind == (names.GROUP, names.GATE_KIND)
+        is_gate = change.id.group_kind == (names.GROUP, names.GATE_KIND)
         notes.append("re-armed for the new release" if is_gate else "only applygate's own marks change")
     for note in map(terminal.one_line, filter(None, notes)):
         yield from terminal.lines(
-            terminal.wrap(note, width and width - 2), "red" if finding.is_refused else "cyan", 2
+            terminal.wrap(note, width and width - 2), "red" if change.is_refused else "cyan", 2
         )
-    if not brief:
+    if not summary_only:
         yield from (*changes, [])
 
 
-def _changes(finding: Finding, owner: str) -> Iterator[Line]:
-    """The unified diff of one object, with its secrets masked."""
-    step = finding.step
-    live = finding.preview.live
-    result = finding.preview.result
-    if step is None or result is None:  # nothing says where a pruned object's text came from
+def _changes(change: PredictedChange, owner: str) -> Iterator[Line]:
+    """Yield the unified diff of one object, with its secrets masked."""
+    step = change.step
+    live = change.preview.live
+    result = change.preview.result
+    if step is None or result is None:  # a pruned object may have come from a Secret source
         return
-    if finding.preview.action != Action.UPDATE:
-        # No dry run, or a new object: the manifest is compared, so the server's defaults must stay out.
+    if change.preview.action != Action.UPDATE:
+        # Without a dry run's result the manifest is compared, so the server's defaults must be left out.
         result = step.body
-        live = live and _as_written(live, result, names.field_manager(owner), finding.preview.refused)
-    masks = masking.Masks(messages.secrets(step, finding.preview.live))
+        live = live and _as_written(live, result, names.field_manager(owner), change.preview.refused)
+    masks = masking.Masks(messages.secrets(step, change.preview.live))
     before, after = (
         writing.to_yaml([_sorted(masks.hide(_unmarked(body), step.secret))]).removesuffix("\n").split("\n")
         if body
         else []
         for body in (live, result)
     )
-    for line in list(difflib.unified_diff(before, after, lineterm=""))[3:]:  # past the headers
+    for line in list(difflib.unified_diff(before, after, lineterm=""))[3:]:  # skips the headers
         style, remark = _SIGNS.get(line[0], ("", ""))
         if line.startswith("@@"):
             yield [("  ...", "dim")]
@@ -117,11 +115,13 @@ def _changes(finding: Finding, owner: str) -> Iterator[Line]:
 
 
 def _as_written(live: Json, manifest: Json, manager: str, refused: outcomes.Refused | None) -> Json:
-    """The manifest that would give the live object."""
+    """Return the manifest that would give the live object."""
     in_the_way = {each["path"] for each in refused.fields} if refused else set()
 
     def is_default(change: fields.Change) -> bool:
-        """Whether it is only a default in an atomic list, which we hold whole. The diagnosis has told."""
+        """Return whether a change is only a default within an atomic list of ours, by the
+        error's diagnosis.
+        """
         if not in_the_way or change.new is not fields.ABSENT or isinstance(change.path[-1], int):
             return False
         is_ours = manager in fields.owners(live, change.path, exact=True)
@@ -132,7 +132,7 @@ def _as_written(live: Json, manifest: Json, manager: str, refused: outcomes.Refu
 
 
 def _unmarked(body: Json) -> Json:
-    """An object without what the server and applygate add to it."""
+    """Return an object without the fields that the server and applygate add."""
     body = fields.authored(body)
     is_gate = objects.identify(body).group_kind == (names.GROUP, names.GATE_KIND)
     ours = {"labels": (names.OWNER,), "annotations": (*_OUR_NOTES, *[names.REQUESTED_AT] * is_gate)}

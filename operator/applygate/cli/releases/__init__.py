@@ -1,1 +1,1 @@
-"""`applygate history` and `applygate rollback`: a set's releases, and the way back to one."""
+"""`applygate history` and `applygate rollback`."""

@@ -1,10 +1,10 @@
-"""`history`: a set's releases as a table, or as JSON."""
+"""Prints a set's releases, as a table or as JSON."""
 
-import json
 from collections.abc import Iterator, Sequence
 
 from applygate.cli import options, terminal
-from applygate.cli.status import tables, versions
+from applygate.cli.output import table
+from applygate.cli.status import resource
 from applygate.cli.terminal import Line, Part, Style
 from applygate.kube import cluster as clusters
 from applygate.model import names
@@ -19,18 +19,18 @@ _STYLES: dict[str, Style] = {"Succeeded": "green", "Failed": "red", "Superseded"
 async def show(where: options.Where, name: str, as_json: bool) -> None:
     """Print the set's releases."""
     async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
-        body = await versions.first(cluster, where, names.SET_KIND, name)
+        body = await resource.first(cluster, where, names.SET_KIND, name)
     status = body.get("status") or {}
     if Request.of(body).is_new(status):
         terminal.complain("warning", "the operator has not seen the set's latest change yet")
     if as_json:
-        terminal.emit(json.dumps(entries(status), indent=2) + "\n")
+        terminal.emit_json(entries(status))
     else:
-        terminal.show(table(entries(status), terminal.width()))
+        terminal.show(_table(entries(status), terminal.width()))
 
 
 def entries(status: Json) -> list[Json]:
-    """The releases, newest first, each with whether it is stored and how much of it runs."""
+    """Return the releases, newest first, each with whether it is stored and how much of it is running."""
     history = History.of(status)
     running: dict[int, str] = {}
     if dig(status, "rollback") and not dig(status, "rollback", "succeededAt"):
@@ -52,13 +52,13 @@ def entries(status: Json) -> list[Json]:
     return found
 
 
-def table(found: Sequence[Json], width: int | None) -> Iterator[Line]:
+def _table(found: Sequence[Json], width: int | None) -> Iterator[Line]:
     """Lay out the releases. The change cause gets a column only if one has any."""
     with_cause = any("changeCause" in each for each in found)
-    return tables.table([_row(each, with_cause) for each in found], width)
+    return table.lines([_row(each, with_cause) for each in found], width)
 
 
-def _row(entry: Json, with_cause: bool) -> tables.Row:
+def _row(entry: Json, with_cause: bool) -> table.Row:
     cells = {"NUMBER": str(entry["number"]), "REVISION": entry.get("revision", "-"), "TIME": entry["time"]}
     states: dict[str, Part] = {
         "OUTCOME": (entry["outcome"], _STYLES.get(entry["outcome"], "yellow")),
@@ -69,4 +69,4 @@ def _row(entry: Json, with_cause: bool) -> tables.Row:
         states["CHANGE-CAUSE"] = terminal.one_line(entry.get("changeCause", "-")), ""
     back = f"rolled back to release {entry['rolledBackTo']}" if "rolledBackTo" in entry else ""
     message = "; ".join(filter(None, (back, entry.get("message"))))
-    return tables.Row(entry["number"], cells, states, terminal.one_line(message))
+    return table.Row(entry["number"], cells, states, terminal.one_line(message))

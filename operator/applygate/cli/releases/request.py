@@ -1,4 +1,6 @@
-"""Asks the operator for a rollback, on condition that the set is still at the release that was seen."""
+"""Asks the operator for a rollback, on condition that the set has not changed since the
+release was chosen.
+"""
 
 import asyncio
 import contextlib
@@ -7,12 +9,11 @@ from typing import NamedTuple
 
 from applygate.cli import terminal
 from applygate.cli.exits import Trouble
-from applygate.cli.releases import choosing
-from applygate.cli.status import versions
+from applygate.cli.status import resource
 from applygate.kube import cluster as clusters
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
-from applygate.model import names, objects
+from applygate.model import names, objects, text
 from applygate.model.objects import Json
 from applygate.model.results import Request
 from applygate.plan.releases import History, Release
@@ -22,27 +23,32 @@ _STORING_SECONDS = 5.0
 _CONFLICTS = 20
 
 
-class Asked(NamedTuple):
-    """A request that has been sent."""
+class RollbackRequest(NamedTuple):
+    """A rollback request that has been sent."""
 
-    body: Json  # the set with the annotation on it
+    body: Json  # the set, with the annotation
     value: str  # of the annotation
     target: Release  # the release to run
     head: Release  # the spec's release
 
     @property
     def is_forward(self) -> bool:
-        """Whether it asks for the spec's own release, and so ends a rollback."""
+        """Whether the request names the spec's own release, and so ends a rollback."""
         return self.target.number == self.head.number
 
 
-async def ask(cluster: clusters.Cluster, body: Json, to: str | None, deadline: float | None) -> Asked:
-    """Choose the release and annotate the set. Raises Trouble, having changed nothing, if it cannot."""
-    with contextlib.closing(versions.Follower(cluster, body)) as follower:
+async def ask(
+    cluster: clusters.Cluster, body: Json, to: str | None, deadline: float | None
+) -> RollbackRequest:
+    """Choose the release and annotate the set.
+
+    Raises Trouble, having changed nothing, if that is not possible.
+    """
+    with contextlib.closing(resource.ResourceWatch(cluster, body)) as follower:
         chosen_from = body = await _observed(follower, body, deadline)
         history = History.of(body["status"])
         head = history.latest
-        target = choosing.choose(history, to)
+        target = choose(history, to)
         if target is not head:
             body = await _stored(follower, body, target)
     value = f"{target.number} {secrets.token_hex(4)}"
@@ -50,21 +56,26 @@ async def ask(cluster: clusters.Cluster, body: Json, to: str | None, deadline: f
         if _basis(body) != _basis(chosen_from):
             break
         try:
-            # As the manager `applygate`: Flux removes what a manager named `kubectl…` has written.
+            # The field manager is `applygate`, because Flux removes what a manager named `kubectl…` has
+            # written.
             patch = {"annotations": {names.ROLLBACK_TO: value}}
-            return Asked(await cluster.own.patch_metadata(resources.SETS, body, patch), value, target, head)
+            return RollbackRequest(
+                await cluster.own.patch_metadata(resources.SETS, body, patch), value, target, head
+            )
         except ApiError as error:
             if error.code != 409:
                 raise
-        # Mostly it is only the status that has changed.
+        # Usually only the status has changed.
         body = _existing(await cluster.own.get(resources.SETS, *names.Key.of(body)), body)
     raise Trouble(
         f"{ResourceRef.of(body)} has changed meanwhile, so nothing was asked for. See `applygate history`"
     )
 
 
-async def _observed(follower: versions.Follower, body: Json, deadline: float | None) -> Json:
-    """The set, once its history has the latest change: only then is it known what comes before that."""
+async def _observed(follower: resource.ResourceWatch, body: Json, deadline: float | None) -> Json:
+    """Return the set once the operator has seen its latest change, which the choice of a
+    release depends on.
+    """
     if _is_unobserved(body):
         terminal.say(
             f"Waiting for the operator to see the latest change to {ResourceRef.of(body)} ...", "dim"
@@ -79,7 +90,7 @@ async def _observed(follower: versions.Follower, body: Json, deadline: float | N
 
 
 def _is_unobserved(body: Json) -> bool:
-    """Raises Trouble for a set that no rollback could change."""
+    """Return whether the status is outdated. Raises Trouble for a set that a rollback could not change."""
     request = Request.of(body)
     node = ResourceRef.of(body)
     if request.deleting:
@@ -90,8 +101,8 @@ def _is_unobserved(body: Json) -> bool:
     return request.is_new(body.get("status") or {})
 
 
-async def _stored(follower: versions.Follower, body: Json, target: Release) -> Json:
-    """The set, once the target is stored. That happens a moment after a release is Ready."""
+async def _stored(follower: resource.ResourceWatch, body: Json, target: Release) -> Json:
+    """Return the set once the target release is stored, which happens a moment after the release is Ready."""
 
     def is_stored() -> bool:
         return any(each.sha256 for each in History.of(body["status"]) if each.number == target.number)
@@ -103,13 +114,13 @@ async def _stored(follower: versions.Follower, body: Json, target: Release) -> J
             while keeps and not overtaken and not is_stored():
                 body = _existing(await follower.next_version(), body)
     if not is_stored():
-        why = f". {choosing.choices(History.of(body['status']))}" if keeps else ", as spec.keepReleases is 0"
+        why = f". {choices(History.of(body['status']))}" if keeps else ", as spec.keepReleases is 0"
         raise Trouble(f"{target.title} is not stored{why}")
     return body
 
 
 def _basis(body: Json) -> tuple[object, ...]:
-    """All that a choice of release rests on."""
+    """Return everything that the choice of a release depends on."""
     return Request.of(body)._replace(change_cause=None), History.of(body.get("status")).latest.number
 
 
@@ -117,3 +128,42 @@ def _existing(body: Json | None, before: Json) -> Json:
     if body is None:
         raise Trouble(f"{objects.identify(before)} was deleted")
     return body
+
+
+def choose(history: History, to: str | None) -> Release:
+    """Return the release that `--to` names, or else the last good release before the latest.
+
+    Raises Trouble.
+    """
+    release = history.earlier.last_good if to is None else _named(history, to)
+    if release is None:
+        latest = history.latest.title if history else "this one"
+        raise Trouble(f"there is nothing to go back to: no release before {latest} has succeeded")
+    if release.outcome != "Succeeded":
+        raise Trouble(f"{release.title} never succeeded. {choices(history)}")
+    return release
+
+
+def choices(history: History) -> str:
+    """Return a sentence that lists the releases to which a rollback can go."""
+    stored = [each.title for each in history.earlier if each.sha256]
+    return f"You can go back to {text.some(stored, 5, ', ')}" if stored else "No earlier release is stored"
+
+
+def _named(history: History, to: str) -> Release:
+    """Find `to` as a revision and as a number. Raises Trouble if it could mean two releases."""
+    form, equals, value = to.partition("=")
+    if not equals or form not in ("revision", "number"):
+        form = ""
+        value = to
+    same = [each for each in history if each.revision == value and form != "number"]
+    by_revision = next((each for each in same if each.outcome == "Succeeded"), same[0] if same else None)
+    by_number = next((each for each in history if str(each.number) == value and form != "revision"), None)
+    if by_revision and by_number and by_revision is not by_number:
+        raise Trouble(
+            f"--to {to} could be {by_revision.title} or {by_number.title}. "
+            f"Say --to revision={to} for the first, or --to number={to} for the second"
+        )
+    if (release := by_revision or by_number) is None:
+        raise Trouble(f"the history has no {form or 'revision or number'} {value!r}. {choices(history)}")
+    return release

@@ -1,13 +1,15 @@
-"""`rollback`: asks for one, and follows it until the earlier release is applied and healthy."""
+"""Runs `rollback`: sends the request, and waits until the earlier release is applied and healthy."""
 
 import asyncio
 import contextlib
+import dataclasses
 from typing import NamedTuple
 
 from applygate.cli import exits, options, terminal
+from applygate.cli.output import progress, report
 from applygate.cli.releases import request
-from applygate.cli.releases.request import Asked
-from applygate.cli.status import progress, summary, versions
+from applygate.cli.releases.request import RollbackRequest
+from applygate.cli.status import resource
 from applygate.kube import cluster as clusters
 from applygate.model import conditions, names, objects
 from applygate.model.objects import Json, dig
@@ -16,7 +18,7 @@ from applygate.sets import causes
 
 
 class Ending(NamedTuple):
-    """How a rollback has ended for the command."""
+    """The exit code and the last message of the command."""
 
     code: int
     message: str
@@ -28,7 +30,7 @@ async def roll_back(
     """Roll the set back, show the progress, and return the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
-        first = await versions.first(cluster, where, names.SET_KIND, name)
+        first = await resource.first(cluster, where, names.SET_KIND, name)
         asked = await request.ask(cluster, first, to, deadline)
         node = causes.ResourceRef.of(first)
         target = asked.target.title
@@ -38,24 +40,24 @@ async def roll_back(
         else:
             terminal.say(f"Rolling {node} back to {target}, in place of {asked.head.title}")
         with (
-            contextlib.closing(versions.Follower(cluster, body)) as later,
+            contextlib.closing(resource.ResourceWatch(cluster, body)) as later,
             progress.display(full=full) as display,
         ):
             try:
                 async with asyncio.timeout_at(deadline):
                     while (ending := judge(asked, body)) is None:
                         if _is_handled(asked, body):
-                            display.update(_summary(body))
+                            display.update(_report(body))
                         if (version := await later.next_version()) is None:
                             ending = Ending(exits.NO, "it was deleted")
                             break
                         body = version
             except TimeoutError:
-                now = _summary(body)
-                state = f"the request stands, and is at {now['reason']}: {now['message']}"
+                now = _report(body)
+                state = f"the request stands, and is at {now.reason}: {now.message}"
                 ending = Ending(exits.NO, f"timed out after {seconds:g}s; {state}")
             if dig(body, "status", "rolledBackTo") == asked.target.number or not ending.code:
-                display.update(_summary(body), last=True)
+                display.update(_report(body), last=True)
     if ending.code:
         terminal.complain("error", f"{node}: {ending.message}")
     else:
@@ -63,15 +65,17 @@ async def roll_back(
     return ending.code
 
 
-def judge(asked: Asked, body: Json) -> Ending | None:
-    """How the request has ended in this version of the set, or None if it goes on."""
+def judge(asked: RollbackRequest, body: Json) -> Ending | None:
+    """Return how the request has ended in this version of the set, or None if the request is still in
+    progress.
+    """
     status = body["status"]
     target = asked.target.title
     ours = objects.annotations(body).get(names.ROLLBACK_TO) == asked.value
     if not _is_handled(asked, body):
         if ours:
             return None
-        # Another request for the same release is as good as ours.
+        # Someone else's request for the same release is as good as ours.
         if status.get("rolledBackTo") != asked.target.number:
             return Ending(exits.NO, f"someone else has replaced or removed the request for {target}")
     elif "rollbackError" in status:
@@ -98,13 +102,15 @@ def judge(asked: Asked, body: Json) -> Ending | None:
     return None
 
 
-def _is_handled(asked: Asked, body: Json) -> bool:
+def _is_handled(asked: RollbackRequest, body: Json) -> bool:
     return bool(body["status"].get("lastHandledRollback") == asked.value)
 
 
-def _summary(body: Json) -> Json:
-    """The set's summary, with the rollback's own progress in place of `RolledBack`."""
-    found = summary.summarize(body)
-    if found["stalled"] and (rollback := found.get("rollback")):
-        found |= {"stalled": False, "reason": rollback["reason"], "message": rollback["message"]}
+def _report(body: Json) -> report.Report:
+    """Report on the set, with the rollback's own progress in place of `RolledBack`."""
+    found = report.of_resource(body)
+    if found.stalled and (rollback := found.fields.get("rollback")):
+        return dataclasses.replace(
+            found, stalled=False, reason=rollback["reason"], message=rollback["message"]
+        )
     return found

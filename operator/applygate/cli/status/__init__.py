@@ -1,1 +1,1 @@
-"""`applygate status`: where a set or a gate stands."""
+"""`applygate status`, which shows the state of sets and gates."""

@@ -41,14 +41,14 @@ def status(
     where = options.Where(kubeconfig, context, namespace)
     as_json = output == Format.json
     if set_name:
-        from applygate.cli.apply import inspecting
+        from applygate.cli.apply import records
 
-        asyncio.run(inspecting.status(where, set_name, as_json, full))
+        asyncio.run(records.show(where, set_name, as_json, full))
     elif named:
-        from applygate.cli.status import follow
+        from applygate.cli.status import resource
 
-        asyncio.run(follow.status(where, *named, watch=watch, as_json=as_json, full=full))
+        asyncio.run(resource.show(where, *named, watch=watch, as_json=as_json, full=full))
     else:
-        from applygate.cli.status import listing
+        from applygate.cli.status import overview
 
-        asyncio.run(listing.status(where, all_namespaces, as_json=as_json, full=full))
+        asyncio.run(overview.show(where, all_namespaces, as_json=as_json, full=full))

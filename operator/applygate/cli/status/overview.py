@@ -1,30 +1,44 @@
-"""All sets and gates at once: the root causes, and what waits for each. This is `status -o json`. Pure."""
+"""`status` without a name: all sets and gates, grouped by the root causes that they wait for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from applygate.cli.status import summary
+from applygate.cli import options, subjects, terminal
+from applygate.cli.exits import Trouble
+from applygate.cli.output import report, table
+from applygate.cli.status import overview
+from applygate.cli.status.resource import not_installed
+from applygate.cli.terminal import Line, Style
+from applygate.kube import cluster as clusters
+from applygate.kube import resources
+from applygate.kube.errors import ApiError
+from applygate.model import text
 from applygate.model.objects import Json
+from applygate.model.reasons import Reason
 from applygate.model.results import present
-from applygate.sets import causes
-from applygate.sets.causes import Cause, Prerequisite, ResourceRef
+from applygate.sets import causes, states
+from applygate.sets.causes import Cause, Prerequisite, ResourceRef, ResourceState
+
+_FEW_WAITING = 3
+_STYLES: dict[str, Style] = {"Ready": "green", "Stalled": "red", "Missing": "red"}
+
+_PAGE = "100"  # small, since one set can be more than a megabyte
 
 
 def build(listed: Sequence[ResourceRef], known: causes.Known) -> Json:
-    """Sort the listed resources into root causes, those that wait for them, and those that are Ready.
+    """Sort the listed resources into root causes, those that wait for a root cause, and those that are Ready.
 
-    `known` also has what they depend on outside the list, which shows only where it is a root cause.
+    `known` also has dependencies outside the list, which are shown only if they are root causes.
     """
     roots: dict[ResourceRef, Cause] = {}
-    beneath: dict[
-        ResourceRef, dict[ResourceRef, list[ResourceRef]]
-    ] = {}  # for each root, who waits, and for what directly
+    # For each root cause: the resources that wait for it, each with its direct dependencies.
+    beneath: dict[ResourceRef, dict[ResourceRef, list[ResourceRef]]] = {}
     ready = []
     for node in sorted(listed, key=lambda each: (each.namespace, each.name)):
         state = known[node]
         if state.phase == "Ready":
             gone = [each.node for each in state.needs if known.get(each.node) == causes.MISSING]
-            entry = summary.of_state(node, state)
-            ready.append(entry | present({"missing": list(map(summary.reference, gone)) or None}))
+            entry = report.of_state(node, state)
+            ready.append(entry | present({"missing": [each._asdict() for each in gone] or None}))
             continue
         blockers = causes.blockers(state, known)
         for cause in causes.behind(blockers, known) or [Cause(Prerequisite(node), state)]:
@@ -37,19 +51,16 @@ def build(listed: Sequence[ResourceRef], known: causes.Known) -> Json:
 
     def rank(node: ResourceRef) -> tuple[object, ...]:
         cause = roots[node]
-        return not cause.stalls, cause.state != causes.MISSING, -len(beneath[node]), node[1:]
+        return not cause.stalls, cause.state != causes.MISSING, -len(beneath[node]), node.key
 
-    found = [
-        summary.of_cause(roots[root])
-        | {
-            "waiting": [
-                summary.of_state(node, known[node])
-                | {"waitsFor": list(map(summary.reference, beneath[root][node]))}
-                for node in _nearest_first(root, beneath[root])
-            ]
-        }
-        for root in sorted(roots, key=rank)
-    ]
+    found = []
+    for root in sorted(roots, key=rank):
+        rows = [
+            report.of_state(node, known[node])
+            | {"waitsFor": [each._asdict() for each in beneath[root][node]]}
+            for node in _nearest_first(root, beneath[root])
+        ]
+        found.append(report.of_cause(roots[root]) | {"waiting": rows})
     return {"rootCauses": found, "ready": ready}
 
 
@@ -64,5 +75,120 @@ def _nearest_first(root: ResourceRef, waits_for: dict[ResourceRef, list[Resource
         new = [each for each in dependants.get(node, ()) if each not in seen]
         order += new
         seen.update(new)
-    # Some are reached only through a set that is not listed.
+    # Some resources are reached only through a set that is not listed.
     return order[1:] + [each for each in waits_for if each not in seen]
+
+
+def lines(overview: Json, namespace: str | None, width: int | None, full: bool = False) -> Iterator[Line]:
+    """Yield the overview's counts and table. `namespace` is the listed namespace, or None for all."""
+    roots = overview["rootCauses"]
+    ready = overview["ready"]
+    waiting = [(each["kind"], each["namespace"], each["name"]) for root in roots for each in root["waiting"]]
+    folds = not full and len(roots) + len(waiting) + len(ready) > table.LONG
+    entries: list[tuple[Json, str, str]] = []  # each with its indent and message
+    for root in roots:
+        entries.append((root, "", root["message"]))
+        cut = folds and len(root["waiting"]) > _FEW_WAITING + 1
+        shown = root["waiting"][:_FEW_WAITING] if cut else root["waiting"]
+        # If the user may not read the root cause, the waiting set's message is the best description.
+        unread = root["state"] == "Unreadable"
+        entries += ((each, "  ", each["message"] if unread else _waits_for(each)) for each in shown)
+        if cut:
+            entries.append(({"more": len(root["waiting"]) - len(shown)}, "  ", ""))
+    quiet = [each for each in ready if "missing" not in each]
+    entries += ((each, "", _missing(each)) for each in ready if "missing" in each)
+    if not folds:
+        entries += ((each, "", "") for each in quiet)
+
+    counts = [text.count(len(roots), "root cause"), f"{len(set(waiting))} waiting"] if roots else []
+    yield [(", ".join([*counts, f"{len(ready)} Ready"]), "bold")]
+    if entries:
+        spread = namespace is None or any(
+            each.get("namespace", namespace) != namespace for each, *_ in entries
+        )
+        yield []
+        yield from table.lines([_row(*each, with_namespace=spread) for each in entries], width)
+    if folds and (quiet or any("more" in each for each, *_ in entries)):
+        yield table.fold_note([f"{len(quiet)} Ready"] if quiet else [])
+
+
+def _row(entry: Json, indent: str, message: str, with_namespace: bool) -> table.Row:
+    is_fold = "more" in entry
+    names = {"NAMESPACE": entry.get("namespace", "")} if with_namespace else {}
+    names["NAME"] = indent + (f"and {entry['more']} more" if is_fold else _name(entry, entry["namespace"]))
+    names["REVISION"] = "" if is_fold else entry.get("revision", "-")
+    state = entry.get("state", "")
+    reason = entry.get("reason")
+    if indent and state == "NotReady":
+        state = "Waiting"
+        reason = None if reason == Reason.DEPENDENCY_NOT_READY else reason
+    cell = f"{state} ({reason})" if reason else state, _STYLES.get(state, "yellow")
+    return table.Row(None, names, {"STATE": cell}, terminal.one_line(message))
+
+
+def _waits_for(entry: Json) -> str:
+    return "waits for " + text.some([_name(each, entry["namespace"]) for each in entry["waitsFor"]], 3, ", ")
+
+
+def _missing(entry: Json) -> str:
+    gone = text.some([_name(each, entry["namespace"]) for each in entry["missing"]], 3, ", ")
+    return f"its next release will wait for what does not exist: {gone}"
+
+
+def _name(entry: Json, namespace: str) -> str:
+    """Name a resource as the commands take it, with its namespace if that differs from `namespace`."""
+    elsewhere = "" if entry["namespace"] == namespace else f" in {entry['namespace']}"
+    return f"{subjects.SHORT[entry['kind']]}/{entry['name']}{elsewhere}"
+
+
+async def show(where: options.Where, all_namespaces: bool, as_json: bool, full: bool) -> None:
+    """Print the overview of one namespace, or of all namespaces."""
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+        namespace = "" if all_namespaces else await where.namespace_in(cluster)
+        known, kinds = await _list(cluster, namespace)
+        listed = list(known)
+
+        async def state_of(node: ResourceRef) -> ResourceState:
+            would_be_listed = node.kind in kinds and namespace in ("", node.namespace)
+            return causes.MISSING if would_be_listed else await states.read(cluster.own, node)
+
+        for node in listed:
+            await states.explore([known[node]], known, state_of)
+        # a Ready set's dependency may be gone
+        for need in [each for node in listed for each in known[node].needs]:
+            if need.node not in known:
+                known[need.node] = await state_of(need.node)
+                await states.explore([known[need.node]], known, state_of)
+    found = overview.build(listed, known)
+    if as_json:
+        terminal.emit_json(found)
+    elif listed:
+        terminal.show(overview.lines(found, namespace or None, terminal.width(), full))
+    else:
+        what = " or ".join(f"{kind}s" for kind in kinds)
+        terminal.say(
+            f"There are no {what} in " + (f"the namespace {namespace}" if namespace else "any namespace")
+        )
+
+
+async def _list(
+    cluster: clusters.Cluster, namespace: str
+) -> tuple[dict[ResourceRef, ResourceState], list[str]]:
+    """Return the state of each set and gate, and the kinds that the user may list. One kind is enough."""
+    found: dict[ResourceRef, ResourceState] = {}
+    refused: dict[str, ApiError] = {}
+    for kind, served in resources.OURS.items():
+        try:
+            async for page in cluster.own.pages(served, namespace, {"limit": _PAGE}):
+                found |= {ResourceRef.of(body): causes.state_of(body) for body in page["items"]}
+        except ApiError as error:
+            if error.code == 404:
+                raise not_installed(served) from None
+            if error.code != 403:
+                raise
+            refused[kind] = error
+    if len(refused) == len(resources.OURS):
+        raise Trouble(next(iter(refused.values())).message)
+    for kind, refusal in refused.items():
+        terminal.complain("warning", f"{kind}s are not listed: {refusal.message}")
+    return found, [kind for kind in resources.OURS if kind not in refused]

@@ -1,1 +1,1 @@
-"""`applygate wait`: waits until objects are as asked, or cannot be."""
+"""`applygate wait`, which waits until objects meet their checks or can no longer meet them."""

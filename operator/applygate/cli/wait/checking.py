@@ -1,4 +1,6 @@
-"""`wait` on any objects: looks until all checks hold at one time, one has failed, or time is out."""
+"""`wait` for any objects: reads them until all checks hold at one time, a check fails, or
+the timeout passes.
+"""
 
 import asyncio
 import contextlib
@@ -8,34 +10,39 @@ from collections.abc import Callable, Sequence
 
 from applygate.checks import expression
 from applygate.checks.health import overrides
-from applygate.cli import exits, options, terminal
-from applygate.cli.status import progress, versions
-from applygate.cli.wait import findings
-from applygate.cli.wait.looking import Look, Looker, Wanted
+from applygate.cli import exits, files, options, terminal
+from applygate.cli.exits import Trouble
+from applygate.cli.output import progress
+from applygate.cli.wait import results
+from applygate.cli.wait.looking import Look, Looker, WaitSpec
+from applygate.cli.wait.targets import Target
 from applygate.kube import cluster as clusters
 from applygate.kube.errors import ApiError
+from applygate.model import objects
+from applygate.model.masking import Secrets
 from applygate.model.reasons import Reason
 from applygate.probes import tools
+from applygate.render import reading
 from applygate.workers import pool
 
 _RETRY_SECONDS = 1.0
-# A server that is starting refuses anything, until it has loaded its roles.
+# A starting server may reject anything until it has loaded RBAC.
 _REFUSAL_SECONDS = 5.0
-# Between two looks, so that a busy selection does not cost a list for each event.
+# The pause between two looks, so that busy objects do not cost a list for each event.
 _PAUSE_SECONDS = 0.05
 _FIRST_ATTEMPTS = 5
-_FEW_TARGETS = 50  # for more, quick requests are worth a slower start
+_FEW_TARGETS = 50  # with more targets, the faster HTTP client is worth its slower start
 _TROUBLE = (Reason.INVALID_CHECK, Reason.FORBIDDEN)
 
 
 def checks(wanted: Sequence[str], fail_when: Sequence[str]) -> list[str]:
-    """The checks to ask for these `--for` flags. Raises Trouble for any that is malformed."""
+    """Return the checks for these `--for` flags. Raises Trouble if a check is malformed."""
     parsed = {text: _parse("--for", text) for text in wanted or ["healthy"]}
     for text in fail_when:
         _parse("--fail-when", text)
     if len({isinstance(each, expression.Delete) for each in parsed.values()}) > 1:
         raise exits.Trouble("--for=delete cannot hold at one time with another --for; wait for each in turn")
-    # Any other check implies `create`, and unlike that is also met by a Job that is removed as it ends.
+    # Any other check implies `create`, and unlike `create` is also met by a Job that is removed as it ends.
     return [text for text, each in parsed.items() if not isinstance(each, expression.Create)] or ["create"]
 
 
@@ -48,13 +55,13 @@ def _parse(flag: str, text: str) -> expression.Check:
 
 async def wait(
     where: options.Where,
-    wanted: Wanted,
+    wanted: WaitSpec,
     seconds: float | None,
     health_rules: tuple[overrides.Rule, ...] = (),
     as_json: bool = False,
     full: bool = False,
 ) -> int:
-    """Show progress until the wait has ended, and then how. Returns the exit code."""
+    """Show progress until the wait has ended, and then the result. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     woken = asyncio.Event()
     cel = pool.Pool(1, tools.CEL_MEMORY)
@@ -64,20 +71,20 @@ async def wait(
             clusters.connect(where.kubeconfig, where.context, light=light)
         )
         stack.push_async_callback(cel.close)
-        namespace = await versions.namespace_of(cluster, where)
+        namespace = await where.namespace_in(cluster)
         looker = Looker(tools.Tools(cluster, cel, health_rules=health_rules), wanted, namespace, woken.set)
         stack.callback(looker.close)
         look = await _first_look(looker)
         if seconds != 0 and not (look.is_met or look.failures):
             with progress.row_display(full, live=not as_json) as show:
                 look = await _follow(
-                    looker, look, woken, deadline, lambda each: show(findings.rows(each.findings, namespace))
+                    looker, look, woken, deadline, lambda each: show(results.rows(each.findings, namespace))
                 )
     return _conclude(look, seconds, as_json, full)
 
 
 async def _first_look(looker: Looker) -> Look:
-    """Look once, however short the timeout. Only a server's hiccup or a race between reads is tried again."""
+    """Look once, however short the timeout. Only a server error or a race between reads is retried."""
     for _ in range(_FIRST_ATTEMPTS - 1):
         try:
             if not (look := await looker.look()).is_unconfirmed:
@@ -92,7 +99,10 @@ async def _first_look(looker: Looker) -> Look:
 async def _follow(
     looker: Looker, look: Look, woken: asyncio.Event, deadline: float | None, show: Callable[[Look], None]
 ) -> Look:
-    """Look again at each change, through any outage. Returns the look that ends the wait, or the last."""
+    """Look again at each change, through any outage.
+
+    Returns the look that ends the wait, or the last look.
+    """
     again_at = look.again_at
     in_outage = False
     refused_at = math.inf
@@ -133,19 +143,38 @@ async def _follow(
 def _conclude(look: Look, seconds: float | None, as_json: bool, full: bool) -> int:
     found = look.findings
     if as_json:
-        findings.emit("Met" if look.is_met else "Failed" if look.failures else "TimedOut", found)
+        results.emit("Met" if look.is_met else "Failed" if look.failures else "TimedOut", found)
     if look.is_met:
-        findings.complain("warning", [each for each in found if each.message], "", full)
+        results.complain("warning", [each for each in found if each.message], "", full)
         if not as_json:
-            findings.show_met(found)
+            results.show_met(found)
         return 0
     if look.failures:
-        findings.complain("error", look.failures, "", full)
+        results.complain("error", look.failures, "", full)
         return exits.TROUBLE if any(each.reason in _TROUBLE for each in look.failures) else exits.NO
     timed_out = f"timed out after {seconds:g}s: "
-    findings.complain("error", [each for each in found if each.state != "Met"], timed_out, full)
+    results.complain("error", [each for each in found if each.state != "Met"], timed_out, full)
     if look.is_unconfirmed:
         terminal.complain(
             "error", f"{timed_out}each check was met, but they were not seen to hold at one time"
         )
     return exits.NO
+
+
+def targets_in_files(filenames: Sequence[str], recursive: bool | None) -> tuple[list[Target], Secrets]:
+    """Return a target for each distinct object of the files, and their secrets.
+
+    Raises Trouble if there is none.
+    """
+    sources = files.read(filenames, recursive).sources
+    bodies = [each.body for each in reading.read([], sources)]
+    if not bodies:
+        raise Trouble(f"there is no object in {', '.join(each.name for each in sources)}")
+    defined = {
+        objects.defined_kind(body) for body in bodies if objects.identify(body).group_kind == objects.CRD
+    }
+    found = (
+        Target(id_.kind, id_.name, id_.namespace or None, body["apiVersion"], id_.group_kind in defined)
+        for body, id_ in zip(bodies, map(objects.identify, bodies), strict=True)
+    )
+    return list(dict.fromkeys(found)), Secrets.among(lambda: bodies)

@@ -71,7 +71,7 @@ def wait(
     """
     words = subject or []
     seconds = options.seconds(timeout)
-    # As from an unset variable. It would be waited for in vain, or select everything.
+    # An empty value, as from an unset variable, would be waited for in vain or would select everything.
     for flag, value in (
         ("--revision", revision),
         ("--selector", selector),
@@ -105,17 +105,19 @@ def wait(
         raise typer.Exit(asyncio.run(ready.wait(where, named, seconds, revision, full, as_json)))
 
     from applygate.cli import files
-    from applygate.cli.wait import checking, looking, manifests
+    from applygate.cli.wait import checking, looking
 
     asked = checking.checks(checks or [], fail_when or [])
-    found, secrets = manifests.targets([*filenames, *words], recursive) if filenames else (found, None)
-    wanted = looking.Wanted(found, selectors, asked, fail_when or [], secrets)
+    found, secrets = (
+        checking.targets_in_files([*filenames, *words], recursive) if filenames else (found, None)
+    )
+    wanted = looking.WaitSpec(found, selectors, asked, fail_when or [], secrets)
     rules = files.health_rules(health_rules)
     raise typer.Exit(asyncio.run(checking.wait(where, wanted, seconds, rules, as_json, full)))
 
 
 def _check_beside_files(words: list[str], selectors: targets.Selectors) -> None:
-    """Refuse what cannot go with `-f`. Words that are paths are the rest of `-f *.yaml`."""
+    """Reject the flags that cannot go with `-f`. Arguments that are paths are the rest of `-f *.yaml`."""
     if selectors.labels or selectors.fields:
         raise typer.BadParameter("it cannot be used with a selector", param_hint="--filename")
     if word := next((each for each in words if not os.path.exists(each)), None):

@@ -1,4 +1,4 @@
-"""Finds the kinds that a target means, as kubectl does, and explains one that is not served. Pure."""
+"""Resolves the kind in an argument as kubectl does, and explains a kind that is not served."""
 
 import difflib
 from collections.abc import Iterator, Sequence
@@ -13,42 +13,41 @@ from applygate.model import objects
 from applygate.probes import missing_kind
 
 
-class Meaning(NamedTuple):
-    """The kinds that a target stands for. There are none if it is not served."""
+class Resolved(NamedTuple):
+    """The resources that a target stands for. Empty if the kind is not served."""
 
     resources: Sequence[Resource] = ()
     is_category: bool = False
-    passed_over: Sequence[Resource] = ()  # kinds of other groups that go by the same name
+    passed_over: Sequence[Resource] = ()  # kinds of other groups that have the same name
 
 
-class Missing(NamedTuple):
+class Unserved(NamedTuple):
     """Why a target's kind is not served."""
 
     message: str
-    is_mistake: bool  # there is no point in waiting for it
+    is_mistake: bool  # no CRD could bring the kind, so waiting is pointless
 
 
-def find(target: Target, served: Sequence[ServedKind]) -> Meaning:
-    """Look a target's kind up. Of several that go by one name, the server's first wins."""
+def find(target: Target, served: Sequence[ServedKind]) -> Resolved:
+    """Resolve a target's kind. If several kinds have the name, the first in discovery wins."""
     if target.api_version:
         wanted = target.api_version, target.kind
-        return Meaning(
-            [each.resource for each in served if (each.resource.api_version, each.resource.kind) == wanted][
-                :1
-            ]
-        )
+        exact = [
+            each.resource for each in served if (each.resource.api_version, each.resource.kind) == wanted
+        ]
+        return Resolved(exact[:1])
     word = target.kind.casefold()
     if not target.name and (members := _preferred([each for each in served if word in each.categories])):
-        return Meaning(members, is_category=True)
+        return Resolved(members, is_category=True)
     if found := next(filter(None, map(_preferred, _candidates(word, served))), None):
-        # Nobody who types `pods` or `events` is in doubt.
-        return Meaning(found[:1], passed_over=found[1:] if "." in found[0].group else ())
+        # A built-in kind such as `pods` or `events` needs no warning.
+        return Resolved(found[:1], passed_over=found[1:] if "." in found[0].group else ())
     ours = resources.OURS.get(subjects.our_kind(word) or "")
-    return Meaning([each.resource for each in served if each.resource == ours])
+    return Resolved([each.resource for each in served if each.resource == ours])
 
 
 def _candidates(word: str, served: Sequence[ServedKind]) -> Iterator[list[ServedKind]]:
-    """Yield the kinds that each reading of `NAME[.VERSION][.GROUP]` fits, the strictest reading first."""
+    """Yield the kinds that match each reading of `NAME[.VERSION][.GROUP]`, the strictest reading first."""
     name, _, rest = word.partition(".")
     named = [each for each in served if name in each.names]
     version, dot, group = rest.partition(".")
@@ -61,46 +60,48 @@ def _candidates(word: str, served: Sequence[ServedKind]) -> Iterator[list[Served
 
 
 def _preferred(kinds: Sequence[ServedKind]) -> list[Resource]:
-    """Each kind once, in the version that discovery lists first."""
+    """Return each kind once, in the version that discovery lists first."""
     found: dict[tuple[str, str], Resource] = {}
     for each in kinds:
         found.setdefault(each.resource.group_kind, each.resource)
     return list(found.values())
 
 
-def explain(target: Target, served: Sequence[ServedKind]) -> Missing:
-    """Say that a kind is not served, what may have been meant, and whether a CRD could still bring it."""
+def explain(target: Target, served: Sequence[ServedKind]) -> Unserved:
+    """Say that a kind is not served, what may have been meant, and whether a CRD could
+    still bring the kind.
+    """
     if target.api_version:
         group, _ = objects.split_api_version(target.api_version)
         hint = missing_kind.hint(target.api_version, target.kind, served)
-        return Missing(f"the server has no {target.kind} in {target.api_version}{hint}", "." not in group)
+        return Unserved(f"the server has no {target.kind} in {target.api_version}{hint}", "." not in group)
     word = target.kind.casefold()
     name, _, rest = word.partition(".")
     message = f"the server has no kind {target.kind!r}"
     if any(word in each.categories for each in served):
-        return Missing(
+        return Unserved(
             f"{target.kind!r} stands for several kinds, and takes -l or --all in place of a name", True
         )
     if same := _preferred([each for each in served if name in each.names]):
-        return Missing(f"{message}; did you mean {same[0].full_name}", not _may_be_custom(rest))
+        return Unserved(f"{message}; did you mean {same[0].full_name}", not _may_be_custom(rest))
     known = sorted({word for each in served for word in each.names | each.categories})
-    slips = [each for each in known if _is_slip(name, each)]
-    close = difflib.get_close_matches(name, slips or known, n=1, cutoff=0 if slips else 0.8)
+    typos = [each for each in known if _is_typo(name, each)]
+    close = difflib.get_close_matches(name, typos or known, n=1, cutoff=0 if typos else 0.8)
     message += f"; did you mean {close[0]}" if close else ""
-    if rest or not slips or subjects.our_kind(word):
-        return Missing(message, bool(rest) and not _may_be_custom(rest))
-    return Missing(f"{message}? To wait for its CRD, add the group, as in {target.kind}.example.com", True)
+    if rest or not typos or subjects.our_kind(word):
+        return Unserved(message, bool(rest) and not _may_be_custom(rest))
+    return Unserved(f"{message}? To wait for its CRD, add the group, as in {target.kind}.example.com", True)
 
 
 def _may_be_custom(rest: str) -> bool:
-    """Whether what follows a kind's name may be a CRD's group, which always has a dot."""
+    """Return whether the text after a kind's name may be a CRD's group, which always has a dot."""
     version, _, group = rest.partition(".")
     is_version = version[:1] == "v" and version[1:2].isdecimal()
     return "." in (group if is_version else rest)
 
 
-def _is_slip(typed: str, known: str) -> bool:
-    """Whether two letters are swapped, or in a word of some length, one is wrong, missing or too many."""
+def _is_typo(typed: str, known: str) -> bool:
+    """Return whether two letters are swapped or, in a longer word, one letter is wrong, missing or extra."""
     ours = typed
     theirs = known
     while ours and ours[0] == theirs[:1]:
@@ -108,5 +109,5 @@ def _is_slip(typed: str, known: str) -> bool:
         theirs = theirs[1:]
     if len(typed) > 2 and ours[1::-1] + ours[2:] == theirs:
         return True
-    # Short names are too close to each other for more than that.
+    # Short names are too close to each other to allow more than a swap.
     return len(typed) > 3 and (ours[1:] in (theirs[1:], theirs) or ours == theirs[1:])

@@ -1,4 +1,4 @@
-"""One look at all that a wait is about. The probes judge; this finds the kinds, and asks them together."""
+"""Reads all the objects of a wait: resolves their kinds, and evaluates their probes together."""
 
 import asyncio
 import contextlib
@@ -9,8 +9,7 @@ from typing import NamedTuple
 from applygate.cli import terminal
 from applygate.cli.exits import Trouble
 from applygate.cli.wait import kinds
-from applygate.cli.wait.findings import Finding
-from applygate.cli.wait.selection import Selection
+from applygate.cli.wait.results import ObjectResult, Selection
 from applygate.cli.wait.targets import Selectors, Target
 from applygate.kube import kind_index
 from applygate.kube.errors import ApiError
@@ -23,22 +22,22 @@ from applygate.probes.together import Group
 from applygate.probes.tools import Tools
 
 _AT_ONCE = 32  # reads
-# For what no watch tells of: an object that the caller may not watch, and a kind, as few may watch CRDs.
+# The poll interval for what cannot be watched: an object without the right to `watch`, and a missing kind.
 _POLL_SECONDS = 1.0
-# A watch that has gone silent, or a server that is down, shows only to a read.
+# Only a read shows that a watch has gone silent, or that the server is down.
 _REREAD_SECONDS = 10.0
 _CONFIRM_SECONDS = 0.1
 _SCHEMA_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5)
 
 
-class Wanted(NamedTuple):
-    """What to wait for: every check, of every target."""
+class WaitSpec(NamedTuple):
+    """What to wait for: every check must hold for every target."""
 
     targets: Sequence[Target]
     selectors: Selectors
     checks: Sequence[str]
     fail_when: Sequence[str] = ()
-    secrets: masking.Secrets | None = None  # those of the files that named the targets
+    secrets: masking.Secrets | None = None  # from the files that named the targets
 
     @property
     def is_deletion(self) -> bool:
@@ -46,39 +45,40 @@ class Wanted(NamedTuple):
 
 
 class Look(NamedTuple):
-    """What one look has found."""
+    """The result of reading all objects once."""
 
-    findings: list[Finding]
+    findings: list[ObjectResult]
     is_met: bool  # all checks held at one time
-    is_unconfirmed: bool  # each is met, but they were not seen to hold together
+    is_unconfirmed: bool  # each check is met, but they were not seen to hold together
     again_at: float  # when to look again even if nothing has changed
 
     @property
-    def failures(self) -> list[Finding]:
+    def failures(self) -> list[ObjectResult]:
         return [each for each in self.findings if each.state == "Failed"]
 
 
 class Looker:
-    """Keeps the probes of a wait. Its owner calls `look` when woken, and when the last look says."""
+    """Keeps the probes of a wait. The caller calls `look` when woken, and at the last look's `again_at`."""
 
-    def __init__(self, tools: Tools, wanted: Wanted, namespace: str, wake: Callable[[], None]) -> None:
+    def __init__(self, tools: Tools, wanted: WaitSpec, namespace: str, wake: Callable[[], None]) -> None:
         self._tools = tools
         self._wanted = wanted
         self._namespace = namespace
         self._wake = wake
-        self._unserved = dict.fromkeys(wanted.targets, "")  # each with why; empty before the first look
+        # each with a message, which is empty before the first look
+        self._unserved = dict.fromkeys(wanted.targets, "")
         self._selections: dict[tuple[object, ...], Selection] = {}
-        self._categories: dict[Target, list[Selection]] = {}  # each needs an object of one of its kinds
+        self._categories: dict[Target, list[Selection]] = {}  # a category such as `all` needs one object
         self._probes: list[Probe] = []  # those of all selections, in their order
         self._group = Group([])
-        self._poll_at = 0.0  # when to ask again for what no watch may tell of
+        self._poll_at = 0.0  # when to poll what cannot be watched
 
     def close(self) -> None:
         for probe in self._probes:
             probe.close()
 
     async def look(self) -> Look:
-        """Bring all verdicts up to date. Raises Trouble for a kind that is a mistake, and ApiError."""
+        """Bring all verdicts up to date. Raises Trouble for a misspelt kind, and ApiError."""
         secrets = self._wanted.secrets or masking.Secrets()
         with masking.guarding(secrets):
             look = await self._look()
@@ -116,7 +116,7 @@ class Looker:
             return []
         return [name for name, members in self._categories.items() if all(each.is_empty for each in members)]
 
-    def _findings(self) -> list[Finding]:
+    def _findings(self) -> list[ObjectResult]:
         verdicts = iter(self._group.verdicts)
         found = [
             finding
@@ -130,15 +130,15 @@ class Looker:
             **{each: (Reason.KIND_NOT_FOUND, why) for each, why in self._unserved.items()},
         }
         found += [
-            Finding(
+            ObjectResult(
                 each.api_version or "", each.kind, each.namespace or "", each.name or "", "Pending", *words
             )
             for each, words in absent.items()
         ]
-        return list(dict.fromkeys(found))  # as in `all,pods`
+        return list(dict.fromkeys(found))  # removes duplicates, as from `all,pods`
 
     async def _poll(self) -> None:
-        """Have what is unmet read again, and start on the targets whose kind is served by now."""
+        """Mark unmet probes to be read again, and start on the targets whose kind is now served."""
         for probe in self._probes:
             if probe.verdict.state != "Met":
                 probe.touch()
@@ -154,17 +154,18 @@ class Looker:
                 await self._await_schema(meaning.resources[0])
             self._begin(target, meaning)
 
-    def _miss(self, target: Target, missing: kinds.Missing) -> None:
+    def _miss(self, target: Target, missing: kinds.Unserved) -> None:
         is_deletion = self._wanted.is_deletion
-        if is_deletion and target.has_crd:  # its objects went with it, and the CRD is waited for too
+        if is_deletion and target.has_crd:  # the objects went with their CRD, which is waited for too
             del self._unserved[target]
-        elif is_deletion or missing.is_mistake:  # a misspelt kind has no objects either
+        # a misspelt kind has no objects, and must not pass for deleted
+        elif is_deletion or missing.is_mistake:
             raise Trouble(missing.message)
         else:
             self._unserved[target] = f"waiting for its CRD: {missing.message}"
 
     async def _await_schema(self, resource: Resource) -> None:
-        """Give a new kind's schema the moment that it takes to be published. It shows a check's typos."""
+        """Wait briefly for a new kind's OpenAPI schema to be published, which shows typos in a check."""
         catalog = self._tools.cluster.catalog
         for pause in _SCHEMA_PAUSES:
             with contextlib.suppress(ApiError):
@@ -172,7 +173,7 @@ class Looker:
                     return
             await asyncio.sleep(pause)
 
-    def _begin(self, target: Target, meaning: kinds.Meaning) -> None:
+    def _begin(self, target: Target, meaning: kinds.Resolved) -> None:
         del self._unserved[target]
         if meaning.passed_over:
             others = ", ".join(each.full_name for each in meaning.passed_over)
@@ -185,7 +186,10 @@ class Looker:
         self._group = Group(self._probes, _AT_ONCE)
 
     def _select(self, target: Target, resource: Resource, may_be_empty: bool) -> Selection:
-        """The selection of a target's objects of one kind. Two spellings of one target share it."""
+        """Return the selection of a target's objects of one kind.
+
+        Two spellings of one target share a selection.
+        """
         wanted = self._wanted
         selectors = self._wanted.selectors
         everywhere = not resource.namespaced or (selectors.all_namespaces and not target.name)

@@ -1,4 +1,4 @@
-"""What a wait is about, as the command line says it: kubectl's arguments and selectors. Pure."""
+"""Parses the objects to wait for from kubectl's arguments and selectors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from applygate.cli import subjects
 
 
 class Selectors(NamedTuple):
-    """The flags that choose objects in place of their names."""
+    """The flags that select objects in place of names."""
 
     labels: str | None = None
     fields: str | None = None
@@ -18,18 +18,18 @@ class Selectors(NamedTuple):
 
     @property
     def choose(self) -> bool:
-        """Whether they choose any. `-A` only says where."""
+        """Whether the flags select objects. `-A` alone only says where to look."""
         return self.everything or self.labels is not None or self.fields is not None
 
 
 class Target(NamedTuple):
-    """One object, or all of a kind or a category that the selectors choose. Its kind may not be served."""
+    """One object, or the selected objects of a kind or a category. The kind may not be served yet."""
 
-    kind: str  # as it was typed, such as `deploy`; from a file, the exact kind
+    kind: str  # as typed, such as `deploy`; from a file, the exact kind
     name: str | None = None
-    namespace: str | None = None  # only a file gives one
-    api_version: str | None = None  # likewise
-    has_crd: bool = False  # the files also have the CRD of its kind, so that is not misspelt
+    namespace: str | None = None  # only set for an object from a file
+    api_version: str | None = None  # only set for an object from a file
+    has_crd: bool = False  # the files also have the kind's CRD, so the kind is not misspelt
 
 
 def from_words(words: Sequence[str], selectors: Selectors) -> list[Target]:

@@ -19,6 +19,9 @@ _GO_VALUE = re.compile(r"&?value\.\w++\{")
 
 Span = tuple[int, int]
 
+_PLAIN = re.compile(r"[-.\w]*", re.ASCII)  # no way of quoting changes these characters
+_GO_ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
+
 
 class Index:
     """An index of strings, for which the work at each position of a text does not depend on their number."""
@@ -105,10 +108,6 @@ def _go_values(text: str) -> Iterator[Span]:
     if found := _GO_VALUE.search(text):
         end = text.rfind("}", found.end()) + 1
         yield found.start(), end or len(text)
-
-
-_PLAIN = re.compile(r"[-.\w]*", re.ASCII)  # no way of quoting changes these characters
-_GO_ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
 
 
 def quoted_forms(values: Iterable[str]) -> set[str]:

@@ -16,6 +16,8 @@ _CONTENT_ERRORS = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED, Re
 _OUTSIDE_ERRORS = (Reason.FORBIDDEN, Reason.OWNED_BY_OTHER)
 _CAUSE_BYTES = 2048
 
+_MESSAGE_BYTES = 1024
+
 
 class RollbackRefused(Exception):
     """A rollback cannot be carried out. The message says why."""
@@ -106,9 +108,6 @@ def is_due(spec: manifestset.Spec, status: Json, facts: Facts, timed_out: bool) 
         and not waits_for_others
         and conditions.find(status, "Ready")["reason"] != Reason.PRUNE_FAILED
     )
-
-
-_MESSAGE_BYTES = 1024
 
 
 def conditions_of(

@@ -1,4 +1,4 @@
-"""Where a command works on plain manifests: a cluster, an owner, and the caller's own rights."""
+"""Connects a command to the cluster for one set of plain manifests, with the user's own rights."""
 
 import contextlib
 import dataclasses
@@ -21,15 +21,15 @@ from applygate.workers.pool import Pool
 
 
 @dataclass(frozen=True)
-class Site:
-    """A connection, and the owner that the command acts for."""
+class Session:
+    """A connection to the cluster, and the set that the command acts for."""
 
     cluster: clusters.Cluster
-    key: names.CommandKey  # it has no name without --set
+    key: names.CommandKey  # the name is empty without --set
     has_explicit_namespace: bool  # -n was given
 
     async def refuse_if_taken_over(self) -> bool:
-        """Raise Trouble if a ManifestSet has this set's name. Returns False if the caller may not know."""
+        """Raise Trouble if a ManifestSet has this set's name. Returns False if the user may not find out."""
         try:
             found = await manifest_sets.get(self.cluster, self.cluster.own, self.key)
         except ApiError as error:
@@ -44,12 +44,12 @@ class Site:
         return True
 
     async def read_secret(self) -> Json | None:
-        """The set's inventory Secret, unless a ManifestSet has taken over."""
+        """Return the set's inventory Secret. Raises Trouble if a ManifestSet has taken over."""
         await self.refuse_if_taken_over()
         return await inventory_secret.get(self.cluster.own, self.key)
 
     def no_such_set(self) -> Trouble:
-        """The error for a --set that has no inventory."""
+        """Return the error for a --set that has no inventory."""
         return Trouble(f"there is no set {self.key.name} in the namespace {self.key.namespace}")
 
     def claims(self) -> ClaimIndex:
@@ -69,17 +69,17 @@ class Site:
 
 
 @contextlib.asynccontextmanager
-async def connect(where: options.Where, set_name: str | None) -> AsyncIterator[Site]:
-    """Connect, and yield the Site of a set or of none."""
+async def connect(where: options.Where, set_name: str | None) -> AsyncIterator[Session]:
+    """Connect to the cluster. `set_name` is the value of --set."""
     async with clusters.connect(where.kubeconfig, where.context) as cluster:
-        namespace = where.namespace or (await cluster.client.credentials.current()).namespace
-        # The caller may have no rights beyond it.
+        namespace = await where.namespace_in(cluster)
+        # The user may have no rights outside this namespace.
         narrowed = dataclasses.replace(cluster, namespaces=(namespace,))
-        yield Site(narrowed, names.CommandKey(namespace, set_name or ""), bool(where.namespace))
+        yield Session(narrowed, names.CommandKey(namespace, set_name or ""), bool(where.namespace))
 
 
 def record_in(secret: Json | None) -> inventory_secret.Record:
-    """What an inventory Secret holds. Raises Trouble if that cannot be read."""
+    """Return the contents of an inventory Secret. Raises Trouble if the Secret cannot be read."""
     try:
         return inventory_secret.decode(secret)
     except inventory.Unreadable as error:

@@ -14,7 +14,9 @@ class Format(StrEnum):
 
 
 def render(
-    filenames: options.SetFiles,
+    filenames: options.Paths,
+    more: options.MorePaths = None,
+    recursive: options.Recursive = None,
     output: Annotated[Format, typer.Option("--output", "-o", help="JSON is one List.")] = Format.yaml,
     offline: Annotated[bool, typer.Option("--offline", help="Contact no cluster.")] = False,
     namespace: options.Namespace = None,
@@ -23,19 +25,18 @@ def render(
 ) -> None:
     """Print the objects that a set would apply.
 
-    Sources come from the same file, else from the cluster. Without a cluster it prints the same objects,
+    Sources come from the same files, else from the cluster. Without a cluster it prints the same objects,
     or says what it needs one for. Secrets are printed as they are.
     """
     import asyncio
-    import json
 
-    from applygate.cli import setfiles
-    from applygate.cli.render import objects
+    from applygate.cli import building, setfiles
     from applygate.render import writing
 
     where = options.Where(kubeconfig, context, namespace)
-    bodies = asyncio.run(objects.bodies(setfiles.read(filenames), where, offline))
+    manifests = setfiles.read([*filenames, *(more or ())], recursive)
+    bodies = asyncio.run(building.render(manifests, where, offline))
     if output == Format.json:
-        terminal.emit(json.dumps({"apiVersion": "v1", "kind": "List", "items": bodies}, indent=2) + "\n")
+        terminal.emit_json({"apiVersion": "v1", "kind": "List", "items": bodies})
     else:
         terminal.emit(writing.to_yaml(bodies))

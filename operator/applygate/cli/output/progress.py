@@ -1,0 +1,160 @@
+"""Shows reports as they change: as a table that is redrawn on a terminal, or as a log line
+for each change.
+"""
+
+import contextlib
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TextIO
+
+from applygate.cli import terminal
+from applygate.cli.output import page, table
+from applygate.cli.output.report import Report
+from applygate.cli.terminal import Line, Part
+from applygate.model.reasons import Reason
+
+
+class Display(Protocol):
+    """Shows the successive reports on sets and gates."""
+
+    def update(self, report: Report, last: bool = False) -> None:
+        """Show a new report. The caller prints the headline of a resource's `last` report."""
+
+
+@contextlib.contextmanager
+def display(several: bool = False, full: bool = False) -> Iterator[Display]:
+    """Yield the Display that suits standard output. On a terminal, the last table stays on the screen.
+
+    With `several` resources, each row names its resource. With `full`, no table is folded.
+    """
+    if not terminal.is_live(sys.stdout):
+        yield _Log(several, full)
+        return
+    screen = _Screen(several, full)
+    try:
+        with screen.live:
+            yield screen
+    finally:
+        terminal.show(screen.whole)
+
+
+@contextlib.contextmanager
+def row_display(full: bool, live: bool = True) -> Iterator[Callable[[list[table.Row]], None]]:
+    """Yield a function that shows the successive rows of one table, and leaves nothing on standard output.
+
+    If `live`, a terminal gets a table that disappears at the end. Otherwise standard error gets a log.
+    """
+    if not (live and terminal.is_live(sys.stdout)):
+        yield _Log(several=False, full=full).update_rows
+        return
+    screen = _Screen(several=False, full=full)
+    with screen.live:
+        yield lambda rows: screen.draw(table.folded_lines(rows, terminal.width(), full))
+
+
+class _Log:
+    """Prints a line with the elapsed time for each row that changes, and the headline if it
+    adds something.
+    """
+
+    def __init__(self, several: bool, full: bool) -> None:
+        self._began = time.monotonic()
+        self._several = several
+        self._full = full
+        # What was last printed for each row, and for each resource's folded rows and headline.
+        self._rows: dict[object, tuple[str, str]] = {}
+        self._counts: dict[str, list[str]] = {}
+        self._headlines: dict[str, tuple[str, str]] = {}
+
+    def update(self, report: Report, last: bool = False) -> None:
+        subject = report.short_title
+        rows = page.rows(report) if report.reason != Reason.NOT_OBSERVED else []
+        whose: Part = (f"{subject}: " if self._several else "", "")
+        lines: list[Line] = [[whose, *line] for line in self._changes(subject, rows)]
+        headline = report.reason, report.message
+        is_new = not last and headline != self._headlines.get(subject)
+        is_implied = (rows and page.rows_explain(report)) or (lines and report.reason == Reason.PROGRESSING)
+        if is_new and (report.ready or report.stalled or not is_implied):
+            lines.append(page.headline(report))
+        self._headlines[subject] = headline
+        self._print(lines, sys.stdout)
+
+    def update_rows(self, rows: list[table.Row]) -> None:
+        self._print(self._changes("", rows), sys.stderr)
+
+    def _print(self, lines: Iterable[Line], stream: TextIO) -> None:
+        clock: Part = (f"{time.monotonic() - self._began:4.0f}s  ", "dim")
+        terminal.show(([clock, *line] for line in lines), stream)
+
+    def _changes(self, subject: str, rows: list[table.Row]) -> Iterator[Line]:
+        counts = [] if self._full else table.folded_counts(rows)
+        for row in rows:
+            key = subject, row.key
+            first, *health = row.states.values()
+            states = [first, *(each for each in health if first[0] == "Applied" and each[0] != "-")]
+            state = ", ".join(text for text, _ in states)
+            # Every object starts as Pending. A row that was printed once is printed to the
+            # end, even if folded.
+            is_unchanged = (state, row.message) == self._rows.get(key, ("Pending", ""))
+            if is_unchanged or (counts and row.fold and key not in self._rows):
+                continue
+            self._rows[key] = state, row.message
+            _, style = states[-1]
+            yield [(f"{_row_name(row)}: ", ""), (state, style), (row.message and f": {row.message}", "")]
+        if counts and counts != self._counts.get(subject):
+            self._counts[subject] = counts
+            yield [("; ".join(counts), "dim")]
+
+
+def _row_name(row: table.Row) -> str:
+    namespace = row.names.get("NAMESPACE", "-")
+    return row.names["OBJECT"] + ("" if namespace == "-" else f" in {namespace}")
+
+
+class _Screen:
+    """Redraws the table in place, cut to the height of the terminal."""
+
+    def __init__(self, several: bool, full: bool) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self.live = Live(
+            console=Console(),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._several = several
+        self._full = full
+        self._pages: dict[str, list[Line]] = {}  # by resource
+        self._ready: dict[str, Line] = {}  # the headlines of the Ready resources among several
+
+    @property
+    def whole(self) -> list[Line]:
+        """The lines that stay on the screen at the end. The caller prints the resources that are Ready."""
+        return [
+            line for subject, lines in self._pages.items() if subject not in self._ready for line in lines
+        ]
+
+    def update(self, report: Report, last: bool = False) -> None:
+        subject = report.short_title
+        width = terminal.width()
+        if self._several and report.ready and not self._full:
+            self._ready[subject] = page.headline(report, with_message=False)
+        if last and not self._several:
+            self._pages[subject] = list(table.folded_lines(page.rows(report), width, self._full))
+        else:
+            self._pages[subject] = list(page.lines(report, width, self._full))
+            if self._several:
+                self._pages[subject].append([])
+        self.draw([*self.whole, *self._ready.values()])
+
+    def draw(self, lines: Iterable[Line]) -> None:
+        from rich.text import Text
+
+        visible = itertools.islice(lines, self.live.console.height + 1)
+        text = "\n".join(terminal.paint(line, terminal.has_colour(sys.stdout)) for line in visible)
+        self.live.update(Text.from_ansi(text), refresh=True)

@@ -1,1 +1,0 @@
-"""`applygate render`: the objects that a set would apply."""
