@@ -10,7 +10,7 @@ import pytest
 
 from applygate.model.parcel import Parcel
 from applygate.plan import steps
-from applygate.runtime import lag
+from applygate.runtime import metrics
 from applygate.workers import offload, pool
 
 
@@ -81,9 +81,9 @@ async def test_the_loop_turns_between_quick_calls(workers):
 
 @pytest.mark.parametrize("works", [True, False], ids=["working", "kept from the processor"])
 async def test_a_late_tick_is_a_stall_only_if_the_loop_was_working(works, monkeypatch, caplog):
-    monkeypatch.setattr(lag, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(metrics, "STALL_SECONDS", 0.2)
     lags = asyncio.Queue()
-    watching = asyncio.create_task(lag.watch(lags.put_nowait))
+    watching = asyncio.create_task(metrics.watch_event_loop(lags.put_nowait))
     await asyncio.sleep(0)
     clock = time.thread_time if works else time.monotonic
     end = clock() + 0.35
@@ -91,4 +91,4 @@ async def test_a_late_tick_is_a_stall_only_if_the_loop_was_working(works, monkey
         time.sleep(0 if works else 0.35)
     assert await lags.get() >= 0.09
     watching.cancel()
-    assert (lag.STALLED in caplog.text) == works
+    assert (metrics.STALLED in caplog.text) == works
