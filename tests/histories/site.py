@@ -1,7 +1,8 @@
 """Where one run of histories takes place: its namespaces, and the plain requests that the oracle needs."""
 
-import http.client
 from concurrent.futures import ThreadPoolExecutor
+
+import urllib3
 
 from applygate.sandbox import api
 from tests.histories.drawing import KINDS, LABEL
@@ -57,7 +58,7 @@ class Site:
             sent = body | {"metadata": body["metadata"] | {"resourceVersion": version}}
             try:
                 return [self._try("PUT", self.space.path(body), sent)]
-            except http.client.RemoteDisconnected:
+            except urllib3.exceptions.ProtocolError:
                 if body["kind"] != "Service":
                     raise
                 return [None]  # a single-stack server panics at a PUT that asks it for a second IP family

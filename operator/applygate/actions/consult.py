@@ -41,10 +41,10 @@ async def if_replaceable(
             # A set creates objects by server-side apply, which needs `patch` as well as `create`.
             await actor.account.apply(resource, step.body, actor.manager, dry=True, brief=True)
             return decision
-        except ApiError as refusal:
-            if not api_errors.rbac_denial(refusal):
+        except ApiError as rejection:
+            if not api_errors.rbac_denial(rejection):
                 return decision
-            error = refusal
+            error = rejection
     return Decision(
         Action.REFUSE, refused=messages.refused(actor.account, resource, step, error, live), error=error
     )

@@ -54,8 +54,8 @@ class PendingClaims:
             self._first_uses = volumes.first_uses(planned.values(), claims)
         # A claim holds up its wave only once its first consumer's whole wave is applied. Any sooner, and it
         # would hold back objects that the consumer needs in order to start.
-        unapplied = (step.order[:2] for id_, step in planned.items() if entries[id_].state != "Applied")
-        reached = min(unapplied, default=None)
+        unapplied = (step.order for id_, step in planned.items() if entries[id_].state != "Applied")
+        reached = min(((order.phase, order.wave) for order in unapplied), default=None)
         used = {id_ for id_, wave in self._first_uses.items() if reached is None or wave < reached}
         return {id_: _USED if id_ in used else _UNUSED for id_ in waiting}
 
