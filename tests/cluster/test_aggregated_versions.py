@@ -101,7 +101,7 @@ def serving(space, plane):
             things.shutdown()
 
 
-@pytest.mark.parametrize("watch_error", [410])
+@pytest.mark.parametrize("watch_error", [410, 503])
 def test_only_that_kind_is_listed_again(alone, installed, watch_error):
     account = alone.account()
     with serving(alone, installed) as things:

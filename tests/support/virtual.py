@@ -209,7 +209,7 @@ class _Performer:
         return decide.Action.PRUNE if removal.entry.id.name in self._world.cache else decide.Action.NOTHING
 
     async def inspect(self, attempt, version, entry, additions):
-        return await self._scripted("inspect", attempt.step.id.name) or outcomes.Inspected(
+        return await self._scripted("inspect", attempt.step.id.name) or outcomes.DriftResult(
             version, "it was changed", other_content="it was changed"
         )
 
@@ -224,7 +224,7 @@ class _Performer:
         return outcomes.Gone()
 
     async def recover(self):
-        return self._world.searches.pop(0) if self._world.searches else recover.Found([])
+        return self._world.searches.pop(0) if self._world.searches else recover.Recovered([])
 
 
 class Set:

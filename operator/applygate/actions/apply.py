@@ -9,7 +9,7 @@ from dataclasses import replace
 from applygate.actions import adoption, api_errors, consult, decide, messages, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision
-from applygate.actions.outcomes import Applied, Refused, Waiting
+from applygate.actions.outcomes import Applied, ApplyError, Waiting
 from applygate.actions.update import planning
 from applygate.actions.update.planning import Blocked, Update
 from applygate.checks import health
@@ -24,7 +24,7 @@ from applygate.probes import causes as pod_lookup
 _AWAITING_DELETION = "waiting for the old object to be deleted"
 
 
-async def apply(actor: Actor, attempt: Attempt) -> Applied | Refused | Waiting:
+async def apply(actor: Actor, attempt: Attempt) -> Applied | ApplyError | Waiting:
     """Try once to make an object match its manifest. A rejected request is returned, not raised."""
     step = attempt.step
     resource = None
@@ -50,7 +50,7 @@ class _Writer:
         self._refused_create: ApiError | None = None
         self.live: Json | None = None  # as last read; kept to mask its secrets in error messages
 
-    async def run(self) -> Applied | Refused | Waiting:
+    async def run(self) -> Applied | ApplyError | Waiting:
         """Write at once if the cache shows enough. Otherwise, and after a conflict, read the object first."""
         actor = self._actor
         resource = self._resource
@@ -77,7 +77,7 @@ class _Writer:
                 return await self._run_uncached()
             raise
 
-    async def _run_uncached(self) -> Applied | Refused | Waiting:
+    async def _run_uncached(self) -> Applied | ApplyError | Waiting:
         """Start again as if the object were not in the cache.
 
         The cache is filled with the operator's permissions. A service account that may not read another set's
@@ -85,7 +85,7 @@ class _Writer:
         """
         return await _Writer(self._actor, self._resource, replace(self._attempt, cached=None)).run()
 
-    async def _act(self, live: Json | None) -> Applied | Refused | Waiting:
+    async def _act(self, live: Json | None) -> Applied | ApplyError | Waiting:
         if live is None and self._attempt.may_have_run:
             return Applied(uid="", fields_hash="")
         if live is None and not self._attempt.may_create:
@@ -112,7 +112,7 @@ class _Writer:
             rejection = error
         return self._applied(await writes.create_otherwise(actor, resource, step, rejection, dry=False))
 
-    async def _update(self, live: Json) -> Applied | Refused | Waiting:
+    async def _update(self, live: Json) -> Applied | ApplyError | Waiting:
         """Send an ordinary update at once. Plan any other update, or a rejected one, with dry runs."""
         actor = self._actor
         resource = self._resource
@@ -150,7 +150,7 @@ class _Writer:
         adopted = not was_ours or self._actor.adopt != "Nothing"
         return replace(self._applied(written, live, was_ours=was_ours), adopted=adopted)
 
-    async def _carry_out(self, decision: Decision, live: Json) -> Applied | Refused | Waiting:
+    async def _carry_out(self, decision: Decision, live: Json) -> Applied | ApplyError | Waiting:
         match decision.action:
             case Action.NOTHING:
                 fields_hash = fields.fingerprint(live, self._actor.manager)
@@ -177,7 +177,7 @@ class _Writer:
             return live["spec"].get("restartPolicy") != "Always" and not causes.cannot_start([live])
         return not causes.cannot_start(await pod_lookup.pods_of(self._actor.account, live))
 
-    async def _delete_for_replacement(self, live: Json, decision: Decision) -> Refused | Waiting:
+    async def _delete_for_replacement(self, live: Json, decision: Decision) -> ApplyError | Waiting:
         """Delete the object so that it can be replaced. The next attempt creates it, even after a restart."""
         try:
             await writes.delete_for_replacement(

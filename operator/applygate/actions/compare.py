@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from applygate.actions import api_errors, messages, writes
 from applygate.actions.actor import Actor, off_loop
 from applygate.actions.decide import Attempt
-from applygate.actions.outcomes import Inspected, Waiting
+from applygate.actions.outcomes import DriftResult, Waiting
 from applygate.actions.update import extras, merging, planning
 from applygate.actions.update.dry_runs import DryRuns
 from applygate.checks import health
@@ -32,13 +32,13 @@ class _Comparison(NamedTuple):
     """How the fields that we manage differ from the manifest."""
 
     drift: str | None = None
-    other_content: str | None = None  # see `Inspected`
+    other_content: str | None = None  # see `DriftResult`
     is_settled: bool = False  # an apply would change nothing, not even managedFields
 
 
 async def inspect(
     actor: Actor, attempt: Attempt, version: int | None, entry: Entry, additions: Additions
-) -> Inspected | Waiting:
+) -> DriftResult | Waiting:
     """Compare a live object with the attempt's manifest.
 
     `version` is the cached resourceVersion that suggested drift. `entry` has the hashes from the last apply.
@@ -48,7 +48,7 @@ async def inspect(
     as_applied = (entry.fields_hash, entry.values_hash)
     if not actor.owner and cached and (cached.fields_hash, cached.values_hash) == as_applied:
         # Our fields are unchanged, and `apply` without --set does not look for added fields.
-        return Inspected(version, None, *as_applied)
+        return DriftResult(version, None, *as_applied)
     live = None
     hashes = None
 
@@ -60,16 +60,16 @@ async def inspect(
         hashes = live and cache.hashes(live, actor.manager)
         return live
 
-    async def compare(judged: Json | None) -> Inspected:
+    async def compare(judged: Json | None) -> DriftResult:
         if judged is None or not hashes:
-            return Inspected(version, _DELETED, other_content=_DELETED)
+            return DriftResult(version, _DELETED, other_content=_DELETED)
         if step.if_absent or entry.foreign:
-            return Inspected(version, None, hashes.fields)
+            return DriftResult(version, None, hashes.fields)
         drift, other_content, is_settled = await _our_fields(actor, resource, attempt, judged, hashes, entry)
         added, removable = await _added(actor, resource, step, judged) if actor.owner else (None, False)
         if not is_settled or (removable and additions == "Remove"):
-            return Inspected(version, drift, additions=added, other_content=other_content)
-        return Inspected(version, None, hashes.fields, hashes.values, additions=added)
+            return DriftResult(version, drift, additions=added, other_content=other_content)
+        return DriftResult(version, None, hashes.fields, hashes.values, additions=added)
 
     try:
         resource = await actor.resolve(step)
@@ -79,7 +79,7 @@ async def inspect(
             return Waiting("", seconds=2)
         words = text.shorten(messages.masked(error.message, step, live), 300)
         words = f"it was changed, and cannot be compared: {words}"
-        return Inspected(version, words, other_content=words)
+        return DriftResult(version, words, other_content=words)
 
 
 async def _our_fields(

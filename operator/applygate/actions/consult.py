@@ -6,7 +6,7 @@ from applygate.actions import api_errors, contents, crd_changes, decide, diagnos
 from applygate.actions.actor import Actor, Interest
 from applygate.actions.decide import Action, Attempt, Decision, Removal
 from applygate.actions.lists import Lists
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.actions.update import merging, planning
 from applygate.actions.update.dry_runs import DryRuns
 from applygate.actions.update.planning import Blocked, Update
@@ -87,7 +87,7 @@ async def after_rejection(
 
 async def _diagnose(
     actor: Actor, resource: Resource, attempt: Attempt, live: Json, blocked: Blocked
-) -> Refused:
+) -> ApplyError:
     """Find out why an update was rejected. A failure is diagnosed once, however often it is retried."""
     step = attempt.step
     error = blocked.error
@@ -123,7 +123,7 @@ def _failure_key(step: steps.Step, live: Json, error: ApiError) -> object:
     return step.content_hash, live["metadata"]["uid"], state, error.code, api_errors.reason(error)
 
 
-def _is_diagnosed(step: steps.Step, live: Json, error: ApiError, last: Refused | None) -> bool:
+def _is_diagnosed(step: steps.Step, live: Json, error: ApiError, last: ApplyError | None) -> bool:
     """Return whether the last diagnosis still holds. One that may lead to deletion is never reused."""
     if last is None or (_asks_to_recreate(step) and last.fields):
         return False

@@ -9,7 +9,7 @@ from typing import Any
 from applygate.actions import adoption
 from applygate.actions.actor import Actor, off_loop
 from applygate.actions.decide import Attempt
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, names, objects, ownership, text
@@ -21,7 +21,7 @@ _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 _HOW_TO_ALLOW = f'To lose that data on purpose, annotate the CRD with {names.ALLOW_DATA_LOSS}: "true"'
 
 
-async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | None:
+async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> ApplyError | None:
     """Return an error if the update drops a field from the schema in which a stored object has data."""
     wanted = attempt.step.body
     if _allows_loss(wanted, live, actor.manager):
@@ -41,14 +41,14 @@ async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> Refused | Non
                 if loss := await off_loop(
                     _first_loss, page["items"], old, new, planned, actor.owner, actor.manager, adopts
                 ):
-                    return Refused(
+                    return ApplyError(
                         Reason.WOULD_LOSE_DATA, f"its version {name} drops {loss}. {_HOW_TO_ALLOW}"
                     )
         except ApiError as error:
             if error.code != 403:
                 raise
             why = f"its version {name} drops fields, and what uses them cannot be listed: {error.message}"
-            return Refused(Reason.WOULD_LOSE_DATA, f"{why}. {_HOW_TO_ALLOW}")
+            return ApplyError(Reason.WOULD_LOSE_DATA, f"{why}. {_HOW_TO_ALLOW}")
     return None
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from applygate.actions import adoption
 from applygate.actions.actor import Adopt, Interest
 from applygate.actions.lists import Lists
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.kube.errors import ApiError
 from applygate.model import fields, names, objects, ownership
 from applygate.model.inventory import Entry
@@ -54,7 +54,7 @@ class Decision:
 
     action: Action
     why: str = ""  # why we wait, or why we orphan an object that has no annotation to that effect
-    refused: Refused | None = None  # for REFUSE and RECREATE
+    refused: ApplyError | None = None  # for REFUSE and RECREATE
     error: ApiError | None = None  # the error of the dry run that led to REFUSE, if any
 
 
@@ -64,7 +64,7 @@ class Attempt:
 
     step: steps.Step
     cached: Summary | None = None  # what the cache has of the object
-    last: Refused | None = None  # how the previous try failed
+    last: ApplyError | None = None  # how the previous try failed
     redo: str = ""  # the `run_id` of a failed Job or Pod that is to run again
     remove_additions: bool = False  # also take out what people have added with kubectl
     # objects waiting to be pruned, which may hold a port or quota that this object needs
@@ -195,7 +195,7 @@ def _owned_by_rival(rival: ownership.Rival) -> Decision:
 
 
 def _owned_by_other(message: str) -> Decision:
-    return Decision(Action.REFUSE, refused=Refused(Reason.OWNED_BY_OTHER, message))
+    return Decision(Action.REFUSE, refused=ApplyError(Reason.OWNED_BY_OTHER, message))
 
 
 def must_rerun(step: steps.Step, live: Json, redo: str = "") -> bool:
@@ -207,12 +207,12 @@ def must_rerun(step: steps.Step, live: Json, redo: str = "") -> bool:
     )
 
 
-def may_recreate(step: steps.Step, refused: Refused) -> bool:
+def may_recreate(step: steps.Step, refused: ApplyError) -> bool:
     """Return whether recreating the object would get past the error, and the manifest allows that."""
     return refused.recreatable and step.on_immutable != "Fail" and not step.keep
 
 
-def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: str) -> Decision:
+def for_refused_update(step: steps.Step, live: Json, refused: ApplyError, owner: str) -> Decision:
     """Choose between RECREATE and REFUSE for an update that the server has rejected."""
     if not may_recreate(step, refused):
         return Decision(Action.REFUSE, refused=refused)
@@ -233,7 +233,7 @@ def for_refused_update(step: steps.Step, live: Json, refused: Refused, owner: st
     return Decision(Action.RECREATE, refused=refused)
 
 
-def not_recreated(refused: Refused, why: str) -> Decision:
+def not_recreated(refused: ApplyError, why: str) -> Decision:
     """Refuse an update whose manifest asks for recreation, with the reason why the object must stay."""
     message = f"{refused.message}. It is not recreated, as {why}"
     return Decision(Action.REFUSE, refused=replace(refused, message=message, recreatable=False))

@@ -47,7 +47,7 @@ def refused(
     step: steps.Step,
     error: ApiError,
     live: Json | None = None,
-) -> outcomes.Refused:
+) -> outcomes.ApplyError:
     """Turn a rejected request into an apply error. An RBAC denial gets advice on what to grant."""
     lead = api_errors.rbac_denial(error)
     words = lead + masked(error.message[len(lead) :], step, live)
@@ -55,7 +55,7 @@ def refused(
         verbs = "get, create, patch and delete"
         words = access.advice(account, ApiError(403, words), verbs, resource, step.id.namespace)
     words = text.shorten(words, _MESSAGE_BYTES)
-    return outcomes.Refused(
+    return outcomes.ApplyError(
         api_errors.reason(error),
         words,
         silent_webhook=api_errors.silent_webhook(error),
@@ -88,13 +88,15 @@ def _withheld(error: ApiError) -> str:
     return f"{api_errors.reason(error)}{by} (the server's words are withheld, as they may quote a Secret)"
 
 
-def diagnosed(diagnosis: diagnose.Diagnosis, step: steps.Step, live: Json, case: object) -> outcomes.Refused:
+def diagnosed(
+    diagnosis: diagnose.Diagnosis, step: steps.Step, live: Json, case: object
+) -> outcomes.ApplyError:
     """Turn a diagnosis into an apply error that lists each immutable field, its values, and what to do."""
     hidden = secrets(step, live)
     words = hidden.mask(diagnosis.error.message)
     if not diagnosis.fields:
         words = text.shorten(words, _MESSAGE_BYTES)
-        return outcomes.Refused(api_errors.reason(diagnosis.error), words, case=case)
+        return outcomes.ApplyError(api_errors.reason(diagnosis.error), words, case=case)
     found = sorted(
         (_field(change, step, hidden) for change in diagnosis.fields), key=lambda each: each["path"]
     )
@@ -109,7 +111,7 @@ def diagnosed(diagnosis: diagnose.Diagnosis, step: steps.Step, live: Json, case:
     ):
         advice = f"{_CLAIMS_STAY}. {advice}"
     message = f"{quote}. {lead}: {text.some(spelled, 4, ', ')}. {advice}"
-    return outcomes.Refused(
+    return outcomes.ApplyError(
         Reason.IMMUTABLE, message, tuple(found[:_MOST_FIELDS]), diagnosis.recreatable, case
     )
 

@@ -32,7 +32,7 @@ class Applied:
 
 
 @dataclass(frozen=True, slots=True)
-class Refused:
+class ApplyError:
     """The apply failed."""
 
     reason: str  # a `Reason`, unless a newer version of the operator stored it
@@ -64,7 +64,7 @@ class Passed:
 
 
 @dataclass(frozen=True, slots=True)
-class Inspected:
+class DriftResult:
     """The result of a drift check."""
 
     # the cached resourceVersion that prompted the check; None if the object was not cached
@@ -84,7 +84,7 @@ class Gone:
 
 
 @dataclass(frozen=True, slots=True)
-class Stuck:
+class RemovalError:
     """The removal failed."""
 
     message: str
@@ -92,4 +92,4 @@ class Stuck:
     silent_webhook: str | None = None
 
 
-Outcome = Applied | Refused | Waiting | Passed | Inspected | Gone | Stuck
+Outcome = Applied | ApplyError | Waiting | Passed | DriftResult | Gone | RemovalError

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from applygate.actions import apply, compare, in_the_way, outcomes, preview, prune, recover
+from applygate.actions import apply, compare, outcomes, preview, prune, prune_hints, recover
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Removal
 from applygate.model.inventory import Entry
@@ -23,7 +23,9 @@ class Performer:
         began = time.monotonic()
         outcome = await apply.apply(self.actor, attempt)
         self.on_apply(time.monotonic() - began)
-        return await self._explained(attempt, outcome) if isinstance(outcome, outcomes.Refused) else outcome
+        return (
+            await self._explained(attempt, outcome) if isinstance(outcome, outcomes.ApplyError) else outcome
+        )
 
     async def preflight(self, attempt: Attempt, coming: Collection[ObjectId]) -> outcomes.Outcome:
         """Dry-run one object's apply. `coming` are the objects that are not applied yet."""
@@ -32,10 +34,10 @@ class Performer:
             return await self._explained(attempt, found.refused)
         return outcomes.Passed()
 
-    async def _explained(self, attempt: Attempt, refused: outcomes.Refused) -> outcomes.Refused:
+    async def _explained(self, attempt: Attempt, refused: outcomes.ApplyError) -> outcomes.ApplyError:
         if refused is attempt.last:
             return refused
-        return await in_the_way.explain(self.actor, attempt.step, refused, attempt.leaving)
+        return await prune_hints.explain(self.actor, attempt.step, refused, attempt.leaving)
 
     async def inspect(
         self, attempt: Attempt, version: int | None, entry: Entry, additions: compare.Additions
@@ -51,6 +53,6 @@ class Performer:
         """Prune or orphan one object."""
         return await prune.remove(self.actor, removal)
 
-    async def recover(self) -> recover.Found:
+    async def recover(self) -> recover.Recovered:
         """Find the set's objects by their owner label."""
         return await recover.find(self.actor)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from applygate.actions import adoption, api_errors, consult, crd_changes, messages, prune, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Decision, Removal
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.actions.update.planning import Blocked, Update
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -23,7 +23,7 @@ class Preview:
     action: Action
     live: Json | None = None
     result: Json | None = None  # the result of the dry run, or the manifest if there was none
-    refused: Refused | None = None  # the error, for REFUSE and RECREATE
+    refused: ApplyError | None = None  # the error, for REFUSE and RECREATE
     note: str = ""
     warnings: tuple[str, ...] = ()  # the warnings that the set would post as Events
 
@@ -151,7 +151,7 @@ def _refused_removal(
 ) -> Preview:
     words = messages.refused_removal(actor.account, resource, removal.entry, error)
     return Preview(
-        Action.REFUSE, live, refused=Refused(api_errors.reason(error), f"cannot be pruned: {words}")
+        Action.REFUSE, live, refused=ApplyError(api_errors.reason(error), f"cannot be pruned: {words}")
     )
 
 

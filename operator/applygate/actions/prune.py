@@ -7,7 +7,7 @@ import time
 from applygate.actions import api_errors, consult, messages, writes
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Decision, Mode, Removal
-from applygate.actions.outcomes import Gone, Notice, Stuck, Waiting
+from applygate.actions.outcomes import Gone, Notice, RemovalError, Waiting
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -76,7 +76,7 @@ async def foresee(actor: Actor, removal: Removal) -> Action:
         return Action.PRUNE
 
 
-async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
+async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | RemovalError:
     """Try once to delete or orphan an object. A rejected request is returned, not raised."""
     id_ = removal.entry.id
     resource = None
@@ -96,7 +96,7 @@ async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
         if removal.mode == Mode.ORPHAN:
             return Gone(Notice(Reason.ORPHANED, f"{id_} is left as it is: {unserved}"))
         if removal.final or unserved.is_defined:
-            return Stuck(str(unserved), lasting=False)
+            return RemovalError(str(unserved), lasting=False)
         return Waiting(str(unserved), seconds=60, held=True, settled=True)
     except ApiError as error:
         if error.code == 409 or (error.reason == "NotFound" and error.details.get("name") == id_.name):
@@ -107,7 +107,7 @@ async def remove(actor: Actor, removal: Removal) -> Gone | Waiting | Stuck:
                 Notice(Reason.ORPHANED, f"{id_} is left as it is: the set's account may not remove it")
             )
         words = messages.refused_removal(actor.account, resource, removal.entry, error)
-        return Stuck(
+        return RemovalError(
             words,
             lasting=api_errors.reason(error) not in (Reason.UNAVAILABLE, Reason.UNKNOWN_KIND),
             silent_webhook=api_errors.silent_webhook(error),

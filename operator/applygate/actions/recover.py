@@ -11,14 +11,14 @@ from applygate.model.inventory import Entry, Order
 from applygate.model.objects import Json
 
 
-class Found(NamedTuple):
+class Recovered(NamedTuple):
     """The entries that were recovered, and why the list may be incomplete."""
 
     entries: list[Entry]
     problem: str | None = None
 
 
-async def find(actor: Actor) -> Found:
+async def find(actor: Actor) -> Recovered:
     """Return an inventory entry, marked as leaving, for each object of any kind that has the set's label.
 
     Controllers copy labels to what they create, so the object must also have our field manager. Anyone can
@@ -53,7 +53,7 @@ async def find(actor: Actor) -> Found:
             entries.append(Entry(id_, resource.version, fields_hash=held, order=_order(body), leaving=True))
     # Ignore 403s: we could never have watched a kind that we may not list, and a retry would not help.
     problem = next((each.message for each in (*errors, *failed) if each.code != 403), None)
-    return Found(entries, problem and text.shorten(problem, 300))
+    return Recovered(entries, problem and text.shorten(problem, 300))
 
 
 def _order(body: Json) -> Order:

@@ -73,10 +73,10 @@ class Applies:
         """Record one outcome. `current` is False if the manifest has changed since the task began."""
         id_ = step.id
         ledger = self._ledger
-        in_doubt = isinstance(outcome, outcomes.Refused) and outcome.in_doubt
+        in_doubt = isinstance(outcome, outcomes.ApplyError) and outcome.in_doubt
         if self._first_tries.pop(id_, False) and not in_doubt:
             ledger.forget_create(id_)
-        if isinstance(outcome, outcomes.Refused):
+        if isinstance(outcome, outcomes.ApplyError):
             ledger.record_refused(step, outcome, current, now)
             if current:  # a failure that stalls after a while is retried just before that moment
                 stalls = ledger.entries[id_].stalls
@@ -94,7 +94,7 @@ class Applies:
             case outcomes.Passed() if current:
                 self._passed.add(id_)
                 ledger.clear_stall(id_)
-            case outcomes.Inspected() if current:
+            case outcomes.DriftResult() if current:
                 self.drifts.record(id_, outcome, now)
                 if outcome.fields_hash is not None:
                     ledger.record_fields(id_, outcome.fields_hash, outcome.values_hash)

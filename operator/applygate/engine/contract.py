@@ -18,7 +18,7 @@ from applygate.model.results import Event, Obstacle, is_restored
 class Failure(NamedTuple):
     """An apply error from a stored status, and when the object first failed for that reason."""
 
-    refused: outcomes.Refused
+    refused: outcomes.ApplyError
     since: float | None
     version: str = ""  # the API version that was rejected, without its group
 
@@ -57,7 +57,7 @@ def read_failures(details: Sequence[Json]) -> dict[ObjectId, Failure]:
     found = {}
     for id_, detail in objects.failed_details(details).items():
         apply = detail["apply"]
-        refused = outcomes.Refused(
+        refused = outcomes.ApplyError(
             apply["reason"],
             apply.get("message", ""),
             fields=tuple(apply.get("fields", ())),
@@ -124,7 +124,7 @@ class Facts:
 
     # Results of applies
     entries: Mapping[ObjectId, Entry]
-    refusals: Mapping[ObjectId, outcomes.Refused]
+    refusals: Mapping[ObjectId, outcomes.ApplyError]
     since: Mapping[ObjectId, float]  # when each failure began
     causes: Mapping[ObjectId, ObjectId]  # for each Skipped object, the failed object that it waits for
     # Observations of the live objects

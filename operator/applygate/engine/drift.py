@@ -72,7 +72,7 @@ def state_to_inspect(entry: Entry, live: Summary | None) -> int | None:
     return live.version if is_changed(entry, live) else hash(live.by_hand)
 
 
-def is_current(found: outcomes.Inspected, entry: Entry, live: Summary | None) -> bool:
+def is_current(found: outcomes.DriftResult, entry: Entry, live: Summary | None) -> bool:
     """Return whether a drift check saw the content that the object has now."""
     if live is None or found.version is None or not is_changed(entry, live):
         return found.version == state_to_inspect(entry, live)
@@ -115,7 +115,7 @@ class Drifts:
     """Remembers the results of drift checks, and backs off repeated checks and repairs."""
 
     def __init__(self) -> None:
-        self.found: dict[ObjectId, outcomes.Inspected] = {}  # the last drift check of each suspect
+        self.found: dict[ObjectId, outcomes.DriftResult] = {}  # the last drift check of each suspect
         # When each object was last checked, and how many checks in a row found no drift.
         self._inspected: dict[ObjectId, tuple[float, int]] = {}
         self._streaks: dict[ObjectId, _RepairStreak] = {}
@@ -130,7 +130,7 @@ class Drifts:
         }
         self._streaks = {id_: streak for id_, streak in self._streaks.items() if not streak.is_over(now)}
 
-    def record(self, id_: ObjectId, found: outcomes.Inspected, now: float) -> None:
+    def record(self, id_: ObjectId, found: outcomes.DriftResult, now: float) -> None:
         """Record the result of a drift check."""
         _, clean_checks = self._inspected.get(id_, (now, 0))
         self.found[id_] = found
@@ -186,5 +186,5 @@ class Drifts:
         return messages
 
 
-def _describe(found: outcomes.Inspected, with_additions: bool) -> str:
+def _describe(found: outcomes.DriftResult, with_additions: bool) -> str:
     return ", ".join(filter(None, (found.drift, found.additions if with_additions else None)))

@@ -31,14 +31,14 @@ from applygate.observe import runs
 from applygate.observe.cache import Cache
 from applygate.observe.observer import Listener, Observer
 from applygate.plan import steps
-from applygate.probes.tools import Tools
+from applygate.probes.tools import ProbeTools
 
 
 @dataclass(frozen=True)
 class Environment:
     """An engine's access to the cluster. The engines of a process share everything but the account."""
 
-    tools: Tools
+    tools: ProbeTools
     cache: Cache
     claims: Claims
     limiter: FairLimiter  # limits the tasks that run at once

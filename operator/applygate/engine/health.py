@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from applygate.actions import in_the_way, outcomes
+from applygate.actions import outcomes, prune_hints
 from applygate.checks.health import Health
 from applygate.engine import drift
 from applygate.engine.ledger import Ledger
@@ -67,7 +67,11 @@ class ReleaseHealth:
                 self._ledger.record_old_status(task.id, True)
 
     def update(
-        self, plan: steps.Plan, inspected: Mapping[ObjectId, outcomes.Inspected], succeeded: bool, now: float
+        self,
+        plan: steps.Plan,
+        inspected: Mapping[ObjectId, outcomes.DriftResult],
+        succeeded: bool,
+        now: float,
     ) -> None:
         """Compute `counted` after the observer's refresh, and schedule a step for when a wait ends."""
         observer = self._observer
@@ -88,7 +92,7 @@ class ReleaseHealth:
         if not leaving:
             return self.counted
         return {
-            id_: replace(each, message=each.message + in_the_way.quota_hint(id_, each.message, leaving))
+            id_: replace(each, message=each.message + prune_hints.quota_hint(id_, each.message, leaving))
             for id_, each in self.counted.items()
         }
 
@@ -113,7 +117,7 @@ class ReleaseHealth:
         return found
 
     def _with_other_content(
-        self, plan: steps.Plan, inspected: Mapping[ObjectId, outcomes.Inspected]
+        self, plan: steps.Plan, inspected: Mapping[ObjectId, outcomes.DriftResult]
     ) -> dict[ObjectId, Health]:
         """Return the health of the applied objects that may have been changed since their apply."""
         observer = self._observer
@@ -136,7 +140,7 @@ class ReleaseHealth:
         return found
 
     def _health_if_changed(
-        self, entry: Entry, step: steps.Step, live: Summary | None, inspected: outcomes.Inspected | None
+        self, entry: Entry, step: steps.Step, live: Summary | None, inspected: outcomes.DriftResult | None
     ) -> Health | None:
         """Return a health that says why the observed health does not count, or None if it counts."""
         added = live is not None and drift.has_new_additions(entry, live)

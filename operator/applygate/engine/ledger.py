@@ -33,7 +33,7 @@ class Ledger:
 
     def __init__(self, entries: Iterable[Entry], failures: Mapping[ObjectId, Failure]) -> None:
         self.entries: dict[ObjectId, Entry] = {entry.id: entry for entry in entries}
-        self.refusals: dict[ObjectId, outcomes.Refused] = {}  # the error of each Failed object
+        self.refusals: dict[ObjectId, outcomes.ApplyError] = {}  # the error of each Failed object
         self.since: dict[ObjectId, float] = {}  # when each object first failed for its current reason
         self.uids: dict[ObjectId, str] = {}  # of the objects that this process has applied
         self.causes: dict[ObjectId, ObjectId] = {}  # for each Skipped object, the failed object it waits for
@@ -60,7 +60,7 @@ class Ledger:
             for id_, entry in self.entries.items():
                 step = plan.steps.get(id_)
                 if entry.state == "Failed" and not (step and step.content_hash == entry.content_hash):
-                    refused = self.refusals.get(id_) or outcomes.Refused(entry.reason, entry.reason)
+                    refused = self.refusals.get(id_) or outcomes.ApplyError(entry.reason, entry.reason)
                     self.unfixed.setdefault(id_, Failure(refused, self.since.get(id_), entry.version))
                     self.entries[id_] = _pending(entry)
                     self._forget_failure(id_)
@@ -157,7 +157,9 @@ class Ledger:
             self.uids[step.id] = applied.uid
         self._forget_failure(step.id)
 
-    def record_refused(self, step: steps.Step, refused: outcomes.Refused, current: bool, now: float) -> None:
+    def record_refused(
+        self, step: steps.Step, refused: outcomes.ApplyError, current: bool, now: float
+    ) -> None:
         """Record a failed apply. The error of a manifest that is no longer `current` does not stall."""
         id_ = step.id
         entry = self.entries[step.id]
@@ -166,7 +168,7 @@ class Ledger:
         has_verdict = entry.state == "Failed" and entry.reason != Reason.UNAVAILABLE
         if refused.reason == Reason.UNAVAILABLE and has_verdict and entry.content_hash == step.content_hash:
             # An outage says nothing about the manifest, so the server's earlier rejection still stands.
-            last = self.refusals.get(id_) or outcomes.Refused(entry.reason, entry.reason)
+            last = self.refusals.get(id_) or outcomes.ApplyError(entry.reason, entry.reason)
             self.refusals[id_] = replace(last, retry_error=text.shorten(refused.message, 300), case=None)
             self.since.setdefault(id_, now)
             return

@@ -7,11 +7,11 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
 
-from applygate.actions import decide, in_the_way, preview
+from applygate.actions import decide, preview, prune_hints
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Mode
 from applygate.actions.lists import Lists
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.actions.preview import Preview
 from applygate.checks import evaluate, expression
 from applygate.checks.health import STATUSLESS, Health
@@ -68,7 +68,7 @@ class Prediction:
         counted = prune_limit.counted(self._entries, self._plan, self._policy)
         to_delete = [each.id for each in counted if found[each.id].action == Action.PRUNE]
         if why := prune_limit.refusal(len(to_delete), self._entries, self._plan, self._policy):
-            refused = Refused(Reason.TOO_MANY_DELETIONS, why)
+            refused = ApplyError(Reason.TOO_MANY_DELETIONS, why)
             found |= {id_: replace(found[id_], action=Action.REFUSE, refused=refused) for id_ in to_delete}
         return found
 
@@ -136,7 +136,7 @@ class Prediction:
         found = await preview.preview(self._actor, attempt, self._coming, self._promised(step.id))
         if found.refused and found.action == Action.REFUSE:
             return replace(
-                found, refused=await in_the_way.explain(self._actor, step, found.refused, self._left)
+                found, refused=await prune_hints.explain(self._actor, step, found.refused, self._left)
             )
         return found
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from applygate.actions.performer import Performer
-from applygate.actions.recover import Found
+from applygate.actions.recover import Recovered
 from applygate.model.backoff import Backoff
 from applygate.model.inventory import Entry
 
@@ -22,7 +22,7 @@ class Recovery:
         self.is_from_backup = is_from_backup  # until the engine has compared the live objects with a plan
         self._wake = wake
         self._failures = 0  # consecutive searches that could not list every kind
-        self._retry: asyncio.Task[Found] | None = None
+        self._retry: asyncio.Task[Recovered] | None = None
         self.again_at: float | None = None
         self.problem: str | None = None  # why the last search was incomplete
 

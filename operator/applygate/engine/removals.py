@@ -44,7 +44,7 @@ class Removals:
         self._schedule = schedule
         self._objects = objects
         # each with the time of its first error
-        self.refused: dict[ObjectId, tuple[outcomes.Stuck, float]] = {}
+        self.refused: dict[ObjectId, tuple[outcomes.RemovalError, float]] = {}
         self.due_since = 0.0  # nothing is deleted before this time
         self._looked_at: set[ObjectId] = set()
         self._silent: frozenset[str] = frozenset()  # the webhooks that have blocked a write by not answering
@@ -61,7 +61,7 @@ class Removals:
         """Record the outcomes of finished removals, and return one Event for each reason."""
         messages: dict[Reason, list[str]] = {}
         for task, outcome in finished:
-            if isinstance(outcome, outcomes.Refused | outcomes.Stuck) and outcome.silent_webhook:
+            if isinstance(outcome, outcomes.ApplyError | outcomes.RemovalError) and outcome.silent_webhook:
                 self._note_silence(outcome.silent_webhook)
             entry = self._ledger.entries.get(task.id)
             if (
@@ -100,7 +100,7 @@ class Removals:
             self._schedule.forget(id_)
 
     def _record(self, id_: ObjectId, outcome: outcomes.Outcome, now: float) -> outcomes.Notice | None:
-        if isinstance(outcome, outcomes.Stuck):
+        if isinstance(outcome, outcomes.RemovalError):
             self.refused[id_] = outcome, self.refused.get(id_, (None, now))[1]
             self._schedule.back_off(id_, now)
             return None

@@ -15,7 +15,7 @@ from applygate.model import masking
 from applygate.model.limiter import FairLimiter
 from applygate.model.objects import ObjectId
 from applygate.plan import steps
-from applygate.workers import turns
+from applygate.workers import scheduler
 
 log = logging.getLogger(__name__)
 _WORKERS = 32
@@ -111,7 +111,7 @@ class Tasks:
     async def _work(self, queue: collections.deque[Task], epoch: int) -> None:
         while queue:
             task = queue.popleft()
-            async with self._limiter.take(turns.tenant.get(), self):
+            async with self._limiter.take(scheduler.tenant.get(), self):
                 if epoch != self._epoch:
                     self.busy.difference_update(each.id for each in (task, *queue))
                     queue.clear()
@@ -142,7 +142,7 @@ class Tasks:
 
 def _is_urgent(task: Task, outcome: outcomes.Outcome) -> bool:
     """Return whether an outcome needs a step at once, without waiting for the other tasks."""
-    if isinstance(outcome, outcomes.Refused | outcomes.Stuck):
+    if isinstance(outcome, outcomes.ApplyError | outcomes.RemovalError):
         return not task.is_retry
     return task.urgent or not isinstance(outcome, outcomes.Applied | outcomes.Gone | outcomes.Passed)
 

@@ -11,13 +11,14 @@ from applygate.model import base, times, waitgate
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Request, Result
-from applygate.probes import runs, together
+from applygate.probes import runs
+from applygate.probes.group import Group, GroupProbe
 from applygate.probes.probe import Probe
-from applygate.probes.question import Question
-from applygate.probes.tools import Tools
+from applygate.probes.question import ProbeSpec
+from applygate.probes.tools import ProbeTools
 
 
-class GateProbe(together.GroupProbe, Protocol):
+class GateProbe(GroupProbe, Protocol):
     """The part of `Probe` that a gate uses. `Probe` documents each member."""
 
     @property
@@ -36,9 +37,9 @@ class ProbeFactory(Protocol):
 
     def __call__(
         self,
-        tools: Tools,
+        tools: ProbeTools,
         account: access.Account,
-        question: Question,
+        question: ProbeSpec,
         wake: Callable[[], None],
         *,
         resumed: bool,
@@ -49,7 +50,7 @@ class Gate:
     """The controller of one WaitGate. The phase changes only after fresh reads in the same reconcile."""
 
     def __init__(
-        self, tools: Tools, body: Json, wake: Callable[[], None], make_probe: ProbeFactory = Probe
+        self, tools: ProbeTools, body: Json, wake: Callable[[], None], make_probe: ProbeFactory = Probe
     ) -> None:
         self._tools = tools
         self._wake = wake
@@ -59,7 +60,7 @@ class Gate:
         self._status: Json = body.get("status") or {}
         self._probes: list[GateProbe] = []  # one for each check, in the order of the spec
         self._probes_for: Request | None = None  # the generation and request that the probes were made for
-        self._group = together.Group([])  # the same probes, to be read as one
+        self._group = Group([])  # the same probes, to be read as one
         self.update(body)
 
     def update(self, body: Json) -> None:
@@ -73,7 +74,7 @@ class Gate:
             probe.close()
         self._probes = []
         self._probes_for = None
-        self._group = together.Group([])
+        self._group = Group([])
 
     async def reconcile(self) -> Result:
         """Refresh the probes, and return the status and when to run again.
@@ -138,7 +139,7 @@ class Gate:
         resumed = not request.is_new(self._status)
         self._probes = [self._new_probe(spec, check, resumed) for check in spec.checks]
         self._probes_for = request
-        self._group = together.Group(self._probes)
+        self._group = Group(self._probes)
         if not resumed:
             return
         for probe, result in zip(self._probes, self._status.get("checks") or (), strict=False):
@@ -148,7 +149,7 @@ class Gate:
 
     def _new_probe(self, spec: waitgate.Spec, check: waitgate.Check, resumed: bool) -> GateProbe:
         target = check.target
-        question = Question(
+        question = ProbeSpec(
             api_version=target.api_version,
             kind=target.kind,
             namespace=target.namespace or self._namespace,

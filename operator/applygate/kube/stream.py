@@ -14,9 +14,9 @@ from typing import NamedTuple
 from applygate.kube.access import Account
 from applygate.kube.client import JSON, METADATA, Client
 from applygate.kube.errors import ApiError
-from applygate.kube.resources import Resource
+from applygate.kube.resources import API_SERVICES, Resource
 from applygate.model.backoff import Backoff
-from applygate.model.objects import Json, dig, resource_version
+from applygate.model.objects import Json, dig, is_custom, resource_version
 
 log = logging.getLogger(__name__)
 _RECONNECT = Backoff(0.05, 5.0, jitter=0.5)
@@ -33,6 +33,19 @@ class Scope(NamedTuple):
     field_selector: str = ""
 
 
+async def is_aggregated(account: Account, resource: Resource) -> bool:
+    """Return whether a kind may be served by an aggregated API server, which has its own resourceVersions."""
+    if not is_custom(resource.group):
+        return False
+    try:
+        service = await account.get(API_SERVICES, "", f"{resource.version}.{resource.group}")
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return True
+    return service is None or dig(service, "spec", "service") is not None
+
+
 async def is_ahead(account: Account, resource: Resource, namespace: str, position: str) -> bool:
     """Return whether a watch's resourceVersion is newer than the server's, as after a restore of etcd.
 
@@ -41,6 +54,8 @@ async def is_ahead(account: Account, resource: Resource, namespace: str, positio
     if not position.isdecimal():
         return False
     page = await anext(account.pages(resource, namespace, {"limit": "1"}, brief=True))
+    if 0 < resource_version(page) < int(position) and await is_aggregated(Account(account.client), resource):
+        return True  # only this kind is affected, and the cluster's etcd has not been restored
     return account.client.restores.note(resource.full_name, int(position), resource_version(page))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
 T = TypeVar("T")
-_HEAVY_BYTES = 1 << 20
 
 
 class Parcel(Sequence[T]):
@@ -16,11 +15,6 @@ class Parcel(Sequence[T]):
         self._items = list(items)
         self._packed = packed
         self._length = length or len(self._items)
-
-    @property
-    def is_heavy(self) -> bool:
-        """Whether unpickling the items would stall an event loop."""
-        return len(self._packed) > _HEAVY_BYTES
 
     def _open(self) -> list[T]:
         if self._packed:

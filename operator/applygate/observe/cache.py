@@ -11,12 +11,11 @@ from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 from applygate.checks import health, status
-from applygate.kube import resources
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
-from applygate.kube.stream import Scope, Stream
+from applygate.kube.stream import Scope, Stream, is_aggregated
 from applygate.model import fields, inventory, managers, names, objects, ownership
 from applygate.model.objects import Json, ObjectId
 from applygate.workers import offload
@@ -145,19 +144,6 @@ def _summarise_safely(body: Json) -> Summary:
         kept = {key: body["metadata"].get(key) for key in ("uid", "resourceVersion", "labels")}
         unknown = health.Health("Unknown", "it cannot be read")
         return summarise({"metadata": kept})._replace(health=unknown, writable=False)
-
-
-async def is_aggregated(account: Account, resource: Resource) -> bool:
-    """Return whether a kind may be served by an aggregated API server, which has its own resourceVersions."""
-    if not objects.is_custom(resource.group):
-        return False
-    try:
-        service = await account.get(resources.API_SERVICES, "", f"{resource.version}.{resource.group}")
-    except ApiError as error:
-        if error.code != 403:
-            raise
-        return True
-    return service is None or objects.dig(service, "spec", "service") is not None
 
 
 class KindCache:

@@ -22,10 +22,10 @@ from applygate.observe.cache import Summary
 from applygate.observe.objects import CachedObjects
 from applygate.observe.volumes import PendingClaims
 from applygate.plan import steps
-from applygate.probes import missing_kind
+from applygate.probes import kind_info
 from applygate.probes.probe import Probe
-from applygate.probes.question import Question
-from applygate.probes.tools import Tools
+from applygate.probes.question import ProbeSpec
+from applygate.probes.tools import ProbeTools
 
 _CURRENT = Health("Current")
 
@@ -43,7 +43,7 @@ class HealthTracker:
 
     def __init__(
         self,
-        tools: Tools,
+        tools: ProbeTools,
         owner: str,
         objects: CachedObjects,
         wake: Callable[[], None],
@@ -212,7 +212,7 @@ class HealthTracker:
         # it has a status, or its kind is known to need none
         if not summary.no_status or summary.health.judged:
             return True
-        return not any(await missing_kind.status_signs(self._tools.cluster.catalog, resource))
+        return not any(await kind_info.status_signs(self._tools.cluster.catalog, resource))
 
     def _probe(
         self, account: Account, entry: Entry, step: steps.Step | None, summary: Summary | None
@@ -220,7 +220,7 @@ class HealthTracker:
         """Return the object's probe: a new one if the check has changed, due to read if the object has."""
         id_ = entry.id
         check = step.check if step else None
-        question = Question(
+        question = ProbeSpec(
             api_version=entry.api_version,
             kind=id_.kind,
             namespace=id_.namespace,

@@ -13,7 +13,7 @@ from applygate.observe.cache import Cache, Summary
 from applygate.observe.health import HealthTracker
 from applygate.observe.objects import CachedObjects
 from applygate.plan import steps
-from applygate.probes.tools import Tools
+from applygate.probes.tools import ProbeTools
 
 
 class Lookup(Protocol):
@@ -44,7 +44,7 @@ class Observer:
 
     def __init__(
         self,
-        tools: Tools,
+        tools: ProbeTools,
         cache: Cache,
         owner: str,
         listener: Listener,

@@ -23,14 +23,12 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 _FORMAT = 1
 HOOK_FIELDS = ("deleteHooks", "plurals")  # the keys that `write_delete_hooks` writes
-_HEAVY_BYTES = 1 << 20  # a larger archive is read in a worker process
+_HEAVY_BYTES = 64 << 10  # a larger archive is unpacked and planned in a worker
 
 
 async def pack(rendered: rendering.Rendered, spec: manifestset.Spec, signed: Mapping[ObjectId, str]) -> bytes:
     """Return the uncompressed content of a release's archive. A large release goes to a worker process."""
-    parts = rendered.manifests, rendered.delete_hooks
-    is_heavy = any(isinstance(each, Parcel) and each.is_heavy for each in parts)
-    return await rendering.stage(_content, rendered, spec, signed, is_heavy=is_heavy)
+    return await rendering.stage(_content, rendered, spec, signed)
 
 
 async def unpack(function: Callable[[bytes, *Args], T], archive: bytes, *args: *Args) -> T:

@@ -12,11 +12,11 @@ from applygate.kube.resources import Resource
 from applygate.model import times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import health, member, members, missing_kind
+from applygate.probes import health, kind_info, member, members
 from applygate.probes import question as questions
 from applygate.probes.member import Member
 from applygate.probes.runs import REMOVED, Runs
-from applygate.probes.tools import Tools, is_cheap
+from applygate.probes.tools import ProbeTools, is_cheap
 from applygate.workers import pool
 
 _PRESENCE = expression.Create | expression.Delete
@@ -28,7 +28,7 @@ class Evaluator:
     """The parsed checks of one probe, and what is known about the kind that they apply to."""
 
     def __init__(
-        self, tools: Tools, question: questions.Question, runs: Runs | None, restricted: bool
+        self, tools: ProbeTools, question: questions.ProbeSpec, runs: Runs | None, restricted: bool
     ) -> None:
         """Parse the checks. If `restricted`, they may read only `visibility.visible_part` of an object."""
         self._tools = tools
@@ -72,7 +72,7 @@ class Evaluator:
     async def learn_about(self, resource: Resource) -> None:
         """Find out whether objects of this kind should have a status, if the check is about health."""
         if self.wants_health:
-            signs = await missing_kind.status_signs(self._tools.cluster.catalog, resource)
+            signs = await kind_info.status_signs(self._tools.cluster.catalog, resource)
             self._context = replace(
                 self._context, declares_conditions=signs.declares_conditions, expects_status=signs.printed
             )

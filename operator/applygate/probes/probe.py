@@ -24,7 +24,7 @@ from applygate.probes.evaluator import Evaluator
 from applygate.probes.members import Members
 from applygate.probes.reader import Reader
 from applygate.probes.runs import Runs
-from applygate.probes.tools import Tools
+from applygate.probes.tools import ProbeTools
 
 _WATCH_SECONDS = 2.0  # how long a watch is given to catch up with a read
 
@@ -34,9 +34,9 @@ class Probe:
 
     def __init__(
         self,
-        tools: Tools,
+        tools: ProbeTools,
         account: access.Account,
-        question: questions.Question,
+        question: questions.ProbeSpec,
         wake: Callable[[], None],
         watched: bool = True,
         resumed: bool = False,

@@ -27,7 +27,7 @@ REASONS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class ProbeSpec:
     """A check and its target: one object by name, or the objects that a selector matches."""
 
     api_version: str
@@ -52,14 +52,14 @@ class Question:
         return f"{namespace}/{name_of(body)}" if namespace else name_of(body)
 
 
-def follows_runs(question: Question) -> bool:
+def follows_runs(question: ProbeSpec) -> bool:
     """Return whether the probe must remember how Jobs or Pods ended. `create` and `delete` need not."""
     group_kind = objects.split_api_version(question.api_version)[0], question.kind
     about_presence = question.check.strip().lower() in ("create", "delete")
     return question.count_removed and group_kind in (objects.JOB, objects.POD) and not about_presence
 
 
-def may_show_secret(question: Question, checks: Iterable[expression.Check | None]) -> bool:
+def may_show_secret(question: ProbeSpec, checks: Iterable[expression.Check | None]) -> bool:
     """Return whether these checks may read a secret value, so that their verdicts must be masked.
 
     That is so for a Secret, and for a ManifestSet, which may hold an inline Secret anywhere but in its

@@ -11,10 +11,10 @@ from applygate.model import names, objects, selectors
 from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import missing_kind, set_view
-from applygate.probes.question import Question
+from applygate.probes import kind_info, set_view
+from applygate.probes.question import ProbeSpec
 from applygate.probes.snapshots import SnapshotKey
-from applygate.probes.tools import Tools
+from applygate.probes.tools import ProbeTools
 
 _QUIET_FAILURES = 4  # a server error is reported only after this many reads in a row have failed
 _RETRY = Backoff(0.5, 15.0)
@@ -24,7 +24,11 @@ class Reader:
     """Reads the target of one probe, and subscribes to the shared watches on its objects and its kind."""
 
     def __init__(
-        self, tools: Tools, account: access.Account, question: Question, on_kind_change: Callable[[], None]
+        self,
+        tools: ProbeTools,
+        account: access.Account,
+        question: ProbeSpec,
+        on_kind_change: Callable[[], None],
     ) -> None:
         self._tools = tools
         self._account = account
@@ -63,7 +67,7 @@ class Reader:
         asked = self._question
         index = self._tools.cluster.catalog.index
         index.listen(self._on_kind_change)
-        message = missing_kind.explain(asked.api_version, asked.kind, await index.kinds())
+        message = kind_info.explain(asked.api_version, asked.kind, await index.kinds())
         return Verdict("Pending", Reason.KIND_NOT_FOUND, message)
 
     def subscribe(self, resource: Resource, brief: bool, listener: watches.Listener) -> watches.Subscription:

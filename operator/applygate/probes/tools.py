@@ -39,7 +39,7 @@ def is_cheap(body: Json | None, *checks: Check | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Tools:
+class ProbeTools:
     """What every probe and controller of one process shares."""
 
     cluster: Cluster

@@ -196,7 +196,7 @@ class _Process:
         shard = self._options.shard
         own_shard = f"{names.SHARD}={shard}" if shard else f"!{names.SHARD}"
         other_shards = f"{names.SHARD}!={shard}" if shard else names.SHARD
-        tools = probe_tools.Tools(
+        tools = probe_tools.ProbeTools(
             cluster, Pool(_WORKERS, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
         )
         renders = Pool(_WORKERS, rendering.MEMORY)

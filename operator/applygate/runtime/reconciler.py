@@ -24,7 +24,7 @@ from applygate.model.results import Controller, Event, Request, Result, is_resto
 from applygate.runtime import events, metrics, writer
 from applygate.runtime.events import EventRecorder
 from applygate.runtime.queue import WorkQueue
-from applygate.workers import pool, turns
+from applygate.workers import pool, scheduler
 
 log = logging.getLogger(__name__)
 _EVENTS_PER_RECONCILE = 20
@@ -225,7 +225,7 @@ class Reconciler:
         kind = self.resource.kind
         if record is None:
             return None
-        turns.tenant.set(key.namespace)
+        scheduler.tenant.set(key.namespace)
         self._running[key] = record
         began = time.monotonic()
         try:

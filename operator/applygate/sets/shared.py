@@ -8,7 +8,7 @@ from applygate.engine.engine import Environment
 from applygate.kube.access import Account
 from applygate.model.limiter import FairLimiter
 from applygate.observe.cache import Cache
-from applygate.probes.tools import Tools
+from applygate.probes.tools import ProbeTools
 from applygate.sets import states
 from applygate.sets.dependants import Dependants
 from applygate.sets.rollback.store import ReleaseStore
@@ -19,7 +19,7 @@ from applygate.workers.pool import Pool
 class Shared:
     """The connection, the cache, the claims and the limits of one operator process."""
 
-    tools: Tools
+    tools: ProbeTools
     cache: Cache
     claims: ClaimIndex
     renders: Pool  # the worker processes that build plans

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple, cast
 
 from applygate.model.backoff import Backoff
-from applygate.workers import child, turns
+from applygate.workers import child, scheduler
 
 IDLE_SECONDS = 30.0
 # A worker enforces the timeout itself. After this much more time, we assume that it never started.
@@ -49,7 +49,7 @@ class Pool:
     def __init__(self, size: int, memory: int) -> None:
         """Allow `size` workers, each with `memory` bytes of address space, the interpreter's included."""
         self._memory = memory
-        self._scheduler = turns.TenantScheduler(size)
+        self._scheduler = scheduler.TenantScheduler(size)
         self._workers: set[Process] = set()  # all that are alive, busy or idle
         self._idle: dict[Process, asyncio.TimerHandle] = {}  # each with the timer that will stop it
         self._reapers: set[asyncio.Task[object]] = set()  # tasks that wait for killed workers to end
@@ -67,7 +67,7 @@ class Pool:
         while True:
             try:
                 return await self._call(function, args, timeout, may_preempt=not was_preempted)
-            except turns.Preempted:
+            except scheduler.Preempted:
                 was_preempted = True
             except _Crashed:
                 if has_crashed:

@@ -4,7 +4,7 @@ import pytest
 
 from applygate.actions import decide
 from applygate.actions.decide import Action, Attempt, Mode, Removal
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.model import names, objects
 from applygate.model.inventory import Entry
 from tests.support import manifests as m
@@ -66,7 +66,7 @@ def test_an_object_of_the_plan(notes, found, more, action):
     ],
 )
 def test_a_refused_update(notes, owner, recreatable, action):
-    refused = Refused("Immutable", "no", recreatable=recreatable)
+    refused = ApplyError("Immutable", "no", recreatable=recreatable)
     assert decide.for_refused_update(step_of(notes), live(owner), refused, "us").action == action
 
 

@@ -49,7 +49,9 @@ def test_only_an_apply_or_a_removal_clears_a_failure(data):
             refused.discard(step.id)
         elif move == "refuse":
             reason = data.draw(st.sampled_from(["Invalid", "Forbidden", "Unavailable"]))
-            ledger.record_refused(step, outcomes.Refused(reason, "no ports"), data.draw(st.booleans()), NOW)
+            ledger.record_refused(
+                step, outcomes.ApplyError(reason, "no ports"), data.draw(st.booleans()), NOW
+            )
             refused.add(step.id)
         elif move == "edit":
             kept = data.draw(st.lists(st.sampled_from(names), min_size=1, unique=True))
@@ -80,7 +82,7 @@ def stalls_after(reason, seconds):
     steps = plan(m.config_map("a"))
     ledger, body = ledger_of(steps), None
     for now in (NOW, NOW + seconds):
-        ledger.record_refused(*steps.values(), outcomes.Refused(reason, "no"), True, now)
+        ledger.record_refused(*steps.values(), outcomes.ApplyError(reason, "no"), True, now)
         body = report(ledger, last=body, now=now)
     return promises.is_true(body, "Stalled")
 
@@ -125,8 +127,8 @@ def test_a_release_has_the_fields_of_the_crd():
 
 def test_an_outage_does_not_paint_over_a_verdict_on_the_same_content():
     steps = plan(m.config_map("a"))
-    ledger, outage = ledger_of(steps), outcomes.Refused("Unavailable", "timed out")
-    for refused in (outcomes.Refused("Invalid", "no ports"), outage, outage):
+    ledger, outage = ledger_of(steps), outcomes.ApplyError("Unavailable", "timed out")
+    for refused in (outcomes.ApplyError("Invalid", "no ports"), outage, outage):
         ledger.record_refused(*steps.values(), refused, True, NOW)
     body = report(ledger)
     applied = promises.condition(body, "Applied")

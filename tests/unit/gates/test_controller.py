@@ -11,7 +11,7 @@ from applygate.kube.cluster import Cluster
 from applygate.kube.watches import Watches
 from applygate.model import conditions, names
 from applygate.model.reasons import Reason
-from applygate.probes.tools import Tools
+from applygate.probes.tools import ProbeTools
 from applygate.workers.pool import Pool
 from tests.support import manifests as m
 from tests.support import promises
@@ -68,7 +68,7 @@ class World:
         self.now = START
         self.live, self.snapshot, self.probes = {}, {}, {}
         self.after_read = lambda name: None
-        self._tools = Tools(cluster, Pool(1, 1 << 28), clock=lambda: self.now)
+        self._tools = ProbeTools(cluster, Pool(1, 1 << 28), clock=lambda: self.now)
 
     def create(self, verdicts, **spec):
         self.live = dict(verdicts)

@@ -5,8 +5,8 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Refused, Stuck, Waiting
-from applygate.actions.recover import Found
+from applygate.actions.outcomes import ApplyError, RemovalError, Waiting
+from applygate.actions.recover import Recovered
 from applygate.model import names
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
@@ -58,7 +58,7 @@ async def test_a_wave_waits_for_the_health_of_the_last_and_has_a_timeout_of_its_
 
 async def test_a_late_refusal_of_the_last_spec_is_not_why_the_next_one_stalls(world, monkeypatch):
     monkeypatch.setattr(virtual, "TASK_SECONDS", 5)
-    world.outcomes["apply", "a"] = Refused("Invalid", "no")
+    world.outcomes["apply", "a"] = ApplyError("Invalid", "no")
     app = world.set(A)
     await sleep(1)
     app.edit(manifestsYaml="{")
@@ -68,7 +68,7 @@ async def test_a_late_refusal_of_the_last_spec_is_not_why_the_next_one_stalls(wo
 
 
 async def test_the_timeout_and_a_failure_outlive_a_restart(world):
-    world.outcomes["apply", "a"] = Refused("UnknownKind", "not served")
+    world.outcomes["apply", "a"] = ApplyError("UnknownKind", "not served")
     app = world.set(A)
     await sleep(400)
     await app.kill()
@@ -80,7 +80,7 @@ async def test_the_timeout_and_a_failure_outlive_a_restart(world):
 
 
 async def test_a_refusal_is_retried_ever_more_slowly_until_it_passes(world):
-    world.outcomes["apply", "a"] = Refused("Invalid", "no")
+    world.outcomes["apply", "a"] = ApplyError("Invalid", "no")
     app = world.set(A, B)
     await sleep(3600)
     gaps = pauses(world.times("apply", "a"))
@@ -92,7 +92,7 @@ async def test_a_refusal_is_retried_ever_more_slowly_until_it_passes(world):
 
 
 async def test_forbidden_is_tried_once_more_just_before_it_stalls(world):
-    world.outcomes["apply", "a"] = Refused("Forbidden", "no right")
+    world.outcomes["apply", "a"] = ApplyError("Forbidden", "no right")
     app = world.set(A)
     await sleep(9.9)
     assert app.state == "ApplyFailed"
@@ -101,7 +101,7 @@ async def test_forbidden_is_tried_once_more_just_before_it_stalls(world):
 
 
 async def test_a_request_and_a_new_kind_each_end_the_pause(world):
-    world.outcomes["apply", "a"] = Refused("UnknownKind", "not served")
+    world.outcomes["apply", "a"] = ApplyError("UnknownKind", "not served")
     app = world.set(A)
     await sleep(300)
     [observer] = world.observers
@@ -148,7 +148,7 @@ async def test_an_apply_of_a_spec_that_changed_on_the_way_does_not_count(world):
 
 
 async def test_preflight_holds_every_apply_until_all_have_passed(world):
-    world.outcomes["preflight", "late"] = Refused("Invalid", "no")
+    world.outcomes["preflight", "late"] = ApplyError("Invalid", "no")
     app = world.set(A, LATE, preflight=True)
     await sleep(100)
     assert app.state == "ApplyFailed stalled" and world.times("apply") == []
@@ -181,7 +181,7 @@ async def test_pruning_gives_other_sets_time_to_claim_the_object(world):
 async def test_a_search_that_was_not_whole_is_made_again_beside_the_work(world):
     lost = Entry(ObjectId("", "ConfigMap", "shop", "b"), "v1", fields_hash="applied", leaving=True)
     world.write("b", names.owner_value(names.Key("shop", "app")))
-    world.searches = [Found([], "429"), Found([], "429"), Found([lost])]
+    world.searches = [Recovered([], "429"), Recovered([], "429"), Recovered([lost])]
     app = world.set(A, status={"observedGeneration": 1, "unsearched": "429"})
     await sleep(3)
     assert app.state == "Succeeded" and app.status["unsearched"] == "429"
@@ -190,7 +190,7 @@ async def test_a_search_that_was_not_whole_is_made_again_beside_the_work(world):
 
 
 async def test_a_refused_prune_stalls_after_ten_seconds(world):
-    world.outcomes["delete", "b"] = Stuck("no right", lasting=True)
+    world.outcomes["delete", "b"] = RemovalError("no right", lasting=True)
     app = world.set(A, B)
     await sleep(1)
     app.edit(A)
@@ -202,7 +202,7 @@ async def test_a_refused_prune_stalls_after_ten_seconds(world):
 
 @pytest.mark.parametrize(("policy", "verb"), [("Delete", "delete"), ("Orphan", "orphan")])
 async def test_a_deleted_set_keeps_its_finalizer_until_its_objects_are_dealt_with(world, policy, verb):
-    world.outcomes[verb, "a"] = Stuck("away", lasting=False)
+    world.outcomes[verb, "a"] = RemovalError("away", lasting=False)
     app = world.set(A, deletionPolicy=policy, prune=False)
     await sleep(1)
     app.delete()
@@ -261,7 +261,7 @@ async def test_a_request_runs_a_failed_job_again_and_no_other(world):
 
 async def test_a_crowd_of_failures_is_tried_slowly_until_one_is_cured(world):
     crowd = [m.config_map(f"c{number}") for number in range(300)]
-    world.outcomes = {("apply", f"c{number}"): Refused("AdmissionDenied", "no") for number in range(300)}
+    world.outcomes = {("apply", f"c{number}"): ApplyError("AdmissionDenied", "no") for number in range(300)}
     app = world.set(*crowd)
     await sleep(100)
     tries, passes = len(world.tasks), app.passes

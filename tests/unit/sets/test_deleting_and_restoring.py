@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Stuck
+from applygate.actions.outcomes import RemovalError
 from applygate.engine.contract import read_stored
 from applygate.model import conditions
 from applygate.model.results import Request
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.looptime(start=0)
 async def test_orphaning_outlives_its_finalizer_and_a_restart(world):
     app = world.set(m.config_map("a"))
     await sleep(1)
-    world.outcomes["orphan", "a"] = Stuck("the server is away", lasting=False)
+    world.outcomes["orphan", "a"] = RemovalError("the server is away", lasting=False)
     app.metadata["finalizers"] = ["orphan"]
     app.delete()
     app.metadata["finalizers"] = []

@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from tests.support import manifests as m
 
 pytestmark = pytest.mark.looptime(start=0)
@@ -51,7 +51,7 @@ async def test_orphaning_does_not_wait(world):
 @pytest.mark.parametrize(("by_argo", "at_first"), [(False, "ApplyFailed stalled"), (True, "ApplyFailed")])
 async def test_another_owner_shows_at_once_and_stalls_when_the_time_is_up(world, by_argo, at_first):
     app = await ready_set(world, by_argo)
-    world.outcomes["apply", "c"] = Refused("OwnedByOther", "it belongs to another set")
+    world.outcomes["apply", "c"] = ApplyError("OwnedByOther", "it belongs to another set")
     app.edit(A, B, m.config_map("c"))
     await sleep(9.9)
     assert app.state == at_first

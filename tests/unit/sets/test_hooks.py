@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.model import names
 from applygate.plan import installs
 from tests.support import manifests as m
@@ -163,9 +163,9 @@ async def test_a_job_runs_for_each_event_that_names_it(world):
     [
         ("Failed", None, "Job shop/drain"),
         ("InProgress", None, "timed out after 1m"),
-        ("Current", Refused("Forbidden", "no such account"), "no such account"),
-        ("Current", Refused("NamespaceNotFound", "it is going"), "it is going"),
-        ("Current", Refused("Unavailable", "no answer"), "timed out"),
+        ("Current", ApplyError("Forbidden", "no such account"), "no such account"),
+        ("Current", ApplyError("NamespaceNotFound", "it is going"), "it is going"),
+        ("Current", ApplyError("Unavailable", "no answer"), "timed out"),
     ],
 )
 @pytest.mark.parametrize("way_out", [{"helmHooks": []}, {"deletionPolicy": "Orphan"}])
@@ -209,7 +209,7 @@ async def test_when_no_delete_hook_runs(world, spec):
 
 
 async def test_a_set_that_never_got_its_objects_runs_no_delete_hook(world):
-    world.outcomes["apply", "app"] = Refused("OwnedByOther", "it belongs to another set")
+    world.outcomes["apply", "app"] = ApplyError("OwnedByOther", "it belongs to another set")
     app = await deleted(world, *LEAVING)
     assert "drain" not in await done(world) and app.finalized and told(app)[0][0] == "HooksSkipped"
 

@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Applied, Inspected, Waiting
+from applygate.actions.outcomes import Applied, DriftResult, Waiting
 from tests.support import manifests as m
 from tests.support import promises
 
@@ -55,7 +55,7 @@ async def test_a_failure_of_other_content_is_not_the_releases_either(world):
 async def test_a_change_that_proves_harmless_holds_nothing_up(world):
     app = await unfinished(world, drift={"mode": "Report"})
     world.change("a", fields_hash="shared")
-    world.outcomes["inspect", "a"] = Inspected(world.cache["a"].version, "replicas were scaled up")
+    world.outcomes["inspect", "a"] = DriftResult(world.cache["a"].version, "replicas were scaled up")
     world.turn("a", "Current")
     await sleep(1)
     assert app.state == "Succeeded"
@@ -64,7 +64,7 @@ async def test_a_change_that_proves_harmless_holds_nothing_up(world):
 @pytest.mark.parametrize("additions", ["Report", "Ignore"])
 async def test_an_addition_counts_against_the_release_that_it_came_during_and_not_the_next(world, additions):
     app = await unfinished(world, drift={"additions": additions})
-    world.outcomes["inspect", "a"] = Inspected(hash("env"), None, "applied", additions="env was added")
+    world.outcomes["inspect", "a"] = DriftResult(hash("env"), None, "applied", additions="env was added")
     world.health["a"] = "Current"
     world.change("a", by_hand="env")
     await sleep(60)

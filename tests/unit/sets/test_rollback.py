@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.kube.errors import ApiError
 from applygate.model import names
 from tests.support import manifests as m
@@ -33,7 +33,7 @@ async def good(world, *more, **spec):
 
 async def fails(world, app, *more, revision="2", reason="Invalid"):
     """Ship a release whose `a` is written, and whose `bad` is refused."""
-    world.outcomes["apply", "bad"] = Refused(reason, "it has no ports")
+    world.outcomes["apply", "bad"] = ApplyError(reason, "it has no ports")
     await ship(app, revision, m.config_map("bad"), *more)
 
 
@@ -183,7 +183,7 @@ async def test_ill_health_rolls_back(world, health, seconds, cause):
 
 async def test_a_release_that_has_written_nothing_or_has_succeeded_stays(world):
     app = await good(world, onFailure="Rollback")
-    world.outcomes["apply", "a"] = Refused("Invalid", "no")
+    world.outcomes["apply", "a"] = ApplyError("Invalid", "no")
     await ship(app, "2")
     assert app.state == "ApplyFailed stalled"
     del world.outcomes["apply", "a"]
@@ -329,7 +329,7 @@ async def test_the_change_cause_is_recorded_whether_it_comes_before_or_after_the
 async def test_what_a_refused_release_does_not_change_is_still_repaired(world, preflight):
     late = m.config_map("late", notes=m.wave(1))
     app = await good(world, late, preflight=preflight)
-    world.outcomes["preflight", "bad"] = Refused("Invalid", "it has no ports")
+    world.outcomes["preflight", "bad"] = ApplyError("Invalid", "it has no ports")
     await fails(world, app, late)
     world.change("late")
     await sleep(1)

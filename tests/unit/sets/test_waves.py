@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Refused, Waiting
+from applygate.actions.outcomes import ApplyError, Waiting
 from tests.support import manifests as m
 from tests.support import virtual
 
@@ -27,7 +27,7 @@ async def test_waves_go_one_after_the_other(world):
     assert len(set(world.times("apply"))) == 30
 
 
-@pytest.mark.parametrize("outcome", [Refused("Invalid", "no"), Waiting("it is being deleted")])
+@pytest.mark.parametrize("outcome", [ApplyError("Invalid", "no"), Waiting("it is being deleted")])
 async def test_a_wave_that_is_not_applied_holds_the_next(world, outcome):
     world.outcomes["apply", "c2"] = outcome
     app = world.set(*waves(5))

@@ -61,7 +61,7 @@ def test_size_counts_all_that_is_nested(make):
 def test_a_parcel_is_measured_without_being_opened():
     parcel = pickle.loads(pickle.dumps(Parcel(["a" * (2 << 20), "b"])))
     assert not offload.is_small(parcel, 100_000)
-    assert len(parcel) == 2 and parcel.is_heavy
+    assert len(parcel) == 2
 
 
 def test_paths_that_multiply_the_work_are_not_simple():

@@ -60,7 +60,7 @@ class Session:
     async def environment(self, ids: Iterable[ObjectId]) -> AsyncIterator[Environment]:
         """Yield an environment for an engine that works on these objects."""
         cache = CommandCache(self.cluster, names.owner_value(self.key), ids)
-        shared = tools.Tools(self.cluster, Pool(1, tools.CEL_MEMORY))
+        shared = tools.ProbeTools(self.cluster, Pool(1, tools.CEL_MEMORY))
         try:
             yield Environment(shared, cache, self.claims(), FairLimiter(), self.cluster.own)
         finally:

@@ -114,7 +114,7 @@ def _changes(change: PredictedChange, owner: str) -> Iterator[Line]:
             yield [(f"{line[0]} {masks.finish(line[1:], remark if before else '')}", style)]
 
 
-def _as_written(live: Json, manifest: Json, manager: str, refused: outcomes.Refused | None) -> Json:
+def _as_written(live: Json, manifest: Json, manager: str, refused: outcomes.ApplyError | None) -> Json:
     """Return the manifest that would give the live object."""
     in_the_way = {each["path"] for each in refused.fields} if refused else set()
 

@@ -72,7 +72,9 @@ async def wait(
         )
         stack.push_async_callback(cel.close)
         namespace = await where.namespace_in(cluster)
-        looker = Looker(tools.Tools(cluster, cel, health_rules=health_rules), wanted, namespace, woken.set)
+        looker = Looker(
+            tools.ProbeTools(cluster, cel, health_rules=health_rules), wanted, namespace, woken.set
+        )
         stack.callback(looker.close)
         look = await _first_look(looker)
         if seconds != 0 and not (look.is_met or look.failures):

@@ -10,7 +10,7 @@ from applygate.kube import resources
 from applygate.kube.kind_index import ServedKind
 from applygate.kube.resources import Resource
 from applygate.model import objects
-from applygate.probes import missing_kind
+from applygate.probes import kind_info
 
 
 class Resolved(NamedTuple):
@@ -73,7 +73,7 @@ def explain(target: Target, served: Sequence[ServedKind]) -> Unserved:
     """
     if target.api_version:
         group, _ = objects.split_api_version(target.api_version)
-        hint = missing_kind.hint(target.api_version, target.kind, served)
+        hint = kind_info.hint(target.api_version, target.kind, served)
         return Unserved(f"the server has no {target.kind} in {target.api_version}{hint}", "." not in group)
     word = target.kind.casefold()
     name, _, rest = word.partition(".")

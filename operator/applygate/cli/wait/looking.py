@@ -16,10 +16,10 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import masking, times
 from applygate.model.reasons import Reason
+from applygate.probes.group import Group
 from applygate.probes.probe import Probe
-from applygate.probes.question import Question
-from applygate.probes.together import Group
-from applygate.probes.tools import Tools
+from applygate.probes.question import ProbeSpec
+from applygate.probes.tools import ProbeTools
 
 _AT_ONCE = 32  # reads
 # The poll interval for what cannot be watched: an object without the right to `watch`, and a missing kind.
@@ -60,7 +60,7 @@ class Look(NamedTuple):
 class Looker:
     """Keeps the probes of a wait. The caller calls `look` when woken, and at the last look's `again_at`."""
 
-    def __init__(self, tools: Tools, wanted: WaitSpec, namespace: str, wake: Callable[[], None]) -> None:
+    def __init__(self, tools: ProbeTools, wanted: WaitSpec, namespace: str, wake: Callable[[], None]) -> None:
         self._tools = tools
         self._wanted = wanted
         self._namespace = namespace
@@ -197,7 +197,7 @@ class Looker:
         key = resource, namespace, target.name, may_be_empty
         if key not in self._selections:
             questions = (
-                Question(
+                ProbeSpec(
                     resource.api_version,
                     resource.kind,
                     namespace,

@@ -4,7 +4,7 @@ import asyncio
 
 from applygate.checks.evaluate import Verdict
 from applygate.model.reasons import Reason
-from applygate.probes.together import Group
+from applygate.probes.group import Group
 
 
 class Switch:

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from applygate.workers import turns
+from applygate.workers import scheduler
 
 pytestmark = pytest.mark.looptime
 
@@ -13,31 +13,31 @@ pytestmark = pytest.mark.looptime
 async def call(shared, tenant, seconds, after=0):
     """Hold a turn as the pool does, and give the time at which that was done."""
     await asyncio.sleep(after)
-    turns.tenant.set(tenant)
+    scheduler.tenant.set(tenant)
     for may_preempt in (True, *[False] * 1000):
         try:
             async with shared.take(may_preempt):
                 await asyncio.sleep(seconds)
             return asyncio.get_running_loop().time()
-        except turns.Preempted:
+        except scheduler.Preempted:
             continue
     raise AssertionError("it never finishes")
 
 
 async def test_one_tenant_leaves_a_worker_to_the_others():
-    shared = turns.TenantScheduler(3)
+    shared = scheduler.TenantScheduler(3)
     *slow, quick = await asyncio.gather(*(call(shared, "a", 100) for _ in range(6)), call(shared, "b", 1, 1))
     assert (quick, slow) == (2, [100, 100, 200, 200, 300, 300])
 
 
 async def test_tenants_take_turns_at_a_single_worker():
-    shared = turns.TenantScheduler(1)
+    shared = scheduler.TenantScheduler(1)
     *_, late = await asyncio.gather(*(call(shared, "a", 1) for _ in range(50)), call(shared, "b", 1, 0.5))
     assert late == 2
 
 
 async def test_slow_calls_of_several_tenants_give_way_and_still_finish():
-    shared = turns.TenantScheduler(3)
+    shared = scheduler.TenantScheduler(3)
     hogs = (call(shared, tenant, 100) for tenant in "abc")
     *slow, quick = await asyncio.gather(*hogs, call(shared, "d", 1, 10))
     assert (quick, slow) == (11, [100, 100, 111])
@@ -45,7 +45,7 @@ async def test_slow_calls_of_several_tenants_give_way_and_still_finish():
 
 @pytest.mark.parametrize("seed", range(20))
 async def test_no_mix_of_calls_and_cancellations_loses_a_worker(seed):
-    shared, draw, loop = turns.TenantScheduler(3), random.Random(seed), asyncio.get_running_loop()
+    shared, draw, loop = scheduler.TenantScheduler(3), random.Random(seed), asyncio.get_running_loop()
     calls = [
         asyncio.create_task(call(shared, draw.choice("abcde"), draw.choice([0, 1, 20]), draw.randrange(30)))
         for _ in range(40)

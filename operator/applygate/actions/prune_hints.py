@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from applygate.actions.actor import Actor
-from applygate.actions.outcomes import Refused
+from applygate.actions.outcomes import ApplyError
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
 from applygate.model import objects, text
@@ -21,7 +21,9 @@ _WORKLOADS = {
 _ADVICE = "What leaves the spec is pruned only once the rest is healthy: delete it now"
 
 
-async def explain(actor: Actor, step: steps.Step, refused: Refused, leaving: Sequence[Entry]) -> Refused:
+async def explain(
+    actor: Actor, step: steps.Step, refused: ApplyError, leaving: Sequence[Entry]
+) -> ApplyError:
     """Return the error with a hint added, if one of the `leaving` objects may be its cause."""
     hint = ""
     if refused.reason == Reason.FORBIDDEN:
