@@ -26,7 +26,7 @@ def _hundred_apps(work: str, round_trip: float, goal: float) -> Row:
     with rig(round_trip=round_trip) as bench, without_controllers():
         plain = bench.file(bodies)
         manifests = reading.read([], [Source("apps", to_json(bodies))])
-        packed = bench.file(packing.pack_into({"name": "shop"}, {}, manifests, server_side=True))
+        packed = bench.file(packing.pack({"name": "shop"}, {}, manifests, server_side=True))
         for _ in range(_RUNS + 1):
             mine, theirs = bench.namespace(), bench.namespace()
             ours = bench.until(mine, SET_KIND, partial(bench.kubectl_apply, mine, packed), type_="Applied")

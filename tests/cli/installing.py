@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 
 from tests.cli.support import ROOT, environment
 
-_PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
 def from_git(directory):
@@ -48,15 +48,15 @@ def _install(directory, what):
     prefix, tools = directory / "env", directory / "tools"
     venv.create(prefix, symlinks=True)
     site = sysconfig.get_path("purelib", "venv", {"base": prefix})
-    _link(_PROJECT["project"]["dependencies"], prefix / site)
-    _link(["pip", *_PROJECT["build-system"]["requires"]], tools)
+    link(PROJECT["project"]["dependencies"], prefix / site)
+    link(["pip", *PROJECT["build-system"]["requires"]], tools)
     install = "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-cache-dir", what
     _run(prefix / "bin" / "python", *install, cwd=directory, PYTHONPATH=tools)
     shutil.rmtree(directory / "source")
     return prefix / "bin" / "applygate"
 
 
-def _link(requirements, site):
+def link(requirements, site):
     site.mkdir(exist_ok=True)
     wanted, done = [Requirement(each) for each in requirements], set()
     while wanted:

@@ -65,7 +65,7 @@ def demo(tmp_path):
 def with_demo_extra(program):
     """Add the packages of the `demo` extra to the environment that holds `program`."""
     [site] = program.parent.parent.glob("lib/*/site-packages")
-    installing._link(installing._PROJECT["project"]["optional-dependencies"]["demo"], site)
+    installing.link(installing.PROJECT["project"]["optional-dependencies"]["demo"], site)
     return program
 
 

@@ -52,7 +52,7 @@ def test_the_server_accepts_the_example(installed, body):
 @pytest.mark.parametrize("kind", names.PLURALS)
 def test_each_kind_has_an_example_in_which_a_misspelt_field_would_be_caught(installed, kind):
     body = next(each for each in examples(ROOT / f"docs/{kind.lower()}.md") if each["kind"] == kind)
-    with pytest.raises(api.Refused, match=r"unknown field .*spec\.timeuot"):
+    with pytest.raises(api.StatusError, match=r"unknown field .*spec\.timeuot"):
         dry_run(installed, body | {"spec": body["spec"] | {"timeuot": "1m"}})
 
 

@@ -199,7 +199,7 @@ def test_health_names_the_quota(space, kind):
     ],
 )
 def test_the_crd_refuses_what_it_can_tell_is_malformed(space, check):
-    with pytest.raises(api.Refused, match=r"spec\.checks\[0\]"):
+    with pytest.raises(api.StatusError, match=r"spec\.checks\[0\]"):
         space.gate("g", check)
 
 

@@ -8,7 +8,7 @@ import yaml
 
 from applygate.model import names
 from applygate.plan import restarts
-from applygate.render import packing, parts
+from applygate.render import packing, parts, reading
 from applygate.render.manifests import Source
 from tests.cli.support import at, cli, mset
 from tests.support import manifests as m
@@ -19,7 +19,9 @@ SET = m.obj(m.API, "ManifestSet", "app")
 
 
 def packed(space, *bodies, revision=None, **spec):
-    *holders, set_ = packing.pack("app", [Source("input", m.text(*bodies))], revision=revision)
+    *holders, set_ = packing.pack(
+        {"name": "app"}, {"revision": revision}, reading.read([], [Source("input", m.text(*bodies))]), False
+    )
     set_["metadata"] |= {"labels": space.labels} if space.labels else {}
     return [*holders, set_ | {"spec": set_["spec"] | spec}]
 

@@ -36,7 +36,7 @@ def in_force(space, binding, case):
     def refused():
         try:
             space.api.request("PUT", f"{space.path(probe)}?dryRun=All", probe)
-        except api.Refused as refusal:
+        except api.StatusError as refusal:
             return binding["metadata"]["name"] in refusal.message
         return False
 

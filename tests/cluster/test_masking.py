@@ -182,6 +182,6 @@ def test_the_shard_label_takes_the_same_right_as_the_spec(space):
         label(user, "blue", key="team")
         for before, after in ((None, "nowhere"), (None, ""), ("nowhere", "other"), ("nowhere", None)):
             label(space, before)
-            with pytest.raises(api.Refused, match="may not impersonate"):
+            with pytest.raises(api.StatusError, match="may not impersonate"):
                 label(user, after)
         label(space, None)

@@ -82,7 +82,7 @@ class World:
 
     def tamper(self, which):
         for name in self.some(self.specs[which]):
-            with contextlib.suppress(api.Refused):  # it may not be there yet
+            with contextlib.suppress(api.StatusError):  # it may not be there yet
                 if self.dice.random() < 0.5:
                     self.space.delete(m.config_map(name))
                 else:
@@ -91,7 +91,7 @@ class World:
     def squat(self, _):
         """Someone else takes a name that a set has just given up, perhaps before its prune."""
         for name in self.some(self.settled_free()):
-            with contextlib.suppress(api.Refused):
+            with contextlib.suppress(api.StatusError):
                 self.space.delete(m.config_map(name))
             self.foreign[name] = self.space.apply(m.config_map(name, {"value": "theirs"}))["metadata"]["uid"]
 

@@ -128,11 +128,11 @@ def test_listing_anothers_object_does_not_hold_up_its_prune(space, tenant, neigh
 
 def test_a_tenant_cannot_write_status_and_view_does_not_show_sets(space, tenant):
     resource = space.ready(tenant.set("app", m.config_map("c")))
-    with pytest.raises(api.Refused, match="403"):
+    with pytest.raises(api.StatusError, match="403"):
         tenant.patch(resource, {"status": {"inventory": []}}, "/status")
     viewer = acting_as(space, space.account("viewer", "view", everywhere=False))
     assert viewer.list(m.API, "WaitGate") == []
-    with pytest.raises(api.Refused, match="403"):
+    with pytest.raises(api.StatusError, match="403"):
         viewer.list(m.API, "ManifestSet")
 
 
@@ -152,7 +152,7 @@ def test_the_policy_asks_for_the_right_to_impersonate(space):
         lambda: user.patch(existing, {"spec": {"manifestsYaml": "# mine"}}),
     ]
     for attempt in refused:
-        with pytest.raises(api.Refused, match="may not impersonate"):
+        with pytest.raises(api.StatusError, match="may not impersonate"):
             attempt()
     user.set("own", m.config_map("d"), serviceAccountName="ci")
     user.gate("own", check, serviceAccountName="ci")

@@ -62,7 +62,7 @@ class Site:
                 if body["kind"] != "Service":
                     raise
                 return [None]  # a single-stack server panics at a PUT that asks it for a second IP family
-            except api.Refused as refusal:
+            except api.StatusError as refusal:
                 if refusal.code != 409:  # which means that a controller wrote in between
                     raise
                 return None
@@ -72,7 +72,7 @@ class Site:
     def _try(self, method, path, body):
         try:
             return self.space.api.request(method, f"{path}?dryRun=All&fieldValidation=Strict", body)
-        except api.Refused as refusal:
+        except api.StatusError as refusal:
             if refusal.code != 422:  # anything else is a fault in a recipe or in the site
                 raise
             return None

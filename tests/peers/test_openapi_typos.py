@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from applygate.checks import expression, typos
+from applygate.checks import expression
 from applygate.sandbox import api
 from applygate.schema import document
 from tests.unit.checks import samples
@@ -32,7 +32,7 @@ def schema_of(plane):
             try:
                 prefix = "apis" if "/" in api_version else "api"
                 documents[api_version] = plane.api.request("GET", f"/openapi/v3/{prefix}/{api_version}")
-            except api.Refused:
+            except api.StatusError:
                 time.sleep(0.1)
         return schema
 
@@ -42,7 +42,7 @@ def schema_of(plane):
 
 @pytest.mark.parametrize("case", CASES, ids=samples.case_id)
 def test_case(schema_of, case):
-    message = typos.unknown_field(expression.parse(case["for"]), schema_of(case["apiVersion"], case["kind"]))
+    message = samples.typo(expression.parse(case["for"]), schema_of(case["apiVersion"], case["kind"]))
     assert ("UnknownField" if message else "waits") == case["verdict"], message
     if "suggest" in case:
         assert message.endswith(f"did you mean {case['suggest']}")
@@ -50,8 +50,8 @@ def test_case(schema_of, case):
 
 def test_each_version_has_its_own_schema(schema_of):
     check = expression.parse("jsonpath={.status.ready}=true")
-    assert "no field ready" in typos.unknown_field(check, schema_of(f"{GROUP}/v1", "Sprocket"))
-    assert typos.unknown_field(check, schema_of(f"{GROUP}/v2", "Sprocket")) is None
+    assert "no field ready" in samples.typo(check, schema_of(f"{GROUP}/v1", "Sprocket"))
+    assert samples.typo(check, schema_of(f"{GROUP}/v2", "Sprocket")) is None
 
 
 @pytest.mark.parametrize(
@@ -67,4 +67,4 @@ def test_no_field_of_a_live_object_is_called_a_typo(plane, schema_of, path):
     schema = schema_of(live["apiVersion"], live["kind"])
     for place in list(samples.places(live))[1:]:
         check = expression.parse("jsonpath=" + "".join(f"[{json.dumps(part)}]" for part in place))
-        assert typos.unknown_field(check, schema) is None
+        assert samples.typo(check, schema) is None

@@ -76,13 +76,13 @@ def test_a_live_pod_follows_its_annotation_and_can_be_deleted(own):
         own.api.request("PATCH", f"{PODS}/told", {"metadata": {"annotations": {kubelet.ANNOTATION: word}}})
         until(lambda word=word: kubelet.current_behaviour(own.api.request("GET", f"{PODS}/told")) == word)
     own.kubectl("delete", "pod", "told", "--timeout=20s")
-    with pytest.raises(api.Refused, match="404"):
+    with pytest.raises(api.StatusError, match="404"):
         own.api.request("GET", f"{PODS}/told")
 
 
 def test_accounts_are_authorised_and_audited(own):
     account = api.Api(own.server, own.ca_file, own.token_for("default", "default"))
-    with pytest.raises(api.Refused, match="403"):
+    with pytest.raises(api.StatusError, match="403"):
         account.request("GET", PODS)
     lines = until(lambda: own.audit_log.read_text().splitlines())
     assert {json.loads(line)["user"]["username"] for line in lines} == {
@@ -114,7 +114,7 @@ def test_every_listener_is_on_loopback(own):
 def test_data_and_the_stand_in_survive_restarts(own):
     own.api.request("POST", PODS, template("before", "pending"))
     own.compact()
-    with pytest.raises(api.Refused, match="has been compacted"):
+    with pytest.raises(api.StatusError, match="has been compacted"):
         own.call_etcd("range", {"key": "Lw==", "revision": 2})
     own.restart_etcd()
     own.restart_apiserver()

@@ -13,7 +13,7 @@ def refuses(space, body):
         space.api.request(
             "PATCH", f"{space.path(body)}?fieldManager=t&force=true&dryRun=All", body, api.APPLY_PATCH
         )
-    except api.Refused as refusal:
+    except api.StatusError as refusal:
         return refusal.message
     return None
 

@@ -254,7 +254,7 @@ class Application:
         """Return the Application, or None once it is gone."""
         try:
             return self._request("GET")
-        except api.Refused as refusal:
+        except api.StatusError as refusal:
             if refusal.code != 404:
                 raise
             return None

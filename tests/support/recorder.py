@@ -46,10 +46,10 @@ class Recorder:
                 for event in self._watch:
                     self._version = event["object"]["metadata"]["resourceVersion"]
                     self.events.append((event["type"], event["object"]))
-            except api.Refused:
+            except api.StatusError:
                 self._version = None
             while not self._closed:
-                with contextlib.suppress(api.Refused, *api.UNREACHABLE):
+                with contextlib.suppress(api.StatusError, *api.UNREACHABLE):
                     self._watch = self._open(self._version)
                     break
                 time.sleep(0.05)

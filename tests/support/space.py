@@ -25,7 +25,7 @@ def _resource(plane, api_version, kind):
     def find():
         try:
             served = plane.api.request("GET", prefix)["resources"]
-        except api.Refused:
+        except api.StatusError:
             return None
         return next((each for each in served if each["kind"] == kind and "/" not in each["name"]), None)
 
@@ -61,7 +61,7 @@ class Space:
     def get(self, body):
         try:
             return self.api.request("GET", self.path(body))
-        except api.Refused as refusal:
+        except api.StatusError as refusal:
             if refusal.code != 404:
                 raise
             return None
@@ -165,7 +165,7 @@ class Space:
         """Wait for matching Pods, and tell the fake kubelet how they now behave, such as "crash"."""
         for kind in ("ManifestSet", "WaitGate"):
             for body in self.list("applygate.dev/v1alpha1", kind):
-                with contextlib.suppress(api.Refused):
+                with contextlib.suppress(api.StatusError):
                     self.annotate(body, "applygate.dev/suspend", "the test is over")
                     self.delete(body)
                     self.patch(body, {"metadata": {"finalizers": None}})

@@ -51,7 +51,7 @@ class World:
 
         own = SimpleNamespace(get=installed, list=none)
         cluster = SimpleNamespace(
-            client=None, catalog=SimpleNamespace(resolve=nothing), own=own, observer=lambda *_: own
+            client=None, catalog=SimpleNamespace(resolve=nothing), own=own, reader_for=lambda *_: own
         )
         self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now, health_rules=())
         self.store = Store()

@@ -39,7 +39,7 @@ async def if_replaceable(
     if error is None or api_errors.is_over_quota(error):  # deleting the old object frees its quota
         try:
             # A set creates objects by server-side apply, which needs `patch` as well as `create`.
-            await actor.account.apply(resource, step.body, actor.manager, dry=True, brief=True)
+            await actor.account.apply(resource, step.body, actor.manager, dry=True, metadata_only=True)
             return decision
         except ApiError as rejection:
             if not api_errors.rbac_denial(rejection):
@@ -140,7 +140,7 @@ async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | N
         return None
     # Read as the operator. Otherwise an object that the service account was never allowed to create could
     # never leave the inventory.
-    live = await actor.cluster.observer(actor.account, id_.namespace).metadata(
+    live = await actor.cluster.reader_for(actor.account, id_.namespace).metadata(
         resource, id_.namespace, id_.name
     )
     return live if live and ownership.owner(live) == actor.owner else None

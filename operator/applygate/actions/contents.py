@@ -22,7 +22,7 @@ async def instead_of_prune(actor: Actor, removal: Removal) -> Decision | None:
     id_ = removal.entry.id
     if id_.group_kind not in (objects.NAMESPACE, objects.CRD):
         return None
-    reader = actor.cluster.observer(actor.account, id_.name if id_.group_kind == objects.NAMESPACE else "")
+    reader = actor.cluster.reader_for(actor.account, id_.name if id_.group_kind == objects.NAMESPACE else "")
     errors: list[ApiError] = []
     places = await _kinds_inside(actor, id_, errors.append)
 
@@ -57,7 +57,7 @@ async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None
     may_lose_data = objects.annotations(live).get(names.PRUNE) == "Always"
     if may_lose_data or not objects.is_custom(id_.group) or id_.group == names.GROUP:
         return None
-    reader = actor.cluster.observer(actor.account, id_.namespace)
+    reader = actor.cluster.reader_for(actor.account, id_.namespace)
 
     async def is_owned(dependent: Json, seen: set[str]) -> bool:
         for reference in dependent["metadata"].get("ownerReferences") or ():
@@ -71,13 +71,13 @@ async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None
             if resource is None:
                 continue
             namespace = dependent["metadata"].get("namespace", "") if resource.namespaced else ""
-            for owner in await lists.get(reader, resource, namespace, brief=True):
+            for owner in await lists.get(reader, resource, namespace, metadata_only=True):
                 if owner["metadata"]["uid"] == reference["uid"] and await is_owned(owner, seen):
                     return True
         return False
 
     try:
-        for claim in await lists.get(reader, resources.CLAIMS, id_.namespace, brief=True):
+        for claim in await lists.get(reader, resources.CLAIMS, id_.namespace, metadata_only=True):
             if await is_owned(claim, set()):
                 return objects.identify(claim)
     except ApiError as error:
@@ -93,10 +93,10 @@ async def _kinds_inside(
     """Return each kind and namespace to list in order to find the contents of a Namespace or CRD."""
     catalog = actor.cluster.catalog
     if id_.group_kind == objects.NAMESPACE:
-        kinds = await catalog.everything(on_failure)
+        kinds = await catalog.all_kinds(on_failure)
         return [(each, id_.name) for each in kinds if each.namespaced and each.kind != "Event"]
     plural, _, group = id_.name.partition(".")
-    served = [each for each in await catalog.everything(on_failure, only=group) if each.plural == plural]
+    served = [each for each in await catalog.all_kinds(on_failure, only=group) if each.plural == plural]
     if not served:
         on_failure(ApiError(422, "none of its versions is served"))
     return [(each, "") for each in served]

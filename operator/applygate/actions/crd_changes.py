@@ -35,7 +35,7 @@ async def data_loss(actor: Actor, attempt: Attempt, live: Json) -> ApplyError | 
             continue
         resource = _resource(live, name)
         try:
-            async for page in actor.cluster.observer(actor.account, "").pages(resource, "", {}):
+            async for page in actor.cluster.reader_for(actor.account, "").pages(resource, "", {}):
                 stored = [objects.identify(each) for each in page["items"]]
                 planned = {id_: attempt.planned[id_] for id_ in stored if id_ in attempt.planned}
                 if loss := await off_loop(
@@ -61,7 +61,9 @@ async def unserved_versions(actor: Actor, attempt: Attempt, live: Json) -> list[
             continue
         resource = _resource(live, name)
         try:
-            stored = await actor.cluster.observer(actor.account, "").list(resource, "", {}, brief=True)
+            stored = await actor.cluster.reader_for(actor.account, "").list(
+                resource, "", {}, metadata_only=True
+            )
         except ApiError as error:
             if error.code not in (403, 404):
                 raise

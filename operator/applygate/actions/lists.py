@@ -17,12 +17,15 @@ class Lists:
         self._lists: dict[tuple[Resource, str], asyncio.Task[list[Json]]] = {}
 
     async def get(
-        self, reader: Account, resource: Resource, namespace: str, brief: bool = False
+        self, reader: Account, resource: Resource, namespace: str, metadata_only: bool = False
     ) -> list[Json]:
-        """Return the objects of a kind in a namespace, or with `brief`, their metadata. Raises ApiError."""
+        """Return the objects of a kind in a namespace, or with `metadata_only`, their metadata.
+
+        Raises ApiError.
+        """
         task = self._lists.get((resource, namespace))
         if task is None or (task.done() and (task.cancelled() or task.exception())):
-            task = asyncio.create_task(reader.list(resource, namespace, {}, brief))
+            task = asyncio.create_task(reader.list(resource, namespace, {}, metadata_only))
             self._lists[resource, namespace] = task
         return await asyncio.shield(task)
 
@@ -43,7 +46,7 @@ async def list_kinds(
 
     async def look(resource: Resource, namespace: str) -> None:
         try:
-            async for page in reader.pages(resource, namespace, query, brief=True):
+            async for page in reader.pages(resource, namespace, query, metadata_only=True):
                 listing.found.extend((resource, each) for each in page["items"] if is_chosen(each))
         except ApiError as error:
             if error.code not in (404, 405):

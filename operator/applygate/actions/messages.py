@@ -53,7 +53,7 @@ def refused(
     words = lead + masked(error.message[len(lead) :], step, live)
     if resource and lead:
         verbs = "get, create, patch and delete"
-        words = access.advice(account, ApiError(403, words), verbs, resource, step.id.namespace)
+        words = access.explain_forbidden(account, ApiError(403, words), verbs, resource, step.id.namespace)
     words = text.shorten(words, _MESSAGE_BYTES)
     return outcomes.ApplyError(
         api_errors.reason(error),
@@ -73,7 +73,9 @@ def refused_removal(account: access.Account, resource: Resource | None, entry: E
     if entry.secret or entry.id.group_kind in (objects.SECRET, (names.GROUP, names.SET_KIND)):
         words = lead or _withheld(error)
     if resource and lead:
-        words = access.advice(account, ApiError(403, words), "patch and delete", resource, entry.id.namespace)
+        words = access.explain_forbidden(
+            account, ApiError(403, words), "patch and delete", resource, entry.id.namespace
+        )
     return text.shorten(words, 1000)
 
 

@@ -46,8 +46,8 @@ async def resolve(actor: Actor, entry: Entry) -> Resource | None:
         return resource
     lead = "the server does not serve its kind"
     try:
-        for brief in await reader.list(resources.CRDS, "", {}, brief=True):
-            name = brief["metadata"]["name"]
+        for stub in await reader.list(resources.CRDS, "", {}, metadata_only=True):
+            name = stub["metadata"]["name"]
             crd = await reader.get(resources.CRDS, "", name) if name.partition(".")[2] == group else None
             if crd and objects.defined_kind(crd) == (group, kind):
                 raise Unserved(f"{lead}, although the CRD {name} exists", is_defined=True)
@@ -166,7 +166,7 @@ async def _has_pods(actor: Actor, resource: Resource, id_: ObjectId) -> bool:
     """Return whether a workload has Pods. If not, its deletion need not wait for the garbage collector."""
     if id_.group_kind not in (*_POD_OWNERS, _CRON_JOB):
         return False
-    reader = actor.cluster.observer(actor.account, id_.namespace)
+    reader = actor.cluster.reader_for(actor.account, id_.namespace)
     workload = await reader.get(resource, id_.namespace, id_.name)
     if id_.group_kind == _CRON_JOB:
         return bool(objects.dig(workload, "status", "active"))
@@ -185,7 +185,7 @@ async def why_rights_are_gone(actor: Actor) -> str | None:
         places.append((resources.SERVICE_ACCOUNTS, namespace, actor.account.user.rpartition(":")[2]))
     for resource, in_namespace, name in places:
         try:
-            body = await own.get(resource, in_namespace, name, brief=True)
+            body = await own.get(resource, in_namespace, name, metadata_only=True)
         except ApiError:
             continue
         if body is None or "deletionTimestamp" in body["metadata"]:

@@ -27,7 +27,7 @@ async def find(actor: Actor) -> Recovered:
     cluster = actor.cluster
     errors = list[ApiError]()
     namespaces = (actor.account.confined,) if actor.account.confined else cluster.namespaces or ("",)
-    served = await cluster.catalog.everything(on_failure=errors.append)
+    served = await cluster.catalog.all_kinds(on_failure=errors.append)
     places = [
         (each, namespace) for each in served for namespace in namespaces if each.namespaced or not namespace
     ]

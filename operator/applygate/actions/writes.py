@@ -10,7 +10,7 @@ from applygate.actions.decide import Action
 from applygate.actions.update import client_side, nulls
 from applygate.actions.update.planning import Update
 from applygate.checks import health
-from applygate.kube import client as http
+from applygate.kube.client import Reply
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, names, objects
@@ -40,9 +40,9 @@ async def apply(
     actor: Actor, resource: Resource, body: Json, condition: Json, *, dry: bool = False
 ) -> Written:
     """Send a server-side apply. The server answers 409 unless the live metadata match `condition`."""
-    brief = resource.group_kind in health.STATUSLESS and not dry
+    metadata_only = resource.group_kind in health.STATUSLESS and not dry
     body = body | {"metadata": body["metadata"] | condition}
-    return Written(*await actor.account.apply(resource, body, actor.manager, dry, brief))
+    return Written(*await actor.account.apply(resource, body, actor.manager, dry, metadata_only))
 
 
 async def create(actor: Actor, resource: Resource, step: steps.Step, *, dry: bool) -> Written:
@@ -72,7 +72,7 @@ async def create_otherwise(
     raise rejection
 
 
-async def _post(actor: Actor, resource: Resource, body: Json, rejection: ApiError, dry: bool) -> http.Reply:
+async def _post(actor: Actor, resource: Resource, body: Json, rejection: ApiError, dry: bool) -> Reply:
     try:
         return await actor.account.create(resource, body, actor.manager, dry)
     except ApiError as error:
@@ -156,7 +156,7 @@ async def prune(actor: Actor, resource: Resource, live: Json, *, dry: bool, afte
 async def orphan(actor: Actor, resource: Resource, live: Json, *, dry: bool) -> None:
     """Remove our owner label, annotation and field manager from an object."""
     patch = _WITHOUT_MARKS | {"managedFields": adoption.without_ours(live, actor.manager)}
-    await actor.account.patch_metadata(resource, live, patch, brief=True, dry=dry)
+    await actor.account.patch_metadata(resource, live, patch, metadata_only=True, dry=dry)
 
 
 async def retry_on_conflict(

@@ -34,7 +34,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Context:
+class CheckContext:
     """What an evaluation needs to know besides the check and the object."""
 
     now: float
@@ -46,12 +46,12 @@ class Context:
     restricted: tuple[Check, ...] = ()
 
 
-def is_heavy(check: Check, fail_when: Check | None) -> bool:
+def needs_worker(check: Check, fail_when: Check | None) -> bool:
     """Return whether `evaluate` needs a worker process, even for a missing object."""
     return isinstance(check, expression.Cel) or isinstance(fail_when, expression.Cel)
 
 
-def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: Context) -> Verdict:
+def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: CheckContext) -> Verdict:
     """Evaluate a check and its `failWhen` against an object. `body` is None if the object does not exist.
 
     An invalid check gives a Failed verdict, and does not raise. A Secret is always masked.
@@ -94,7 +94,7 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
     )
 
 
-def _run_check(check: Check, body: Json | None, context: Context) -> CheckResult:
+def _run_check(check: Check, body: Json | None, context: CheckContext) -> CheckResult:
     """Evaluate one check alone. A result that depends on an out-of-date status becomes StaleStatus."""
     if body is None:
         if isinstance(check, expression.Cel):
@@ -145,7 +145,7 @@ def _with_advice(check: Check, fail_when: Check | None, body: Json, result: Chec
     return f"{result.seen}; failWhen: {never_fails}" if never_fails else result.seen
 
 
-def _check_health(body: Json, context: Context) -> CheckResult:
+def _check_health(body: Json, context: CheckContext) -> CheckResult:
     found = health.assess(
         body,
         context.now,

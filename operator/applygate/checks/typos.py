@@ -18,12 +18,6 @@ _MAX_DEPTH = 5
 _CONDITIONS = schema_walk.field("status"), schema_walk.field("conditions")
 
 
-def unknown_field(check: expression.Check, schema: Schema) -> str | None:
-    """Say why no object of this schema can meet the check, or return None if one may."""
-    mistake = find(check, schema, masked=False)
-    return words.line(mistake.message) if mistake else None
-
-
 def find(check: expression.Check, schema: Schema, masked: bool) -> Mistake | None:
     """Return the mistake that keeps every object of this schema from meeting the check, or None.
 

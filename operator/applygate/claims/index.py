@@ -137,7 +137,7 @@ class ClaimIndex:
         key = names.Key(namespace, name)
         if names.owner_value(key) != owner:
             return None
-        reader = self._cluster.observer(account, namespace)
+        reader = self._cluster.reader_for(account, namespace)
         try:
             body = await manifest_sets.get(self._cluster, reader, key)
         except ApiError as error:

@@ -115,7 +115,7 @@ class OperatorReader:
                 for body in page["items"]:
                     yield body
             async for page in own.pages(
-                resources.SETS, namespace, {"labelSelector": self.own_shard}, brief=True
+                resources.SETS, namespace, {"labelSelector": self.own_shard}, metadata_only=True
             ):
                 for metadata in page["items"]:
                     if not is_known(metadata) and (
@@ -187,7 +187,7 @@ async def _why_unusable(
         installed = await cluster.catalog.resolve(resources.SETS.api_version, resources.SETS.kind)
         return None if installed else "applygate is not installed yet"
     with contextlib.suppress(ApiError):  # the right to impersonate does not include the right to read
-        if await cluster.own.get(resources.SERVICE_ACCOUNTS, key.namespace, name, brief=True) is None:
+        if await cluster.own.get(resources.SERVICE_ACCOUNTS, key.namespace, name, metadata_only=True) is None:
             return "that account does not exist yet"
     return None
 

@@ -147,7 +147,7 @@ async def render(manifests: Sequence[Manifest], where: options.Where, offline: b
 def _refuse_blind_merges(written: setfiles.SetFile, rendered: rendering.Rendered, why: str) -> None:
     """Raise Trouble if a patch has replaced a list that the operator, which has the schema, would merge."""
     for warning in rendered.warnings:
-        if isinstance(warning, patching.BlindMerge):
+        if isinstance(warning, patching.NoSchemaWarning):
             raise Trouble(
                 f"ManifestSet {written.key}: {warning.origin}: the patch changes a list, "
                 f"whose merge key comes from a cluster, and there is none to ask ({why}). "

@@ -113,7 +113,7 @@ def _without_helm_notice(content: bytes | str) -> bytes | str:
     return _PULLED.sub(b"\n", content)
 
 
-def health_rules(filename: str | None) -> "tuple[overrides.Rule, ...]":
+def health_rules(filename: str | None) -> "tuple[overrides.HealthRule, ...]":
     """Return the rules of `--health-rules`, which are empty without the flag."""
     from applygate.checks.health import overrides
 

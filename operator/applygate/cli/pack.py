@@ -58,7 +58,7 @@ def pack(
     home = spec.get("targetNamespace") or metadata.get("namespace", "")
     placed = hooks.place(applied, home, targets.presumed_namespaced, enabled)  # also rejects duplicates
     hooks.refuse_twins(placed, hooks.DELETE_EVENTS, enabled)
-    packed = packing.pack_into({"name": name} | metadata, spec, read, server_side)
+    packed = packing.pack({"name": name} | metadata, spec, read, server_side)
     for warning in unused + other_tools.warnings(planned):
         terminal.complain("warning", warning)
     terminal.emit(writing.to_yaml(packed))

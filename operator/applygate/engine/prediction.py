@@ -145,7 +145,7 @@ def _has_failed(step: steps.Step, live: Json) -> bool:
     """Return whether a live Job or Pod has the health Failed, by the step's own check if it has one."""
     check = expression.parse(step.check.for_) if step.check else probe_health.HEALTHY
     fail_when = expression.parse(step.check.fail_when) if step.check and step.check.fail_when else None
-    health = probe_health.judge(check, fail_when, live, evaluate.Context(time.time())).health
+    health = probe_health.judge(check, fail_when, live, evaluate.CheckContext(time.time())).health
     return health.state == "Failed" and not step.skip_health
 
 

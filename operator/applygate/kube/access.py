@@ -7,7 +7,16 @@ namespace.
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
-from applygate.kube.client import ACCESS_REVIEWS, APPLY, JSON, MERGE, METADATA, METADATA_LIST, Client, Reply
+from applygate.kube.client import (
+    ACCESS_REVIEWS,
+    APPLY_PATCH,
+    JSON,
+    MERGE_PATCH,
+    METADATA,
+    METADATA_LIST,
+    Client,
+    Reply,
+)
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, names, objects
@@ -20,7 +29,8 @@ _PAGE_SIZE = "500"
 class Account:
     """Read and write objects as one identity. Each method raises ApiError if its request fails.
 
-    In every method, `brief` asks for a response with only metadata, and `dry` makes a write a dry run.
+    In every method, `metadata_only` asks for a response with only metadata, and `dry` makes a
+    write a dry run.
     """
 
     client: Client
@@ -39,10 +49,12 @@ class Account:
             "Confined",
         )
 
-    async def get(self, resource: Resource, namespace: str, name: str, brief: bool = False) -> Json | None:
+    async def get(
+        self, resource: Resource, namespace: str, name: str, metadata_only: bool = False
+    ) -> Json | None:
         """Read one object, or return None if it does not exist or its kind is not served."""
         try:
-            reply = await self._send("GET", resource, namespace, name, {}, brief=brief)
+            reply = await self._send("GET", resource, namespace, name, {}, metadata_only=metadata_only)
         except ApiError as error:
             if error.code == 404:
                 return None
@@ -55,19 +67,19 @@ class Account:
         Any other 404 is raised, such as one from a proxy, or from a server that does not serve a new CRD yet.
         """
         try:
-            return (await self._send("GET", resource, namespace, name, {}, brief=True)).body
+            return (await self._send("GET", resource, namespace, name, {}, metadata_only=True)).body
         except ApiError as error:
             if error.reason == "NotFound" and "could not find the requested resource" not in error.message:
                 return None
             raise
 
     async def pages(
-        self, resource: Resource, namespace: str, params: dict[str, str], brief: bool = False
+        self, resource: Resource, namespace: str, params: dict[str, str], metadata_only: bool = False
     ) -> AsyncIterator[Json]:
         """Yield the pages of one consistent list. Each item has its apiVersion and kind."""
         self.check(resource, namespace)
         params = {"limit": _PAGE_SIZE} | params
-        accept = METADATA_LIST if brief else JSON
+        accept = METADATA_LIST if metadata_only else JSON
         while True:
             path = resource.path(namespace)
             page = (await self.client.request("GET", path, params, accept=accept, user=self.user)).body
@@ -80,30 +92,38 @@ class Account:
                 return
 
     async def list(
-        self, resource: Resource, namespace: str, params: dict[str, str], brief: bool = False
+        self, resource: Resource, namespace: str, params: dict[str, str], metadata_only: bool = False
     ) -> list[Json]:
         """Return all the items of one consistent list."""
         return [
-            item async for page in self.pages(resource, namespace, params, brief) for item in page["items"]
+            item
+            async for page in self.pages(resource, namespace, params, metadata_only)
+            for item in page["items"]
         ]
 
     async def apply(
-        self, resource: Resource, body: Json, manager: str, dry: bool = False, brief: bool = False
+        self, resource: Resource, body: Json, manager: str, dry: bool = False, metadata_only: bool = False
     ) -> Reply:
         """Server-side apply an object as the field manager `manager`, and force any conflicts."""
         # An apply rejects unknown fields anyway. Strict would only parse the body a second time.
         params = _write_params(manager, dry) | {"force": "true", "fieldValidation": "Ignore"}
         return await self._send(
-            "PATCH", resource, *_namespace_and_name(body), params, body, APPLY, brief=brief
+            "PATCH",
+            resource,
+            *_namespace_and_name(body),
+            params,
+            body,
+            APPLY_PATCH,
+            metadata_only=metadata_only,
         )
 
     async def create(
-        self, resource: Resource, body: Json, manager: str, dry: bool = False, brief: bool = False
+        self, resource: Resource, body: Json, manager: str, dry: bool = False, metadata_only: bool = False
     ) -> Reply:
         """Create an object. The server answers 409 if an object of that name exists."""
         namespace, _ = _namespace_and_name(body)
         return await self._send(
-            "POST", resource, namespace, None, _write_params(manager, dry), body, brief=brief
+            "POST", resource, namespace, None, _write_params(manager, dry), body, metadata_only=metadata_only
         )
 
     async def rewrite(
@@ -128,10 +148,12 @@ class Account:
             metadata["managedFields"] = managed
         place = _namespace_and_name(live)
         params = _write_params(manager, dry)
-        return await self._send("PATCH", resource, *place, params, patch | {"metadata": metadata}, MERGE)
+        return await self._send(
+            "PATCH", resource, *place, params, patch | {"metadata": metadata}, MERGE_PATCH
+        )
 
     async def patch_metadata(
-        self, resource: Resource, live: Json, metadata: Json, brief: bool = False, dry: bool = False
+        self, resource: Resource, live: Json, metadata: Json, metadata_only: bool = False, dry: bool = False
     ) -> Json:
         """Merge `metadata` into the object, on condition that it is still the version in `live`."""
         patch = {"metadata": metadata | objects.preconditions(live)}
@@ -139,7 +161,9 @@ class Account:
         if dry:
             params["dryRun"] = "All"
         namespace, name = _namespace_and_name(live)
-        reply = await self._send("PATCH", resource, namespace, name, params, patch, MERGE, brief=brief)
+        reply = await self._send(
+            "PATCH", resource, namespace, name, params, patch, MERGE_PATCH, metadata_only=metadata_only
+        )
         return reply.body
 
     async def delete(self, resource: Resource, live: Json, propagation: str, dry: bool = False) -> Json:
@@ -173,7 +197,7 @@ class Account:
         params: dict[str, str],
         body: Json | None = None,
         content_type: str = JSON,
-        brief: bool = False,
+        metadata_only: bool = False,
     ) -> Reply:
         self.check(resource, namespace)
         reply = await self.client.request(
@@ -182,10 +206,10 @@ class Account:
             params,
             body=body,
             content_type=content_type,
-            accept=METADATA if brief else JSON,
+            accept=METADATA if metadata_only else JSON,
             user=self.user,
         )
-        if brief:
+        if metadata_only:
             resource.typed(reply.body)
         return reply
 
@@ -211,7 +235,9 @@ def for_reading(client: Client, namespace: str, service_account: str | None) -> 
     return Account(client, None, namespace)
 
 
-def advice(account: Account, error: ApiError, verbs: str, resource: Resource, namespace: str) -> str:
+def explain_forbidden(
+    account: Account, error: ApiError, verbs: str, resource: Resource, namespace: str
+) -> str:
     """Return the message of a 403, followed by what to grant where RBAC is the cause."""
     if " cannot impersonate " in error.message:
         return f"{error.message}. Allow the operator to impersonate {account.user}"

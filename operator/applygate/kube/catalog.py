@@ -55,7 +55,7 @@ class Catalog:
     def follow(self, shared: watches.Watches) -> None:
         """Start watching CRDs and APIServices, so that a change to one invalidates its group's cache."""
         for resource in (resources.CRDS, resources.API_SERVICES):
-            shared.subscribe(Scope(resource, brief=True), None, self._on_event).start()
+            shared.subscribe(Scope(resource, metadata_only=True), None, self._on_event).start()
 
     def forget(self) -> None:
         """Empty the cache, and call all listeners."""
@@ -114,7 +114,7 @@ class Catalog:
 
         return await self._cached((group, "kinds", version), fetch, max_age)
 
-    async def everything(
+    async def all_kinds(
         self, on_failure: Callable[[ApiError], None] = lambda error: None, only: str | None = None
     ) -> list[Resource]:
         """List each served kind once, in its preferred version. With `only`, list the kinds of that group.

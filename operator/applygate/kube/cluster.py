@@ -27,7 +27,7 @@ class Cluster:
         """An Account with our own credentials, which impersonates nobody."""
         return Account(self.client)
 
-    def observer(self, account: Account, namespace: str) -> Account:
+    def reader_for(self, account: Account, namespace: str) -> Account:
         """Choose the Account that reads and watches a namespace on behalf of `account`.
 
         Use our own credentials wherever they have permissions, so that watches are shared, and `account`
@@ -35,9 +35,13 @@ class Cluster:
         """
         return self.own if not self.namespaces or namespace in self.namespaces else account
 
-    def scope(self, account: Account, resource: Resource, namespace: str, brief: bool = False) -> Scope:
+    def scope(
+        self, account: Account, resource: Resource, namespace: str, metadata_only: bool = False
+    ) -> Scope:
         """Return the scope in which to watch a kind in a namespace on behalf of `account`."""
-        return Scope(resource, namespace, brief=brief, user=self.observer(account, namespace).user)
+        return Scope(
+            resource, namespace, metadata_only=metadata_only, user=self.reader_for(account, namespace).user
+        )
 
 
 @contextlib.asynccontextmanager

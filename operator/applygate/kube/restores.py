@@ -8,13 +8,13 @@ class Restores:
 
     def __init__(self) -> None:
         self._seen = asyncio.Event()
-        self.sign = ""  # the latest report, for the log
+        self.evidence = ""  # the latest report, for the log
         self.outages = 0  # how often a watch has found the server unreachable, as it is during a restore
 
     def note(self, what: str, known: int, found: int) -> bool:
         """Report a restore and return True, if a consistent read `found` a version older than `known`."""
         if 0 < found < known:
-            self.sign = f"{what} has gone back from version {known} to {found}"
+            self.evidence = f"{what} has gone back from version {known} to {found}"
             self._seen.set()
         return 0 < found < known
 

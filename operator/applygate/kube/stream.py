@@ -28,7 +28,7 @@ class Scope(NamedTuple):
     resource: Resource
     namespace: str = ""  # empty for all namespaces
     selector: str = ""  # a label selector
-    brief: bool = False  # only the objects' metadata
+    metadata_only: bool = False
     user: str | None = None  # whom to impersonate
     field_selector: str = ""
 
@@ -53,7 +53,7 @@ async def is_ahead(account: Account, resource: Resource, namespace: str, positio
     """
     if not position.isdecimal():
         return False
-    page = await anext(account.pages(resource, namespace, {"limit": "1"}, brief=True))
+    page = await anext(account.pages(resource, namespace, {"limit": "1"}, metadata_only=True))
     if 0 < resource_version(page) < int(position) and await is_aggregated(Account(account.client), resource):
         return True  # only this kind is affected, and the cluster's etcd has not been restored
     return account.client.restores.note(resource.full_name, int(position), resource_version(page))
@@ -142,12 +142,12 @@ class Stream:
         self._had_outage = False
         if not self.position:
             paged = params | {"limit": str(self._page_size)}
-            pages = account.pages(resource, scope.namespace, paged, scope.brief)
+            pages = account.pages(resource, scope.namespace, paged, scope.metadata_only)
             self.position = await self._on_list(pages)
             self.is_unversioned = not self.position
         if self.position:
             params["resourceVersion"] = self.position
-        accept = METADATA if scope.brief else JSON
+        accept = METADATA if scope.metadata_only else JSON
         events = self._client.stream(
             resource.path(scope.namespace), params, self._seconds, accept, scope.user, self._on_open
         )

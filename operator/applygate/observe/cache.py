@@ -97,7 +97,7 @@ def hashes(body: Json, manager: str) -> Hashes:
 
 def status_hash(body: Json) -> str:
     """Hash a status that has no observedGeneration. Return "" for any other status, or if there is none."""
-    if not health.may_lag_unseen(body):
+    if not health.lacks_observed_generation(body):
         return ""
     return names.short_hash(objects.packed(body["status"]))
 
@@ -121,7 +121,7 @@ def summarise(body: Json) -> Summary:
         uid=body["metadata"].get("uid", ""),
         owner=owner,
         fields_hash=fields_hash,
-        health=_LEFT_TO_A_PROBE if health.is_costly(body) else health.assess(body, time.time()),
+        health=_LEFT_TO_A_PROBE if health.has_large_status(body) else health.assess(body, time.time()),
         no_status=health.has_no_status(body),
         suspension=suspension,
         writable=only_applied and suspension is None and not deleting and not ownership.rivals(body),
@@ -161,7 +161,7 @@ class KindCache:
         self._pages = 0
         self._cluster = cluster
         hooks = self._on_list, self._on_event, self._on_error
-        page_size = _BRIEF_PAGE if scope.brief else _PAGE
+        page_size = _BRIEF_PAGE if scope.metadata_only else _PAGE
         self.stream = Stream(cluster.client, scope, cluster.watches.seconds, *hooks, page_size=page_size)
 
     async def ready(self) -> None:
@@ -274,7 +274,7 @@ class Cache:
     ) -> KindCache:
         """Return the cache of one kind, and start its watch if this is its first user."""
         scope = self._scope(account, resource, namespace)._replace(
-            brief=resource.group_kind in health.STATUSLESS
+            metadata_only=resource.group_kind in health.STATUSLESS
         )
         if scope not in self.kinds:
             self.kinds[scope] = self._open(scope)

@@ -88,7 +88,7 @@ class _NamedKind(KindCache):
 
     def _on_event(self, type_: str, body: Json) -> None:
         super()._on_event(type_, body)
-        if not self.scope.brief:
+        if not self.scope.metadata_only:
             self._keep(body)
 
     def _keep(self, body: Json) -> None:
@@ -117,7 +117,7 @@ class _NamedKind(KindCache):
         resource = self.scope.resource
         try:
             known = self.items.get(id_)
-            body = await self._account.get(resource, id_.namespace, id_.name, brief=known is not None)
+            body = await self._account.get(resource, id_.namespace, id_.name, metadata_only=known is not None)
             if body and known and objects.resource_version(body) == known.version != 0:
                 return None
             if body and known:

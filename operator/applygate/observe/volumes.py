@@ -91,7 +91,7 @@ class PendingClaims:
 
     def _await(self, name: str) -> None:
         if name not in self._awaited:
-            scope = self._cluster.scope(self._cluster.own, _STORAGE_CLASSES, "", brief=True)
+            scope = self._cluster.scope(self._cluster.own, _STORAGE_CLASSES, "", metadata_only=True)
             listener = functools.partial(self._on_event, name)
             self._awaited[name] = self._cluster.watches.subscribe(scope, name, listener)
             self._awaited[name].start()

@@ -64,7 +64,10 @@ def compress(content: bytes) -> bytes:
 
 
 def plan_of(
-    archive: bytes, spec: manifestset.Spec, stamp: preparing.Stamp, health_rules: Sequence[overrides.Rule]
+    archive: bytes,
+    spec: manifestset.Spec,
+    stamp: preparing.Stamp,
+    health_rules: Sequence[overrides.HealthRule],
 ) -> steps.Plan:
     """Plan a stored release with its own health checks, and with the current spec's other settings.
 

@@ -41,7 +41,9 @@ class Inputs:
     requested_at: str | None = None
     status: Json = field(default_factory=dict)  # the set's last status, whose history decides which Jobs run
     entries: Mapping[ObjectId, Entry] = field(default_factory=dict)  # the inventory so far
-    health_rules: Sequence[overrides.Rule] = ()  # for the objects that no health check of the spec matches
+    health_rules: Sequence[
+        overrides.HealthRule
+    ] = ()  # for the objects that no health check of the spec matches
     skipped: Sequence[str] = ()  # a sentence about each folder of manifests that was not read
     storing: bool = False  # the caller stores releases, and so needs `Built.content`
     find: installs.Find = installs.nothing

@@ -123,7 +123,7 @@ def place(
 def refuse_twins(placed: Sequence[Manifest], events: Sequence[Event], enabled: Collection[str]) -> None:
     """Raise RenderError if two manifests of the same object are applied at one of these events."""
     for event in events:
-        placing.refuse_twins([each.manifest for each in due(placed, event, enabled)])
+        placing.reject_duplicates([each.manifest for each in due(placed, event, enabled)])
 
 
 def install_only(manifests: Sequence[Manifest]) -> list[Due]:

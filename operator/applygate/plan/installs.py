@@ -33,9 +33,9 @@ def finder(cluster: Cluster, account: Account, home: str) -> Find:
             return None
         # In the set's namespace the operator reads with its own rights, so that a late RoleBinding cannot
         # make an upgrade look like an install. In other namespaces that would show a tenant what others have.
-        reader = cluster.observer(account, home) if id_.namespace == home else account
+        reader = cluster.reader_for(account, home) if id_.namespace == home else account
         try:
-            return await reader.get(resource, id_.namespace, id_.name, brief=True)
+            return await reader.get(resource, id_.namespace, id_.name, metadata_only=True)
         except ApiError as error:
             if error.code in (0, 429) or (error.code >= 500 and steps.is_built_in(id_.group)):
                 raise

@@ -50,7 +50,7 @@ def make(
     stamp: Stamp,
     plurals: Mapping[tuple[str, str], str],
     left_out: frozenset[ObjectId] = frozenset(),
-    health_rules: Sequence[overrides.Rule] = (),
+    health_rules: Sequence[overrides.HealthRule] = (),
     signed: Mapping[ObjectId, str] | None = None,
 ) -> steps.Plan:
     """Turn manifests that have their namespaces into a plan.

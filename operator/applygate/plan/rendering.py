@@ -17,7 +17,7 @@ from applygate.model import manifestset, objects
 from applygate.model.objects import ObjectId, dig
 from applygate.model.parcel import Parcel
 from applygate.plan import annotations, hooks, other_tools, releases
-from applygate.render import placing, stages, weighing
+from applygate.render import placing, stages
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Manifest, Source
 from applygate.workers import offload, pool
@@ -67,7 +67,7 @@ async def render(
             f"the inline manifests take {inline >> 10} KiB, over {limit} KiB. Use `applygate pack`"
         )
     sources += fetched
-    if weighing.is_light(sources):
+    if stages.can_read_without_worker(sources):
         staged = await stage(stages.read, spec.manifests, sources)
     else:
         staged = await _within_limits(workers.run(stages.read, spec.manifests, sources, timeout=_SECONDS))

@@ -7,7 +7,7 @@ from applygate.kube import access, resources
 from applygate.kube.errors import ApiError
 from applygate.model import manifestset, objects, text
 from applygate.model.objects import Json
-from applygate.render import digests, limits, parts
+from applygate.render import limits, parts
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
 
@@ -54,7 +54,9 @@ async def get(account: access.Account, namespace: str, reference: manifestset.So
     except ApiError as error:
         if error.code != 403:
             raise
-        raise NotReady(access.advice(account, error, "get", resource, namespace), watchable=False) from None
+        raise NotReady(
+            access.explain_forbidden(account, error, "get", resource, namespace), watchable=False
+        ) from None
 
 
 async def collect(
@@ -87,7 +89,7 @@ def key_sizes(fetched: Sequence[Source], known: Mapping[str, list[int]]) -> dict
     sizes = {}
     for name, contents in pinned:
         if len(contents) > 1:
-            digest = digests.source_digest(contents)
+            digest = parts.source_digest(contents)
             sizes[digest] = [len(each) for each in contents if each]
             if known.get(digest, sizes[digest]) != sizes[digest]:
                 raise RenderError(
@@ -110,7 +112,7 @@ def _select(reference: manifestset.Source, body: Json | None) -> list[Source]:
         there = text.some(sorted(values), 5, ", ") or "none"
         raise NotReady(f"waiting for {name} to have the key {reference.key}; it has {there}")
     keys = sorted(values) if reference.key is None else [reference.key]
-    if reference.digest and digests.source_digest([values[key] for key in keys]) != reference.digest:
+    if reference.digest and parts.source_digest([values[key] for key in keys]) != reference.digest:
         raise Differs(name, objects.annotations(body).get(parts.PACKED_FOR))
     if not keys:
         return [Source(name, b"", secret)]

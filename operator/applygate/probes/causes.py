@@ -65,7 +65,9 @@ class _Explanation:
         metadata = self.body["metadata"]
         if not self._subscriptions:
             for resource, listener in ((resources.PODS, self._on_pod), (resources.EVENTS, self._on_event)):
-                scope = self._cluster.scope(self._account, resource, metadata["namespace"], brief=True)
+                scope = self._cluster.scope(
+                    self._account, resource, metadata["namespace"], metadata_only=True
+                )
                 self._subscriptions.append(self._cluster.watches.subscribe(scope, None, listener))
                 self._subscriptions[-1].start()
         self.due = None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from applygate.checks import expression, typos, visibility, words
 from applygate.checks.cel import references
-from applygate.checks.evaluate import Context, Verdict
+from applygate.checks.evaluate import CheckContext, Verdict
 from applygate.checks.health import Health
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -43,9 +43,9 @@ class Evaluator:
         except expression.InvalidCheck as error:
             self.invalid = Verdict("Failed", Reason.INVALID_CHECK, str(error))
         both = self._check, self._fail_when
-        self.brief = all(isinstance(each, _PRESENCE) for each in both if each)  # metadata is enough
+        self.metadata_only = all(isinstance(each, _PRESENCE) for each in both if each)  # metadata is enough
         self.wants_health = any(isinstance(each, expression.Healthy) for each in both)
-        self._context = Context(
+        self._context = CheckContext(
             0.0,
             question.ignore_observed_generation,
             masked=questions.may_show_secret(question, both),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from applygate.checks import health
-from applygate.checks.evaluate import Context, Verdict, evaluate
+from applygate.checks.evaluate import CheckContext, Verdict, evaluate
 from applygate.checks.expression import Check, Healthy
 from applygate.checks.health import Health, overrides
 from applygate.model.objects import Json, dig
@@ -23,8 +23,8 @@ def judge(
     check: Check,
     fail_when: Check | None,
     body: Json | None,
-    context: Context,
-    rules: Sequence[overrides.Rule] = (),
+    context: CheckContext,
+    rules: Sequence[overrides.HealthRule] = (),
 ) -> Judgement:
     """Evaluate a check on an object, or on its absence if `body` is None.
 
@@ -41,14 +41,16 @@ def judge(
     return Judgement(verdict, overrides.as_health(verdict))
 
 
-def find_rule(rules: Sequence[overrides.Rule], check: Check, body: Json | None) -> overrides.Rule | None:
+def find_rule(
+    rules: Sequence[overrides.HealthRule], check: Check, body: Json | None
+) -> overrides.HealthRule | None:
     """Return the rule that replaces the check `healthy`. None does while the object is being deleted."""
     if body and isinstance(check, Healthy) and not dig(body, "metadata", "deletionTimestamp"):
         return overrides.find(rules, body)
     return None
 
 
-def built_in(body: Json | None, context: Context) -> Health:
+def built_in(body: Json | None, context: CheckContext) -> Health:
     """Return an object's health by the built-in rules alone."""
     return health.assess(
         body,

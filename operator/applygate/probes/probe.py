@@ -193,7 +193,11 @@ class Probe:
         members = self.members
         self.health = None
         self.unbound_class = None
-        if (reader.group, asked.kind) == objects.SECRET and reader.as_operator and not evaluator.brief:
+        if (
+            (reader.group, asked.kind) == objects.SECRET
+            and reader.as_operator
+            and not evaluator.metadata_only
+        ):
             advice = "Set spec.serviceAccountName, and grant that account get on secrets"
             raise ApiError(403, f"without serviceAccountName, only create and delete may be asked. {advice}")
         if await reader.resolve():
@@ -202,9 +206,9 @@ class Probe:
             verdict = await evaluator.one(None)
             return verdict if verdict.reason == Reason.INVALID_CHECK else await reader.kind_not_found()
         if self.watched and not reader.subscription:
-            watch = reader.subscribe(resource, evaluator.brief, self._on_event)
+            watch = reader.subscribe(resource, evaluator.metadata_only, self._on_event)
             self._restarting = self._resumed and not watch.has_begun
-        bodies, self.version = await reader.fetch(resource, evaluator.brief, may_share=self._resumed)
+        bodies, self.version = await reader.fetch(resource, evaluator.metadata_only, may_share=self._resumed)
         await evaluator.learn_about(resource)
         after_gap = members.gap
         await members.replace(bodies, self.version, after_gap, evaluator.one)

@@ -70,11 +70,13 @@ class Reader:
         message = kind_info.explain(asked.api_version, asked.kind, await index.kinds())
         return Verdict("Pending", Reason.KIND_NOT_FOUND, message)
 
-    def subscribe(self, resource: Resource, brief: bool, listener: watches.Listener) -> watches.Subscription:
+    def subscribe(
+        self, resource: Resource, metadata_only: bool, listener: watches.Listener
+    ) -> watches.Subscription:
         """Subscribe to the target's events. The watch starts only after a read has been allowed."""
         cluster = self._tools.cluster
         asked = self._question
-        scope = cluster.scope(self._account, resource, self._namespace(resource), brief=brief)
+        scope = cluster.scope(self._account, resource, self._namespace(resource), metadata_only=metadata_only)
         scope = scope._replace(selector=asked.label_query, field_selector=asked.field_query)
         self.subscription = cluster.watches.subscribe(scope, asked.name, listener)
         return self.subscription
@@ -88,20 +90,22 @@ class Reader:
         """Return whether an object has the labels that the target asks for."""
         return selectors.matches(self._question.selector or {}, objects.labels(body))
 
-    async def fetch(self, resource: Resource, brief: bool, may_share: bool) -> tuple[list[Json], int]:
+    async def fetch(self, resource: Resource, metadata_only: bool, may_share: bool) -> tuple[list[Json], int]:
         """Return the matching objects and the read's resourceVersion: 0 if a named object is absent.
 
         With `may_share`, the answer may come from a snapshot that several probes share.
         """
         bodies: list[Json] = []
         if name := self._question.name:
-            body = await self._get(resource, name, brief, may_share)
+            body = await self._get(resource, name, metadata_only, may_share)
             version = objects.resource_version(body) if body else 0
             if body and self.selects(body):
                 bodies.append(body)
         else:
             version = 0
-            async for page in self._account.pages(resource, self._namespace(resource), self._query(), brief):
+            async for page in self._account.pages(
+                resource, self._namespace(resource), self._query(), metadata_only
+            ):
                 bodies += page["items"]
                 version = objects.resource_version(page)
         if self.subscription:
@@ -123,7 +127,9 @@ class Reader:
         if error.code == 403:
             if resource := self.resource:
                 verb = "get" if self._question.name else "list"
-                message = access.advice(self._account, error, verb, resource, self._namespace(resource))
+                message = access.explain_forbidden(
+                    self._account, error, verb, resource, self._namespace(resource)
+                )
             return Verdict("Failed", Reason.FORBIDDEN, message, recheck_at=again)
         if error.code == 400 and (self._question.label_query or self._question.field_query):
             message = f"the server refuses the selector: {message}"
@@ -134,13 +140,13 @@ class Reader:
             "Pending", Reason.KIND_NOT_FOUND if unserved else Reason.UNAVAILABLE, message, recheck_at=again
         )
 
-    async def _get(self, resource: Resource, name: str, brief: bool, may_share: bool) -> Json | None:
+    async def _get(self, resource: Resource, name: str, metadata_only: bool, may_share: bool) -> Json | None:
         namespace = self._namespace(resource)
         if may_share:
-            key = SnapshotKey(self._account, resource, namespace, brief)
+            key = SnapshotKey(self._account, resource, namespace, metadata_only)
             if (known := await self._tools.snapshots.find(self._tools.cluster, key, name)) is not None:
                 return known[0] if known else None
-        return await self._account.get(resource, namespace, name, brief)
+        return await self._account.get(resource, namespace, name, metadata_only)
 
     def _query(self) -> dict[str, str]:
         asked = self._question

@@ -29,7 +29,7 @@ class SnapshotKey(NamedTuple):
     account: Account
     resource: Resource
     namespace: str
-    brief: bool  # metadata alone
+    metadata_only: bool  # metadata alone
 
 
 class _Snapshot:
@@ -66,11 +66,11 @@ class _Snapshot:
         return [] if self._complete else None
 
     async def _fill(self) -> None:
-        account, resource, namespace, brief = self._key
-        scope = self._cluster.scope(account, resource, namespace, brief)
+        account, resource, namespace, metadata_only = self._key
+        scope = self._cluster.scope(account, resource, namespace, metadata_only)
         self._subscription = self._cluster.watches.subscribe(scope, None, self._on_event)
         size = 0
-        async for page in account.pages(resource, namespace, {}, brief):
+        async for page in account.pages(resource, namespace, {}, metadata_only):
             for body in page["items"]:
                 raw = packed(body)
                 self._bodies[body["metadata"]["name"]] = raw

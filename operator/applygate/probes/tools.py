@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar, TypeVarTuple
 
 from applygate.checks import expression
-from applygate.checks.evaluate import Context, Verdict
+from applygate.checks.evaluate import CheckContext, Verdict
 from applygate.checks.expression import Check
 from applygate.checks.health import overrides
 from applygate.kube.cluster import Cluster
@@ -46,10 +46,12 @@ class ProbeTools:
     cel: pool.Pool  # the worker processes that run CEL, and any other check that is not cheap
     snapshots: Snapshots = field(default_factory=Snapshots)
     clock: Clock = time.time
-    health_rules: tuple[overrides.Rule, ...] = ()  # what `healthy` means for the objects that they match
+    health_rules: tuple[
+        overrides.HealthRule, ...
+    ] = ()  # what `healthy` means for the objects that they match
 
     async def judge(
-        self, check: Check, fail_when: Check | None, body: Json | None, context: Context
+        self, check: Check, fail_when: Check | None, body: Json | None, context: CheckContext
     ) -> health.Judgement:
         """Evaluate a check on one object: on the event loop if that is cheap, and otherwise in a worker.
 

@@ -12,9 +12,9 @@ import orjson
 
 from applygate.model import objects
 from applygate.model.objects import Json
-from applygate.render import digests, limits, parts, placing, reading, targets, writing
+from applygate.render import limits, parts, writing
 from applygate.render.errors import RenderError, TooLarge
-from applygate.render.manifests import Manifest, Source
+from applygate.render.manifests import Manifest
 
 # Client-side apply copies each object, as JSON, into an annotation of at most 256 KiB. Base64 adds a third.
 _INLINE_BYTES = 128 * 1024
@@ -25,26 +25,7 @@ _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 
 
-def pack(
-    name: str,
-    sources: Sequence[Source],
-    namespace: str | None = None,
-    service_account: str | None = None,
-    revision: str | None = None,
-    server_side: bool = False,
-) -> list[Json]:
-    """Pack the sources' objects, and return the ConfigMaps and Secrets that hold them, then the set.
-
-    With `server_side`, parts may be too large for client-side apply.
-    """
-    manifests = reading.read([], sources)
-    placing.place(manifests, namespace or "", targets.presumed_namespaced)
-    metadata = {"name": name} | ({} if namespace is None else {"namespace": namespace})
-    spec = {"serviceAccountName": service_account, "revision": revision}
-    return pack_into(metadata, spec, manifests, server_side)
-
-
-def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_side: bool) -> list[Json]:
+def pack(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_side: bool) -> list[Json]:
     """Return the ConfigMaps and Secrets that hold the manifests, and then the ManifestSet itself.
 
     With `server_side`, a part may be too large for client-side apply. Two manifests may have the same name.
@@ -73,7 +54,7 @@ def pack_into(metadata: Json, spec: Json, manifests: Sequence[Manifest], server_
         ("Secret", "data", secrets),
     ):
         contents = list(_split_into_parts(members, room))
-        part_digests = [digests.source_digest([part]) for part in contents]
+        part_digests = [parts.source_digest([part]) for part in contents]
         mark = parts.mark(spec.get("revision"), inline, part_digests)
         marks = {"labels": {parts.LABEL: parts.short_name(name)}, "annotations": {parts.PACKED_FOR: mark}}
         for number, (part, digest) in enumerate(zip(contents, part_digests, strict=True), 1):

@@ -41,3 +41,11 @@ def mark(revision: str | None, inline: str | None, digests: Sequence[str | None]
     `digests` are those of the parts of one kind, so the hash on a ConfigMap reveals nothing about a Secret.
     """
     return hashlib.sha256(orjson.dumps([revision or "", inline or "", digests])).hexdigest()[:12]
+
+
+def source_digest(values: Sequence[bytes]) -> str:
+    """Compute the `digest` of a `manifestsFrom` entry from its keys' values, in the order of their names.
+
+    The values are as stored: still gzipped, but not in base64.
+    """
+    return f"sha256:{hashlib.sha256(b''.join(values)).hexdigest()}"

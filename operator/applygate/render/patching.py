@@ -28,13 +28,13 @@ _TEXT_MAPS = ("labels", "annotations")
 _EMPTY_ANNOTATIONS_BYTES = len('"annotations":{},')  # which a JSON patch may add to an object
 
 
-class BlindMerge(str):
+class NoSchemaWarning(str):
     """The warning that a patch replaced a list whole, because no schema says how to merge it."""
 
     origin: str  # where the patch is
 
     @classmethod
-    def of(cls, origin: str, kind: str) -> "BlindMerge":
+    def of(cls, origin: str, kind: str) -> "NoSchemaWarning":
         """Build the warning for the patch at `origin` and an object of this kind."""
         warning = cls(f"{origin}: no schema is known for {kind}, so lists are replaced whole")
         warning.origin = origin
@@ -205,7 +205,7 @@ class _Bundle:
             self._schemas[kind] = merging.find(*kind, self._documents, crds)
         if self._schemas[kind] is None and strategic_merge.replaces_items(body, document):
             what = "its object" if entry.manifest.secret else " ".join(kind)
-            self.warnings.append(BlindMerge.of(origin, what))
+            self.warnings.append(NoSchemaWarning.of(origin, what))
         merged = strategic_merge.merge(body, document, self._schemas[kind])
         return None if merged is None else _with_identity(merged, body)
 

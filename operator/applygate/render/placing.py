@@ -23,11 +23,11 @@ def place(
         else:
             metadata.pop("namespace", None)
         placed.append(dataclasses.replace(manifest, body=manifest.body | {"metadata": metadata}))
-    refuse_twins(placed)
+    reject_duplicates(placed)
     return placed
 
 
-def refuse_twins(placed: Sequence[Manifest]) -> None:
+def reject_duplicates(placed: Sequence[Manifest]) -> None:
     """Raise RenderError if two of these manifests are of the same object."""
     seen: dict[objects.ObjectId, Manifest] = {}
     for manifest in placed:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from applygate.kube import client as http
 from applygate.kube import resources
+from applygate.kube.client import MERGE_PATCH, METADATA, Client
 from applygate.kube.errors import ApiError
 from applygate.model import conditions, names, text, times
 from applygate.model.objects import Json
@@ -105,7 +105,7 @@ class _Bucket:
 class EventRecorder:
     """Sends the Events of each namespace one at a time. A repeated Event raises the count of the first."""
 
-    def __init__(self, client: http.Client, clock: times.Clock = time.time) -> None:
+    def __init__(self, client: Client, clock: times.Clock = time.time) -> None:
         self._client = client
         self._clock = clock
         self._buckets: collections.OrderedDict[tuple[str, str], _Bucket] = collections.OrderedDict()
@@ -177,7 +177,7 @@ class EventRecorder:
             path = resources.EVENTS.path(namespace, series.name)
             try:
                 await self._client.request(
-                    "PATCH", path, body=repeat, content_type=http.MERGE, accept=http.METADATA
+                    "PATCH", path, body=repeat, content_type=MERGE_PATCH, accept=METADATA
                 )
                 return
             except ApiError as error:
@@ -185,5 +185,5 @@ class EventRecorder:
                     raise
                 series.name = f"{series.name.rpartition('.')[0]}.{time.time_ns():x}"
         whole = body | repeat | {"metadata": {"namespace": namespace, "name": series.name}}
-        await self._client.request("POST", resources.EVENTS.path(namespace), body=whole, accept=http.METADATA)
+        await self._client.request("POST", resources.EVENTS.path(namespace), body=whole, accept=METADATA)
         series.is_stored = True

@@ -53,7 +53,7 @@ class Options:
     namespaces: tuple[str, ...] = ()
     shard: str | None = None
     watch_seconds: int = 60
-    health_rules: tuple[overrides.Rule, ...] = ()
+    health_rules: tuple[overrides.HealthRule, ...] = ()
 
 
 async def run(options: Options) -> int:
@@ -175,7 +175,7 @@ class _Process:
         async def restored(not_before: float) -> None:
             await restores.wait()
             await asyncio.sleep(not_before - time.monotonic())
-            log.warning("etcd has been restored, so everything is read again: %s", restores.sign)
+            log.warning("etcd has been restored, so everything is read again: %s", restores.evidence)
 
         not_before = 0.0
         while True:

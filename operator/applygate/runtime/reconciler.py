@@ -191,7 +191,7 @@ class Reconciler:
         if known:
             versions = {record.writer.uid: record.writer.version for record in known.values()}
             listed = await self._cluster.own.list(
-                self.resource, namespace, {"labelSelector": selector}, brief=True
+                self.resource, namespace, {"labelSelector": selector}, metadata_only=True
             )
             alive = {body["metadata"]["uid"] for body in listed}
             for body in listed:

@@ -79,7 +79,7 @@ async def move_from_old_namespace(cluster: Cluster, store: ReleaseStore, shard: 
 async def _sets_of_other_operators(cluster: Cluster, shard: str | None) -> set[names.Key]:
     """Return the sets that are in another shard, or outside this operator's namespaces."""
     others = set()
-    for body in await cluster.own.list(resources.SETS, "", {}, brief=True):
+    for body in await cluster.own.list(resources.SETS, "", {}, metadata_only=True):
         key = names.Key.of(body)
         in_scope = not cluster.namespaces or key.namespace in cluster.namespaces
         if not in_scope or objects.labels(body).get(names.SHARD) != shard:

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 
 import orjson
 
-from applygate.kube import client as http
 from applygate.kube.access import Account
+from applygate.kube.client import METADATA
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import names, objects
@@ -135,7 +135,7 @@ class StatusWriter:
                     path,
                     {"fieldValidation": "Ignore"},
                     body=body | {"status": status},
-                    accept=http.METADATA,
+                    accept=METADATA,
                 )
             except ApiError as error:
                 # Without a reply, the status may or may not be stored.
@@ -165,7 +165,7 @@ class StatusWriter:
             try:
                 patch = {"finalizers": finalizers}
                 reply = await self._account.patch_metadata(
-                    self._resource, {"metadata": metadata}, patch, brief=True
+                    self._resource, {"metadata": metadata}, patch, metadata_only=True
                 )
                 self._note_written(reply, metadata)
             except ApiError as error:

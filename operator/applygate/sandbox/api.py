@@ -25,7 +25,7 @@ UNREACHABLE = (OSError, urllib3.exceptions.HTTPError, client.ApiException)
 _TIMEOUT_SECONDS = 90
 
 
-class Refused(Exception):
+class StatusError(Exception):
     """An error response from the server, with its HTTP code and its message."""
 
     def __init__(self, code: int, message: str) -> None:
@@ -40,7 +40,7 @@ class Refused(Exception):
 class Watch(Iterator[Json]):
     """The events of one watch request, until the stream ends or any thread calls `close`.
 
-    An ERROR event raises Refused.
+    An ERROR event raises StatusError.
     """
 
     def __init__(self, response: urllib3.HTTPResponse) -> None:
@@ -56,7 +56,7 @@ class Watch(Iterator[Json]):
                 raise StopIteration from None
         event: Json = decoding.decode(line.encode())
         if event["type"] == "ERROR":
-            raise Refused(event["object"].get("code", 500), event["object"].get("message", ""))
+            raise StatusError(event["object"].get("code", 500), event["object"].get("message", ""))
         return event
 
     def close(self) -> None:
@@ -91,7 +91,7 @@ class Api:
         self._client = client.ApiClient(configuration)
 
     def request(self, method: str, path: str, body: Any = None, content_type: str | None = None) -> Json:
-        """Send one request and return the response's body, or raise Refused.
+        """Send one request and return the response's body, or raise StatusError.
 
         A PATCH is a merge patch by default. A body that is already text is sent as YAML, which includes JSON.
         A response that is not JSON is returned as {"text": ...}.
@@ -123,12 +123,12 @@ class Api:
 
 
 def _parse_body(code: int, content: bytes) -> Json:
-    """Parse a response's body, and raise Refused if the HTTP code is an error."""
+    """Parse a response's body, and raise StatusError if the HTTP code is an error."""
     text = content.decode(errors="replace")
     body: Json = {"text": text}
     if text.startswith("{"):
         with contextlib.suppress(ValueError):
             body = decoding.decode(content)  # tests store objects that are too deep for `json.loads`
     if code >= 400:
-        raise Refused(code, body.get("message", text))
+        raise StatusError(code, body.get("message", text))
     return body

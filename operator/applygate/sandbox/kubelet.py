@@ -51,7 +51,7 @@ class Kubelet:
         }
         try:
             self._client.request("POST", "/api/v1/nodes", node)
-        except api.Refused as error:
+        except api.StatusError as error:
             if error.code != 409:
                 raise
 
@@ -65,7 +65,7 @@ class Kubelet:
                     for event in self._watch:
                         if event["type"] in ("ADDED", "MODIFIED"):
                             self._sync_pod(event["object"])
-            except (api.Refused, *api.UNREACHABLE) as error:
+            except (api.StatusError, *api.UNREACHABLE) as error:
                 _log.debug("watching Pods again after: %s", error)
             self._stopping.wait(0.2)
 
@@ -84,7 +84,7 @@ class Kubelet:
             elif deleting and metadata.get("deletionGracePeriodSeconds"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
                 self._client.request("DELETE", path, options)
-        except api.Refused as error:
+        except api.StatusError as error:
             if error.code == 429 or error.code >= 500:
                 raise
             if error.code not in (404, 409):  # after a 404 or a 409, a newer event is on its way

@@ -101,7 +101,7 @@ def _poll_until(condition: Callable[[], bool]) -> bool:
     """Poll a condition, ignoring server errors, and return whether it became true in time."""
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
-        with contextlib.suppress(api.Refused, http.client.HTTPException, *api.UNREACHABLE):
+        with contextlib.suppress(api.StatusError, http.client.HTTPException, *api.UNREACHABLE):
             if condition():
                 return True
         time.sleep(0.05)

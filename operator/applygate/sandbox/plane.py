@@ -170,7 +170,7 @@ class ControlPlane:
         """Drop etcd's history. The API server's watch cache keeps its own until it restarts."""
         try:
             self.call_etcd("compaction", {"revision": self._etcd_revision(), "physical": True})
-        except api.Refused as error:
+        except api.StatusError as error:
             if "has been compacted" not in error.message:
                 raise
 
@@ -225,7 +225,7 @@ class ControlPlane:
         """Poll `ready` until it is true. Raises SandboxError if the server exits or takes too long."""
         deadline = time.monotonic() + _START_SECONDS
         while (code := self._running[name].poll()) is None and time.monotonic() < deadline:
-            with contextlib.suppress(api.Refused, http.client.HTTPException, *api.UNREACHABLE):
+            with contextlib.suppress(api.StatusError, http.client.HTTPException, *api.UNREACHABLE):
                 if ready():
                     return
             time.sleep(0.05)
@@ -255,7 +255,7 @@ class ControlPlane:
             response = connection.getresponse()
             content = response.read()
         if response.status != 200:
-            raise api.Refused(response.status, content.decode(errors="replace"))
+            raise api.StatusError(response.status, content.decode(errors="replace"))
         return dict(orjson.loads(content))
 
 

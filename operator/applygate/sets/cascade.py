@@ -46,7 +46,7 @@ class Orphaning:
 
 async def is_uninstall(account: Account) -> bool:
     """Return whether the ManifestSet CRD is being deleted. The objects of all sets must then stay."""
-    crd = await account.get(resources.CRDS, "", resources.SETS.full_name, brief=True)
+    crd = await account.get(resources.CRDS, "", resources.SETS.full_name, metadata_only=True)
     return crd is None or "deletionTimestamp" in crd["metadata"]
 
 
@@ -64,7 +64,7 @@ async def _was_orphaned(account: Account, key: names.Key, uid: str, version: int
             "resourceVersionMatch": "Exact",
         }
         try:
-            found = await account.list(resources.SETS, key.namespace, query, brief=True)
+            found = await account.list(resources.SETS, key.namespace, query, metadata_only=True)
         except ApiError as error:
             if error.code in _NO_HISTORY:
                 break

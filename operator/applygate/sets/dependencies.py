@@ -114,7 +114,7 @@ class Dependencies:
                 if error.code != 403:
                     raise
                 known[node] = causes.UNREADABLE
-                refusals[node] = access.advice(account, error, "get", resource, node.namespace)
+                refusals[node] = access.explain_forbidden(account, error, "get", resource, node.namespace)
                 continue
             tracked.subscription.start()
             if changes == self._changes:

@@ -126,7 +126,9 @@ class OldParts:
             if _mark(part) in marks and _name(part) not in named:
                 with _unless_refused():
                     unmarked = {"annotations": {parts.PACKED_FOR: None}}
-                    await account.patch_metadata(sources.RESOURCES[part["kind"]], part, unmarked, brief=True)
+                    await account.patch_metadata(
+                        sources.RESOURCES[part["kind"]], part, unmarked, metadata_only=True
+                    )
 
     async def _delete(self, account: Account, is_old: Callable[[Json], bool], deleting: bool = False) -> None:
         """Delete the old parts that no set refers to, unless a part has changed since it was listed."""
@@ -149,12 +151,12 @@ class OldParts:
     async def _list(self, account: Account) -> list[Json]:
         """List the metadata of this set's parts, except the parts that another tool or a person manages."""
         namespace, name = self._key
-        reader = self._cluster.observer(account, namespace)
+        reader = self._cluster.reader_for(account, namespace)
         found = list[Json]()
         query = {"labelSelector": f"{parts.LABEL}={parts.short_name(name)}"}
         for resource in sources.RESOURCES.values():
             with _unless_refused():
-                found += await reader.list(resource, namespace, query, brief=True)
+                found += await reader.list(resource, namespace, query, metadata_only=True)
         return [
             each for each in found if parts.is_part(name, *_name(each)) and not _is_managed_by_others(each)
         ]

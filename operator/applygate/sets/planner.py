@@ -200,7 +200,7 @@ class _SourceWatcher:
             key = reference.kind, reference.name
             if key not in self._subscriptions:
                 scope = self._cluster.scope(
-                    account, sources.RESOURCES[reference.kind], self._namespace, brief=True
+                    account, sources.RESOURCES[reference.kind], self._namespace, metadata_only=True
                 )
                 self._subscriptions[key] = self._cluster.watches.subscribe(
                     scope, reference.name, self.note_change

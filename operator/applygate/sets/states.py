@@ -26,7 +26,7 @@ class Tracked:
     def __init__(self, cluster: Cluster, account: access.Account, node: ResourceRef) -> None:
         self._node = node
         self._resource = resources.OURS[node.kind]
-        self.reader = cluster.observer(account, node.namespace)
+        self.reader = cluster.reader_for(account, node.namespace)
         scope = cluster.scope(account, self._resource, node.namespace)
         self.subscription = cluster.watches.subscribe(scope, node.name, self._on_event)
         self.listeners: set[Listener] = set()
@@ -69,7 +69,7 @@ class Follower:
 
     def follow(self, account: access.Account, node: ResourceRef) -> Tracked:
         """Subscribe to a resource on behalf of an account. The watch starts with the first read."""
-        key = self._cluster.observer(account, node.namespace).user, node
+        key = self._cluster.reader_for(account, node.namespace).user, node
         if node in self._followed and self._followed[node].reader.user != key[0]:
             self._drop(node)
         if key not in self._registry:

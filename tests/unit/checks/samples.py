@@ -27,7 +27,7 @@ def verdict(text, body, fail_when=None, now=0, **context):
         check, feared = expression.parse(text), fail_when and expression.parse(fail_when)
     except expression.InvalidCheck as error:
         return evaluate.Verdict("Failed", "InvalidCheck", str(error))
-    return evaluate.evaluate(check, feared, body, evaluate.Context(now, **context))
+    return evaluate.evaluate(check, feared, body, evaluate.CheckContext(now, **context))
 
 
 def typo(check, schema):

@@ -127,5 +127,5 @@ def test_a_secret_shows_no_value(text):
 
 def test_only_cel_needs_a_worker():
     light, heavy = expression.parse("healthy"), expression.parse("cel=true")
-    assert evaluate.is_heavy(heavy, None) and evaluate.is_heavy(light, heavy)
-    assert not evaluate.is_heavy(light, light)
+    assert evaluate.needs_worker(heavy, None) and evaluate.needs_worker(light, heavy)
+    assert not evaluate.needs_worker(light, light)

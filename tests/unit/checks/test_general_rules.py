@@ -171,8 +171,8 @@ def test_the_general_rules_leave_built_in_kinds_and_our_own_alone(name, status, 
     ],
 )
 def test_only_a_status_that_names_no_generation_may_lag_unseen(status, named):
-    assert health.may_lag_unseen(resource(WIDGET, status)) is not named
-    assert not health.may_lag_unseen(resource(WIDGET, None))
+    assert health.lacks_observed_generation(resource(WIDGET, status)) is not named
+    assert not health.lacks_observed_generation(resource(WIDGET, None))
 
 
 def test_the_time_taken_grows_no_faster_than_the_object():

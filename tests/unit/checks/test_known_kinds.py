@@ -68,5 +68,5 @@ def test_any_value_in_any_place_gives_a_one_line_answer():
             assert found.rule and found.message.isprintable() and len(found.message) <= words.LIMIT
             if stale := health.staleness(body):
                 assert (found.state, found.message) == ("InProgress", stale)
-            assert not (health.may_lag_unseen(body) and health.has_no_status(body))
+            assert not (health.lacks_observed_generation(body) and health.has_no_status(body))
             holder[key] = kept

@@ -84,7 +84,7 @@ FULL = database(
 
 
 def judge(check, body, restricted):
-    context = evaluate.Context(0.0, restricted=(check,) if restricted else ())
+    context = evaluate.CheckContext(0.0, restricted=(check,) if restricted else ())
     return evaluate.evaluate(check, None, body, context)
 
 
@@ -114,7 +114,7 @@ def test_a_restricted_check_that_is_run_all_the_same_cannot_tell_what_is_hidden(
 def test_health_reads_the_whole_object_while_its_fail_when_does_not():
     body = database(spec={"replicas": 3}, status={"readyReplicas": 1})
     checks = expression.parse("healthy"), expression.parse("cel=has(self.spec)")
-    assert evaluate.evaluate(*checks, body, evaluate.Context(0.0, restricted=checks)).state == "Pending"
+    assert evaluate.evaluate(*checks, body, evaluate.CheckContext(0.0, restricted=checks)).state == "Pending"
 
 
 def test_a_gates_status_is_stale_while_its_hidden_request_is_not_handled():

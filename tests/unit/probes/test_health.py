@@ -3,7 +3,7 @@
 import pytest
 
 from applygate.checks import expression
-from applygate.checks.evaluate import Context
+from applygate.checks.evaluate import CheckContext
 from applygate.checks.health import overrides
 from applygate.probes import health
 from applygate.render.manifests import Source
@@ -21,7 +21,9 @@ def judge(kind, value, fail_when=None, **metadata):
     status = {"a": value, "conditions": [{"type": "Ready", "status": "True"}]}
     body = m.obj("example.com/v1", kind, "w", status=status)
     body["metadata"] |= metadata
-    return health.judge(health.HEALTHY, fail_when and expression.parse(fail_when), body, Context(0), RULES)
+    return health.judge(
+        health.HEALTHY, fail_when and expression.parse(fail_when), body, CheckContext(0), RULES
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from applygate.cli import exits
 from applygate.cli import pack as command
-from applygate.render import digests, packing, reading, writing
+from applygate.render import packing, parts, reading, writing
 from applygate.render.errors import RenderError, TooLarge
 from applygate.render.manifests import Source
 from tests.unit.render.support import WIDGET, read, trees, typed, widget
@@ -19,7 +19,7 @@ SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {passwo
 
 def pack(text, name="shop", server_side=False, **metadata):
     manifests = reading.read([], [Source("input", text)])
-    return read(writing.to_yaml(packing.pack_into({"name": name, **metadata}, {}, manifests, server_side)))
+    return read(writing.to_yaml(packing.pack({"name": name, **metadata}, {}, manifests, server_side)))
 
 
 def unpack(packed):
@@ -29,7 +29,7 @@ def unpack(packed):
     for holder, reference in zip(holders, spec.get("manifestsFrom", []), strict=True):
         stored = base64.b64decode(holder.get("data", holder.get("binaryData"))[reference["key"]])
         assert (holder["kind"], holder["metadata"]["name"]) == (reference["kind"], reference["name"])
-        assert digests.source_digest([stored]) == reference["digest"]
+        assert parts.source_digest([stored]) == reference["digest"]
         sources.append(Source(reference["name"], stored))
     return [manifest.body for manifest in reading.read([], sources)]
 

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from applygate.render import weighing
+from applygate.render import stages
 from applygate.render.manifests import Source
 
 LINE = b'{"kind":"ConfigMap","data":{"url":"a &b"}}\n'
@@ -12,7 +12,7 @@ BIG = b'{"text":"%s"}\n' % (b"x" * (4 << 20))
 
 
 def is_light(*contents):
-    return weighing.is_light([Source("source", each) for each in contents])
+    return stages.can_read_without_worker([Source("source", each) for each in contents])
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def is_gone(pid):
 
 def run_cel(workers, source, timeout):
     check = expression.parse(f"cel={source}")
-    return workers.run(evaluate.evaluate, check, None, {"a": "x" * 16}, evaluate.Context(0), timeout=timeout)
+    return workers.run(
+        evaluate.evaluate, check, None, {"a": "x" * 16}, evaluate.CheckContext(0), timeout=timeout
+    )
 
 
 def growing(times, test):

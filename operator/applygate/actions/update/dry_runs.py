@@ -6,7 +6,7 @@ from typing import TypeVar
 from applygate.actions import api_errors
 from applygate.actions.actor import Actor
 from applygate.actions.update import extras
-from applygate.kube import client as http
+from applygate.kube.client import Reply
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import managers, objects
@@ -80,7 +80,7 @@ def without_allocated(body: Json, live: Json) -> None:
             del port["nodePort"]
 
 
-async def _tried(request: Awaitable[http.Reply]) -> Json | ApiError:
+async def _tried(request: Awaitable[Reply]) -> Json | ApiError:
     try:
         return (await request).body
     except ApiError as error:

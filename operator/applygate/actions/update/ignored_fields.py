@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from applygate.checks.errors import InvalidCheck
+from applygate.checks import InvalidCheck
 from applygate.checks.jsonpath import paths
 from applygate.kube.errors import ApiError
 from applygate.model import fields, names, objects

@@ -275,7 +275,7 @@ async def are_autoscaled(actor: Actor, attempt: Attempt, live: Json, was_zero: b
         return False  # an autoscaler never scales to zero or from zero
     if step.autoscaled:
         return True
-    reader = actor.cluster.observer(actor.account, step.id.namespace)
+    reader = actor.cluster.reader_for(actor.account, step.id.namespace)
     try:
         found = await attempt.lists.get(reader, resources.AUTOSCALERS, step.id.namespace)
     except ApiError as error:

@@ -95,7 +95,7 @@ def assess(
     return Health(finding.state, words.line(finding.message), rule=ruling.rule)
 
 
-def is_costly(body: Json) -> bool:
+def has_large_status(body: Json) -> bool:
     """Return whether the status has so many values that assessing it could block the event loop.
 
     This is quick.
@@ -124,7 +124,7 @@ def staleness(body: Json, ignore_observed_generation: bool = False) -> str | Non
     return status.staleness(body, deciding, ignore_observed_generation) if deciding else None
 
 
-def may_lag_unseen(body: Json) -> bool:
+def lacks_observed_generation(body: Json) -> bool:
     """Return whether health may depend on a status that has no `observedGeneration`.
 
     Such a status could be stale without showing it. A number above the object's generation does not count: it
@@ -140,7 +140,7 @@ def may_lag_unseen(body: Json) -> bool:
 
     if has_generation(body["status"]):
         return False
-    found = None if kind == POD or is_costly(body) else custom.apply_rules(body).finding
+    found = None if kind == POD or has_large_status(body) else custom.apply_rules(body).finding
     return not (found and any(map(has_generation, found.sources)))
 
 

@@ -21,7 +21,7 @@ _SHAPE = "a list of rules, each with `target`, `for` and optionally `failWhen`"
 _CHECKS = pydantic.TypeAdapter(list[manifestset.HealthCheck])
 
 
-class Rule(NamedTuple):
+class HealthRule(NamedTuple):
     """One parsed rule of the file."""
 
     name: str  # its position in the file, for messages
@@ -31,7 +31,7 @@ class Rule(NamedTuple):
     fail_when: Check | None
 
 
-def read(source: Source) -> tuple[Rule, ...]:
+def read(source: Source) -> tuple[HealthRule, ...]:
     """Read a file of rules. Raises RenderError for the first error, with its position."""
     listed = [item for document in reading.documents(source) for item in _items(*document)]
     try:
@@ -41,7 +41,7 @@ def read(source: Source) -> tuple[Rule, ...]:
     return tuple(_compile(each, f"healthRules[{index}]", source.name) for index, each in enumerate(checks))
 
 
-def find(rules: Sequence[Rule], body: Json) -> Rule | None:
+def find(rules: Sequence[HealthRule], body: Json) -> HealthRule | None:
     """Return the first rule that matches an object, or None."""
     return next((rule for rule in rules if rule.matches(body)), None)
 
@@ -62,7 +62,7 @@ def _items(document: Any, origin: str) -> list[Any]:
     return document
 
 
-def _compile(written: manifestset.HealthCheck, name: str, file: str) -> Rule:
+def _compile(written: manifestset.HealthCheck, name: str, file: str) -> HealthRule:
     try:
         matches = targets.matcher(written.target.model_dump(by_alias=True, exclude_none=True))
         check = expression.parse(written.for_)
@@ -72,4 +72,4 @@ def _compile(written: manifestset.HealthCheck, name: str, file: str) -> Rule:
                 execution.validate(each.source, False)
     except (RenderError, expression.InvalidCheck) as error:
         raise RenderError(f"{file}: {name}: {error}") from None
-    return Rule(name, matches, written, check, fail_when)
+    return HealthRule(name, matches, written, check, fail_when)

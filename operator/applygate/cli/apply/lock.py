@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from applygate.claims import inventory_secret
 from applygate.cli import terminal
 from applygate.cli.exits import Trouble
-from applygate.kube import client as http
 from applygate.kube import resources
+from applygate.kube.client import MERGE_PATCH
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import names, objects
@@ -157,7 +157,7 @@ class InventoryLock:
         patch = fields | {"metadata": objects.preconditions(secret) | {"annotations": notes}}
         path = resources.SECRETS.path(*names.Key.of(secret))
         reply = await self._cluster.client.request(
-            "PATCH", path, {"fieldManager": "applygate"}, body=patch, content_type=http.MERGE, fenced=False
+            "PATCH", path, {"fieldManager": "applygate"}, body=patch, content_type=MERGE_PATCH, fenced=False
         )
         return reply.body
 

@@ -33,7 +33,7 @@ class ApplyOptions:
     adopt: bool = False
     prune: bool = True
     max_prune: str | None = None
-    health_rules: Sequence[overrides.Rule] = ()
+    health_rules: Sequence[overrides.HealthRule] = ()
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ async def wait(
     where: options.Where,
     wanted: WaitSpec,
     seconds: float | None,
-    health_rules: tuple[overrides.Rule, ...] = (),
+    health_rules: tuple[overrides.HealthRule, ...] = (),
     as_json: bool = False,
     full: bool = False,
 ) -> int:

@@ -9,7 +9,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from applygate.kube import client as http
+from applygate.kube.client import Client, lines
 from applygate.kube.http import aiohttp_transport, decoding
 from applygate.model.objects import Json, dig
 
@@ -40,7 +40,7 @@ class _ShallowEvents:
         return getattr(self._content, name)
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        async for line in http.lines(self._content.iter_any()):
+        async for line in lines(self._content.iter_any()):
             event = _event_in(line)
             body = event["object"]
             if event["type"] == "ERROR" and body.get("code") != 410:
@@ -80,7 +80,7 @@ def _event_in(line: bytes) -> Json:
 
 
 def authenticated_session(
-    client: http.Client,
+    client: Client,
     on_success: Callable[[str, Mapping[str, str]], None],
     is_echo: IsEcho = lambda body: False,
 ) -> aiohttp.ClientSession:

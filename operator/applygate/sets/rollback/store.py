@@ -39,12 +39,12 @@ async def create_secret(cluster: Cluster, body: Json) -> None:
     namespace = body["metadata"]["namespace"]
     try:
         try:
-            await cluster.own.create(resources.SECRETS, body, "applygate", brief=True)
+            await cluster.own.create(resources.SECRETS, body, "applygate", metadata_only=True)
         except ApiError as error:
             if error.code != 404 or namespace != SYSTEM_NAMESPACE:
                 raise
             await _create_namespace(cluster, namespace)
-            await cluster.own.create(resources.SECRETS, body, "applygate", brief=True)
+            await cluster.own.create(resources.SECRETS, body, "applygate", metadata_only=True)
     except ApiError as error:
         if error.code != 403 or " cannot create " not in error.message:  # a full quota is a 403 too
             raise
@@ -168,13 +168,13 @@ class ReleaseStore:
         for key, listener in tuple(self.listeners.items()):
             listener({_archive(each) for each in by_set.pop(key, ())})
         if by_set:  # these sets are gone, or other shards run them
-            sets = await self._cluster.own.list(resources.SETS, "", {}, brief=True)
+            sets = await self._cluster.own.list(resources.SETS, "", {}, metadata_only=True)
             for key in by_set.keys() - set(map(names.Key.of, sets)):
                 await self.delete(by_set[key])
 
     async def _list(self, selector: str) -> list[Json]:
         query = {"labelSelector": selector, "fieldSelector": f"type={names.RELEASE}"}
-        return await self._cluster.own.list(resources.SECRETS, self.namespace, query, brief=True)
+        return await self._cluster.own.list(resources.SECRETS, self.namespace, query, metadata_only=True)
 
     async def delete(self, secrets: Iterable[Json]) -> None:
         """Delete Secrets that were listed earlier, unless they are gone or have been replaced since."""

@@ -1,3 +1,0 @@
-"""Exports InvalidCheck."""
-
-from applygate.checks import InvalidCheck as InvalidCheck
