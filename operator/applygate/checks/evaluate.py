@@ -46,11 +46,6 @@ class CheckContext:
     restricted: tuple[Check, ...] = ()
 
 
-def needs_worker(check: Check, fail_when: Check | None) -> bool:
-    """Return whether `evaluate` needs a worker process, even for a missing object."""
-    return isinstance(check, expression.Cel) or isinstance(fail_when, expression.Cel)
-
-
 def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: CheckContext) -> Verdict:
     """Evaluate a check and its `failWhen` against an object. `body` is None if the object does not exist.
 

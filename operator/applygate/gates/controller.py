@@ -10,7 +10,7 @@ from applygate.kube import access
 from applygate.model import base, times, waitgate
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.model.results import Request, Result
+from applygate.model.results import ReconcileResult, Request
 from applygate.probes import runs
 from applygate.probes.group import Group, GroupProbe
 from applygate.probes.probe import Probe
@@ -76,7 +76,7 @@ class Gate:
         self._probes_for = None
         self._group = Group([])
 
-    async def reconcile(self) -> Result:
+    async def reconcile(self) -> ReconcileResult:
         """Refresh the probes, and return the status and when to run again.
 
         A latched gate that is Open keeps its status and watches nothing, until there is a new request.
@@ -87,7 +87,7 @@ class Gate:
         if spec.latch and status.is_open(request, last):
             self.close()
             self._status = status.latched(request, last)
-            return Result(self._status)
+            return ReconcileResult(self._status)
         if request._replace(generation=request.generation - 1) == self._probes_for and request.restates(last):
             self._probes_for = request  # the spec means the same, so keep what the probes have seen
         if request != self._probes_for:
@@ -100,7 +100,7 @@ class Gate:
                 self.close()
             for probe in self._probes:
                 probe.forget_runs()
-        return Result(new, times.earliest(again_at, *(probe.due for probe in self._probes)))
+        return ReconcileResult(new, times.earliest(again_at, *(probe.due for probe in self._probes)))
 
     async def _evaluate(self, spec: waitgate.Spec, request: Request) -> status.GateStatus:
         """Refresh the probes and build the status.

@@ -97,7 +97,7 @@ class Event(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class ReconcileResult:
     """What one reconcile asks the runtime to do."""
 
     status: Json | None  # the status to store, if there is one
@@ -116,7 +116,7 @@ class Controller(Protocol):
     def update(self, body: Json) -> None:
         """Take in a newer version of the resource, for the next reconcile."""
 
-    async def reconcile(self) -> Result:
+    async def reconcile(self) -> ReconcileResult:
         """Reconcile once. The runtime never runs two reconciles of one controller at the same time."""
 
     def close(self) -> None:

@@ -20,7 +20,7 @@ from applygate.kube.resources import Resource
 from applygate.model import base, conditions, masking, names, objects, text, times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.model.results import Controller, Event, Request, Result, is_restored
+from applygate.model.results import Controller, Event, ReconcileResult, Request, is_restored
 from applygate.runtime import events, metrics, writer
 from applygate.runtime.events import EventRecorder
 from applygate.runtime.queue import WorkQueue
@@ -256,7 +256,9 @@ class Reconciler:
                 record.controller.close()
             self._metrics.reconcile_seconds.labels(kind).observe(time.monotonic() - began)
 
-    async def _carry_out(self, key: names.Key, record: _Record, result: Result, stores: bool) -> None:
+    async def _carry_out(
+        self, key: names.Key, record: _Record, result: ReconcileResult, stores: bool
+    ) -> None:
         """Post a reconcile's Events, store its status, and only then start its background work."""
         kind = self.resource.kind
         status = result.status

@@ -51,10 +51,9 @@ class Watch(Iterator[Json]):
     def __next__(self) -> Json:
         with self._reading:
             try:
-                line = next(self._lines)
-            except UNREACHABLE:
+                event: Json = decoding.decode(next(self._lines).encode())
+            except (*UNREACHABLE, ValueError):  # a stream that is closed may end in half a line
                 raise StopIteration from None
-        event: Json = decoding.decode(line.encode())
         if event["type"] == "ERROR":
             raise StatusError(event["object"].get("code", 500), event["object"].get("message", ""))
         return event

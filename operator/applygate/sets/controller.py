@@ -14,7 +14,7 @@ from applygate.model import conditions, inventory, manifestset, names, times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.model.results import Obstacle, Request, Result, is_restored
+from applygate.model.results import Obstacle, ReconcileResult, Request, is_restored
 from applygate.plan import steps
 from applygate.plan.releases import History
 from applygate.sets import cascade, inputs, status, takeover
@@ -87,7 +87,7 @@ class SetController:
         ):
             part.close()
 
-    async def reconcile(self) -> Result:
+    async def reconcile(self) -> ReconcileResult:
         """Reconcile once. The engine's tasks start only after the returned status is stored."""
         spec = self._spec
         request = self._request
@@ -95,20 +95,20 @@ class SetController:
         archiver = self._selector.archiver
         if self._unreadable:
             self._status = status.unreadable(self._unreadable, request, last, self._now())
-            return Result(self._status)
+            return ReconcileResult(self._status)
         suspended = inputs.suspension(spec, request) is not None
         if request.deleting and (suspended or await cascade.is_uninstall(self._shared.tools.cluster.own)):
             await archiver.discard()
-            return Result(None, finalized=True)
+            return ReconcileResult(None, finalized=True)
         if is_restored(request.uid, last) and conditions.holds(last, "Ready"):
             # Planning and the search for objects may be slow or fail, and the set must not be
             # Ready meanwhile.
             message = "restored from a backup; the live objects have not been compared yet"
             self._status = status.not_begun(message, request, last, self._now())
-            return Result(self._status, again_at=self._now())
+            return ReconcileResult(self._status, again_at=self._now())
         if not request.deleting and not await self._has_taken_over():
             self._status = status.not_begun(self._takeover.waits_for, request, last, self._now())
-            return Result(self._status, again_at=self._now() + takeover.POLL_SECONDS)
+            return ReconcileResult(self._status, again_at=self._now() + takeover.POLL_SECONDS)
 
         desired = await (self._plan_deletion if request.deleting else self._plan_release)(spec, request)
         active = await self._selector.select(desired)
@@ -119,7 +119,7 @@ class SetController:
             if spec.deletion_policy == "Delete" and not self._deletion.orphaning.found:
                 await self._old_parts.discard(spec, self._account)
             await archiver.discard()
-            return Result(None, events=events, finalized=True)
+            return ReconcileResult(None, events=events, finalized=True)
 
         if self._deletion.failure:
             progress = replace(progress, facts=replace(progress.facts, obstacle=self._deletion.failure))
@@ -132,7 +132,9 @@ class SetController:
             self._dependencies.again_at,
             self._selector.again_at(self._now()),
         )
-        return Result(self._status, again_at, events, functools.partial(self._start, desired, progress))
+        return ReconcileResult(
+            self._status, again_at, events, functools.partial(self._start, desired, progress)
+        )
 
     async def _has_taken_over(self) -> bool:
         """Take over the objects of an earlier `applygate apply --set`.

@@ -32,14 +32,14 @@ class StatusInputs:
     more: Json = field(default_factory=dict)  # the status fields that other parts of the controller maintain
 
 
-class Report(NamedTuple):
+class TimedStatus(NamedTuple):
     """A status, and when the timeout will pass."""
 
     status: Json
     deadline: float | None
 
 
-def build(facts: Facts, given: StatusInputs, last: Json) -> Report:
+def build(facts: Facts, given: StatusInputs, last: Json) -> TimedStatus:
     """Return the status that follows the `last` status."""
     spec = given.spec
     now = given.now
@@ -94,7 +94,7 @@ def build(facts: Facts, given: StatusInputs, last: Json) -> Report:
         why = (rollback.cause or "rolled back on request") if rollback else rules.cause_in(result)
         history = history.with_outcome(ready, stalled, why)
     result |= {"history": history.to_json(), "installed": history.installed(last.get("installed"))}
-    return Report(present(result), None if untimed or now >= deadline else deadline)
+    return TimedStatus(present(result), None if untimed or now >= deadline else deadline)
 
 
 def not_begun(message: str, request: Request, last: Json, now: float) -> Json:

@@ -1,6 +1,5 @@
 import pytest
 
-from applygate.checks import evaluate, expression
 from tests.unit.checks import samples
 from tests.unit.checks.samples import verdict, widget
 
@@ -123,9 +122,3 @@ def test_a_secret_shows_no_value(text):
     body["metadata"]["finalizers"] = ["hunter2"]
     shown = repr([verdict(text, body), verdict("delete", body, text), verdict(text, None, masked=True)])
     assert "hunter2" not in shown and "guess42" not in shown
-
-
-def test_only_cel_needs_a_worker():
-    light, heavy = expression.parse("healthy"), expression.parse("cel=true")
-    assert evaluate.needs_worker(heavy, None) and evaluate.needs_worker(light, heavy)
-    assert not evaluate.needs_worker(light, light)

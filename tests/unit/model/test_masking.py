@@ -15,7 +15,7 @@ from applygate.checks import words
 from applygate.checks.health import causes
 from applygate.cli.diff.masking import Masks
 from applygate.model import masking
-from applygate.model.masking import Secrets
+from applygate.model.masking import Secrets, places
 from applygate.render import patching, reading
 from applygate.render.errors import RenderError
 from applygate.workers import pool
@@ -89,7 +89,7 @@ def test_what_is_no_secret_still_shows():
             "patches": [{"target": {"kind": "ConfigMap"}, "patch": "data: {mode: public-4}"}],
         },
     )
-    assert masking.secret_values(inner) == set() and Masks().hide(inner, whole=False) == inner
+    assert not any(places.find([inner], whole=False)) and Masks().hide(inner, whole=False) == inner
 
 
 def test_a_short_value_or_part_of_a_name_is_not_given_away_by_its_mask():

@@ -9,7 +9,7 @@ import pytest
 from applygate.kube import resources
 from applygate.kube.restores import Restores
 from applygate.model import waitgate
-from applygate.model.results import Result
+from applygate.model.results import ReconcileResult
 from applygate.runtime import metrics
 from applygate.runtime.reconciler import Reconciler
 
@@ -42,7 +42,7 @@ class Rig:
             async def reconcile(self):
                 rig.passes.append(self.uid)
                 await asyncio.sleep(1)
-                return Result(None, again_at=clock() + 59)
+                return ReconcileResult(None, again_at=clock() + 59)
 
             def close(self):
                 rig.open.remove(self.uid)

@@ -130,5 +130,20 @@ def _without_traces(live: Json, merged: Json, body: Json, carriers: set[str], ma
     merged = _edited(merged, _dropped_empty_values(live, merged, body))
     changes = fields.changes(fields.authored(merged), fields.authored(body))
     lacking = (each for each in changes if extras.is_unset(each.new) and each.old_path not in traces)
-    kept = [each for each in lacking if manager not in fields.owners(merged, each.old_path, exact=True)]
-    return undo_changes.undo(body, merged, kept)
+    return undo_changes.undo(
+        body, merged, [each for each in lacking if not _owns(merged, each.old_path, manager)]
+    )
+
+
+def _owns(body: Json, path: Path, manager: str) -> bool:
+    """Return whether a manager owns a field, either by itself or as part of an atomic list.
+
+    An empty map in managedFields does not count as owning its contents, which a webhook may have added.
+    """
+    if manager in fields.owners(body, path, exact=True):
+        return True
+    items = (path[: depth + 1] for depth, part in enumerate(path) if isinstance(part, int))
+    return any(
+        manager in fields.owners(body, item) and manager not in fields.owners(body, item, exact=True)
+        for item in items
+    )

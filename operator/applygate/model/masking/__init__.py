@@ -99,15 +99,6 @@ def conceal(body: Json, whole: bool, hide: Callable[[object], object]) -> Json:
     return places.Walk(hide, hide, hide, notes=True).object(body, whole)
 
 
-def secret_values(body: Json, whole: bool = False) -> set[str]:
-    """Collect the values of an object that must never be shown.
-
-    A Secret's values come plain and in base64.
-    """
-    found = places.find([body], whole)
-    return found.values | found.keys
-
-
 def mask(text: str, values: Iterable[str]) -> str:
     """Replace each of these values in the text with MASK."""
     return Secrets((_Known(lambda: places.Found(set(values), set())),)).mask(text)
