@@ -11,38 +11,7 @@ from applygate.model.objects import JOB, POD, Json, dig
 
 NO_STATUS_GRACE = 30
 _LARGE_STATUS_VALUES = 2_000
-
-_STATUSLESS = {
-    "": "ConfigMap Endpoints LimitRange PodTemplate Secret ServiceAccount",
-    "admissionregistration.k8s.io": (
-        "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration "
-        "ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"
-    ),
-    "apps": "ControllerRevision",
-    "coordination.k8s.io": "Lease",
-    "discovery.k8s.io": "EndpointSlice",
-    "networking.k8s.io": "IngressClass NetworkPolicy",
-    "node.k8s.io": "RuntimeClass",
-    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
-    "resource.k8s.io": "DeviceClass ResourceClaimTemplate",
-    "scheduling.k8s.io": "PriorityClass",
-    "storage.k8s.io": "CSIDriver StorageClass VolumeAttributesClass",
-}
-STATUSLESS: frozenset[tuple[str, str]] = frozenset(
-    (group, kind) for group, names in _STATUSLESS.items() for kind in names.split()
-)
-# A group without a dot is built in too. The suffix k8s.io does not tell, since CRDs use it as well.
-_BUILT_IN_GROUPS = {
-    *_STATUSLESS,
-    *(group for group, _ in built_in.RULES),
-    "certificates.k8s.io",
-    "events.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
-    "internal.apiserver.k8s.io",
-    "storagemigration.k8s.io",
-}
-# Built-in kinds whose status we do not read, so that their health is not `judged`.
-_UNREAD = {("networking.k8s.io", "Ingress"), ("autoscaling", "HorizontalPodAutoscaler")}
+STATUSLESS = built_in.STATUSLESS
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,7 +141,7 @@ def has_no_status(body: Json) -> bool:
 
 def _is_custom(kind: tuple[str, str]) -> bool:
     """Return whether a kind belongs to neither Kubernetes nor applygate."""
-    return "." in kind[0] and kind[0] not in _BUILT_IN_GROUPS and kind not in status.OWN_KINDS
+    return "." in kind[0] and kind[0] not in built_in.GROUPS and kind not in status.OWN_KINDS
 
 
 def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Health:
@@ -190,7 +159,7 @@ def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Healt
         found = rule(body)
         return Health(found.state, words.line(found.message), rule=name)
     if (deciding := _deciding_condition(body)) is None:
-        return _UNJUDGED if kind in _UNREAD else Health("Current", rule=name)
+        return _UNJUDGED if kind in built_in.UNREAD else Health("Current", rule=name)
     if deciding["type"].casefold() == "ready" and status.has_status(deciding, "True"):
         return Health("Current", rule=name)
     found = findings.because(deciding, "Failed" if deciding["type"].casefold() == "stalled" else "InProgress")

@@ -203,3 +203,35 @@ RULES: dict[tuple[str, str], Callable[[Json], HealthFinding]] = {
     CRD: _crd,
     ("apiregistration.k8s.io", "APIService"): _api_service,
 }
+
+_STATUSLESS = {
+    "": "ConfigMap Endpoints LimitRange PodTemplate Secret ServiceAccount",
+    "admissionregistration.k8s.io": (
+        "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration "
+        "ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"
+    ),
+    "apps": "ControllerRevision",
+    "coordination.k8s.io": "Lease",
+    "discovery.k8s.io": "EndpointSlice",
+    "networking.k8s.io": "IngressClass NetworkPolicy",
+    "node.k8s.io": "RuntimeClass",
+    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
+    "resource.k8s.io": "DeviceClass ResourceClaimTemplate",
+    "scheduling.k8s.io": "PriorityClass",
+    "storage.k8s.io": "CSIDriver StorageClass VolumeAttributesClass",
+}
+STATUSLESS: frozenset[tuple[str, str]] = frozenset(
+    (group, kind) for group, names in _STATUSLESS.items() for kind in names.split()
+)
+# A group without a dot is built in too. The suffix k8s.io does not tell, since CRDs use it as well.
+GROUPS = {
+    *_STATUSLESS,
+    *(group for group, _ in RULES),
+    "certificates.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "storagemigration.k8s.io",
+}
+# Built-in kinds whose status we do not read, so that their health is not `judged`.
+UNREAD = {("networking.k8s.io", "Ingress"), ("autoscaling", "HorizontalPodAutoscaler")}
