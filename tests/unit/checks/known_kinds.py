@@ -51,6 +51,14 @@ def search(nodes, health="green", phase="Ready"):
     return {"availableNodes": nodes, "health": health, "phase": phase}
 
 
+def monitor(pods, updated):
+    return c("Available Reconciled") | {
+        "replicas": pods,
+        "availableReplicas": pods,
+        "updatedReplicas": updated,
+    }
+
+
 def collector(counted):
     return c("Ready") | {"scale": {"statusReplicas": counted}}
 
@@ -72,10 +80,13 @@ CASES = [case for cases in (
     kind(f"{ARGO}/Rollout", {"phase": "Healthy", "workloadObservedGeneration": "4"},
          {"phase": "Healthy", "workloadObservedGeneration": "3"},
          annotations={"rollout.argoproj.io/workload-generation": "4"}),
+    kind(f"{ARGO}/Rollout", {"phase": "Healthy", "replicas": 4, "updatedReplicas": 2, "readyReplicas": 2}
+         | c("Available Healthy=False Progressing=True/ReplicaSetUpdated"), spec={"replicas": 2}),
     phases(f"{ARGO}/Experiment", "Successful", "Running", ["Error", "Inconclusive"]),
     phases(f"{ARGO}/Workflow", "Succeeded", "Running", "Failed"),
     kind(f"{ARGO}/CronWorkflow", [None, {"phase": "Stopped"}], c("SpecError")),
-    kind(f"{ARGO}/Application", application(),
+    kind(f"{ARGO}/Application",
+         [application(), application(conditions=[{"type": "OrphanedResourceWarning"}])],
          [application("Degraded"), application(sync="OutOfSync"), application(operationState=RUNNING),
           application(conditions=[{"type": "ComparisonError"}])]),
     kind(f"{ARGO}/ApplicationSet", c("ResourcesUpToDate"), c("ResourcesUpToDate RolloutProgressing")),
@@ -137,6 +148,8 @@ CASES = [case for cases in (
     kind(f"{CNPG}/Cluster", [POSTGRES, {"phase": "x"} | c("Ready=False cnpg.io/hibernation")],
          [POSTGRES | {"readyInstances": 2}, POSTGRES | {"phase": "Failing over"}],
          {"phase": "Cluster is unrecoverable and needs manual intervention"}, spec={"instances": 3}),
+    kind(f"{CNPG}/Cluster", POSTGRES | {"image": "a:2"}, POSTGRES | {"image": "a:1"},
+         spec={"imageName": "a:2"}),
     phases(f"{CNPG}/Backup", "completed", "running", "failed"),
     kind(f"{CNPG}/Database", {"applied": True}, {"applied": False}),
     kind(f"{CNPG}/Pooler", {"instances": 1}, [{"instances": 0}, {"instances": 1, "phase": "inactive"}]),
@@ -145,6 +158,9 @@ CASES = [case for cases in (
     kind("acid.zalan.do/postgresql", "Running", "Creating"),
     static("acid.zalan.do/OperatorConfiguration"),
     kind("kafka.strimzi.io/Kafka", c("Warning Ready"), [c("NotReady"), c("Warning")]),
+    kind("kafka.strimzi.io/KafkaTopic", c("Ready"), c("Unmanaged")),
+    kind("kafka.strimzi.io/KafkaTopic", c("Unmanaged"), c("Ready=False"),
+         annotations={"strimzi.io/managed": "false"}),
     kind("kafka.strimzi.io/KafkaConnector", c("Ready"),
          c("Ready") | {"connectorStatus": {"tasks": [{"state": "FAILED"}]}}),
     kind("kafka.strimzi.io/KafkaRebalance", [c("Ready"), c("ProposalReady")], c("Rebalancing")),
@@ -158,6 +174,8 @@ CASES = [case for cases in (
          spec={"nodeSets": [{"count": 1}, {"count": 2}]}),
     kind("elasticsearch.k8s.elastic.co/Elasticsearch", search(1, "yellow"), search(1, "red"),
          spec={"nodeSets": [{"count": 1}]}),
+    kind("kibana.k8s.elastic.co/Kibana", {"health": "green", "version": "9.1.0"},
+         {"health": "green", "version": "9.0.0"}, spec={"version": "9.1.0"}),
     phases("kibana.k8s.elastic.co/Kibana", "green", "red", field="health"),
     kind("logstash.k8s.elastic.co/Logstash", {"availableNodes": 1}, {"version": "8"}, spec={"count": 1}),
     kind("ceph.rook.io/CephCluster", [{"phase": "Ready"} | c("Progressing"), {"state": "Created"}],
@@ -169,6 +187,10 @@ CASES = [case for cases in (
 
     kind("monitoring.coreos.com/Prometheus", c("Available Reconciled"),
          [c("Available=Degraded Reconciled"), c("Available Reconciled=False"), c("Available@1")]),
+    kind("monitoring.coreos.com/Prometheus", monitor(4, 4), [monitor(4, 2), monitor(4, 0)],
+         spec={"replicas": 2, "shards": 2}),
+    kind("monitoring.coreos.com/Alertmanager", monitor(2, 2), monitor(2, 1), spec={"paused": True}),
+    kind("monitoring.coreos.com/ThanosRuler", monitor(2, 0), spec={"updateStrategy": {"type": "OnDelete"}}),
     kind("monitoring.coreos.com/ServiceMonitor", [None], {"bindings": [c("Accepted=False")]}),
     kind(f"{GRAFANA}/Grafana", {"stage": "complete", "stageStatus": "success"},
          {"stage": "deployment", "stageStatus": "in progress"}),
@@ -186,6 +208,8 @@ CASES = [case for cases in (
     kind("apiextensions.crossplane.io/CompositeResourceDefinition", c("Established Offered"),
          c("Established"), spec={"claimNames": {"kind": "Shop"}}),
     kind("pkg.crossplane.io/Provider", c("Installed Healthy"), c("Installed")),
+    kind("pkg.crossplane.io/Function", c("Installed Healthy") | {"currentIdentifier": "a:2"},
+         c("Installed Healthy") | {"currentIdentifier": "a:1"}, spec={"package": "a:2"}),
     kind("pkg.crossplane.io/ProviderRevision", [c("Healthy"), c("RevisionHealthy")],
          c("RevisionHealthy RuntimeHealthy=False")),
     kind("ops.crossplane.io/Operation", c("Succeeded"), c("Succeeded=Unknown")),
@@ -225,7 +249,8 @@ CASES = [case for cases in (
     kind("kubevirt.io/VirtualMachine", c("Ready"), {"printableStatus": "Stopped"}, spec={"running": True}),
     kind("kubevirt.io/VirtualMachine", {"printableStatus": "Stopped"} | c("Ready=False"),
          {"printableStatus": "Stopping"}, spec={"runStrategy": "Halted"}),
-    kind("kubevirt.io/VirtualMachineInstance", RUNNING | c("Ready"), RUNNING, {"phase": "Failed"}),
+    kind("kubevirt.io/VirtualMachineInstance",
+         [RUNNING | c("Ready"), {"phase": "Succeeded"} | c("Ready=False")], RUNNING, {"phase": "Failed"}),
     phases("kubevirt.io/VirtualMachineInstanceMigration", "Succeeded", "Running", "Failed"),
     kind("cdi.kubevirt.io/CDI", {"phase": "Deployed"}, {"phase": "Deployed"} | c("Available Degraded")),
     phases("cdi.kubevirt.io/DataVolume", "Succeeded", ["UploadReady", "WaitForFirstConsumer"], "Failed"),

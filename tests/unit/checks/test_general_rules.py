@@ -36,6 +36,11 @@ HEALTHY = [
     {"ready": "3/3"}, {"replicas": 2, "readyReplicas": 2}, {"phase": "Running", "backupStatus": "Failed"},
     {"members": [c("Ready")], "history": [c("Ready=False")]}, c("Ready") | {"members": [c("Ready=False")]},
     {"state": "ok", "tls": {"health": "NotConfigured"}},
+    {"desiredNumberScheduled": 2, "numberReady": 2, "currentNumberScheduled": 2, "numberMisscheduled": 0},
+    {"replicas": 3, "readyReplicas": 3, "updatedReplicas": 1, "expectedUpdatedReplicas": 1},
+    {"replicas": 2, "readyReplicas": 2, "currentReplicas": 0}, {"replicas": 0, "readyReplicas": 0},
+    {"expectedPods": 3, "desiredHealthy": 2, "currentHealthy": 2}, {"state": "ok", "robustness": "unknown"},
+    c("Available") | {"canary": {"replicas": 1, "readyReplicas": 0}}, c("Synced OrphanedWarning"),
 ]
 UNREADY = {
     "conditions": [
@@ -52,19 +57,31 @@ UNREADY = {
         *phases("Failed", "CREATE_IN_PROGRESS", "not ready", "NotFound", "Rebalancing", "PartiallyReady"),
         "Pending", {"State": "error"}, {"health": {"status": "Degraded"}}, {"sync": {"status": "OutOfSync"}},
         {"phase": "Running", "db": {"health": "red"}}, c("Ready") | {"phase": "Updating"},
+        {"phase": "Running", "widgetStatus": "Failed"}, {"state": "attached", "robustness": "degraded"},
+        {"lifecycleState": "ROLLED_BACK"}, {"jobStatus": {"state": "CREATED"}}, {"phase": "CrashLoopBackOff"},
     ],
     "nested conditions": [{"parents": [c("Accepted"), c("Accepted=False")]}, {"db": c("Stalled")}],
-    "nested phases": [{"statuses": {"east": {"state": "Rejected"}}}],
+    "nested phases": [{"statuses": {"east": {"state": "Rejected"}}}, {"members": [{"ready": False}]}],
+    "nested replicas": [
+        {"agent": {"desired": 3, "ready": 3, "upToDate": 1}},
+        {"state": "ready", "replsets": {"rs0": {"size": 3, "ready": 2}}},
+    ],
     "flags": [{"ready": False}, {"is_ready": "False"}, {"ready": "1/3"}],
     "errors": [{"error": "no such bucket"}, {"phase": "Active", "errors": [{"message": "denied"}]}],
     "replicas": [
         {"replicas": 3, "readyReplicas": 2}, {"replicas": 3, "updatedReplicas": 3},
         {"unavailableReplicas": 1, "replicas": 1}, c("Ready") | {"desiredReplicas": 2, "updatedReplicas": 1},
+        {"desiredNumberScheduled": 5, "numberAvailable": 3}, {"instances": 3, "readyInstances": 2},
+        {"desiredNumberScheduled": 5, "numberReady": 5, "updatedNumberScheduled": 3}, {"readyReplicas": 0},
+        {"matchedPods": 2, "updatedPods": 2, "readyPods": 1}, {"size": 3, "ready": 1},
+        {"desiredWorkerReplicas": 2, "readyWorkerReplicas": 1}, {"expectedNodes": 2, "availableNodes": 1},
+        {"replicas": 2, "readyReplicas": 2, "updatedReplicas": 2, "updatedReadyReplicas": 1},
     ],
 }
 NO_SIGNAL = [
     {"url": "a"}, {"observedGeneration": 2}, {"phase": "Blue"}, {"error": "", "id": 1}, {"replicas": 1},
     c("Sunny=False"), c("Degraded=False"), c("Initialized"), {"desiredState": "Stopped"},
+    {"total": 256, "available": 3}, {"totalBytes": 9, "availableBytes": 1}, {"startTime": "2030"},
 ]
 # fmt: on
 NOT_READY = [(rule, status) for rule, statuses in UNREADY.items() for status in statuses]
@@ -99,13 +116,46 @@ def test_no_signal_is_current_but_not_judged(status):
         (c("Available=False Degraded=True/DiskFull"), "Degraded=True: DiskFull"),
         ({"members": [{"name": "a"} | c("Ready=False/Lost")]}, "members[a]: Ready=False: Lost"),
         ({"readyReplicas": 1}, "1 of 3 replicas ready"),
+        ({"readyInstances": 1}, "1 of 3 instances ready"),
     ],
 )
 def test_a_message_gives_the_place_and_the_cause(status, message):
     assert assess(status, spec={"replicas": 3}).message == message
 
 
-@pytest.mark.parametrize("status", [{"phase": "Running"}, c("Created Running")])
+def test_a_state_that_the_spec_asks_for_holds_nothing_up():
+    assert assess({"phase": "STOPPED"}, spec={"desiredState": "Stopped"}).state == "Current"
+    assert assess({"phase": "STOPPED"}, spec={"desiredState": "Running"}).state == "InProgress"
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"jobStatus": "SUCCEEDED", "jobDeploymentStatus": "Running", "startTime": "2030"},
+        {"startTime": "2030", "completionTime": "2031"},
+        {"phase": "completed", "desired": 3, "ready": 0},
+        c("Created Running=False Succeeded"),
+        c("Created Finished"),
+    ],
+    ids=str,
+)
+def test_a_job_that_has_ended_is_current(status):
+    assert assess(status, "example.com/TrainingJob").state == "Current"
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        *phases("Running", "Scheduled", "Started"),
+        c("Created Running"),
+        {"jobStatus": "ClusterCreated"},
+        {"jobStatus": "RUNNING", "uploadStatus": "Complete"},
+        {"jobDeploymentStatus": "Running", "clusterStatus": {"state": "ready"}},
+        {"active": 2},
+        {"startTime": "2030"},
+    ],
+    ids=str,
+)
 def test_a_kind_that_runs_to_an_end_must_finish(status):
     assert assess(status, "example.com/TrainingJob").state == "InProgress"
     assert assess(status, "example.com/TrainingJob", {"schedule": "@daily"}).state == "Current"
@@ -149,10 +199,10 @@ def test_an_expected_status_is_awaited_without_a_deadline(name, status):
     [
         ("batch/CronJob", None, True),
         ("policy/PodDisruptionBudget", c("DisruptionAllowed=False") | {"observedGeneration": 2}, True),
-        ("flowcontrol.apiserver.k8s.io/FlowSchema", c("Dangling Degraded"), True),
+        ("flowcontrol.apiserver.k8s.io/FlowSchema", c("Dangling=False Degraded"), True),
         ("rbac.authorization.k8s.io/Role", None, True),
         ("applygate.dev/ManifestSet", c("Ready Degraded Healthy=False") | {"phase": "Failed"}, True),
-        ("autoscaling/HorizontalPodAutoscaler", c("ScalingActive=False") | {"desiredReplicas": 2}, False),
+        ("autoscaling/HorizontalPodAutoscaler", c("AbleToScale ScalingActive=False"), True),
         ("networking.k8s.io/Ingress", {"loadBalancer": {}}, False),
     ],
 )

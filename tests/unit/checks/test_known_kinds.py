@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from applygate.checks import health, words
-from applygate.checks.health import projects
+from applygate.checks.health import general, projects
 from applygate.checks.health.findings import Subject
 from applygate.model.objects import dig
 from tests.unit.checks import samples, test_general_rules
@@ -36,6 +36,27 @@ def test_a_rule_gives_each_of_its_cases_the_right_state(rule):
         assert (found.state, found.judged) == (state, True), (body["status"], found)
         assert found.rule == f"{rule.project}: {body['kind']}"
         assert found.message or state == "Current"
+
+
+@each_rule
+def test_a_rule_passes_nothing_that_the_general_rules_hold(rule):
+    """Add each unready status to each healthy object. Only what the rule names as an exception may pass."""
+    held = 0
+    for body, state in cases_of(rule):
+        own = body["status"] or {}
+        for _, more in test_general_rules.NOT_READY:
+            if state != "Current" or not isinstance(own, dict) or not isinstance(more, dict):
+                continue
+            both = own | more
+            if isinstance(more.get("conditions"), list):
+                both["conditions"] = [*own.get("conditions", []), *more["conditions"]]
+            subject = Subject.of(body | {"status": both})
+            objection = general.check(subject.without(rule.despite.split()))
+            if objection and objection.state != "Current":
+                found = rule.judge(subject)
+                assert found.state != "Current" or found.conclusive, both
+                held += found.state != "Current"
+    assert held
 
 
 @each_rule

@@ -1,10 +1,12 @@
 """Health rules for Kubernetes' own kinds: one function for each, called only on an up-to-date status."""
 
+import contextlib
+import json
 from collections.abc import Callable
 
 from applygate.checks import status, words
-from applygate.checks.health import causes
-from applygate.checks.health.findings import CURRENT, HealthFinding
+from applygate.checks.health import causes, volumes
+from applygate.checks.health.findings import CURRENT, NO_VERDICT, HealthFinding, because, text, waiting
 from applygate.model import times
 from applygate.model.objects import CRD, JOB, POD, Json, dig
 
@@ -155,17 +157,6 @@ def _job(body: Json) -> HealthFinding:
     return HealthFinding("InProgress", f"not finished: {seen or 'no Pod yet'}")
 
 
-def _volume_claim(body: Json) -> HealthFinding:
-    phase = dig(body, "status", "phase")
-    if phase == "Bound":
-        return CURRENT
-    if phase == "Lost":
-        return HealthFinding("Failed", "the claim is Lost: its volume is gone")
-    return HealthFinding(
-        "InProgress", "the claim is Pending: if nothing needs it bound, use `applygate.dev/health: Skip`"
-    )
-
-
 def _service(body: Json) -> HealthFinding:
     balanced = dig(body, "spec", "type") == "LoadBalancer"
     if balanced and not status.entries(body, "status", "loadBalancer", "ingress"):
@@ -190,6 +181,64 @@ def _api_service(body: Json) -> HealthFinding:
     )
 
 
+def _autoscaler(body: Json) -> HealthFinding:
+    """Judge by AbleToScale alone: ScalingActive is False until there are metrics, which may need traffic."""
+    # autoscaling/v1 has no field for the conditions.
+    if stored := text(dig(body, "metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions")):
+        with contextlib.suppress(ValueError, RecursionError):
+            body = {"status": {"conditions": status.conditions(body) or json.loads(stored)}}
+    able = status.condition(body, "AbleToScale")
+    if able is None:
+        return NO_VERDICT  # The controller may take 15 s to look at a new autoscaler, or may not run at all.
+    return CURRENT if status.has_status(able, "True") else because(able)
+
+
+def _disruption_budget(body: Json) -> HealthFinding:
+    """Wait only on a budget that cannot be computed. One that allows no disruption is doing its job."""
+    allowed = status.condition(body, "DisruptionAllowed", "False")
+    return because(allowed) if allowed and allowed.get("reason") == "SyncFailed" else CURRENT
+
+
+def _refusal(body: Json) -> HealthFinding | None:
+    """Return Failed if a request has been denied or has failed. Both are final."""
+    entry = status.condition(body, "Denied", "True") or status.condition(body, "Failed", "True")
+    return because(entry, "Failed") if entry else None
+
+
+def _signing_request(body: Json) -> HealthFinding:
+    missing = "approved, but not issued yet" if status.condition(body, "Approved") else "not approved yet"
+    return _refusal(body) or _current_unless("" if dig(body, "status", "certificate") else missing)
+
+
+def _pod_certificate_request(body: Json) -> HealthFinding:
+    return _refusal(body) or (
+        CURRENT if status.condition(body, "Issued", "True") else waiting("not issued yet")
+    )
+
+
+def _storage_migration(body: Json) -> HealthFinding:
+    done = status.condition(body, "Succeeded", "True")
+    return _refusal(body) or (CURRENT if done else waiting("the migration has not finished"))
+
+
+def _flow_schema(body: Json) -> HealthFinding:
+    dangling = status.condition(body, "Dangling", "True")
+    return because(dangling) if dangling else CURRENT
+
+
+def _admission_policy(body: Json) -> HealthFinding:
+    """Do not judge a policy with type warnings: it is in force, and its expressions may or may not work."""
+    return NO_VERDICT if dig(body, "status", "typeChecking", "expressionWarnings") else CURRENT
+
+
+def _resource_claim(body: Json) -> HealthFinding:
+    """Wait on a device that is not ready. A claim is allocated only for a Pod, so do not wait for that."""
+    for device in status.entries(body, "status", "devices"):
+        if unready := status.condition({"status": device}, "Ready", "False"):
+            return because(unready)
+    return CURRENT if dig(body, "status", "allocation") else NO_VERDICT
+
+
 RULES: dict[tuple[str, str], Callable[[Json], HealthFinding]] = {
     _DEPLOYMENT: _deployment,
     ("apps", "StatefulSet"): _stateful_set,
@@ -198,7 +247,17 @@ RULES: dict[tuple[str, str], Callable[[Json], HealthFinding]] = {
     ("", "ReplicationController"): _replica_set,
     POD: _pod,
     JOB: _job,
-    ("", "PersistentVolumeClaim"): _volume_claim,
+    ("", "PersistentVolumeClaim"): volumes.claim,
+    ("", "PersistentVolume"): volumes.volume,
+    ("storage.k8s.io", "VolumeAttachment"): volumes.attachment,
+    ("autoscaling", "HorizontalPodAutoscaler"): _autoscaler,
+    ("policy", "PodDisruptionBudget"): _disruption_budget,
+    ("certificates.k8s.io", "CertificateSigningRequest"): _signing_request,
+    ("certificates.k8s.io", "PodCertificateRequest"): _pod_certificate_request,
+    ("storagemigration.k8s.io", "StorageVersionMigration"): _storage_migration,
+    ("flowcontrol.apiserver.k8s.io", "FlowSchema"): _flow_schema,
+    ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): _admission_policy,
+    ("resource.k8s.io", "ResourceClaim"): _resource_claim,
     ("", "Service"): _service,
     CRD: _crd,
     ("apiregistration.k8s.io", "APIService"): _api_service,
@@ -227,11 +286,14 @@ STATUSLESS: frozenset[tuple[str, str]] = frozenset(
 GROUPS = {
     *_STATUSLESS,
     *(group for group, _ in RULES),
-    "certificates.k8s.io",
     "events.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
     "internal.apiserver.k8s.io",
-    "storagemigration.k8s.io",
 }
-# Built-in kinds whose status we do not read, so that their health is not `judged`.
-UNREAD = {("networking.k8s.io", "Ingress"), ("autoscaling", "HorizontalPodAutoscaler")}
+# Built-in kinds with a verdict that no rule here reads. Without a Ready condition, they are not `judged`.
+UNREAD = {
+    ("", "Node"),
+    ("internal.apiserver.k8s.io", "StorageVersion"),
+    ("networking.k8s.io", "Ingress"),
+    ("networking.k8s.io", "ServiceCIDR"),
+    ("resource.k8s.io", "DeviceTaintRule"),
+}

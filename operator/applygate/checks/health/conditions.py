@@ -13,8 +13,8 @@ SUMMARIES = wordset("ready available healthy succeeded successful complete compl
 # A type that ends in one of these words should be True.
 _GOOD_ENDINGS = SUMMARIES | wordset(
     "accepted admitted applied approved bound configured connected created deployed done established "
-    "initialized installed programmed provisioned reconciled refs registered resolved success synced "
-    "synchronized valid validated verified"
+    "initialized installed issued operational programmed provisioned reachable reconciled refs registered "
+    "resolved satisfied success synced synchronized valid validated verified"
 )
 # Intermediate steps. True is no sign of health, because a later step may not be listed yet.
 _STEPS = wordset("approved initialized registered validated")
@@ -82,13 +82,15 @@ def _polarity(name: str) -> Literal["good", "busy", "bad"] | None:
     last = parts[-1]
     if "no" in parts:  # ambiguous: NoErrors is good, and NoMatchingInstance is bad
         return None
+    if last in ("warn", "warning"):
+        return None
     if "not" in parts or "partially" in parts:
         return None if "not" in parts and vocabulary.meaning(name) != "bad" else "bad"
     if last in _GOOD_ENDINGS or parts[-3:] == ("up", "to", "date"):
         return "good"
     if not vocabulary.BAD.isdisjoint(parts):
         return "bad"
-    return "busy" if last in vocabulary.BUSY and last not in ("warn", "warning") else None
+    return "busy" if last in vocabulary.BUSY else None
 
 
 def _judge_with_ready(entry: Json) -> HealthFinding | None:
@@ -139,14 +141,12 @@ def _progress(entry: Json) -> Literal["busy", "maybe busy", "stuck"] | None:
     """
     reason = text(entry.get("reason"))
     said = vocabulary.meaning(reason)
-    if truth(entry.get("status")) is None:
-        return "maybe busy"
-    if not is_true(entry):
+    if truth(entry.get("status")) is False:
         return "stuck" if said == "bad" and "not" not in vocabulary.split(reason) else None
     last = vocabulary.split(reason)[-1:]
     if last and last[0] in _FINISHED and said != "bad":
         return None
-    return "busy" if said in ("busy", "bad") else "maybe busy"
+    return "busy" if said in ("busy", "bad") and is_true(entry) else "maybe busy"
 
 
 def _switched_off(entry: Json) -> bool:

@@ -1,6 +1,6 @@
 """The input of a health rule, a Subject, and its output, a HealthFinding, with helpers for both."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
 from applygate.checks import words
@@ -20,6 +20,7 @@ class HealthFinding(NamedTuple):
     message: str = ""
     sources: tuple[Json, ...] = ()  # the conditions that it is based on
     conclusive: bool = False  # for Current: skip the later steps
+    judged: bool = True  # for Current: False if the status holds no verdict
 
 
 class Subject(NamedTuple):
@@ -33,6 +34,16 @@ class Subject(NamedTuple):
         """Wrap an object, with its `status.conditions`."""
         return cls(body, read_conditions(body.get("status")))
 
+    def without(self, names: Collection[str]) -> "Subject":
+        """Return the object without these fields of its status, and these types of condition."""
+        whole = self.body.get("status")
+        if not names or not isinstance(whole, dict):
+            return self
+        return Subject(
+            self.body | {"status": {key: value for key, value in whole.items() if key not in names}},
+            {name: entry for name, entry in self.conditions.items() if entry["type"] not in names},
+        )
+
     def at(self, path: str) -> Any:
         """Return the value at a dotted path from the top of the object, or None."""
         return dig(self.body, *path.split("."))
@@ -42,6 +53,7 @@ class Subject(NamedTuple):
 HealthStep = Callable[[Subject], HealthFinding | None]
 
 CURRENT = HealthFinding("Current")
+NO_VERDICT = HealthFinding("Current", judged=False)
 
 
 def waiting(*parts: object) -> HealthFinding:

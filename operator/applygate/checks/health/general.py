@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from applygate.checks import words
-from applygate.checks.health import conditions, fields, findings, vocabulary
+from applygate.checks.health import conditions, counts, fields, findings, vocabulary
 from applygate.checks.health.findings import HealthFinding, HealthStep, Subject, because, is_true, text
 from applygate.checks.health.vocabulary import wordset
 from applygate.model.objects import Json
 
 # Words of status fields that do not hold the object's components.
-_NOT_COMPONENTS = wordset("conditions deprecated history previous")
+_NOT_COMPONENTS = wordset("conditions deprecated history last old previous")
 # Only under these names is a list certainly of current components, and not of past runs or backups.
 _COMPONENT_LISTS = wordset("components members status statuses")
 
@@ -23,12 +23,13 @@ def judge(subject: Subject) -> tuple[str, HealthFinding] | None:
     """
     results = [
         ("conditions", conditions.judge(subject)),
-        ("conditions", _unfinished(subject)),
         ("phase", phase := fields.phase(subject)),
+        ("phase", fields.named_phases(subject)),
         ("flags", flags := fields.flags(subject)),
-        ("replicas", fields.replicas(subject)),
     ]
-    weaker: list[tuple[str, HealthStep]] = []
+    one_off = fields.runs_to_an_end(subject)
+    # The Pods of a job are gone once it has ended, so its counts say nothing.
+    weaker: list[tuple[str, HealthStep]] = [] if one_off else [("replicas", counts.judge)]
     if "ready" not in subject.conditions:
         weaker.append(("nested conditions", nested_conditions))
     if not (conditions.has_summary(subject) or flags):
@@ -37,6 +38,10 @@ def judge(subject: Subject) -> tuple[str, HealthFinding] | None:
             weaker.append(("phase", fields.lesser_health))
         else:
             weaker += [("phase", fields.lesser_phases), ("nested phases", _nested_phases)]
+        if not one_off:
+            weaker.append(("nested replicas", _nested_counts))
+        elif not phase:
+            weaker.append(("not finished", _unfinished))
     results += [(name, check(subject)) for name, check in weaker]
     found = findings.combine(finding for _, finding in results)
     if found is None:
@@ -51,13 +56,12 @@ def check(subject: Subject) -> HealthFinding | None:
 
 
 def _unfinished(subject: Subject) -> HealthFinding | None:
-    """Wait for a kind that runs to completion, while its conditions say only that it has started."""
-    if conditions.has_summary(subject) or not fields.runs_to_an_end(subject):
+    """Wait for a kind that runs to completion, while its conditions or fields say only that it has begun."""
+    true = [entry for entry in subject.conditions.values() if is_true(entry)]
+    if any(vocabulary.is_finished(entry["type"]) for entry in true):
         return None
-    for name in ("running", "started", "created"):
-        if is_true(entry := subject.conditions.get(name, {})):
-            return findings.within("not finished", because(entry))
-    return None
+    begun = [entry for entry in true if entry["type"].casefold() in ("running", "started", "created")]
+    return findings.within("not finished", because(begun[-1])) if begun else fields.unfinished(subject)
 
 
 def nested_conditions(subject: Subject) -> HealthFinding | None:
@@ -82,6 +86,14 @@ def _nested_phases(subject: Subject) -> HealthFinding | None:
     )
 
 
+def _nested_counts(subject: Subject) -> HealthFinding | None:
+    """Assess the counts of each component in the status, such as `agent.ready` against `agent.desired`."""
+    return findings.combine(
+        _for_component(key, name, counts.judge_part(subject, part))
+        for key, name, part in islice(_components(subject), findings.MAX_ITEMS)
+    )
+
+
 def _components(subject: Subject) -> Iterator[tuple[str, str, Json]]:
     """Yield each map in a status as its field, its name if that field holds several maps, and the map."""
     whole = subject.at("status")
@@ -91,9 +103,10 @@ def _components(subject: Subject) -> Iterator[tuple[str, str, Json]]:
                 vocabulary.split(text(key))
             ):
                 continue
-            if isinstance(value, dict) and "conditions" in value:
+            if isinstance(value, dict):
                 yield text(key), "", value
-                continue
+                if "conditions" in value:
+                    continue
             for index, part in value.items() if isinstance(value, dict) else enumerate(value):
                 if isinstance(part, dict):
                     yield text(key), text(part.get("name")) or str(index), part

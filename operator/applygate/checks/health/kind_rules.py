@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from applygate.checks import status
-from applygate.checks.health import findings
+from applygate.checks.health import findings, general
 from applygate.checks.health.findings import (
     CURRENT,
     HealthFinding,
@@ -28,7 +28,8 @@ Predicate = Callable[[Subject], bool]
 class KindRule:
     """The health rule for some kinds of one project.
 
-    Its checks run in order, and the first that is not Current decides.
+    Its checks run in order, and the first that is not Current decides. The general rules run last, so that a
+    kind's rule is never weaker than they are, except for what it names in `despite` or `passes_if`.
     """
 
     project: str
@@ -37,10 +38,14 @@ class KindRule:
     checks: tuple[HealthStep, ...]
     expects_status: bool  # if False, an object with no status is Current at once
     when: Predicate | None  # restricts the rule to some objects of its kinds
+    despite: str = ""  # fields of the status and types of condition that would mislead the general rules
 
     def judge(self, subject: Subject) -> HealthFinding | None:
         """Return what the checks find, or None if none of them finds a signal."""
-        return findings.combine(check(subject) for check in self.checks)
+        return findings.combine(check(subject) for check in (*self.checks, self._general))
+
+    def _general(self, subject: Subject) -> HealthFinding | None:
+        return general.check(subject.without(self.despite.split()))
 
 
 @dataclass(frozen=True)
@@ -49,18 +54,20 @@ class Project:
 
     name: str
 
-    def rule(self, groups: str, kinds: str, *checks: HealthStep, when: Predicate | None = None) -> KindRule:
+    def rule(
+        self, groups: str, kinds: str, *checks: HealthStep, when: Predicate | None = None, despite: str = ""
+    ) -> KindRule:
         """Create a rule for kinds that always get a status, so that an object without one is InProgress."""
-        return KindRule(self.name, groups, kinds, checks, True, when)
+        return KindRule(self.name, groups, kinds, checks, True, when, despite)
 
     def no_status(
-        self, groups: str, kinds: str, *checks: HealthStep, when: Predicate | None = None
+        self, groups: str, kinds: str, *checks: HealthStep, when: Predicate | None = None, despite: str = ""
     ) -> KindRule:
         """Create a rule for kinds that work without a status.
 
         The checks look for errors that one may still report.
         """
-        return KindRule(self.name, groups, kinds, checks, False, when)
+        return KindRule(self.name, groups, kinds, checks, False, when, despite)
 
 
 def needs(types: str) -> HealthStep:
@@ -154,6 +161,18 @@ def count(path: str, wanted_at: str, default: int = 0) -> HealthStep:
         have = status.count(subject.body, "status", *path.split("."))
         wanted = status.count(subject.body, *wanted_at.split("."), default=default)
         return CURRENT if have >= wanted else waiting(f"{path} is {have} of {wanted}")
+
+    return check
+
+
+def repeats(path: str, asked_at: str) -> HealthStep:
+    """Wait while a field of the status, such as the version that runs, differs from its field in the spec."""
+
+    def check(subject: Subject) -> HealthFinding | None:
+        have = subject.at(f"status.{path}")
+        asked = subject.at(f"spec.{asked_at}")
+        differs = have and asked and have != asked
+        return waiting(f"status.{path} does not match spec.{asked_at} yet") if differs else None
 
     return check
 

@@ -24,21 +24,21 @@ _GOOD = wordset(
     "successfully synced synchronized up updated uptodate valid validated verified"
 )
 BAD = wordset(
-    "abnormal aborted backoff blocked broken canceled cancelled cannot conflict conflicted crash crashed "
-    "critical dead degraded deleted denied disconnected down err error errored errors exceeded exhausted "
-    "expired fail failed failing failure failures fatal faulted forbidden incompatible insufficient "
-    "invalid lost "
-    "misconfigured mismatch missing notready offline orphan orphaned outofsync red refused rejected "
-    "stalled stuck terminated timedout timeout unable unauthorized unavailable unhealthy "
-    "unreachable unready unrecoverable unresolved unschedulable unsuccessful unsupported"
+    "abnormal aborted back backoff blocked broken canceled cancelled cannot conflict conflicted corrupt "
+    "corrupted crash crashed critical dead degraded deleted denied disconnected down err error errored "
+    "errors evicted exceeded exhausted expired fail failed failing failure failures fatal faulted forbidden "
+    "inadmissible incompatible insufficient invalid killed lost misconfigured mismatch missing notready "
+    "offline orphan orphaned outofsync red refused rejected stalled stuck terminated timedout timeout unable "
+    "unauthorized unavailable unhealthy unreachable unready unrecoverable unresolved unsatisfied "
+    "unschedulable unstable unsuccessful unsupported unsynced"
 )
 BUSY = wordset(
     "applying awaiting bootstrapping building configuring creating deleting deploying draining inactive "
-    "incomplete init initial initialising initializing inprogress installing migrating new outdated partial "
-    "partially paused pending preparing processing progress progressing provisioning queued reconciling "
-    "recovering requested restarting restoring retry retrying rolling scaling scheduling starting stopped "
-    "stopping submitted suspended syncing terminating unknown updating upgrading wait waiting warn warning "
-    "yellow"
+    "incomplete init initial initialising initializing inprogress inqueue installing migrating new outdated "
+    "partial partially paused pending preparing processing progress progressing provisioning queued "
+    "reconciling recovering requested restarting restoring retry retrying rolling scaling scheduling "
+    "starting stopped stopping submitted suspended syncing terminating uninitialized unknown unprovisioned "
+    "updating upgrading wait waiting warn warning yellow"
 )
 # Words ending in -ing that name a steady state or a thing, and not work in progress.
 _STEADY = wordset(
@@ -46,6 +46,12 @@ _STEADY = wordset(
     "networking operating peering ping receiving replicating routing running serving setting streaming "
     "string tracing watching working"
 )
+# The last words of the states of a job that has only begun, and of one that has ended well.
+_UNDER_WAY = wordset(
+    "accepted active admitted approved assigned created initialized launched prepared running scheduled "
+    "started validated"
+)
+_FINISHED = wordset("complete completed done finished passed succeed succeeded success successful")
 _SWITCHED_OFF = ("disabled", "notapplicable", "notconfigured", "notenabled", "notneeded", "notrequired")
 _NEGATIONS = wordset("no non not out without")
 
@@ -89,6 +95,16 @@ def meaning(phrase: str, guess: bool = True) -> Meaning | None:
     if "busy" in found:
         return "busy"
     return "good" if found else None
+
+
+def is_under_way(phrase: str) -> bool:
+    """Return whether a phase, if it is a job's, says that the job has only begun."""
+    return not _UNDER_WAY.isdisjoint(split(phrase)[-1:])
+
+
+def is_finished(phrase: str) -> bool:
+    """Return whether a phase says that some work has ended well."""
+    return not _FINISHED.isdisjoint(split(phrase)) and meaning(phrase) == "good"
 
 
 def is_switched_off(phrase: str) -> bool:

@@ -1,6 +1,5 @@
 """Health rules for projects that create cloud resources, clusters and nodes."""
 
-from applygate.checks.health import conditions, fields, general
 from applygate.checks.health.findings import HealthFinding, Subject, because, is_true
 from applygate.checks.health.kind_rules import (
     Project,
@@ -12,6 +11,7 @@ from applygate.checks.health.kind_rules import (
     needs_first,
     needs_if_present,
     only_if,
+    repeats,
     unset,
     version,
     waits_on,
@@ -62,7 +62,6 @@ RULES = (
     _CROSSPLANE.no_status(
         _PROVIDERS,
         "ProviderConfig ClusterProviderConfig ProviderConfigUsage ClusterProviderConfigUsage StoreConfig",
-        conditions.judge,
     ),
     _CROSSPLANE.no_status(
         "apiextensions.crossplane.io pkg.crossplane.io",
@@ -75,13 +74,16 @@ RULES = (
         needs("Established"),
         only_if(lambda subject: bool(subject.at("spec.claimNames")), needs("Offered")),
     ),
-    _CROSSPLANE.rule(_PACKAGES, "Provider Configuration Function", needs("Installed Healthy")),
+    _CROSSPLANE.rule(
+        _PACKAGES,
+        "Provider Configuration Function",
+        needs("Installed Healthy"),
+        repeats("currentIdentifier", "package"),
+    ),
     _CROSSPLANE.rule(
         _PACKAGES, "*Revision", needs_first("RevisionHealthy Healthy"), needs_if_present("RuntimeHealthy")
     ),
-    _CROSSPLANE.rule(
-        "apiextensions.crossplane.io ops.crossplane.io protection.crossplane.io", "*", general.check
-    ),
+    _CROSSPLANE.rule("apiextensions.crossplane.io ops.crossplane.io protection.crossplane.io", "*"),
     _CROSSPLANE.rule(_PROVIDERS, "*", *_MANAGED),
     _CROSSPLANE.rule("*", "*", *_MANAGED, when=_has_crossplane_spec),
     _CONNECTOR.no_status("core.cnrm.cloud.google.com", "ServiceMapping"),
@@ -108,9 +110,7 @@ RULES = (
     ),
     _CLUSTER_API.rule(_CORE, "Machine", *_NOT_TERMINAL, field("phase", ["Running"], ["Failed"]), *_SETTLED),
     # A failed Machine is replaced, so Failed is not final for its owner.
-    _CLUSTER_API.rule(
-        _CORE, "MachineDeployment MachinePool", field("phase", ["Running"]), *_SETTLED, fields.replicas
-    ),
+    _CLUSTER_API.rule(_CORE, "MachineDeployment MachinePool", field("phase", ["Running"]), *_SETTLED),
     _CLUSTER_API.rule(_CORE, "MachineSet", *_SETTLED, count("readyReplicas", "spec.replicas")),
     _CLUSTER_API.rule(
         _CORE,
@@ -127,8 +127,6 @@ RULES = (
         _nothing_under_way,
         only_if(_has_conditions, needs_first("Ready Available")),
         only_if(lambda subject: not _has_conditions(subject), flag("ready")),
-        fields.flags,
-        fields.replicas,
     ),
     # Before v1, these kinds had no Ready condition.
     _KARPENTER.no_status(

@@ -1,7 +1,6 @@
 """Health rules for databases, message brokers and storage."""
 
 from applygate.checks import status
-from applygate.checks.health import general
 from applygate.checks.health.findings import HealthFinding, Subject, is_true, text, waiting
 from applygate.checks.health.kind_rules import (
     Project,
@@ -14,6 +13,7 @@ from applygate.checks.health.kind_rules import (
     needs_if_present,
     only_if,
     passes_if,
+    repeats,
     unset,
     waits_on,
 )
@@ -41,6 +41,12 @@ _STRIMZI_READY = (waits_on("NotReady ReconciliationPaused"), needs("Ready"))
 def _hibernated(subject: Subject) -> bool:
     asked = dig(subject.body, "metadata", "annotations", "cnpg.io/hibernation") != "off"
     return asked and is_true(subject.conditions.get("cnpg.io/hibernation"))
+
+
+def _unmanaged(subject: Subject) -> bool:
+    """Return whether a topic is left alone on purpose. Strimzi then writes Unmanaged in place of Ready."""
+    asked = text(dig(subject.body, "metadata", "annotations", "strimzi.io/managed")).casefold() == "false"
+    return asked and is_true(subject.conditions.get("unmanaged"))
 
 
 def _no_failed_task(subject: Subject) -> HealthFinding | None:
@@ -71,6 +77,7 @@ RULES = (
         field("phase", ["Cluster in healthy state"], _UNRECOVERABLE),
         needs_if_present("Ready"),
         count("readyInstances", "spec.instances"),
+        repeats("image", "imageName"),
     ),
     _CNPG.rule(_POSTGRESQL, "Backup", field("phase", ["completed"], ["failed"])),
     _CNPG.rule(_POSTGRESQL, "Database DatabaseRole Publication Subscription", flag("applied")),
@@ -79,6 +86,7 @@ RULES = (
         "Pooler",
         field("phase", ["active", "paused"], optional=True),
         count("instances", "spec.instances", default=1),
+        despite="phase",
     ),
     _CNPG.no_status(_POSTGRESQL, "ScheduledBackup ImageCatalog ClusterImageCatalog", unset("error")),
     # The operator's periodic sync retries after CreateFailed, UpdateFailed and SyncFailed.
@@ -91,9 +99,10 @@ RULES = (
     _ZALANDO.no_status("acid.zalan.do", "OperatorConfiguration PostgresTeam"),
     _STRIMZI.rule(
         _KAFKA,
-        "Kafka KafkaTopic KafkaUser KafkaConnect KafkaBridge KafkaMirrorMaker KafkaMirrorMaker2",
+        "Kafka KafkaUser KafkaConnect KafkaBridge KafkaMirrorMaker KafkaMirrorMaker2",
         *_STRIMZI_READY,
     ),
+    _STRIMZI.rule(_KAFKA, "KafkaTopic", passes_if(_unmanaged, "not managed, as it asks"), *_STRIMZI_READY),
     _STRIMZI.rule(_KAFKA, "KafkaConnector", *_STRIMZI_READY, _no_failed_task),
     # A rebalance goes no further than ProposalReady until a person approves it.
     _STRIMZI.rule(
@@ -112,15 +121,23 @@ RULES = (
     ),
     _RABBITMQ.rule("rabbitmq.com", "*", needs("Ready")),
     _ECK.rule(
-        "elasticsearch.k8s.elastic.co", "Elasticsearch", field("phase", ["Ready"], ["Invalid"]), _search_nodes
+        "elasticsearch.k8s.elastic.co",
+        "Elasticsearch",
+        field("phase", ["Ready"], ["Invalid"]),
+        _search_nodes,
+        repeats("version", "version"),
+        despite="health",
     ),
     _ECK.rule(
         "*.k8s.elastic.co",
         "Kibana ApmServer EnterpriseSearch ElasticMapsServer Beat Agent",
         field("health", ["green"]),
         count("availableNodes", "spec.count"),
+        repeats("version", "version"),
     ),
-    _ECK.rule("*.k8s.elastic.co", "Logstash", general.check, count("availableNodes", "spec.count")),
+    _ECK.rule(
+        "*.k8s.elastic.co", "Logstash", repeats("version", "version"), count("availableNodes", "spec.count")
+    ),
     # Rook leaves Progressing=True in place, and in old releases writes a state and no phase.
     _ROOK.rule(
         _CEPH,
@@ -128,12 +145,14 @@ RULES = (
         field("phase", ["Ready", "Connected"], optional=True),
         only_if(equals("status.phase", None, ""), field("state", ["Created", "Connected"])),
         field("ceph.health", ["HEALTH_OK"], optional=True),
+        despite="Progressing Connecting",
     ),
     _ROOK.rule(
         _CEPH,
         "CephBlockPool CephFilesystem CephObjectStore CephObjectStoreUser CephNFS CephClient "
         "CephFilesystemSubVolumeGroup CephBlockPoolRadosNamespace",
         field("phase", ["Ready", "Connected"]),
+        despite="Progressing",
     ),
     _ROOK.rule("objectbucket.io", "ObjectBucketClaim", field("phase", ["Bound"])),
     # The controller retries after an error, and clears it on success.

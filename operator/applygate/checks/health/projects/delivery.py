@@ -94,13 +94,20 @@ RULES = (
             count("availableReplicas", "spec.replicas", default=1),
             _promoted,
         ),
+        # After a promotion, the old Pods are kept for scaleDownDelaySeconds, which can be hours.
+        despite="replicas Healthy Progressing",
     ),
     _ARGO_ROLLOUTS.rule(
         _ARGO, "AnalysisRun Experiment", field("phase", ["Successful"], ["Failed", "Error", "Inconclusive"])
     ),
     _ARGO_ROLLOUTS.no_status(_ARGO, "AnalysisTemplate ClusterAnalysisTemplate"),
-    _ARGO_WORKFLOWS.rule(_ARGO, "Workflow", field("phase", ["Succeeded"], ["Failed", "Error"])),
-    _ARGO_WORKFLOWS.no_status(_ARGO, "CronWorkflow", waits_on("SpecError SubmissionError")),
+    _ARGO_WORKFLOWS.rule(
+        _ARGO,
+        "Workflow",
+        field("phase", ["Succeeded"], ["Failed", "Error"]),
+        despite="MetricsError ArtifactGCError",
+    ),
+    _ARGO_WORKFLOWS.no_status(_ARGO, "CronWorkflow", waits_on("SpecError SubmissionError"), despite="phase"),
     _ARGO_WORKFLOWS.no_status(_ARGO, "WorkflowTemplate ClusterWorkflowTemplate WorkflowEventBinding"),
     _ARGO_CD.rule(
         _ARGO,
@@ -120,9 +127,7 @@ RULES = (
         needs_if_present("Configured SourcesProvided DependenciesProvided TriggersProvided"),
         needs("Deployed"),
     ),
-    _FLUX.no_status(
-        "source.toolkit.fluxcd.io", "HelmRepository", conditions.judge, when=equals("spec.type", "oci")
-    ),
+    _FLUX.no_status("source.toolkit.fluxcd.io", "HelmRepository", when=equals("spec.type", "oci")),
     _FLUX.rule(_NOTIFICATION, "Alert Provider", *_FLUX_READY, when=version("v1beta1", "v1beta2")),
     _FLUX.no_status(_NOTIFICATION, "Alert Provider"),
     _FLUX.rule("*.toolkit.fluxcd.io", "*", *_FLUX_READY),
@@ -137,6 +142,8 @@ RULES = (
         passes_if(_upgrade_awaits_approval, "installed; an upgrade waits for approval"),
         waits_on("InstallPlanPending"),
         field("state", ["AtLatestKnown"]),
+        # One is about every catalog in the cluster, and the other stays when an old plan is deleted.
+        despite="CatalogSourcesUnhealthy InstallPlanMissing",
     ),
     # OLM moves a failed version back to Pending once its requirements are met.
     _OLM.rule(_OPERATORS, "ClusterServiceVersion", field("phase", ["Succeeded"])),

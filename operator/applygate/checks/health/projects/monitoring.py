@@ -1,7 +1,7 @@
 """Health rules for the Prometheus, Grafana and OpenTelemetry operators."""
 
 from applygate.checks import status
-from applygate.checks.health import conditions, fields, findings, general
+from applygate.checks.health import conditions, fields, findings
 from applygate.checks.health.findings import CURRENT, HealthFinding, Subject, because, is_true, waiting
 from applygate.checks.health.kind_rules import (
     Project,
@@ -46,7 +46,8 @@ def _collectors(subject: Subject) -> HealthFinding | None:
 
 
 RULES = (
-    # Available is Degraded, not False, while only some Pods are ready.
+    # Available is Degraded, not False, while only some Pods are ready. It counts old Pods too, so the end of
+    # a rollout shows only in updatedReplicas, which the general rules compare with the Pods of all shards.
     _PROMETHEUS.rule(
         _MONITORING,
         "Prometheus PrometheusAgent Alertmanager ThanosRuler",
@@ -57,7 +58,6 @@ RULES = (
     _PROMETHEUS.no_status(
         _MONITORING,
         "ServiceMonitor PodMonitor Probe PrometheusRule ScrapeConfig AlertmanagerConfig",
-        general.nested_conditions,
     ),
     _GRAFANA.rule(
         _GRAFANA_5,
@@ -66,7 +66,7 @@ RULES = (
         field("stage", ["complete"]),
         needs_if_present("GrafanaReady"),
     ),
-    _GRAFANA.no_status(_GRAFANA_5, "GrafanaNotificationPolicyRoute", conditions.judge),
+    _GRAFANA.no_status(_GRAFANA_5, "GrafanaNotificationPolicyRoute"),
     _GRAFANA.rule(
         _GRAFANA_5,
         "Grafana*",
@@ -75,8 +75,12 @@ RULES = (
         _synchronized,
     ),
     # In version 4 of the operator, a healthy object stays in the phase "reconciling".
-    _GRAFANA.rule("integreatly.org", "Grafana GrafanaDataSource", field("phase", ["reconciling"])),
-    _GRAFANA.no_status("integreatly.org", "GrafanaDashboard GrafanaFolder GrafanaNotificationChannel"),
+    _GRAFANA.rule(
+        "integreatly.org", "Grafana GrafanaDataSource", field("phase", ["reconciling"]), despite="phase"
+    ),
+    _GRAFANA.no_status(
+        "integreatly.org", "GrafanaDashboard GrafanaFolder GrafanaNotificationChannel", despite="phase"
+    ),
     _TELEMETRY.rule(
         "opentelemetry.io",
         "OpenTelemetryCollector",

@@ -82,7 +82,7 @@ RULES = (
         needs_first("Programmed Ready"),
         _listeners,
     ),
-    _GATEWAY_API.rule(_GATEWAY_GROUPS, _ROUTES, _parents),
+    _GATEWAY_API.rule(_GATEWAY_GROUPS, _ROUTES, _parents, despite="parents"),
     _GATEWAY_API.rule(_GATEWAY_GROUPS, "BackendTLSPolicy XBackendTrafficPolicy", _ancestors),
     _GATEWAY_API.no_status(_GATEWAY_GROUPS, "ReferenceGrant"),
     _ISTIO.rule("install.istio.io", "IstioOperator", field("status", ["HEALTHY"])),

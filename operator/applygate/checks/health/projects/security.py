@@ -1,6 +1,5 @@
 """Health rules for projects that manage certificates, secrets, policy and identity."""
 
-from applygate.checks.health import conditions
 from applygate.checks.health.findings import HealthFinding, Subject, because
 from applygate.checks.health.kind_rules import (
     Project,
@@ -53,8 +52,9 @@ RULES = (
         unset("failedNamespaces"),
         _last_is_ready,
         needs("Ready"),
+        despite="NotReady",
     ),
-    _EXTERNAL.no_status("generators.external-secrets.io", "*", conditions.judge),
+    _EXTERNAL.no_status("generators.external-secrets.io", "*"),
     _SEALED.rule("bitnami.com", "SealedSecret", needs("Synced")),
     # In old releases a policy has a flag, and no condition.
     _KYVERNO.rule(
@@ -68,5 +68,5 @@ RULES = (
     _KEYCLOAK.rule("k8s.keycloak.org", "Keycloak", waits_on("HasErrors RollingUpdate"), needs("Ready")),
     _KEYCLOAK.rule("k8s.keycloak.org", "KeycloakRealmImport", waits_on("HasErrors"), needs("Done")),
     # The operator for Keycloak on WildFly stays in the phase "reconciling", and reports by a `ready` flag.
-    _KEYCLOAK.rule("keycloak.org", "Keycloak KeycloakRealm KeycloakClient", flag("ready")),
+    _KEYCLOAK.rule("keycloak.org", "Keycloak KeycloakRealm KeycloakClient", flag("ready"), despite="phase"),
 )

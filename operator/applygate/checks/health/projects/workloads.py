@@ -1,7 +1,6 @@
 """Health rules for Knative, KEDA, Spark and KubeVirt."""
 
 from applygate.checks import words
-from applygate.checks.health import conditions
 from applygate.checks.health.findings import CURRENT, HealthFinding, Subject, waiting
 from applygate.checks.health.kind_rules import (
     Project,
@@ -78,13 +77,12 @@ RULES = (
         "VirtualMachineInstance",
         field("phase", ["Running", "Succeeded"], ["Failed"]),
         only_if(equals("status.phase", "Running"), needs("Ready")),
+        despite="Ready",
     ),
     _KUBEVIRT.rule(
         "kubevirt.io", "VirtualMachineInstanceMigration", field("phase", ["Succeeded"], ["Failed"])
     ),
-    _KUBEVIRT.rule(
-        "kubevirt.io cdi.kubevirt.io", "KubeVirt CDI", conditions.judge, field("phase", ["Deployed"])
-    ),
+    _KUBEVIRT.rule("kubevirt.io cdi.kubevirt.io", "KubeVirt CDI", field("phase", ["Deployed"])),
     _KUBEVIRT.rule("cdi.kubevirt.io", "DataVolume", _data_volume),
     _KUBEVIRT.no_status("instancetype.kubevirt.io", "*"),
 )
