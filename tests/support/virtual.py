@@ -34,7 +34,7 @@ class World:
         self.cache = {}  # name -> Summary, of what exists
         self.applied = {}  # name -> the body that was last applied
         self.watchable = True
-        self.health = {}  # name -> state; Current by default
+        self.health = {}  # name -> a state, or a Health; Current by default
         self.outcomes = {}  # (verb, name) -> how such a task ends, in place of success
         self.tasks = []  # (time, verb, name)
         self.searches = []  # what the next searches by label find
@@ -146,10 +146,15 @@ class Store(ReleaseStore):
         del self.secrets[body["metadata"]["name"]]
 
 
+def _health(scripted):
+    return scripted if isinstance(scripted, Health) else Health(scripted)
+
+
 class _Observer:
     def __init__(self, world, listener):
         self._world, self.listener, self.objects = world, listener, self
         self.health, self.over, self.due, self.listed, self.awaited = {}, set(), None, [], []
+        self.old_statuses, self.unserved = {}, {}
 
     def get(self, id_):
         return self._world.cache.get(id_.name) if self._world.watchable else None
@@ -161,7 +166,7 @@ class _Observer:
         world, self.listed = self._world, list(entries)
         self._versions = {name: summary.version for name, summary in world.cache.items()}
         self.health = {
-            id_: Health(world.health.get(id_.name, "Current") if id_.name in world.cache else "NotFound")
+            id_: _health(world.health.get(id_.name, "Current") if id_.name in world.cache else "NotFound")
             for id_, entry in entries.items()
             if entry.is_planned and (entry.state == "Applied" or id_.name in world.cache)
         }

@@ -12,7 +12,7 @@ from applygate.actions.decide import Action, Attempt, Decision
 from applygate.actions.outcomes import Applied, ApplyError, Waiting
 from applygate.actions.update import planning
 from applygate.actions.update.planning import Blocked, Update
-from applygate.checks import health
+from applygate.checks import health, status_age
 from applygate.checks.health import causes
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -221,12 +221,13 @@ class _Writer:
         fields_hash, values_hash = cache.hashes(written.body, self._actor.manager)
         generation = written.body["metadata"].get("generation")
         new_spec = before and before["metadata"].get("generation") != generation
+        fingerprint = status_age.fingerprint(written.body) if new_spec else None
         return Applied(
             uid=written.body["metadata"].get("uid", ""),
             fields_hash=fields_hash,
             values_hash=values_hash,
             by_hand=managers.by_hand_hash(written.body),
-            old_status=cache.status_hash(written.body) if new_spec else "",
+            old_status=fingerprint.status if fingerprint else "",
             was_ours=was_ours,
             warnings=messages.all_masked(written.warnings, self._step, before),
             advice=messages.all_masked(written.advice, self._step, before),

@@ -27,7 +27,7 @@ class Applied:
     advice: tuple[str, ...] = ()  # our warnings about the manifest
     values_hash: str = ""  # a hash of the values of our fields
     by_hand: str = ""  # a hash of the fields that people have set with kubectl
-    # a hash of the status, if the spec has just changed and the status has no observedGeneration
+    # the fingerprint of the status, if the spec has just changed and the status names no generation
     old_status: str = ""
 
 

@@ -15,6 +15,7 @@ from applygate.checks.cel import execution
 from applygate.checks.expression import Check
 from applygate.checks.jsonpath import dialect
 from applygate.checks.results import CheckResult
+from applygate.model import text
 from applygate.model.objects import SECRET, Json, dig
 from applygate.model.reasons import Reason
 
@@ -31,6 +32,7 @@ class Verdict:
     message: str
     observed: str | None = None  # the value that the object has, unless it is masked
     recheck_at: float | None = None  # when the verdict will change even if the object does not
+    judged: bool = True  # False if it is Met without evidence, which the message then explains
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,10 @@ class CheckContext:
 
     now: float
     ignore_observed_generation: bool = False  # trust a status that is of an older generation
-    declares_conditions: bool = False  # the kind's CRD has `status.conditions`, so a status is to be expected
+    signs: health.StatusSigns = health.StatusSigns()  # noqa: RUF009 - a tuple
     masked: bool = False  # show no value of the object
-    expects_status: bool = False  # the kind's CRD has a printer column for the status, so one will come
+    old_since: float | None = None  # since when the status is older than the spec; see `status_age`
+    has_passed: bool = False  # the object has passed as it is now, so it does not wait for a first status
     # These checks see only `visibility.visible_part`. Built-in health and staleness read the whole object.
     restricted: tuple[Check, ...] = ()
 
@@ -64,7 +67,7 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
     if body is not None and _is_met_by_terminating(check, body, wanted):
         seen = "being deleted" if context.masked else health.deletion(body)
         wanted = CheckResult(Reason.VALUE_DIFFERS, f"it is {seen}", wanted.observed)
-    elif body is not None and not context.masked:
+    elif body is not None and not context.masked and wanted.judged:
         visible = visibility.visible_part(body) if context.restricted else body
         wanted = dataclasses.replace(wanted, seen=_with_advice(check, fail_when, visible, wanted))
 
@@ -72,9 +75,9 @@ def evaluate(check: Check, fail_when: Check | None, body: Json | None, context: 
     if wanted.reason == Reason.MET:
         # Keep the value out of the message, since it can go on changing. It is in `observed`.
         has_no_value = isinstance(check, expression.Healthy | expression.Create | expression.Delete)
-        seen = wanted.seen if has_no_value else ""
-        return Verdict("Met", Reason.MET, words.line(seen or f"met: {goal}"), wanted.observed)
-    if fail_when and failure and failure.reason == Reason.MET:
+        seen = wanted.seen if has_no_value or not wanted.judged else f"met: {goal}"
+        return Verdict("Met", Reason.MET, words.line(seen), wanted.observed, judged=wanted.judged)
+    if fail_when and failure and failure.reason == Reason.MET and failure.judged:
         message = f"failWhen is met: {_describe_goal(fail_when, context.masked)} ({failure.seen})"
         return Verdict("Failed", Reason.CHECK_FAILED, words.line(message), failure.observed)
     if wanted.reason == Reason.CHECK_FAILED:
@@ -118,7 +121,18 @@ def _run_check(check: Check, body: Json | None, context: CheckContext) -> CheckR
         if stale := freshness.staleness(body, source, context.ignore_observed_generation):
             seen = "the status is out of date" if context.masked else stale
             return CheckResult(Reason.STALE_STATUS, seen, result.observed)
-    return result
+    if not result.sources or context.ignore_observed_generation:
+        return result
+    if health.has_unseen_spec(body):
+        return CheckResult(Reason.STALE_STATUS, health.UNSEEN_SPEC, result.observed)
+    if context.old_since is None or result.reason != Reason.MET:
+        return result
+    # A check that is met is like a success of built-in health.
+    counted = health.with_old_status(health.Health("Current"), context.old_since, context.now)
+    reason = Reason.STALE_STATUS if counted.judged else Reason.MET
+    return dataclasses.replace(
+        result, reason=reason, seen=counted.message, recheck_at=counted.recheck_at, judged=counted.judged
+    )
 
 
 def _is_met_by_terminating(check: Check, body: Json, result: CheckResult) -> bool:
@@ -140,20 +154,33 @@ def _with_advice(check: Check, fail_when: Check | None, body: Json, result: Chec
     return f"{result.seen}; failWhen: {never_fails}" if never_fails else result.seen
 
 
+def built_in_health(body: Json | None, context: CheckContext) -> health.Health:
+    """Return an object's health by the built-in rules, with all that the context knows about its status."""
+    found = health.assess(body, context.now, context.signs, context.ignore_observed_generation)
+    if context.has_passed:
+        found = health.without_waiting(found)
+    if body is not None and _has_old_verdict(body, context):
+        return health.with_old_status(found, context.old_since, context.now)
+    return found
+
+
+def _has_old_verdict(body: Json, context: CheckContext) -> bool:
+    is_old = context.old_since is not None and not context.ignore_observed_generation
+    return is_old and not health.needs_no_status(body)
+
+
 def _check_health(body: Json, context: CheckContext) -> CheckResult:
-    found = health.assess(
-        body,
-        context.now,
-        context.declares_conditions,
-        context.ignore_observed_generation,
-        context.expects_status,
-    )
+    found = built_in_health(body, context)
     seen = found.state if context.masked else found.message
+    if not found.judged:
+        return CheckResult(Reason.MET, found.message or text.NOT_JUDGED, found.state, judged=False)
     if found.state == "Current":
         return CheckResult(Reason.MET, "healthy" if context.masked else seen or "healthy", found.state)
     if found.state == "Failed":
         return CheckResult(Reason.CHECK_FAILED, seen, found.state)
-    stale = found.state == "InProgress" and health.staleness(body, context.ignore_observed_generation)
+    stale = found.state == "InProgress" and (
+        _has_old_verdict(body, context) or health.staleness(body, context.ignore_observed_generation)
+    )
     return CheckResult(
         Reason.STALE_STATUS if stale else Reason.VALUE_DIFFERS, seen, found.state, recheck_at=found.recheck_at
     )

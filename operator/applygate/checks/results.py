@@ -26,6 +26,7 @@ class CheckResult:
     # The parts of the status that the result depends on, which must be up to date. None is the whole status.
     sources: tuple[Any, ...] = ()
     recheck_at: float | None = None  # when the result will change even if the object does not
+    judged: bool = True  # False if it is Met without evidence
 
 
 def condition(check: expression.Condition, body: Json, masked: bool) -> CheckResult:

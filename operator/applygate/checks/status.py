@@ -6,6 +6,7 @@ from applygate.checks import words
 from applygate.model.objects import Json, dig
 
 OWN_KINDS = {("applygate.dev", "ManifestSet"), ("applygate.dev", "WaitGate")}
+VERDICT_FIELDS = ("conditions", "phase", "state", "ready")  # where a status says whether the object works
 _REQUESTED_AT = "applygate.dev/requested-at"
 
 # Kinds whose controllers always write observedGeneration. Until then, the zeroes in status are only defaults.
@@ -30,6 +31,11 @@ def is_empty(body: Json) -> bool:
     return not value or (
         isinstance(value, dict) and all(part in (None, "", [], {}) for part in value.values())
     )
+
+
+def has_verdict(body: Json) -> bool:
+    """Return whether an object's status has a value in one of VERDICT_FIELDS."""
+    return any(dig(body, "status", name) not in (None, "", [], {}) for name in VERDICT_FIELDS)
 
 
 def integer(value: Any) -> int | None:

@@ -19,6 +19,7 @@ def health(
     import time
 
     from applygate.checks.evaluate import CheckContext
+    from applygate.checks.health import StatusSigns
     from applygate.cli import files, terminal
     from applygate.cli.output import table
     from applygate.model import objects, text
@@ -28,7 +29,7 @@ def health(
     rules = files.health_rules(health_rules)
     sources = files.read([*filenames, *(more or ())], recursive).sources
     # Without the CRDs, every kind is assumed to get a status.
-    context = CheckContext(time.time(), expects_status=True)
+    context = CheckContext(time.time(), signs=StatusSigns(printed=True))
     found = []
     for manifest in reading.read([], sources):
         id_ = objects.identify(manifest.body)

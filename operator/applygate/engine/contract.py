@@ -130,6 +130,7 @@ class Facts:
     # Observations of the live objects
     health: Mapping[ObjectId, Health]
     drifts: Mapping[ObjectId, str]
+    unserved: Mapping[ObjectId, str] = field(default_factory=dict)  # warnings about API versions
     # Delays
     waits: Mapping[ObjectId, outcomes.Waiting] = field(default_factory=dict)
     stuck: Mapping[ObjectId, StuckRemoval] = field(default_factory=dict)

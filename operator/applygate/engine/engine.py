@@ -79,8 +79,7 @@ class Engine:
         self._applies = Applies(self._ledger, self._schedule, self._observer)
         self._removals = Removals(self._ledger, self._schedule, self._observer.objects)
         self._prune_limit = PruneLimit(self._observer.objects)
-        now = environment.tools.clock()
-        self._health = ReleaseHealth(self._ledger, self._observer, self._schedule, self._label, now)
+        self._health = ReleaseHealth(self._ledger, self._observer, self._schedule, self._label)
 
         self._given: steps.Plan | Obstacle | None = None  # the argument of the last step
         self._plan = steps.EMPTY  # the last plan, whose health checks still count during an obstacle
@@ -119,7 +118,11 @@ class Engine:
             for entry in found:
                 ledger.recover(entry, idle=self._plan.is_idle(entry))
             ledger.keep(self._plan.left_out)
+        known_unserved = observer.unserved
         await observer.refresh(self._environment.account, ledger.entries, ledger.uids, self._plan.steps, now)
+        for id_, warning in observer.unserved.items():
+            if id_ not in known_unserved:
+                self._events.append(Event(Reason.MANIFEST_WARNING, f"{id_}: {warning}"))
         self._applies.trust_unhashed()
         if attempt:
             self._reapply(attempt, policy.deleting)
@@ -206,7 +209,6 @@ class Engine:
         late = {task.id for task, _ in finished} if isinstance(self._given, Obstacle) else set()
         not_stalled = [id_ for id_ in late & self.entries.keys() if not self.entries[id_].stalls]
         self._events += self._applies.record(finished, self._plan.steps, now)
-        self._health.record(finished, now)
         for id_ in not_stalled:
             self._ledger.clear_stall(id_)
         self._events += self._removals.record(finished, now)
@@ -338,6 +340,7 @@ class Engine:
             causes=ledger.causes,
             health=self._health.explained(),
             drifts=drifts,
+            unserved=observer.unserved,
             waits=self._schedule.waits(),
             stuck=self._removals.stuck(now),
             suspensions=suspensions,

@@ -1,70 +1,59 @@
-"""Decides which health counts for a release: the observed health, unless it may describe other content.
+"""Decides which health counts for a release, where that depends on more than the object.
 
-There are two such cases. A status that names no generation may be older than the last apply. And until a
-release has succeeded, someone may have changed an object: after `kubectl rollout undo`, a Deployment is
-healthy with the Pods of the previous release, which must not start the next wave.
+Until a release has succeeded, someone may have changed an object: after `kubectl rollout undo`, a Deployment
+is healthy with the Pods of the previous release, which must not start the next wave. An Ingress that replaces
+another must have an address before the other is pruned. And an object that has passed needs no first status.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from applygate.actions import outcomes, prune_hints
-from applygate.checks.health import Health
+from applygate.checks.health import Health, is_custom, without_waiting
 from applygate.engine import drift
 from applygate.engine.ledger import Ledger
 from applygate.engine.schedule import Schedule
-from applygate.engine.tasks import Finished
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.observe.cache import Summary
 from applygate.observe.observer import Observer
 from applygate.plan import steps
 
-# A controller that has nothing new to report writes nothing, so the wait for a new status must end.
-_OLD_STATUS_SECONDS = 5.0
 _CATCH_UP_SECONDS = 0.1
-_OLD_STATUS = "its status is from before the last change, and names no generation"
+_INGRESS = ("networking.k8s.io", "Ingress")
 _UNCOMPARED = Health("InProgress", "it has changed, and is being compared with its manifest")
 _WAY_OUT = "Its health does not count until it is as applied, or the change is in drift.ignore"
 # The states that depend on an object's content. NotFound and Terminating hold for any content.
 _VERDICTS = ("Current", "InProgress", "Failed")
 
 
-class _OldStatus(NamedTuple):
-    status_hash: str  # empty after a restart, until the cache has the object
-    until: float
+def excused(
+    observed: Mapping[ObjectId, Health], entries: Mapping[ObjectId, Entry], succeeded: bool
+) -> dict[ObjectId, Health]:
+    """Return the health of the objects that lack a status, and have passed without one before."""
+    return {
+        id_: without_waiting(health)
+        for id_, health in observed.items()
+        if health.awaits_status and _has_passed(entries[id_], succeeded)
+    }
+
+
+def _has_passed(entry: Entry, succeeded: bool) -> bool:
+    if entry.state != "Applied" or not is_custom(entry.id.group_kind):
+        return False
+    return succeeded if entry.passed is None else entry.passed
 
 
 class ReleaseHealth:
     """Combines the observer's health with the results of applies and drift checks."""
 
-    def __init__(
-        self, ledger: Ledger, observer: Observer, schedule: Schedule, owner: str, now: float
-    ) -> None:
+    def __init__(self, ledger: Ledger, observer: Observer, schedule: Schedule, owner: str) -> None:
         self._ledger = ledger
         self._observer = observer
         self._schedule = schedule
         self._owner = owner
-        # The ledger marks old statuses too, so that the wait begins again after a restart.
-        self._old = {
-            id_: _OldStatus("", now + _OLD_STATUS_SECONDS)
-            for id_, entry in ledger.entries.items()
-            if entry.old_status
-        }
         self.counted: Mapping[ObjectId, Health] = {}  # the health that counts, as of the last `update`
         self.withheld: dict[ObjectId, Health] = {}  # the entries of `counted` that replace an observed health
-
-    def record(self, finished: Finished, now: float) -> None:
-        """Start waiting for a new status wherever an apply has changed a spec and left the old status."""
-        for task, outcome in finished:
-            if (
-                isinstance(outcome, outcomes.Applied)
-                and outcome.old_status
-                and task.id in self._ledger.entries
-            ):
-                self._old[task.id] = _OldStatus(outcome.old_status, now + _OLD_STATUS_SECONDS)
-                self._ledger.record_old_status(task.id, True)
 
     def update(
         self,
@@ -73,13 +62,14 @@ class ReleaseHealth:
         succeeded: bool,
         now: float,
     ) -> None:
-        """Compute `counted` after the observer's refresh, and schedule a step for when a wait ends."""
+        """Compute `counted` after the observer's refresh, and schedule a step if the refresh is behind."""
         observer = self._observer
-        self.withheld = self._with_old_status(now)
+        self._record_evidence(succeeded)
+        self.withheld = self._without_address()
         if not succeeded:
             self.withheld |= self._with_other_content(plan, inspected)
-        self.counted = {**observer.health, **self.withheld} if self.withheld else observer.health
-        self._schedule.wake_at(min((old.until for old in self._old.values()), default=None), now)
+        replaced = excused(observer.health, self._ledger.entries, succeeded) | self.withheld
+        self.counted = {**observer.health, **replaced} if replaced else observer.health
         if any(map(observer.is_behind, self.withheld)):  # an object changed during the refresh
             self._schedule.wake_at(now + _CATCH_UP_SECONDS, now)
 
@@ -96,25 +86,29 @@ class ReleaseHealth:
             for id_, each in self.counted.items()
         }
 
-    def _with_old_status(self, now: float) -> dict[ObjectId, Health]:
-        """End the waits that are over, and return the health of the objects that still wait for a status."""
+    def _record_evidence(self, succeeded: bool) -> None:
+        """Record in the ledger which old statuses are gone, and which custom resources have passed."""
         observer = self._observer
-        found = {}
-        for id_, old in list(self._old.items()):
-            live = observer.objects.get(id_)
-            health = observer.health.get(id_)
-            if live and not old.status_hash:
-                old = old._replace(status_hash=live.status_hash)
-                self._old[id_] = old
-            has_new_status = (
-                live and live.status_hash != old.status_hash and observer.version_judged(id_) >= live.version
-            )
-            if has_new_status or now >= old.until or id_ not in self._ledger.entries:
-                del self._old[id_]
-                self._ledger.record_old_status(id_, False)
-            elif health and health.state in ("Current", "Failed"):
-                found[id_] = Health("InProgress", _OLD_STATUS, old.until)
-        return found
+        for id_, health in observer.health.items():
+            entry = self._ledger.entries[id_]
+            if entry.old_status and id_ not in observer.old_statuses and observer.objects.get(id_):
+                self._ledger.forget_old_status(id_)
+            passes = not health.judged or (health.awaits_status and _has_passed(entry, succeeded))
+            if passes and not entry.passed and entry.state == "Applied" and is_custom(id_.group_kind):
+                self._ledger.record_passed(id_)
+
+    def _without_address(self) -> dict[ObjectId, Health]:
+        """Return the health of the new Ingresses that lack an address, if one to be pruned has an address."""
+        observer = self._observer
+        ingresses = [entry for id_, entry in self._ledger.entries.items() if id_.group_kind == _INGRESS]
+        for entry in ingresses:
+            live = observer.objects.get(entry.id)
+            # An Ingress is judged only once it has an address.
+            if entry.leaving and not entry.keep and live and live.health.judged and not live.deleting:
+                waiting = Health("InProgress", f"waiting for an address, as it replaces {entry.id}")
+                new = (each.id for each in ingresses if each.new and each.id in observer.health)
+                return {id_: waiting for id_ in new if not observer.health[id_].judged}
+        return {}
 
     def _with_other_content(
         self, plan: steps.Plan, inspected: Mapping[ObjectId, outcomes.DriftResult]

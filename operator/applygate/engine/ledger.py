@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
 from applygate.actions import outcomes
+from applygate.checks import health
 from applygate.engine.contract import Failure
 from applygate.model import inventory, objects, text
 from applygate.model.inventory import Entry
@@ -136,9 +137,12 @@ class Ledger:
     def record_applied(self, step: steps.Step, applied: outcomes.Applied, current: bool) -> None:
         """Record a successful apply. If the manifest is no longer `current`, the object is due again."""
         before = self.entries[step.id]
+        is_repair = before.state == "Applied" and applied.was_ours
         entry = replace(
             before,
             state="Applied",
+            old_status=applied.old_status or before.old_status,
+            passed=before.passed if is_repair or not health.is_custom(step.id.group_kind) else False,
             # Fields that were added with kubectl during the release still count as additions after a repair.
             by_hand=before.by_hand if before.state == "Applied" else applied.by_hand,
             reason="",
@@ -203,10 +207,13 @@ class Ledger:
         if self.entries[id_].by_hand != by_hand:
             self.entries[id_] = replace(self.entries[id_], by_hand=by_hand)
 
-    def record_old_status(self, id_: ObjectId, old: bool) -> None:
-        """Record whether an object's status was written before the object's last apply."""
-        if id_ in self.entries:
-            self.entries[id_] = replace(self.entries[id_], old_status=old)
+    def forget_old_status(self, id_: ObjectId) -> None:
+        """Record that an object's status is no longer the one that its last apply found."""
+        self.entries[id_] = replace(self.entries[id_], old_status="")
+
+    def record_passed(self, id_: ObjectId) -> None:
+        """Record that an object has counted as healthy without being judged."""
+        self.entries[id_] = replace(self.entries[id_], passed=True)
 
     def record_skipped(self, causes: dict[ObjectId, ObjectId]) -> None:
         """Mark the Pending objects that wait for a failed object as Skipped, and all others

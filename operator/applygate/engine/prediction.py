@@ -18,6 +18,7 @@ from applygate.checks.health import STATUSLESS, Health
 from applygate.engine import drift, prune_limit, reapply, removals
 from applygate.engine.contract import Facts, NewAttempt, Policy, Stored
 from applygate.engine.engine import Environment
+from applygate.engine.health import excused
 from applygate.engine.ledger import Ledger
 from applygate.model import limiter, names
 from applygate.model.inventory import Entry
@@ -177,13 +178,14 @@ async def observe(
             for id_, step in planned.items()
             if not step.if_absent and _is_changed(ledger.entries[id_], observer.objects.get(id_))
         ]
-        health = dict(observer.health)
+        health = dict(observer.health) | excused(observer.health, ledger.entries, succeeded)
+        unserved = observer.unserved
     finally:
         observer.close()
     if not succeeded:  # as in `ReleaseHealth`, health counts only for the content that was applied
         health |= dict.fromkeys(changed, Health("InProgress", _CHANGED))
     drifts = dict.fromkeys(changed, _CHANGED)
-    return Facts(ledger.entries, ledger.refusals, ledger.since, {}, health, drifts, by_command=True)
+    return Facts(ledger.entries, ledger.refusals, ledger.since, {}, health, drifts, unserved, by_command=True)
 
 
 def _is_changed(entry: Entry, live: cache.Summary | None) -> bool:

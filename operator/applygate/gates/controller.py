@@ -7,7 +7,7 @@ from typing import Protocol
 from applygate.checks.evaluate import Verdict
 from applygate.gates import status
 from applygate.kube import access
-from applygate.model import base, times, waitgate
+from applygate.model import base, conditions, times, waitgate
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import ReconcileResult, Request
@@ -149,6 +149,8 @@ class Gate:
 
     def _new_probe(self, spec: waitgate.Spec, check: waitgate.Check, resumed: bool) -> GateProbe:
         target = check.target
+        is_open = resumed and self._status.get("phase") == "Open"
+        ready = conditions.find(self._status, "Ready")
         question = ProbeSpec(
             api_version=target.api_version,
             kind=target.kind,
@@ -160,6 +162,7 @@ class Gate:
             at_least=check.at_least,
             ignore_observed_generation=check.ignore_observed_generation,
             count_removed=True,
+            passed_at=times.parse(ready.get("lastTransitionTime")) if is_open else None,
         )
         account = access.for_reading(self._tools.cluster.client, self._namespace, spec.service_account_name)
         return self._make_probe(self._tools, account, question, self._wake, resumed=resumed)

@@ -70,7 +70,9 @@ def build(
             phase = "Open"
             reason = Reason.OPEN
             opens_at = None
-            message = message if len(verdicts) == 1 else f"all {len(verdicts)} checks are met"
+            if len(verdicts) > 1:
+                unjudged = [verdict.message for verdict in verdicts if not verdict.judged]
+                message = text.some([f"all {len(verdicts)} checks are met", *unjudged])
         else:
             reason = Reason.STABILIZING
             message = f"all checks are met, and must stay so for {spec.stable_for}"

@@ -9,8 +9,10 @@ import functools
 import re
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from applygate.checks import status
+from applygate.checks.health import StatusSigns
 from applygate.kube import resources, watches
 from applygate.kube.access import Account
 from applygate.kube.client import Client
@@ -27,14 +29,7 @@ T = TypeVar("T")
 _REPEAT_DELAYS = (0.0, 0.1, 0.5, 1.5, 3.0, 8.0)
 _SETTLE_SECONDS = 2.9
 _MISS_SECONDS = 1.0
-_READS_STATUS = re.compile(r"\.status\b")
-
-
-class StatusSigns(NamedTuple):
-    """The signs in a CRD that a controller will write a status for its objects."""
-
-    declares_conditions: bool = False  # its schema has `status.conditions`
-    printed: bool = False  # a printer column reads the status, so one is sure to come
+_READS_STATUS = re.compile(r"\.status\b\.?(\w*)")
 
 
 class Catalog:
@@ -160,12 +155,11 @@ class Catalog:
             crd = await Account(self._client).get(resources.CRDS, "", resource.full_name)
             versions = dig(crd, "spec", "versions") or ()
             served: Json = next((each for each in versions if each["name"] == resource.version), {})
-            status = dig(served, "schema", "openAPIV3Schema", "properties", "status")
-            columns = served.get("additionalPrinterColumns") or ()
-            return StatusSigns(
-                declares_conditions=bool(dig(status, "properties", "conditions")),
-                printed=any(_READS_STATUS.match(column["jsonPath"]) for column in columns),
-            )
+            declared = dig(served, "schema", "openAPIV3Schema", "properties", "status", "properties") or ()
+            paths = (column["jsonPath"] for column in served.get("additionalPrinterColumns") or ())
+            printed = [found[1] for found in map(_READS_STATUS.match, paths) if found]
+            verdict = any(name in status.VERDICT_FIELDS for name in (*declared, *printed))
+            return StatusSigns(verdict, bool(printed))
 
         # Keyed by the CRD's name, so that a change to another CRD of the group does not refetch a huge one.
         key = (resource.full_name, "status", resource.version)

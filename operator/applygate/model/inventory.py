@@ -88,7 +88,9 @@ class Entry:
     redo: str = ""  # hash of the UID of a failed Job that is to run again
     values_hash: str = ""  # of the live values after the last apply; stored only while Applied
     by_hand: str = ""  # hash of the fields added with kubectl before the release; stored only while Applied
-    old_status: bool = False  # the object's status is older than the last apply, and names no generation
+    old_status: str = ""  # fingerprint of a status with no generation, while it is older than the last apply
+    # Whether a custom resource has passed as not judged since it last changed. applygate 0.2.0 stored None.
+    passed: bool | None = None
     idle: bool = False  # the plan neither applies nor prunes nor waits for the object
     new: bool = False  # the last good release did not have the object
     adopted: bool = False  # the object existed before this set first applied it
@@ -129,13 +131,13 @@ class Decoded(NamedTuple):
 
 
 _PLAIN = re.compile(r"[-\w.~/:]*", re.ASCII)
+_PASSED: dict[bool | None, str] = {True: "y", False: "n"}
 _FLAGS = {
     "s": "stalls",
     "k": "keep",
     "l": "leaving",
     "x": "foreign",
     "m": "secret",
-    "u": "old_status",
     "i": "idle",
     "n": "new",
     "t": "adopted",
@@ -155,8 +157,8 @@ def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     values: tuple[object, ...] = entry.content_hash, entry.fields_hash, *entry.order, entry.redo, outcome
     # GROWTH need not count the tag `v`, since an Applied line is that much shorter than a Failed line.
     values += (entry.values_hash, entry.by_hand) if entry.state == "Applied" else ("", "")
-    values += (entry.create_time,)
-    parts += [f"{tag}={value}" for tag, value in zip("cfhwdrovae", values, strict=True) if value]
+    values += (entry.create_time, entry.old_status, _PASSED.get(entry.passed))
+    parts += [f"{tag}={value}" for tag, value in zip("cfhwdrovaeup", values, strict=True) if value]
     parts += [tag for tag, name in _FLAGS.items() if getattr(entry, name)]
     return " ".join(parts)
 
@@ -211,6 +213,8 @@ def decode(line: str) -> Decoded:
         values_hash=tags.get("v", ""),
         by_hand=tags.get("a", ""),
         create_time=create_time,
+        old_status=tags.get("u", ""),
+        passed=tags["p"] == _PASSED[True] if "p" in tags else None,
         **{name: tag in tags for tag, name in _FLAGS.items()},
     )
     return Decoded(entry, cast(Outcome | None, tags.get("o")))

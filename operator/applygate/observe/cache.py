@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
-from applygate.checks import health, status
+from applygate.checks import health, status, status_age
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -35,7 +35,7 @@ class Summary(NamedTuple):
     owner: str  # the value of the owner label
     fields_hash: str  # a hash of which fields that owner's field manager owns
     health: health.Health  # by the built-in rules alone
-    no_status: bool  # either it needs none, or its controller has not written one yet
+    no_verdict: bool  # it is a custom resource whose CRD may show that more of a status will come
     suspension: str | None  # the value of the suspend annotation
     writable: bool  # its set has applied it, and it is not suspended, being deleted or another tool's
     deleting: bool
@@ -45,7 +45,7 @@ class Summary(NamedTuple):
     # A change to only the following fields does not wake the set.
     generation: int = 0  # 0 if the object has none
     content_version: int = 0  # the oldest resourceVersion known to have the same content, apart from status
-    status_hash: str = ""  # see `status_hash`
+    fingerprint: status_age.Fingerprint | None = None  # if its health rests on a status with no generation
     # the whole object; only the command line keeps it, to save a read before a write
     body: Json | None = None
 
@@ -67,7 +67,7 @@ _IGNORED_CHANGES: Json = {
     "version": 0,
     "generation": 0,
     "content_version": 0,
-    "status_hash": "",
+    "fingerprint": None,
     "body": None,
 }
 
@@ -95,13 +95,6 @@ def hashes(body: Json, manager: str) -> Hashes:
     return Hashes(fields.fingerprint(body, manager), values)
 
 
-def status_hash(body: Json) -> str:
-    """Hash a status that has no observedGeneration. Return "" for any other status, or if there is none."""
-    if not health.lacks_observed_generation(body):
-        return ""
-    return names.short_hash(objects.packed(body["status"]))
-
-
 # Called with an object's id, its summary (the last one, if it was deleted), and whether the change matters.
 Listener = Callable[[ObjectId, Summary, bool], None]
 
@@ -116,13 +109,14 @@ def summarise(body: Json) -> Summary:
     of_sets = [each for each in managers.entries(body) if ownership.is_set_manager(each.get("manager", ""))]
     only_applied = bool(fields_hash) and len(of_sets) == 1
     version = objects.resource_version(body)
+    fingerprint = status_age.fingerprint(body)
     return Summary(
         version=version,
         uid=body["metadata"].get("uid", ""),
         owner=owner,
         fields_hash=fields_hash,
         health=_LEFT_TO_A_PROBE if health.has_large_status(body) else health.assess(body, time.time()),
-        no_status=health.has_no_status(body),
+        no_verdict=health.may_await_status(body),
         suspension=suspension,
         writable=only_applied and suspension is None and not deleting and not ownership.rivals(body),
         deleting=deleting,
@@ -131,7 +125,7 @@ def summarise(body: Json) -> Summary:
         by_hand=managers.by_hand_hash(body),
         generation=body["metadata"].get("generation") or 0,
         content_version=version,
-        status_hash=status_hash(body),
+        fingerprint=fingerprint if fingerprint and not health.needs_no_status(body) else None,
     )
 
 

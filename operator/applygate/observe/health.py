@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from applygate.checks.evaluate import Verdict
-from applygate.checks.health import Health, overrides
+from applygate.checks.health import Health, overrides, with_old_status
 from applygate.kube.access import Account
 from applygate.model import inventory, masking, times
 from applygate.model.inventory import Entry
@@ -59,6 +59,9 @@ class HealthTracker:
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
         self.over: set[ObjectId] = set()  # Jobs and Pods that ran and were removed, and must not be recreated
         self.probes: dict[ObjectId, Probe] = {}  # for the objects that the cache cannot show to be healthy
+        self.old_statuses: dict[ObjectId, float] = {}  # since when each status is older than its spec
+        # The applied objects whose API version is no longer served, each with a version that is.
+        self.unserved: dict[ObjectId, str] = {}
         self._resets: dict[ObjectId, int] = {}  # `KindCache.resets` when each object was last probed
         self._secrets = PlanSecrets()
         self._pending_claims = PendingClaims(tools.cluster, wake)
@@ -66,7 +69,16 @@ class HealthTracker:
     @property
     def due(self) -> float | None:
         """When to refresh next, even if no object changes."""
-        return times.earliest(self._pending_claims.due, *(probe.due for probe in self.probes.values()))
+        return times.earliest(
+            self._pending_claims.due,
+            *(probe.due for probe in self.probes.values()),
+            *(self.health[id_].recheck_at for id_ in self.old_statuses),
+        )
+
+    def note_version(self, id_: ObjectId, summary: Summary) -> bool:
+        """Take in a new version of an object. Returns True if its health may differ, summary aside."""
+        old_since = self._tools.status_ages.old_since(summary.fingerprint, self._tools.clock())
+        return id_ in self.probes or old_since != self.old_statuses.get(id_)
 
     def note_ending(self, id_: ObjectId, summary: Summary) -> None:
         """Remember how a Job or Pod ended. With a TTL of zero, it may be gone by the next refresh."""
@@ -103,6 +115,8 @@ class HealthTracker:
         versions: dict[ObjectId, int] = {}
         over = set()
         resets = {}
+        old_statuses = {}
+        self.unserved = {}
         for id_, entry in entries.items():
             summary = self._objects.get(id_)
             step = planned.get(id_)
@@ -114,6 +128,10 @@ class HealthTracker:
             if summary:
                 self.note_ending(id_, summary)
                 versions[id_] = summary.version
+                if since := self._tools.status_ages.old_since(summary.fingerprint, now, entry.old_status):
+                    old_statuses[id_] = since
+            if entry.state == "Applied" and (served := await self._objects.served_instead(entry)):
+                self.unserved[id_] = served
             kind = self._objects.kind_of(id_)
             if kind and id_ in self.probes and self._resets.get(id_) != kind.resets:
                 self.probes.pop(id_).close()  # its resourceVersions cannot be compared with the new ones
@@ -129,7 +147,7 @@ class HealthTracker:
                 and self._is_latest(id_, summary)
                 and await self._cache_shows_health(id_, summary, step)
             ):
-                found[id_] = summary.health
+                found[id_] = with_old_status(summary.health, old_statuses.get(id_), now)
             else:
                 to_read[id_] = self._probe(account, entry, step, summary)
                 resets[id_] = kind.resets if kind else 0
@@ -153,6 +171,7 @@ class HealthTracker:
         }
         self.health = found | await self._pending_claims.judge(classes, entries, planned, now)
         self.over = over
+        self.old_statuses = old_statuses
         self.versions = versions
         self._resets = resets
 
@@ -182,7 +201,7 @@ class HealthTracker:
             step = planned.get(id_)
             secrets = self._secrets.of(id_)
             with masking.guarding(secrets):
-                health = _health(await probe.refresh(now), probe, step)
+                health = _health(await probe.refresh(now), probe, step, self._objects.get(id_))
             found[id_] = replace(health, message=secrets.mask(health.message))
             settled = (
                 _is_plainly_current(found[id_]) and not probe.watched and probe.question.check == "healthy"
@@ -209,8 +228,7 @@ class HealthTracker:
         ):
             return False
         resource = kind.scope.resource
-        # it has a status, or its kind is known to need none
-        if not summary.no_status or summary.health.judged:
+        if not summary.no_verdict:
             return True
         return not any(await kind_info.status_signs(self._tools.cluster.catalog, resource))
 
@@ -221,7 +239,7 @@ class HealthTracker:
         id_ = entry.id
         check = step.check if step else None
         question = ProbeSpec(
-            api_version=entry.api_version,
+            api_version=self.unserved.get(id_, entry.api_version),
             kind=id_.kind,
             namespace=id_.namespace,
             name=id_.name,
@@ -245,9 +263,11 @@ def _is_plainly_current(found: Health) -> bool:
     return found.state == "Current" and not found.message
 
 
-def _health(verdict: Verdict, probe: Probe, step: steps.Step | None) -> Health:
+def _health(verdict: Verdict, probe: Probe, step: steps.Step | None, summary: Summary | None) -> Health:
     """Convert a probe's verdict into the object's health."""
-    if verdict.reason in (Reason.OBJECT_NOT_FOUND, Reason.KIND_NOT_FOUND):
+    if verdict.reason == Reason.KIND_NOT_FOUND:
+        return Health("NotFound", "it was applied, but its kind is no longer served in any version")
+    if verdict.reason == Reason.OBJECT_NOT_FOUND:
         return Health("NotFound", "it was applied, and has been deleted since")
     if verdict.reason in (Reason.FORBIDDEN, Reason.UNAVAILABLE):
         return Health("Unknown", verdict.message)
@@ -255,8 +275,9 @@ def _health(verdict: Verdict, probe: Probe, step: steps.Step | None) -> Health:
         # Without a plan, we cannot know which parts of the message came from a Secret.
         found = probe.health if step else replace(probe.health, message="")
     else:
-        found = overrides.as_health(verdict)
-    return Health(found.state, found.message + probe.cause, judged=found.judged)
+        awaits_status = verdict.reason == Reason.FIELD_ABSENT and summary is not None and summary.no_verdict
+        found = replace(overrides.as_health(verdict), awaits_status=awaits_status)
+    return replace(found, message=found.message + probe.cause, recheck_at=None)
 
 
 class PlanSecrets:

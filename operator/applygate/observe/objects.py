@@ -1,5 +1,6 @@
 """One set's view of the shared cache: the kinds that its inventory lists."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 
 from applygate.kube.access import Account
@@ -34,6 +35,16 @@ class CachedObjects:
         """Return whether the cache would see a change to this object, provided that it has our label."""
         kind = self.kind_of(id_)
         return kind is not None and kind.synced
+
+    async def served_instead(self, entry: Entry) -> str | None:
+        """Return the API version in which an object is watched, if its own version is no longer served."""
+        kind = self.kind_of(entry.id)
+        if kind is None or kind.scope.resource.version == entry.version:
+            return None
+        with contextlib.suppress(ApiError):
+            if await self._cluster.catalog.resolve(entry.api_version, entry.id.kind) is None:
+                return kind.scope.resource.api_version
+        return None
 
     def get(self, id_: ObjectId) -> Summary | None:
         """Return an object's summary, whichever set's label it has."""

@@ -1,6 +1,6 @@
 """The engine's only view of the cluster. Tests replace it with a scripted one."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Protocol
 
 from applygate.checks.health import Health
@@ -73,6 +73,19 @@ class Observer:
         return self._tracker.over
 
     @property
+    def old_statuses(self) -> Container[ObjectId]:
+        """The objects whose status is older than their spec, as of the last refresh."""
+        return self._tracker.old_statuses
+
+    @property
+    def unserved(self) -> dict[ObjectId, str]:
+        """Say of each applied object whose API version is no longer served what that means."""
+        return {
+            id_: f"its manifest's API version is no longer served, so it cannot be repaired; use {served}"
+            for id_, served in self._tracker.unserved.items()
+        }
+
+    @property
     def due(self) -> float | None:
         """When to refresh next, even if no object changes."""
         return self._tracker.due
@@ -123,7 +136,7 @@ class Observer:
     def _on_object(self, id_: ObjectId, summary: Summary, changed: bool) -> None:
         if self._listener.lists(id_):
             self._tracker.note_ending(id_, summary)
-            self._listener.on_object(id_, changed or id_ in self._tracker.probes)
+            self._listener.on_object(id_, self._tracker.note_version(id_, summary) or changed)
 
 
 class AwaitedKinds:

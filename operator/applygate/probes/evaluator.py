@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from applygate.checks import expression, typos, visibility, words
+from applygate.checks import expression, status_age, typos, visibility, words
 from applygate.checks.cel import references
-from applygate.checks.evaluate import CheckContext, Verdict
-from applygate.checks.health import Health
+from applygate.checks.evaluate import CheckContext, Verdict, built_in_health
+from applygate.checks.health import UNSEEN_SPEC, Health
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import health, kind_info, member, members
+from applygate.probes import endpoints, kind_info, member, members
 from applygate.probes import question as questions
 from applygate.probes.member import Member
 from applygate.probes.runs import REMOVED, Runs
@@ -45,6 +45,7 @@ class Evaluator:
         both = self._check, self._fail_when
         self.metadata_only = all(isinstance(each, _PRESENCE) for each in both if each)  # metadata is enough
         self.wants_health = any(isinstance(each, expression.Healthy) for each in both)
+        self.wants_endpoints = endpoints.is_asked(question, both)
         self._context = CheckContext(
             0.0,
             question.ignore_observed_generation,
@@ -73,39 +74,39 @@ class Evaluator:
         """Find out whether objects of this kind should have a status, if the check is about health."""
         if self.wants_health:
             signs = await kind_info.status_signs(self._tools.cluster.catalog, resource)
-            self._context = replace(
-                self._context, declares_conditions=signs.declares_conditions, expects_status=signs.printed
-            )
+            self._context = replace(self._context, signs=signs)
+
+    def _context_for(self, body: Json | None) -> CheckContext:
+        """Add to the context what earlier versions of this object have shown."""
+        if body is None or self.metadata_only:
+            return self._context
+        old_since = self._tools.status_ages.old_since(status_age.fingerprint(body), self._context.now)
+        passed_at = self._question.passed_at
+        has_passed = passed_at is not None and status_age.written_at(body) <= passed_at
+        if old_since is None and not has_passed:
+            return self._context
+        return replace(self._context, old_since=old_since, has_passed=has_passed)
 
     async def one(self, body: Json | None) -> Verdict:
         """Evaluate the check on one object, or with None, on the absence of any."""
-        verdict = (await self._tools.judge(self._check, self._fail_when, body, self._context)).verdict
-        if body is None or not (self._context.restricted and self.wants_health):
+        context = self._context_for(body)
+        verdict = (await self._tools.judge(self._check, self._fail_when, body, context)).verdict
+        if body is None or not (context.restricted and self.wants_health):
             return verdict
         # Health rules read the whole object, and some quote the spec. A message is safe to show if the
         # visible fields alone lead to the same one.
         visible = visibility.visible_part(body)
-        if verdict == (await self._tools.judge(self._check, self._fail_when, visible, self._context)).verdict:
+        if verdict == (await self._tools.judge(self._check, self._fail_when, visible, context)).verdict:
             return verdict
-        return replace(verdict, message=f"the check is {verdict.state}; {_WITHHELD}", observed=None)
+        said = UNSEEN_SPEC if verdict.reason == Reason.STALE_STATUS else f"the check is {verdict.state}"
+        return replace(verdict, message=f"{said}; {_WITHHELD}", observed=None)
 
     async def built_in_health(self, body: Json) -> Health:
         """Return an object's health by the built-in rules alone."""
         try:
-            return await self._tools.run(health.built_in, body, self._context, small=is_cheap(body))
+            return await self._tools.run(built_in_health, body, self._context_for(body), small=is_cheap(body))
         except pool.Exceeded as error:
             return Health("Unknown", f"its status is too costly to judge: {error}")
-
-    async def unjudged(self, bodies: Sequence[Json]) -> set[str]:
-        """Return the objects that pass the check `healthy` only because no rule applies to them."""
-        if not isinstance(self._check, expression.Healthy):
-            return set()
-        found = set()
-        for body in bodies:
-            has_rule = health.find_rule(self._tools.health_rules, self._check, body)
-            if not has_rule and not (await self.built_in_health(body)).judged:
-                found.add(self._question.key(body))
-        return found
 
     def count(self, matched: Mapping[str, Member]) -> dict[str, Verdict]:
         """Return the verdicts of the matched objects, without those of dead Pods that have been replaced."""

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from applygate.checks import health
-from applygate.checks.evaluate import CheckContext, Verdict, evaluate
+from applygate.checks.evaluate import CheckContext, Verdict, built_in_health, evaluate
 from applygate.checks.expression import Check, Healthy
 from applygate.checks.health import Health, overrides
 from applygate.model.objects import Json, dig
@@ -37,7 +36,7 @@ def judge(
         return Judgement(verdict, overrides.as_health(verdict, rule.name))
     verdict = evaluate(check, fail_when, body, context)
     if isinstance(check, Healthy) and fail_when is None:
-        return Judgement(verdict, built_in(body, context))
+        return Judgement(verdict, built_in_health(body, context))
     return Judgement(verdict, overrides.as_health(verdict))
 
 
@@ -48,14 +47,3 @@ def find_rule(
     if body and isinstance(check, Healthy) and not dig(body, "metadata", "deletionTimestamp"):
         return overrides.find(rules, body)
     return None
-
-
-def built_in(body: Json | None, context: CheckContext) -> Health:
-    """Return an object's health by the built-in rules alone."""
-    return health.assess(
-        body,
-        context.now,
-        context.declares_conditions,
-        context.ignore_observed_generation,
-        context.expects_status,
-    )

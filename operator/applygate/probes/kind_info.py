@@ -3,8 +3,9 @@
 import difflib
 from collections.abc import Sequence
 
-from applygate.checks import words
-from applygate.kube.catalog import Catalog, StatusSigns
+from applygate.checks import status, words
+from applygate.checks.health import StatusSigns
+from applygate.kube.catalog import Catalog
 from applygate.kube.errors import ApiError
 from applygate.kube.kind_index import ServedKind
 from applygate.kube.resources import Resource
@@ -63,4 +64,6 @@ async def status_signs(catalog: Catalog, resource: Resource) -> StatusSigns:
         schema = None
     node = schema.node if schema else {}
     is_closed = "properties" in node and not node.get("x-kubernetes-preserve-unknown-fields")
-    return StatusSigns(printed=not is_closed or dig(node, "properties", "status") is not None)
+    declared = dig(node, "properties", "status")
+    verdict = any(dig(declared, "properties", name) is not None for name in status.VERDICT_FIELDS)
+    return StatusSigns(verdict, printed=not is_closed or declared is not None)

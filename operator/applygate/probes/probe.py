@@ -6,7 +6,7 @@ unmet between two reads, and how a Job ended that has since been removed.
 """
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 
 from applygate.checks import health
@@ -20,6 +20,7 @@ from applygate.model.reasons import Reason
 from applygate.probes import question as questions
 from applygate.probes import set_view
 from applygate.probes.causes import WorstWorkload
+from applygate.probes.endpoints import Endpoints
 from applygate.probes.evaluator import Evaluator
 from applygate.probes.members import Members
 from applygate.probes.reader import Reader
@@ -54,7 +55,6 @@ class Probe:
         # built-in health, if the check is `healthy` on one named object
         self.health: health.Health | None = None
         self.unbound_class: str | None = None  # the StorageClass, if that object is a Pending claim
-        self.unjudged: Collection[str] = ()  # the objects that pass `healthy` only because no rule applies
         self.read_at = 0.0  # the `now` of the last refresh that read from the server
         self.reads = 0  # how many refreshes have done so
         self.version = 0  # the resourceVersion of the last read; 0 if a named object was not there
@@ -67,6 +67,9 @@ class Probe:
         self._resumed = resumed
         self._restarting = False  # while set, a gap in the watch is just the operator's downtime
         self._workload = WorstWorkload(tools.cluster, account, wake, question.key)
+        self._endpoints: Endpoints | None = None
+        if self._evaluator.wants_endpoints:
+            self._endpoints = Endpoints(tools.cluster, account, question, self._touch_and_wake)
 
     @property
     def cause(self) -> str:
@@ -210,6 +213,11 @@ class Probe:
             self._restarting = self._resumed and not watch.has_begun
         bodies, self.version = await reader.fetch(resource, evaluator.metadata_only, may_share=self._resumed)
         await evaluator.learn_about(resource)
+        if endpoints := self._endpoints:
+            members.was_unmet |= endpoints.has_flipped
+            endpoints.has_flipped = False
+            await endpoints.read(bodies)
+            bodies = [endpoints.with_condition(body) for body in bodies]
         after_gap = members.gap
         await members.replace(bodies, self.version, after_gap, evaluator.one)
         if after_gap:
@@ -222,7 +230,6 @@ class Probe:
         if evaluator.wants_health and asked.name and bodies:
             self.health = await self._health(bodies[0])
             self.unbound_class = pod_causes.unbound_class(bodies[0])
-        self.unjudged = await evaluator.unjudged(bodies) if verdict.state == "Met" else ()
         explain = evaluator.wants_health and verdict.state != "Met" and not asked.masked
         self._workload.choose(bodies if explain else [], verdicts, now)
         if reader.sees_part and verdict.reason == Reason.FIELD_ABSENT:
@@ -280,6 +287,8 @@ class Probe:
         self._reader.unsubscribe()
         self.members.clear()
         self._workload.close()
+        if self._endpoints:
+            self._endpoints.close()
 
     def _touch_and_wake(self) -> None:
         self._must_read = True
@@ -290,6 +299,6 @@ class Probe:
             self.members.note_gap()
         else:
             selected = self._reader.selects(body)
-            body = self._reader.visible(body)
+            body = self._endpoints.with_condition(body) if self._endpoints else self._reader.visible(body)
             self.members.queue_event(body, selected and type_ != "DELETED", selected and type_ == "DELETED")
         self._wake()

@@ -45,6 +45,7 @@ class ProbeSpec:
     label_query: str = ""
     field_query: str = ""
     may_be_empty: bool = False  # the check is met if no object is selected
+    passed_at: float | None = None  # when the check was met; objects unchanged since need no first status
 
     def key(self, body: Json) -> str:
         """Return an object's key among the matches: its name, or `NAMESPACE/NAME` across namespaces."""
@@ -75,9 +76,9 @@ def may_show_secret(question: ProbeSpec, checks: Iterable[expression.Check | Non
     )
 
 
-def rank(verdict: Verdict) -> int:
+def rank(verdict: Verdict) -> tuple[int, bool]:
     """Return a sort key that puts the worst verdict first."""
-    return REASONS.index(verdict.reason)
+    return REASONS.index(verdict.reason), verdict.judged
 
 
 def combine(
@@ -99,9 +100,10 @@ def combine(
     name = min(matched, key=lambda each: rank(members[each]))
     worst = members[name]
     if met >= needed and worst.reason != Reason.INVALID_CHECK:
-        return Verdict(
-            "Met", Reason.MET, f"{met} of {len(members)} meet {'the check' if masked else check.text}"
-        )
+        message = f"{met} of {len(members)} meet {'the check' if masked else check.text}"
+        if unjudged := [each for each in matched if not members[each].judged]:
+            message += f"; {len(unjudged)} not judged: {text.some(unjudged, 3, ', ')}"
+        return Verdict("Met", Reason.MET, message, judged=not unjudged)
     if len(members) < needed and worst.state != "Failed":
         return Verdict(
             "Pending", Reason.OBJECT_NOT_FOUND, f"waiting for {needed} objects; {len(members)} match"

@@ -11,7 +11,7 @@ from applygate.model import names, objects, selectors
 from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import kind_info, set_view
+from applygate.probes import endpoints, kind_info, set_view
 from applygate.probes.question import ProbeSpec
 from applygate.probes.snapshots import SnapshotKey
 from applygate.probes.tools import ProbeTools
@@ -125,7 +125,7 @@ class Reader:
         again = now + _RETRY.pause(self.failures)
         message = error.message
         if error.code == 403:
-            if resource := self.resource:
+            if (resource := self.resource) and not isinstance(error, endpoints.Forbidden):
                 verb = "get" if self._question.name else "list"
                 message = access.explain_forbidden(
                     self._account, error, verb, resource, self._namespace(resource)

@@ -9,6 +9,7 @@ from applygate.checks import expression
 from applygate.checks.evaluate import CheckContext, Verdict
 from applygate.checks.expression import Check
 from applygate.checks.health import overrides
+from applygate.checks.status_age import StatusAges
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import masking
@@ -46,9 +47,9 @@ class ProbeTools:
     cel: pool.Pool  # the worker processes that run CEL, and any other check that is not cheap
     snapshots: Snapshots = field(default_factory=Snapshots)
     clock: Clock = time.time
-    health_rules: tuple[
-        overrides.HealthRule, ...
-    ] = ()  # what `healthy` means for the objects that they match
+    # what `healthy` means for the objects that they match
+    health_rules: tuple[overrides.HealthRule, ...] = ()
+    status_ages: StatusAges = field(default_factory=StatusAges)
 
     async def judge(
         self, check: Check, fail_when: Check | None, body: Json | None, context: CheckContext

@@ -132,11 +132,12 @@ def _overall(
         return _Overall(Reason.PROGRESSING, message)
     if removal := _removal(facts, Reason.PROGRESSING):
         return removal
-    suspended = [f"{id_} is suspended: {why}" for id_, why in facts.suspensions.items()]
+    remarks = [f"{id_} is suspended: {why}" for id_, why in facts.suspensions.items()]
+    remarks += (f"{id_}: {warning}" for id_, warning in facts.unserved.items())
     unsearched = (
         facts.unsearched and f"objects of a lost inventory are still being looked for: {facts.unsearched}"
     )
-    message = "; ".join(filter(None, (_describe_success(facts, total), text.some(suspended), unsearched)))
+    message = "; ".join(filter(None, (_describe_success(facts, total), text.some(remarks), unsearched)))
     return _Overall(Reason.SUCCEEDED, message, ready=True)
 
 

@@ -42,8 +42,8 @@ def _rank(facts: Facts, entry: Entry) -> _Rank:
             return _Rank.UNHEALTHY
         if health is None or health.state != "Current":
             return _Rank.IN_PROGRESS
-        is_notable = entry.id in facts.drifts or entry.id in facts.suspensions or not health.judged
-        return _Rank.NOTABLE if is_notable else _Rank.HEALTHY
+        has_remark = entry.id in facts.drifts or entry.id in facts.suspensions or entry.id in facts.unserved
+        return _Rank.NOTABLE if has_remark or not health.judged else _Rank.HEALTHY
     if entry.id in facts.waits or entry.id in facts.stuck:
         return _Rank.WAITING
     return _Rank.SKIPPED_OR_LEAVING if entry.leaving or entry.state == "Skipped" else _Rank.PENDING
@@ -127,6 +127,8 @@ def detail_of(facts: Facts, entry: Entry) -> Json:
         apply["message"] = wait.message
     elif id_ in facts.suspensions:
         apply["message"] = f"suspended: {facts.suspensions[id_]}"
+    elif id_ in facts.unserved:
+        apply["message"] = facts.unserved[id_]
     health = facts.health.get(id_)
     described: Json = entry.identity | {"apply": present(apply)}
     if health:

@@ -89,7 +89,7 @@ BODIES = [resource(WIDGET, each) for each in (*HEALTHY, *NO_SIGNAL, *(status for
 
 
 def assess(status, name=WIDGET, spec=None, **metadata):
-    return health.assess(resource(name, status, spec, **metadata), 0, expects_status=True)
+    return health.assess(resource(name, status, spec, **metadata), 0, health.StatusSigns(printed=True))
 
 
 @pytest.mark.parametrize("status", HEALTHY, ids=str)

@@ -38,16 +38,20 @@ def test_case(case):
     assert bool(found.message) == (found.state != "Current")
 
 
-def test_a_custom_resource_has_thirty_seconds_to_get_a_status():
-    body = sample("custom-no-status")
+@pytest.mark.parametrize("status", [None, {"observedGeneration": 1}, {"conditions": []}, {"synced": True}])
+def test_no_timer_ends_the_wait_for_a_verdict_that_the_crd_declares(status):
+    body = samples.widget(status)
     body["metadata"]["creationTimestamp"] = "1970-01-01T00:01:40Z"
-    early, late = (health.assess(body, now, declares_conditions=True) for now in (129, 130))
-    assert (early.state, early.recheck_at) == ("InProgress", 130)
-    assert (late.state, late.recheck_at) == ("Current", None) and "no status" in late.message
-    assert not late.judged and early.rule == late.rule == "no status"
-    assert samples.verdict("healthy", body, now=129, declares_conditions=True).recheck_at == 130
-    assert health.assess(body, 129) == health.Health("Current", judged=False)
-    assert health.assess(body | {"apiVersion": "autoscaling/v2"}, 129, True) == health.Health("Current")
+    signs = health.StatusSigns(verdict=True)
+    early, late = (health.assess(body, now, signs) for now in (129, 1e9))
+    assert (early.state, early.recheck_at, early.awaits_status) == ("InProgress", 130, True)
+    assert (late.state, late.recheck_at, late.awaits_status) == ("InProgress", None, True)
+    assert "health: Skip" in late.message and "Skip" not in early.message
+    assert samples.verdict("healthy", body, now=129, signs=signs).recheck_at == 130
+    passed = samples.verdict("healthy", body, signs=signs, has_passed=True)
+    assert (passed.state, passed.judged) == ("Met", False) and "not judged" in passed.message
+    assert health.assess(body, 129).state == "Current"
+    assert health.assess(body | {"status": {"phase": "Ready"}}, 129, signs) == health.Health("Current")
 
 
 def test_a_pod_that_never_restarts_must_finish():
@@ -135,7 +139,7 @@ def test_any_value_in_any_place_still_gives_a_one_line_answer(value):
         for *path, key in list(samples.places(body))[1:]:
             holder = dig(body, *path)
             kept, holder[key] = holder[key], value
-            message = health.assess(body, 0, declares_conditions=True).message
+            message = health.assess(body, 0, health.StatusSigns(verdict=True)).message
             assert message.isprintable() and len(message) <= words.LIMIT
             assert (causes.explain(body, [body], [body]) or "").isprintable()
             holder[key] = kept

@@ -32,7 +32,7 @@ def test_a_rule_gives_each_of_its_cases_the_right_state(rule):
     assert "Current" in states, "add a healthy object to known_kinds.py"
     assert states - {"Current"} or not rule.checks, "add an unready object to known_kinds.py"
     for body, state in cases_of(rule):
-        found = health.assess(body, 0, expects_status=True)
+        found = health.assess(body, 0, health.StatusSigns(printed=True))
         assert (found.state, found.judged) == (state, True), (body["status"], found)
         assert found.rule == f"{rule.project}: {body['kind']}"
         assert found.message or state == "Current"
@@ -63,7 +63,7 @@ def test_a_rule_passes_nothing_that_the_general_rules_hold(rule):
 def test_with_no_status_the_rule_decides_whatever_the_crd_shows(rule):
     body = cases_of(rule)[0].body | {"status": {}}
     for signs in (False, True):
-        found = health.assess(body, 2e9, declares_conditions=signs, expects_status=signs)
+        found = health.assess(body, 2e9, health.StatusSigns(signs, signs))
         assert (found.state, found.judged) == ("InProgress" if rule.expects_status else "Current", True)
 
 
@@ -85,9 +85,9 @@ def test_any_value_in_any_place_gives_a_one_line_answer():
         for *path, key in list(samples.places(body))[1:]:
             holder = dig(body, *path)
             kept, holder[key] = holder[key], chance.choice(odd)
-            found = health.assess(body, 0, declares_conditions=True)
+            found = health.assess(body, 0, health.StatusSigns(verdict=True))
             assert found.rule and found.message.isprintable() and len(found.message) <= words.LIMIT
             if stale := health.staleness(body):
                 assert (found.state, found.message) == ("InProgress", stale)
-            assert not (health.lacks_observed_generation(body) and health.has_no_status(body))
+            assert not (health.lacks_observed_generation(body) and not body.get("status"))
             holder[key] = kept

@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from applygate.actions.outcomes import Applied, DriftResult, Waiting
+from applygate.actions.outcomes import DriftResult, Waiting
 from tests.support import manifests as m
 from tests.support import promises
 
@@ -107,38 +107,3 @@ async def test_until_then_a_repair_waits_for_the_earlier_waves(world):
     world.turn("a", "Current")
     await sleep(1)
     assert "late" in world.cache
-
-
-async def respecified(world):
-    app = world.set(A)
-    await sleep(1)
-    world.change("a", status_hash="before")
-    world.outcomes["apply", "a"] = Applied(world.cache["a"].uid, "applied", old_status="before")
-    app.edit(m.config_map("a", {"size": "3"}))
-    await sleep(1)
-    return app
-
-
-async def test_a_status_that_names_no_generation_counts_after_five_seconds(world):
-    app = await respecified(world)
-    await sleep(3.9)
-    assert app.state == "Progressing"
-    await sleep(0.2)
-    assert app.state == "Succeeded"
-
-
-async def test_a_status_that_names_no_generation_counts_as_soon_as_it_changes(world):
-    app = await respecified(world)
-    world.change("a", status_hash="after")
-    await sleep(0.1)
-    assert app.state == "Succeeded"
-
-
-async def test_a_restart_does_not_cut_that_wait_short(world):
-    app = await respecified(world)
-    await app.kill()
-    app.start()
-    await sleep(4)
-    assert app.state == "Progressing"
-    await sleep(2)
-    assert app.state == "Succeeded"

@@ -1,15 +1,24 @@
 """Compute an object's health, by the rule for its kind or by general rules. No malformed object raises."""
 
-import datetime
+import contextlib
 import functools
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from applygate.checks import status, words
-from applygate.checks.health import built_in, custom, findings
+from applygate.checks.health import built_in, custom, echo, findings, projects
+from applygate.model import names, times
 from applygate.model.objects import JOB, POD, Json, dig
 
-NO_STATUS_GRACE = 30
+# A controller that has nothing new to report writes nothing, so the wait for a newer status must end.
+OLD_STATUS_SECONDS = 30
+OLD_STATUS = "its status is from before its spec changed"
+OLD_SUCCESS = f"not judged: {OLD_STATUS}, and no newer one came in {OLD_STATUS_SECONDS} s"
+UNSEEN_SPEC = "its controller has not reported on the latest spec yet"
+_HINT_SECONDS = 30
+_NO_STATUS_HINT = (
+    f"; is its controller running? If none will come, annotate the manifest with {names.HEALTH}: Skip"
+)
 _LARGE_STATUS_VALUES = 2_000
 STATUSLESS = built_in.STATUSLESS
 
@@ -21,47 +30,91 @@ class Health:
     state: Literal["Current", "InProgress", "Failed", "Terminating", "NotFound", "Unknown"]
     message: str = ""
     recheck_at: float | None = None  # when the health will change even if the object does not
-    judged: bool = True  # False if it is Current only because no rule found a signal
+    judged: bool = True  # False if it is Current without evidence
     rule: str = field(default="", compare=False)  # the name of the rule that decided
+    awaits_status: bool = False  # it is InProgress only because its controller has reported nothing
+
+
+class StatusSigns(NamedTuple):
+    """The signs in a CRD that a controller will write a status for its objects."""
+
+    verdict: bool = False  # the CRD declares or prints one of `status.VERDICT_FIELDS`
+    printed: bool = False  # a printer column reads some field of the status
 
 
 _UNJUDGED = Health("Current", judged=False, rule="none")
+_NO_SIGNS = StatusSigns()
 
 
 def assess(
-    body: Json | None,
-    now: float,
-    declares_conditions: bool = False,
-    ignore_observed_generation: bool = False,
-    expects_status: bool = False,
+    body: Json | None, now: float, signs: StatusSigns = _NO_SIGNS, ignore_observed_generation: bool = False
 ) -> Health:
     """Compute an object's built-in health. `body` is None if the object does not exist.
 
-    `expects_status` and `declares_conditions` come from the kind's CRD, and matter only for a custom resource
-    with no status and no rule of its own. With `expects_status`, the object is InProgress until it has a
-    status. Otherwise, with `declares_conditions`, it has NO_STATUS_GRACE seconds to get one.
+    `signs` come from the kind's CRD, and matter only if `may_await_status`.
     """
     if body is None:
         return Health("NotFound", "not found", rule="existence")
     if dig(body, "metadata", "deletionTimestamp"):
         return Health("Terminating", deletion(body), rule="deletion")
     kind = status.group_kind(body)
-    if not _is_custom(kind):
-        found = _built_in(body, now, ignore_observed_generation)
-        # ManifestSets and WaitGates are custom resources too, and have no status while the operator is down.
-        if kind not in status.OWN_KINDS or found.state != "Current" or not has_no_status(body):
-            return found
-        return _without_status(body, now, declares_conditions, expects_status)
+    # ManifestSets and WaitGates have no status while the operator is down.
+    if kind in status.OWN_KINDS and status.is_empty(body):
+        return _awaiting_status(body, now, "no status")
+    if not is_custom(kind):
+        return _built_in(body, now, ignore_observed_generation)
     ruling = custom.apply_rules(body)
-    if stale := custom.staleness(body, ruling, ignore_observed_generation):
-        return Health("InProgress", custom.with_suspension(body, stale), rule=ruling.rule or "generation")
-    if (finding := ruling.finding) is None:
-        if has_no_status(body):
-            return _without_status(body, now, declares_conditions, expects_status)
-        return _UNJUDGED
-    if finding.state == "InProgress":
+    finding = ruling.finding
+    if status.is_empty(body) and finding and finding.state == "InProgress":
+        return _awaiting_status(body, now, ruling.rule)
+    if stale := _custom_staleness(body, ruling, ignore_observed_generation):
+        return Health("InProgress", stale, rule=ruling.rule or "generation")
+    if finding and finding.state == "InProgress":
         return Health("InProgress", custom.with_suspension(body, finding.message), rule=ruling.rule)
-    return Health(finding.state, words.line(finding.message), rule=ruling.rule)
+    if (signs.verdict or (signs.printed and status.is_empty(body))) and may_await_status(body):
+        return _awaiting_status(body, now, "no status")
+    return Health(finding.state, words.line(finding.message), rule=ruling.rule) if finding else _UNJUDGED
+
+
+def may_await_status(body: Json) -> bool:
+    """Return whether an object is a custom resource with no verdict, of a kind that has no rule."""
+    is_undecided = is_custom(status.group_kind(body)) and not status.has_verdict(body)
+    return is_undecided and projects.find(findings.Subject.of(body)) is None
+
+
+def with_old_status(found: Health, old_since: float | None, now: float) -> Health:
+    """Return the health that counts, given since when the status is older than the spec, if it is.
+
+    An old success waits, and is then not judged. An old failure waits for as long as the status stays.
+    """
+    if old_since is None or not found.judged or found.state not in ("Current", "InProgress", "Failed"):
+        return found
+    if found.state != "Current":
+        message = words.line(f"{OLD_STATUS}; it last said: {found.message}")
+        return replace(found, state="InProgress", message=message)
+    if now < old_since + OLD_STATUS_SECONDS:
+        return Health("InProgress", OLD_STATUS, old_since + OLD_STATUS_SECONDS, rule=found.rule)
+    return Health("Current", OLD_SUCCESS, judged=False, rule=found.rule)
+
+
+def without_waiting(found: Health) -> Health:
+    """Return the health of an unchanged object that has passed before, which never waits for a status."""
+    return _UNJUDGED if found.awaits_status else found
+
+
+def has_unseen_spec(body: Json) -> bool:
+    """Return whether a custom resource's controller echoes another spec than the object has."""
+    return _echo(body) is False
+
+
+def _echo(body: Json) -> bool | None:
+    return echo.matches_spec(body) if "spec" in body and is_custom(status.group_kind(body)) else None
+
+
+def needs_no_status(body: Json) -> bool:
+    """Return whether an object is of a known kind that is healthy without a status, and reports no fault."""
+    is_small = is_custom(status.group_kind(body)) and not has_large_status(body)
+    return is_small and custom.apply_rules(body).needs_no_status
 
 
 def has_large_status(body: Json) -> bool:
@@ -84,30 +137,38 @@ def staleness(body: Json, ignore_observed_generation: bool = False) -> str | Non
     Both the whole status and the deciding conditions must be up to date. The exception is a custom resource's
     unhealthy condition with the current `observedGeneration`, which counts by itself.
     """
-    if _is_custom(status.group_kind(body)):
-        stale = custom.staleness(body, custom.apply_rules(body), ignore_observed_generation)
-        return stale and custom.with_suspension(body, stale)
+    if is_custom(status.group_kind(body)):
+        return _custom_staleness(body, custom.apply_rules(body), ignore_observed_generation)
     if stale := status.staleness(body, None, ignore_observed_generation):
         return stale
     deciding = _deciding_condition(body)
     return status.staleness(body, deciding, ignore_observed_generation) if deciding else None
 
 
+def _custom_staleness(body: Json, ruling: custom.Ruling, ignore_observed_generation: bool) -> str | None:
+    stale = custom.staleness(body, ruling, ignore_observed_generation)
+    if not (stale or ignore_observed_generation or ruling.needs_no_status) and has_unseen_spec(body):
+        said = ruling.finding.message if ruling.finding and ruling.finding.state != "Current" else ""
+        stale = words.join(UNSEEN_SPEC, said and f"it last said: {said}", between="; ")
+    return stale and custom.with_suspension(body, stale)
+
+
 def lacks_observed_generation(body: Json) -> bool:
-    """Return whether health may depend on a status that has no `observedGeneration`.
+    """Return whether an object has a status, but neither an `observedGeneration` nor an echo of its spec.
 
     Such a status could be stale without showing it. A number above the object's generation does not count: it
     is a hash, or from before a restore.
     """
     kind = status.group_kind(body)
-    if has_no_status(body) or not (kind == POD or _is_custom(kind)):
+    is_running_pod = kind == POD and not finished(body)
+    if status.is_empty(body) or not (is_running_pod or is_custom(kind)):
         return False
     latest = status.count(body, "metadata", "generation")
 
     def has_generation(holder: object) -> bool:
         return (number := status.integer(dig(holder, "observedGeneration"))) is not None and number <= latest
 
-    if has_generation(body["status"]):
+    if has_generation(body["status"]) or _echo(body) is not None:
         return False
     found = None if kind == POD or has_large_status(body) else custom.apply_rules(body).finding
     return not (found and any(map(has_generation, found.sources)))
@@ -134,12 +195,7 @@ def deletion(body: Json) -> str:
     return "being deleted"
 
 
-def has_no_status(body: Json) -> bool:
-    """Return whether the status is absent or empty. Only then does `assess` need the kind's CRD."""
-    return status.is_empty(body)
-
-
-def _is_custom(kind: tuple[str, str]) -> bool:
+def is_custom(kind: tuple[str, str]) -> bool:
     """Return whether a kind belongs to neither Kubernetes nor applygate."""
     return "." in kind[0] and kind[0] not in built_in.GROUPS and kind not in status.OWN_KINDS
 
@@ -183,22 +239,13 @@ def _deciding_condition(body: Json) -> Json | None:
     )
 
 
-def _without_status(body: Json, now: float, declares_conditions: bool, expects_status: bool) -> Health:
-    """Assess a custom resource that has no status, by whether its CRD suggests that one will come."""
-    if not (expects_status or declares_conditions):
-        return _UNJUDGED
-    deadline = None if expects_status else _end_of_grace(body, now)
-    if deadline is None or now < deadline:
-        return Health(
-            "InProgress", custom.with_suspension(body, custom.NO_STATUS), deadline, rule="no status"
-        )
-    message = f"no status after {NO_STATUS_GRACE} s: taken as healthy; is its controller running?"
-    return Health("Current", message, judged=False, rule="no status")
-
-
-def _end_of_grace(body: Json, now: float) -> float:
-    try:
-        created = datetime.datetime.fromisoformat(dig(body, "metadata", "creationTimestamp"))
-        return created.replace(tzinfo=created.tzinfo or datetime.UTC).timestamp() + NO_STATUS_GRACE
-    except (TypeError, ValueError):
-        return now
+def _awaiting_status(body: Json, now: float, rule: str) -> Health:
+    """Return the health of an object whose controller has given no verdict yet. No timer ends this wait."""
+    message = custom.NO_STATUS if status.is_empty(body) else "its status has no verdict yet"
+    hint_at = now
+    with contextlib.suppress(TypeError, ValueError):
+        hint_at = (times.parse(dig(body, "metadata", "creationTimestamp")) or now) + _HINT_SECONDS
+    if now >= hint_at:
+        message += _NO_STATUS_HINT
+    message = custom.with_suspension(body, message)
+    return Health("InProgress", message, hint_at if now < hint_at else None, rule=rule, awaits_status=True)

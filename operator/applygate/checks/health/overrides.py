@@ -49,7 +49,7 @@ def find(rules: Sequence[HealthRule], body: Json) -> HealthRule | None:
 def as_health(verdict: Verdict, rule: str = "") -> Health:
     """Convert the verdict of a user's health check into a Health."""
     if verdict.state == "Met":
-        return Health("Current", rule=rule)
+        return Health("Current", "" if verdict.judged else verdict.message, judged=verdict.judged, rule=rule)
     return Health("Failed" if verdict.state == "Failed" else "InProgress", verdict.message, rule=rule)
 
 

@@ -8,7 +8,7 @@ from applygate.checks.evaluate import Verdict
 from applygate.cli import terminal
 from applygate.cli.output import table
 from applygate.kube.resources import Resource
-from applygate.model import objects, text
+from applygate.model import objects
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.probes import question
@@ -136,10 +136,7 @@ class Selection:
     def _finding(self, key: str | None, verdict: Verdict) -> ObjectResult:
         namespace, _, name = (key or "").rpartition("/")
         if verdict.state == "Met":
-            unjudged = any(key in probe.unjudged for probe in self.probes)
-            message = ""
-            if unjudged:
-                message = text.NOT_JUDGED if verdict.message == "healthy" else verdict.message
+            message = "" if verdict.judged else verdict.message
         else:
             causes = (probe.cause for probe in self.probes if probe.cause and probe.cause_is_about == key)
             message = verdict.message + next(causes, "")

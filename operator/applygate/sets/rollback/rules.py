@@ -102,6 +102,9 @@ def is_due(spec: manifestset.Spec, status: Json, facts: Facts, timed_out: bool) 
         return True
     if conditions.find(status, "Healthy").get("reason") == Reason.UNHEALTHY:
         return True
+    unhealthy = [each for each in facts.health.values() if each.state != "Current"]
+    if unhealthy and not failed and all(each.awaits_status for each in unhealthy):
+        return False  # a controller that is silent says nothing against the release
     waits_for_others = any(entry.reason in _OUTSIDE_ERRORS for entry in failed)
     return (
         timed_out
