@@ -190,7 +190,7 @@ def test_an_object_that_waits_says_that_it_is_suspended(status):
 @pytest.mark.parametrize("status", [None, {}, {"conditions": [], "phase": ""}])
 @pytest.mark.parametrize("name", [WIDGET, "applygate.dev/WaitGate"])
 def test_an_expected_status_is_awaited_without_a_deadline(name, status):
-    found = assess(status, name)
+    found = assess(status, name, creationTimestamp="1969-01-01T00:00:00Z")  # a year before `now`
     assert (found.state, found.recheck_at, found.rule) == ("InProgress", None, "no status")
 
 
