@@ -133,7 +133,12 @@ def test_a_zero_that_never_shows_is_pointed_out_early_and_in_fail_when():
 @pytest.mark.parametrize(
     ("source", "phrase"),
     [
-        ("semver(self.status.name).major() > 1", "no function semver(); Kubernetes' own"),
+        ("url(self.status.name).getHost() == 'a'", "no function url(); of Kubernetes' own"),
+        ("quantity(self.status.name) > quantity('1')", "isGreaterThan()"),
+        ("semver(self.status.name).isLessThan(quantity('1'))", "two of a type"),
+        ("self.status.name.isLessThan(quantity('1'))", "convert the text with quantity()"),
+        ("self.status.name != quantity('1')", "use quantity() on both"),
+        ("quantity(self.status.name).isGreatherThan(quantity('1'))", "did you mean isGreaterThan()"),
         ("sets.contains(self.status.all, [1])", "Kubernetes' own"),
         ("math.nope(self) > 0", "no function math.nope()"),
         ("self.status.all.any(x, x > 0)", "no function any(); use exists()"),

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from applygate.checks import InvalidCheck, words
-from applygate.checks.cel import references
+from applygate.checks.cel import empty_lists, libraries, references, type_checking
 from applygate.model.objects import Json
 
 if TYPE_CHECKING:
@@ -28,6 +28,10 @@ _UNSUITABLE = re.compile(
     "divide by zero|modulus by zero|cannot convert|conversion failed|overflow|greater than"
 )
 
+_ONLY_EMPTY = (
+    "all() has an empty list, which proves nothing; to accept that, write size(LIST) == 0 || LIST.all(...)"
+)
+
 _UNDECLARED = re.compile(r"undeclared reference to '\.?([^']+)'")
 _NAMESPACES = ("math", "lists", "strings", "base64", "optional", "cel")
 # Functions that exist here, and functions that exist only in Kubernetes' own CEL libraries.
@@ -36,12 +40,11 @@ _COMMON = (
     "lastIndexOf lowerAscii map matches orValue replace reverse size slice sort split startsWith string "
     "substring timestamp trim upperAscii"
 )
-_KUBERNETES = (
-    "quantity isQuantity isGreaterThan isLessThan compareTo asInteger asApproximateFloat url isURL ip isIP "
-    "cidr isCIDR semver isSemver find findAll isSorted sum authorizer transformList transformMap"
-)
-_FUNCTIONS = _COMMON.split()
+_KUBERNETES = "url isURL ip isIP cidr isCIDR find findAll isSorted sum authorizer transformList transformMap"
+_FUNCTIONS = [*_COMMON.split(), *(each.name for each in libraries.OVERLOADS)]
 _KUBERNETES_FUNCTIONS = _KUBERNETES.split()
+_LIBRARY_METHODS = {each.name for each in libraries.OVERLOADS if each.is_method}
+_NO_OVERLOAD = re.compile(r"(?:overloads found : \(\w+\)\.|overload for ')(\w+)")
 _ALTERNATIVES = {
     **dict.fromkeys(("len", "length", "count"), "use size()"),
     **dict.fromkeys(("any", "some"), "use exists()"),
@@ -52,6 +55,7 @@ _ALTERNATIVES = {
     "min": "use math.least()",
     "now": "there is no clock, so use stableFor to wait for a time",
 }
+_ONLY_TWO_LIBRARIES = "of Kubernetes' own CEL libraries, only quantity and semver are available here"
 _SYNTAX_HINTS = {
     "=": "compare with ==",
     "and": "write && for and",
@@ -83,8 +87,16 @@ def validate(source: str, masked: bool) -> None:
 def run(source: str, body: Json, masked: bool) -> bool | Undecided:
     """Evaluate an expression with the object as `self`.
 
+    An expression that is true only because `all()` is true of an empty list is Undecided.
     Raises InvalidCheck if the expression itself is at fault. With `masked`, the error gives no details.
     """
+    result = _run_without_nulls(source, body, masked)
+    if result is True and (stricter := empty_lists.requiring_entries(source)) != source:
+        return _run_without_nulls(stricter, body, masked) is True or Undecided(True, _ONLY_EMPTY)
+    return result
+
+
+def _run_without_nulls(source: str, body: Json, masked: bool) -> bool | Undecided:
     # As in Kubernetes' own CEL, a null field is absent. Otherwise `self.x != "bad"` would pass on it.
     try:
         result = _run(source, _convert(body, keep_nulls=False), masked)
@@ -130,16 +142,20 @@ def _run(source: str, body: Json, masked: bool) -> bool | Undecided:
 @functools.lru_cache(maxsize=256)
 def _compile(source: str, masked: bool) -> "cel.Expression":
     try:
-        program = _environment().compile(source)
+        checked = _environment(to_run=False).compile(source)
+        program = _environment(to_run=True).compile(source)
     except (RuntimeError, TypeError) as error:  # TypeError: text that is not valid Unicode
         raise _invalid("does not compile", source, error, masked) from None
-    if (kind := program.return_type().name()) not in ("BOOL", "DYN"):
+    if (kind := checked.return_type().name()) not in ("BOOL", "DYN"):
         raise _not_bool(kind)
+    if function := type_checking.compared_with_field(source):
+        raise InvalidCheck(f"the CEL expression compares a {function} with a field; use {function}() on both")
     return program
 
 
 @functools.cache
-def _environment() -> "cel.Env":
+def _environment(to_run: bool) -> "cel.Env":
+    """Return the environment that checks types, or the one `to_run` in. `libraries` says why they differ."""
     try:
         from cel_expr_python import cel
     except ModuleNotFoundError:
@@ -161,7 +177,8 @@ def _environment() -> "cel.Env":
         ext_optional.ExtOptional(),
         ext_strings.ExtStrings(),
     ]
-    return cel.NewEnv(variables={"self": cel.Type.DYN}, extensions=extensions)
+    functions = libraries.declarations(cel, to_run)
+    return cel.NewEnv(variables={"self": cel.Type.DYN}, extensions=extensions, functions=functions)
 
 
 def _convert(value: Any, keep_nulls: bool, null_entry: Json | None = None) -> Any:
@@ -211,6 +228,11 @@ def _with_advice(source: str, errors: str, first: str) -> str:
     fix = None
     if "Syntax error" in first:
         fix = next((_SYNTAX_HINTS[token] for token in parts if token in _SYNTAX_HINTS), None)
+    elif libraries.QUANTITY in first or libraries.SEMVER in first:
+        fix = "compare two of a type with isGreaterThan(), isLessThan(), compareTo() or =="
+    elif (method := _NO_OVERLOAD.search(first)) and method[1] in _LIBRARY_METHODS:
+        first = f"{method[1]}() does not take a plain value"
+        fix = "convert the text with quantity() or semver()"
     elif "has() argument" in first:
         fix = "test a key as 'key' in self.metadata.labels"
     elif "overload for 'contains'" in first:
@@ -240,7 +262,7 @@ def _missing_function(function: str, parts: list[str], undeclared: list[str]) ->
     if name in _ALTERNATIVES:
         return f"{missing}; {_ALTERNATIVES[name]}"
     if name in _KUBERNETES_FUNCTIONS or space == "sets":
-        return f"{missing}; Kubernetes' own CEL libraries are not available here"
+        return f"{missing}; {_ONLY_TWO_LIBRARIES}"
     by_case = {each.casefold(): each for each in _FUNCTIONS}
     nearest = difflib.get_close_matches(name.casefold()[:100], by_case, n=1, cutoff=0.75)
     return f"{missing}; did you mean {by_case[nearest[0]]}()" if nearest else missing
@@ -252,7 +274,7 @@ def _unknown_name(name: str, parts: list[str]) -> str:
     at = next((at for at, token in enumerate(parts) if token == root and parts[at - 1 : at] != ["."]), 0)
     variables = [parts[n + 2] for n in range(at - 2) if parts[n] in references.MACROS and parts[n + 1] == "("]
     if root == "sets":
-        return "there are no sets functions; Kubernetes' own CEL libraries are not available here"
+        return f"there are no sets functions; {_ONLY_TWO_LIBRARIES}"
     if root == "now":
         return _ALTERNATIVES[root]
     if root in ("True", "False"):

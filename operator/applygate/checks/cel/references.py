@@ -15,12 +15,22 @@ _TOKEN = re.compile(
 )
 MACROS = ("all", "exists", "exists_one", "filter", "map", "sortBy")  # each binds a variable, and loops
 # Functions that fail on an absent argument.
-_STRICT_CALLS = ("size", "int", "double", "string", "timestamp", "duration")
+_STRICT_CALLS = ("size", "int", "double", "string", "timestamp", "duration", "quantity", "semver")
 
 
 def tokens(source: str) -> list[str]:
     """Split an expression into its tokens, without comments."""
-    return [token for token in _TOKEN.findall(source) if not token.startswith("//")]
+    return [each[0] for each in token_matches(source)]
+
+
+def token_matches(source: str) -> list[re.Match[str]]:
+    """Return the tokens of an expression with their positions, without comments."""
+    return [each for each in _TOKEN.finditer(source) if not each[0].startswith("//")]
+
+
+def is_name(token: str) -> bool:
+    """Return whether a token names a variable, a field or a function."""
+    return token.isidentifier() and token != "in"
 
 
 def has_macro(source: str) -> bool:
@@ -95,7 +105,7 @@ def _is_field_name(parts: list[str], at: int) -> bool:
     if at < 2 or parts[at - 1] not in (".", ".?"):
         return False
     holder = parts[at - 2]
-    return holder in (")", "]", "}") or holder.startswith("`") or (holder.isidentifier() and holder != "in")
+    return holder in (")", "]", "}") or holder.startswith("`") or is_name(holder)
 
 
 def _chain(parts: list[str], at: int, selectors: tuple[str, ...]) -> list[str]:

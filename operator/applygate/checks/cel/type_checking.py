@@ -203,6 +203,21 @@ def find(source: str, schema: Schema, masked: bool) -> Mistake | None:
     return _TypeChecker(SchemaWalk(in_cel=True, masked=masked)).value(tree, scope).never_true
 
 
+def compared_with_field(source: str) -> str | None:
+    """Return `quantity` or `semver` if such a value is tested for equality with a field, which it never has.
+
+    The compiler cannot see this mistake, since a field may have any type.
+    """
+    nodes = [tree] if (tree := parse(source)) else []
+    for node in nodes:
+        nodes += node.args
+        if node.op in ("==", "!=") and any(each.op == "." for each in node.args):
+            for each in node.args:
+                if each.op == "call" and each.value in ("quantity", "semver"):
+                    return str(each.value)
+    return None
+
+
 class _TypeChecker:
     """Evaluate a syntax tree against a schema instead of an object, to a _Value for each node."""
 
