@@ -13,6 +13,7 @@ from applygate.model import fields, names, objects, ownership
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
+from applygate.observe import runs
 from applygate.observe.cache import Summary
 from applygate.plan import annotations, releases, steps
 
@@ -199,8 +200,11 @@ def _owned_by_other(message: str) -> Decision:
 
 
 def must_rerun(step: steps.Step, live: Json, redo: str = "") -> bool:
-    """Return whether a live Job or Pod is from an earlier release, or is the failed run that `redo` names."""
-    if redo and redo == run_id(live["metadata"]["uid"]):
+    """Return whether a live Job or Pod is to be replaced.
+
+    That is a run of an earlier release, the failed run that `redo` names, or a server Pod that was stopped.
+    """
+    if (redo and redo == run_id(live["metadata"]["uid"])) or runs.is_stopped_server(step, live):
         return True
     return step.rerun and not releases.has_run(
         objects.annotations(live).get(names.RELEASE), step.release_marks

@@ -7,7 +7,8 @@ from applygate.actions import outcomes
 from applygate.checks.health import Health
 from applygate.model.backoff import Backoff
 from applygate.model.inventory import Entry
-from applygate.model.objects import ObjectId
+from applygate.model.objects import POD, ObjectId
+from applygate.observe import runs
 from applygate.observe.cache import Summary
 from applygate.observe.observer import Lookup
 from applygate.plan import steps
@@ -48,8 +49,11 @@ def suspects(
 
 
 def is_suspect(entry: Entry, step: steps.Step, live: Summary | None, owner: str) -> bool:
-    """Return whether an applied object is gone, has another owner, or has a changed field of the manifest."""
-    if live is None or live.owner != owner:
+    """Return whether an applied object is gone, has another owner, or has a changed field of the manifest.
+
+    A server Pod that was stopped is as good as gone.
+    """
+    if live is None or live.owner != owner or (live.finished and runs.is_replaced_once_stopped(step)):
         return True
     return not live.deleting and not step.if_absent and is_changed(entry, live)
 
@@ -69,7 +73,8 @@ def state_to_inspect(entry: Entry, live: Summary | None) -> int | None:
     if live is None:
         return None
     # If only added fields are in question, a new resourceVersion alone is no reason to check again.
-    return live.version if is_changed(entry, live) else hash(live.by_hand)
+    is_ended_pod = live.finished and entry.id.group_kind == POD
+    return live.version if is_changed(entry, live) or is_ended_pod else hash(live.by_hand)
 
 
 def is_current(found: outcomes.DriftResult, entry: Entry, live: Summary | None) -> bool:

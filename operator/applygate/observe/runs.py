@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from applygate.checks.health import Health
-from applygate.model import inventory, names
-from applygate.model.objects import JOB, POD, ObjectId
+from applygate.model import inventory, names, ownership
+from applygate.model.objects import JOB, POD, Json, ObjectId, dig
 from applygate.observe.cache import Summary
 from applygate.plan import steps
 
@@ -19,6 +19,27 @@ _HEALTH = {
         f"it was removed before we saw how it ended. {_AGAIN}, or give `applygate apply` a new --revision",
     ),
 }
+
+
+def is_server(step: steps.Step | None) -> bool:
+    """Return whether the object is a Pod that never ends by itself.
+
+    The kubelet gives even such a Pod the phase Succeeded or Failed when it stops the Pod, as in a drain.
+    """
+    if step is None or step.id.group_kind != POD:
+        return False
+    return dig(step.body, "spec", "restartPolicy") not in ("Never", "OnFailure")
+
+
+def is_replaced_once_stopped(step: steps.Step) -> bool:
+    """Return whether the object is a server Pod that the set may delete in order to start it again."""
+    return is_server(step) and not step.keep and not step.if_absent
+
+
+def is_stopped_server(step: steps.Step, live: Json) -> bool:
+    """Return whether the kubelet has stopped a set's server Pod for good, and left the object behind."""
+    has_stopped = dig(live, "status", "phase") in ("Succeeded", "Failed")
+    return has_stopped and bool(ownership.owner(live)) and is_replaced_once_stopped(step)
 
 
 def unfinished(
@@ -48,9 +69,9 @@ def health_if_over(
     """Return the health of a Job or Pod that ran and was removed, and so must not be recreated. Else None.
 
     That covers any Pod that succeeded. It covers a Job, or a Pod that runs once for each release, however it
-    ended.
+    ended. It never covers a server Pod.
     """
-    if entry.state != "Applied" or entry.foreign or (live and not live.deleting):
+    if entry.state != "Applied" or entry.foreign or (live and not live.deleting) or is_server(step):
         return None
     runs_once = entry.id.group_kind == JOB or (step is not None and step.rerun)
     if ending == "Succeeded" or (runs_once and (ending or live is None)):
