@@ -121,7 +121,8 @@ spec:
                           description: The API version, as a regular expression.
                         kind:
                           type: string
-                          description: The kind, as a regular expression.
+                          description: The kind, as a regular expression. A health check also takes kubectl's names,
+                            such as `deploy`.
                         name:
                           type: string
                           description: The name, as a regular expression.
@@ -206,7 +207,8 @@ spec:
                           description: The API version, as a regular expression.
                         kind:
                           type: string
-                          description: The kind, as a regular expression.
+                          description: The kind, as a regular expression. A health check also takes kubectl's names,
+                            such as `deploy`.
                         name:
                           type: string
                           description: The name, as a regular expression.
@@ -278,7 +280,8 @@ spec:
                               description: The API version, as a regular expression.
                             kind:
                               type: string
-                              description: The kind, as a regular expression.
+                              description: The kind, as a regular expression. A health check also takes kubectl's
+                                names, such as `deploy`.
                             name:
                               type: string
                               description: The name, as a regular expression.
@@ -437,6 +440,35 @@ spec:
               revision:
                 type: string
                 description: The last revision that became Ready.
+              observedSources:
+                items:
+                  description: The version of a ConfigMap or Secret that the operator has read.
+                  properties:
+                    kind:
+                      description: The kind of the source.
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    name:
+                      description: The name of the source.
+                      type: string
+                    resourceVersion:
+                      type: string
+                      description: The resourceVersion that was read. Absent if the source did not exist.
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+                description: The versions that this status describes, of the sources in manifestsFrom that have
+                  no digest.
+              sharedRevisionWith:
+                items:
+                  type: string
+                type: array
+                description: The dependencies that had the set's revision at its last success. A new generation
+                  with another revision than theirs gives them 30 s to follow.
               wave:
                 type: string
                 description: 'The wave that the set is waiting for: a number, or one such as pre/N for Helm''s hooks.'

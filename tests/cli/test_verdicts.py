@@ -29,6 +29,7 @@ def version(revision, generation, observed, *releases):
 
 
 ROLLING, UNSEEN = version("a", 1, 1, "a:Progressing"), version("b", 2, 1, "a:Succeeded")
+FAILED = version("b", 2, 2, "a:Succeeded", "b:Failed")
 
 
 @pytest.mark.parametrize(
@@ -41,14 +42,40 @@ ROLLING, UNSEEN = version("a", 1, 1, "a:Progressing"), version("b", 2, 1, "a:Suc
         (None, [UNSEEN, version("b", 2, 2, "a:Succeeded", "b:Succeeded")], "Ready"),
         (None, [UNSEEN, version("c", 3, 3, "a:Succeeded", "c:Succeeded")], "Superseded"),
         ("b", [version("a", 1, 1, "a:Succeeded")], "NotYet"),
-        ("a", [version("b", 2, 2, "a:Superseded", "b:Succeeded")], "Superseded"),
-        ("a", [UNSEEN], "Succeeded"),
+        ("a", [version("b", 2, 2, "a:Superseded", "b:Succeeded")], "NotYet"),
+        ("a", [UNSEEN], "NotYet"),
+        ("a", [ROLLING, version("b", 2, 2, "a:Succeeded", "b:Progressing")], "Succeeded"),
+        ("a", [FAILED, version("a", 3, 2, "a:Succeeded", "b:Failed")], "Pending"),
+        ("a", [FAILED, version("a", 3, 3, "a:Succeeded", "b:Failed", "a:Succeeded")], "Ready"),
+        (
+            "a",
+            [FAILED, version("c", 4, 4, "a:Succeeded", "b:Failed", "a:Succeeded", "c:Failed")],
+            "Succeeded",
+        ),
+        (
+            "a",
+            [version("a", 2, 1, "a:Succeeded"), version("c", 3, 3, "a:Succeeded", "c:Failed")],
+            "Superseded",
+        ),
     ],
 )
 def test_a_wait_speaks_for_its_own_release(revision, versions, outcome):
     awaited = AwaitedRelease(versions[0], revision)
     *earlier, last = [awaited.judge(each).outcome for each in versions]
-    assert last == outcome and set(earlier) <= {"Pending"}
+    assert last == outcome and set(earlier) <= {"Pending", "NotYet"}
+
+
+def test_the_release_before_an_unread_edit_is_not_the_awaited_one():
+    before = version("a", 1, 1, "a:Succeeded")
+    awaited = AwaitedRelease(before)
+    assert awaited.judge(before, has_unread_source=True).outcome == "Pending"
+    assert awaited.judge(version("a", 1, 1, "a:Succeeded", "a:Progressing")).outcome == "Pending"
+
+
+def test_a_gate_s_earlier_opening_does_not_count_before_the_revert():
+    gate = version("b", 2, 2, "b:Failed") | {"kind": "WaitGate"}
+    gate["status"]["revision"] = "a"
+    assert AwaitedRelease(gate, "a").judge(gate).outcome == "NotYet"
 
 
 def test_a_revision_that_is_another_release_s_number_is_not_guessed_at():

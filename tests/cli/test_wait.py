@@ -59,6 +59,31 @@ def test_an_older_generation_or_request_decides_nothing(alone):
     assert cli("wait", "mset/bad", "--timeout=1m", *at(alone)).code == 0
 
 
+def test_an_edit_of_a_source_decides_only_once_the_operator_has_read_it(alone):
+    def source(body):
+        return alone.apply(m.secret("source", {"all.yaml": m.text(body)}))
+
+    version = source(m.config_map("a"))["metadata"]["resourceVersion"]
+    app = alone.ready(alone.set("app", manifestsFrom=[{"kind": "Secret", "name": "source"}]))
+    assert app["status"]["observedSources"] == [
+        {"kind": "Secret", "name": "source", "resourceVersion": version}
+    ]
+    alone.annotate(m.secret("source", {}), "note", "starts no release")
+    assert cli("wait", "mset/app", "--timeout=1m", *at(alone)).code == 0
+    alone.operator.stop()
+    source(m.service("web", ports=()))
+
+    rule = {"apiGroups": ["applygate.dev"], "resources": ["manifestsets"], "verbs": ["get"]}
+    alone.apply(m.obj(f"{RBAC}/v1", "ClusterRole", alone.name, rules=[rule]))
+    viewer = alone.plane.kubeconfig_for(alone.plane.token_for(alone.name, alone.account("v", alone.name)))
+    done = cli("wait", "mset/app", "--timeout=0", "--kubeconfig", viewer, "-n", alone.name)
+    assert done.code == 0 and "you may not get Secret source" in done.err
+    with Running("wait", "mset/app", *at(alone)) as waiting:
+        waiting.expect("has not read the last change to Secret source")
+        alone.operator.start(wait=False)
+        assert waiting.end() == 1 and "spec.ports: Required value" in waiting.text
+
+
 def test_deletion_and_ctrl_c_end_it(space):
     gate = space.gate("g", m.check(m.config_map("absent"), "create"))
     with Running("wait", "gate/g", *at(space)) as one, Running("wait", "gate/g", *at(space)) as other:

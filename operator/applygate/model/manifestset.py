@@ -24,7 +24,7 @@ class Target(Model):
     version: str | None = None
     """The API version, as a regular expression."""
     kind: str | None = None
-    """The kind, as a regular expression."""
+    """The kind, as a regular expression. A health check also takes kubectl's names, such as `deploy`."""
     name: str | None = None
     """The name, as a regular expression."""
     namespace: str | None = None
@@ -309,6 +309,17 @@ class Packed(Model):
     """When the spec changed. Absent once the sources of earlier releases have been deleted."""
 
 
+class ObservedSource(Model):
+    """The version of a ConfigMap or Secret that the operator has read."""
+
+    kind: Literal["ConfigMap", "Secret"]
+    """The kind of the source."""
+    name: str
+    """The name of the source."""
+    resource_version: str | None = None
+    """The resourceVersion that was read. Absent if the source did not exist."""
+
+
 class Status(base.Status):
     """A set's conditions, its objects and its last releases."""
 
@@ -322,6 +333,11 @@ class Status(base.Status):
     as they are after `--cascade=orphan`."""
     revision: str | None = None
     """The last revision that became Ready."""
+    observed_sources: list[ObservedSource] | None = None
+    """The versions that this status describes, of the sources in manifestsFrom that have no digest."""
+    shared_revision_with: list[str] | None = None
+    """The dependencies that had the set's revision at its last success. A new generation with another
+    revision than theirs gives them 30 s to follow."""
     wave: str | None = None
     """The wave that the set is waiting for: a number, or one such as pre/N for Helm's hooks."""
     installed: bool | None = None

@@ -59,8 +59,9 @@ def make(
     to be applied, and that nothing waits for. `signed` has the versions of the Secrets for `restart-on`.
     """
     validating.check_expressions(spec)
-    checks = [(_matcher(each.target), each) for each in spec.health_checks]
-    checks += [(rule.matches, rule.written) for rule in health_rules]
+    written = [*spec.health_checks, *(rule.written for rule in health_rules)]
+    defined = _names_in_crds(manifests) if written else {}
+    checks = [(overrides.TargetMatcher(overrides.with_kinds(each, defined).target), each) for each in written]
     ignores = [_matcher(each.target) for each in spec.drift.ignore]
     enabled = hooks.enabled_by(spec.helm_hooks)
     due = {objects.identify(each.manifest.body): each for each in hooks.due(manifests, stamp.event, enabled)}
@@ -233,6 +234,16 @@ def _containers(ids: Collection[ObjectId], plurals: Mapping[tuple[str, str], str
 
 def _matcher(target: manifestset.Target | None) -> Callable[[Json], bool]:
     return targets.matcher(target.model_dump(by_alias=True, exclude_none=True) if target else {})
+
+
+def _names_in_crds(manifests: Sequence[Manifest]) -> overrides.KindNames:
+    """Return the names of the kinds that these manifests define, which discovery may not have yet."""
+    found = {}
+    for spec in (each.body.get("spec") for each in manifests if each.body["kind"] == objects.CRD[1]):
+        kind, plural, short = (objects.dig(spec, "names", key) for key in ("kind", "plural", "shortNames"))
+        listed = [plural, *(short if isinstance(short, list) else ())]
+        found[str(objects.dig(spec, "group")), str(kind)] = [each for each in listed if isinstance(each, str)]
+    return found
 
 
 def _string_data(body: Json, id_: ObjectId) -> dict[str, str]:

@@ -59,6 +59,12 @@ async def get(account: access.Account, namespace: str, reference: manifestset.So
         ) from None
 
 
+def observed(reference: manifestset.Source, body: Json | None) -> Json:
+    """Return a source's entry in `status.observedSources`. Unlike a hash, it says nothing about a Secret."""
+    version = {"resourceVersion": body["metadata"]["resourceVersion"]} if body else {}
+    return {"kind": reference.kind, "name": reference.name} | version
+
+
 async def collect(
     references: Sequence[manifestset.Source], lookup: Callable[[manifestset.Source], Awaitable[Json | None]]
 ) -> list[Source]:

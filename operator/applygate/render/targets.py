@@ -88,7 +88,7 @@ class _CompiledTarget:
 
     def __init__(self, target: Json) -> None:
         self._target = target
-        self._tests = [_field_matcher(key, value) for key, value in target.items() if value not in (None, "")]
+        self._tests = [field_matcher(key, value) for key, value in target.items() if value not in (None, "")]
 
     def __call__(self, body: Json) -> bool:
         for test in self._tests:  # noqa: SIM110 - this is a hot loop, and `all` takes twice as long
@@ -100,7 +100,8 @@ class _CompiledTarget:
         return _CompiledTarget, (self._target,)
 
 
-def _field_matcher(field: str, value: Any) -> Matcher:
+def field_matcher(field: str, value: Any) -> Matcher:
+    """Turn one field of a target into a test of objects, or raise RenderError."""
     if field not in _PATTERNS and field not in _SELECTORS:
         raise RenderError(f"a target has no field {field!r}, only {', '.join([*_PATTERNS, *_SELECTORS])}")
     if not isinstance(value, str):

@@ -46,6 +46,8 @@ class SetController:
         self._planner = Planner(shared, self._key, wake)
         self._selector = ReleaseSelector(shared, self._key, History.of(self._status), wake)
         self._dependencies = Dependencies(cluster, self._key, wake, shared.awaited)
+        if _awaits_dependencies(self._status):  # the last operator may have been giving them time to follow
+            self._dependencies.expect_changes(self._now())
         self._engine = Engine(shared.environment(self._account), self._key, stored, wake)
         self._deletion = Deletion(shared.store, body)
         self._old_parts = OldParts(cluster, self._key, self._status, shared.tools.clock, wake)
@@ -179,13 +181,15 @@ class SetController:
         has_plan = isinstance(desired.plan, steps.Plan)
         attempt = active.attempt(inputs.new_attempt(request, desired.last, active.history, has_plan))
         # A release that has been Ready stays Ready when a dependency fails. Only new writes wait.
-        was_waiting = conditions.find(desired.last, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY
-        has_passed = policy.succeeded and attempt is None and not was_waiting
+        has_passed = policy.succeeded and attempt is None and not _awaits_dependencies(desired.last)
+        is_new_spec = request.generation != desired.last.get("observedGeneration")
+        if attempt and (is_new_spec or active.history.latest.mark != History.of(desired.last).latest.mark):
+            self._dependencies.expect_changes(self._now())
 
         async def permit(has_writes: bool) -> Obstacle | None:
             has_dependencies = spec.depends_on and active.follows_spec and not request.deleting
             if has_dependencies and (has_writes or not has_passed):
-                return await self._dependencies.obstacle(spec, self._account, self._now())
+                return await self._dependencies.obstacle(spec, desired.last, self._account, self._now())
             self._dependencies.close()
             return active.obstacle
 
@@ -200,6 +204,7 @@ class SetController:
         history = active.history
         if progress.wrote and active.follows_spec and not history.has_succeeded and not deleting:
             history = history.with_latest(wrote=True)
+        observed = {} if deleting else {"observedSources": self._planner.observed_sources or None}
         given = status.StatusInputs(
             spec=spec,
             request=desired.request,
@@ -210,7 +215,8 @@ class SetController:
             now=self._now(),
             rollback=active.rollback,
             rollback_error=active.refusal,
-            more=self._deletion.status | self._old_parts.follow(spec, history, desired.last),
+            at_same_revision=self._dependencies.at_same_revision if spec.depends_on else [],
+            more=observed | self._deletion.status | self._old_parts.follow(spec, history, desired.last),
         )
         self._status, deadline = status.build(progress.facts, given, desired.last)
         timed_out = deadline is None and "waitingSince" in self._status
@@ -232,6 +238,10 @@ class SetController:
             self._selector.archiver.work(History.of(self._status), desired.spec.keep_releases)
         if desired.request is self._request:  # otherwise another reconcile is due, with tasks of its own
             self._engine.start(progress.tasks)
+
+
+def _awaits_dependencies(status: Json) -> bool:
+    return bool(conditions.find(status, "Ready").get("reason") == Reason.DEPENDENCY_NOT_READY)
 
 
 class _SetClaims:

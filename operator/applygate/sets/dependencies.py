@@ -6,12 +6,13 @@ dependencies come from `states`, as far as the service account may read them.
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from applygate.kube import access, resources
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import manifestset, names, text
+from applygate.model.objects import Json
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
 from applygate.sets import causes, states
@@ -19,6 +20,9 @@ from applygate.sets.causes import Prerequisite, ResourceRef, ResourceState
 
 _REASON = Reason.DEPENDENCY_NOT_READY
 _RETRY_SECONDS = 5.0
+# One `kubectl apply` delivers its sets one after another, so a dependency's new spec may still be on its way.
+_DELIVERY_SECONDS = 1.0
+_FOLLOW_SECONDS = 30.0  # for a dependency that had the set's revision at the last success
 # A change far down a chain rewrites the status of every set above, so such changes are debounced.
 _DEBOUNCE_SECONDS = 1.0
 _LONGEST_DEBOUNCE_SECONDS = 5.0
@@ -37,7 +41,9 @@ class Dependencies:
         self._self = ResourceRef(names.SET_KIND, *key)
         self._wake = wake
         self._follower = states.Follower(cluster, registry, self._on_change)
-        self.again_at: float | None = None  # when to retry a dependency that may not be read
+        self.again_at: float | None = None  # when the answer may change although no dependency does
+        self.at_same_revision: list[str] | None = None  # the dependencies at the spec's revision, once read
+        self._changed_at = -math.inf  # when the set last got a new generation or release
         self._needs: tuple[Prerequisite, ...] = ()
         self._direct: dict[
             ResourceRef, ResourceState
@@ -60,6 +66,12 @@ class Dependencies:
         self._known = None
         self._spec = None
         self.again_at = None
+        self.at_same_revision = None
+
+    def expect_changes(self, now: float) -> None:
+        """Note that the set has changed, and that its dependencies may be about to change too."""
+        self._changed_at = now
+        self._known = None
 
     def _invalidate(self) -> None:
         """Drop the cached answer, and ask for a reconcile."""
@@ -67,7 +79,9 @@ class Dependencies:
         self._changes += 1
         self._wake()
 
-    async def obstacle(self, spec: manifestset.Spec, account: access.Account, now: float) -> Obstacle | None:
+    async def obstacle(
+        self, spec: manifestset.Spec, status: Json, account: access.Account, now: float
+    ) -> Obstacle | None:
         """Return what the set has to wait for, or None if all its dependencies are Ready."""
         if self._known and self._known[0] is spec and now < (self.again_at or math.inf):
             return self._known[1]
@@ -90,8 +104,13 @@ class Dependencies:
         unmet = [each for each in self._needs if not causes.is_met(each, known[each.node])]
         await self._read_indirect(account, unmet, known)
         self._follower.keep({node for node, state in known.items() if state != causes.UNREADABLE})
-        found = self._describe(unmet, known, refusals) if unmet else None
-        self.again_at = now + _RETRY_SECONDS if causes.UNREADABLE in known.values() else None
+        revisions = {str(each.node): known[each.node].revision for each in self._needs}
+        self.at_same_revision = [name for name, each in revisions.items() if each and each == spec.revision]
+        if unmet:
+            found: Obstacle | None = self._describe(unmet, known, refusals)
+            self.again_at = now + _RETRY_SECONDS if causes.UNREADABLE in known.values() else None
+        else:
+            found, self.again_at = grace_period(spec.revision, revisions, status, self._changed_at, now)
         self._known = (spec, found) if changes == self._changes else None
         return found
 
@@ -183,6 +202,32 @@ class Dependencies:
             self._timer.cancel()
         self._timer = None
         self._timer_limit = math.inf
+
+
+def grace_period(
+    revision: str | None, dependencies: Mapping[str, str | None], status: Json, changed_at: float, now: float
+) -> tuple[Obstacle | None, float | None]:
+    """Return why a changed set does not trust its Ready dependencies yet, and until when.
+
+    `dependencies` has the revision of each dependency by name.
+    """
+    shared = status.get("sharedRevisionWith") or ()
+    behind = [
+        f"{name}, which is at revision {theirs or '(none)'}"
+        for name, theirs in dependencies.items()
+        # The second test serves a status that applygate 0.2.0 wrote.
+        if theirs != revision and (name in shared or (theirs and theirs == status.get("revision")))
+    ]
+    if behind and now < changed_at + _FOLLOW_SECONDS:
+        message = (
+            f"waiting up to {_FOLLOW_SECONDS:g}s for {text.some(behind)}, to follow to revision "
+            f"{revision or '(none)'}: the revisions were the same at the last success"
+        )
+        return Obstacle(_REASON, message), changed_at + _FOLLOW_SECONDS
+    if now < changed_at + _DELIVERY_SECONDS:
+        message = f"waiting {_DELIVERY_SECONDS:g}s, in case a dependency was sent along with this set"
+        return Obstacle(_REASON, message), changed_at + _DELIVERY_SECONDS
+    return None, None
 
 
 def _as_direct(state: ResourceState) -> ResourceState:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from applygate.kube import watches
+from applygate.checks.health import overrides
+from applygate.kube import kind_index, watches
 from applygate.kube.access import Account
 from applygate.kube.cluster import Cluster
 from applygate.model import manifestset, names
@@ -53,6 +54,11 @@ class Planner:
     def has_planned(self, request: Request) -> bool:
         """Return whether the last refresh answered this request, and no source has changed since."""
         return request == self._request and not self._sources.has_changed and not self._lost_workers
+
+    @property
+    def observed_sources(self) -> list[Json]:
+        """The versions of the sources that the last refresh read. A digest in the spec makes one needless."""
+        return list(self._sources.observed.values())
 
     def close(self) -> None:
         """Stop watching the sources."""
@@ -150,12 +156,34 @@ class Planner:
             find=installs.finder(cluster, account, self._key.namespace),
             sign=signing.signer(cluster, shared.store.namespace, self._key),
         )
-        built = await builder.build(inputs, cluster.catalog, shared.renders)
+        built = await self._build_with_kind_names(inputs)
         self._origin = origin
         self._delete_hooks = built.delete_hooks or self._delete_hooks
         if built.digest:
             self._sources.key_sizes = key_sizes
         return replace(built, rendered=None)  # the plan has the objects in a more compact form
+
+    async def _build_with_kind_names(self, inputs: builder.Inputs) -> builder.Built:
+        """Build a plan, with the names that only discovery knows resolved in the health checks' targets."""
+        cluster = self._shared.tools.cluster
+
+        async def build(served: list[kind_index.ServedKind]) -> builder.Built:
+            known = {each.resource.group_kind: each.names for each in served}
+            own = [overrides.with_kinds(each, known) for each in inputs.spec.health_checks]
+            spec = inputs.spec.model_copy(update={"health_checks": own})
+            rules = overrides.rules_with_kinds(inputs.health_rules, known)
+            resolved = replace(inputs, spec=spec, health_rules=rules)
+            return await builder.build(resolved, cluster.catalog, self._shared.renders)
+
+        checks = [*inputs.spec.health_checks, *(rule.written for rule in inputs.health_rules)]
+        if not any(overrides.may_need_discovery(each) for each in checks):
+            return await build([])
+        served = await cluster.catalog.index.kinds()
+        built = await build(served)
+        indexed = {(each.resource.api_version, each.resource.kind) for each in served}
+        if all((api_version, kind) in indexed for api_version, kind, _ in built.custom_kinds):
+            return built
+        return await build(await kind_index.discover(cluster.client))  # the index lags behind a new CRD
 
     def _has_plan_for(self, request: Request) -> bool:
         origin = self._origin
@@ -187,11 +215,13 @@ class _SourceWatcher:
         self._wake = wake
         self._subscriptions: dict[tuple[str, str], watches.Subscription] = {}  # by kind and name
         self.has_changed = False  # since the last read began
+        self.observed: dict[tuple[str, str], Json] = {}  # by kind and name
         self.key_sizes: dict[str, list[int]] = {}  # from `sources.key_sizes`, at the last successful render
 
     async def read(self, spec: manifestset.Spec, account: Account) -> list[Source]:
         """Read the spec's sources, and watch each source from then on."""
         self.has_changed = False
+        self.observed = {}
         wanted = {(each.kind, each.name) for each in spec.manifests_from}
         for gone in self._subscriptions.keys() - wanted:
             self._subscriptions.pop(gone).close()
@@ -207,6 +237,8 @@ class _SourceWatcher:
                 )
             body = await sources.get(account, self._namespace, reference)
             self._subscriptions[key].start()
+            if not reference.digest:
+                self.observed.setdefault(key, sources.observed(reference, body))
             return body
 
         return await sources.collect(spec.manifests_from, lookup)

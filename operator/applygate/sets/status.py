@@ -29,6 +29,7 @@ class StatusInputs:
     now: float
     rollback: Rollback | None = None
     rollback_error: str | None = None  # why the last `rollback-to` was refused
+    at_same_revision: list[str] | None = None  # the dependencies at the spec's revision; None if not read
     more: Json = field(default_factory=dict)  # the status fields that other parts of the controller maintain
 
 
@@ -70,11 +71,15 @@ def build(facts: Facts, given: StatusInputs, last: Json) -> TimedStatus:
     untimed = own[0].status or own[0].reason == Reason.SUSPENDED or facts.suspended is not None
     untimed = untimed or (facts.obstacle is not None and facts.obstacle.reason == Reason.DEPENDENCY_NOT_READY)
     summary, objects = details.describe(facts)
+    shared_with = last.get("sharedRevisionWith")
+    if ready and given.at_same_revision is not None:
+        shared_with = given.at_same_revision or None
     result = (
         given.request.echo(last)
         | {
             "observedUID": given.request.uid or None,
             "revision": spec.revision if ready else last.get("revision"),
+            "sharedRevisionWith": shared_with,
             "conditions": conditions.render(
                 wanted, last.get("conditions") or (), given.request.generation, now
             ),

@@ -15,10 +15,11 @@ from applygate.cli.terminal import Line
 from applygate.cli.wait import results
 from applygate.kube import cluster as clusters
 from applygate.kube.errors import ApiError
-from applygate.model import conditions, names
+from applygate.model import conditions, limiter, manifestset, names
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 from applygate.model.results import Request, is_restored
+from applygate.plan import sources
 from applygate.plan.releases import History, Release
 from applygate.sets import causes, states
 
@@ -98,6 +99,7 @@ class _Wait:
         self._awaited = AwaitedRelease(body, revision)
         self._versions = resource.ResourceWatch(cluster, body)
         self._dependencies = states.Follower(cluster, registry, lambda *_: self._versions.repeat())
+        self._forbidden_sources: set[str] = set()
         self.report = self._unobserved("")
         self.success: Line | None = None
         self.failure: Line | None = None
@@ -131,7 +133,8 @@ class _Wait:
 
     async def look(self, display: progress.Display) -> None:
         """Judge the latest version, and show its status if that describes the awaited release."""
-        verdict = self._awaited.judge(self._body)
+        unread = await self._unread_source()
+        verdict = self._awaited.judge(self._body, has_unread_source=bool(unread))
         if verdict.outcome in ("Succeeded", "Superseded"):
             line: Line = [(terminal.one_line(f"{self._node}: {_superseded(verdict)}"), "")]
             if verdict.outcome == "Succeeded":
@@ -142,13 +145,15 @@ class _Wait:
         if verdict.outcome == "NotYet":
             now = self._body["spec"].get("revision") or "(none)"
             self.report = self._unobserved(f"its spec is at revision {now}, and not yet at {self._revision}")
+        elif unread:
+            self.report = self._unobserved(unread)
         else:
             self.report = report.of_resource(self._body)
         if verdict.outcome == "Ready":
             self.success = page.headline(self.report)
         elif verdict.outcome == "Stalled":
             self.failure = page.headline(self.report)
-        elif verdict.outcome == "Pending" and (cause := await self._stalled_dependency()):
+        elif verdict.outcome == "Pending" and not unread and (cause := await self._stalled_dependency()):
             words = f"{self._node} cannot become Ready while it waits for {causes.describe(cause)}"
             self.failure = [(terminal.one_line(words), "")]
         display.update(self.report, last=bool(self.success or self.failure))
@@ -157,6 +162,32 @@ class _Wait:
         """Return a report that shows nothing of the status, which describes another release."""
         empty = report.of_resource(self._body | {"status": {}})
         return dataclasses.replace(empty, reason=Reason.NOT_OBSERVED.value, message=message)
+
+    async def _unread_source(self) -> str | None:
+        """Say which source has changed since the operator read it, among those that the user may read."""
+        status = self._body.get("status") or {}
+        if Request.of(self._body).is_new(status):
+            return None  # the status counts for nothing anyway
+        found = await limiter.map_concurrently(self._compare_source, status.get("observedSources") or [])
+        return next(filter(None, found), None)
+
+    async def _compare_source(self, observed: Json) -> str | None:
+        """Say why the status may not describe a source as it is now, or return None if the status does."""
+        source = manifestset.Source(kind=observed["kind"], name=observed["name"])
+        name = f"{source.kind} {source.name}"
+        if name in self._forbidden_sources:
+            return None
+        try:
+            live = await sources.get(self._cluster.own, self._node.namespace, source)
+        except sources.NotReady:
+            self._forbidden_sources.add(name)
+            terminal.complain("warning", f"you may not get {name}, so an edit to it may still be unapplied")
+            return None
+        except ApiError as error:
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._versions.repeat)
+            return f"cannot read {name}: {error}"
+        is_read = sources.observed(source, live) == observed
+        return None if is_read else f"the operator has not read the last change to {name}"
 
     async def _stalled_dependency(self) -> causes.Cause | None:
         """Return a Stalled root cause of this set's wait, among the resources that the user may read."""
@@ -195,19 +226,23 @@ class AwaitedRelease:
         self._number: int | None = None  # of the release, once the operator has numbered it
         # the lowest possible number; None until the spec has had the revision
         self._lowest: int | None = None
+        self._is_reopening = False  # the gate's `status.revision` is left from an earlier use of the revision
 
-    def judge(self, body: Json) -> ReleaseState:
+    def judge(self, body: Json, has_unread_source: bool = False) -> ReleaseState:
         """Return the state of the release in this version of the resource."""
         history = _history(body)
         spec = body["spec"]
         in_spec = spec.get("revision") == self._revision
-        if in_spec and self._lowest is None:
-            is_ours = self._by_revision and history and history.latest.revision == self._revision
+        phase = "NotObserved" if has_unread_source else causes.state_of(body).phase
+        if in_spec:
+            # A success that the status had before it described this spec is an earlier release's.
+            is_ours = history.latest.revision == self._revision and history.latest.outcome != "Succeeded"
+            is_ours = is_ours or phase != "NotObserved"
             self._lowest = history.latest.number + (0 if is_ours else 1)
-        if not self._by_revision:
+            self._is_reopening = dig(body, "status", "revision") == self._revision
+        if not self._by_revision and not has_unread_source:
             self._take_number(body, history)
         if in_spec and (self._by_revision or self._is_latest(body, history)):
-            phase = causes.state_of(body).phase
             return ReleaseState(phase if phase in ("Ready", "Stalled") else "Pending")
 
         entry = self._entry(body, history, in_spec)
@@ -245,12 +280,19 @@ class AwaitedRelease:
         """Return the awaited release from the history, if it can be told from the other releases."""
         if body["kind"] == names.GATE_KIND:
             opened = self._revision is not None and dig(body, "status", "revision") == self._revision
-            return Release(0, self._revision, outcome="Succeeded") if opened else None
+            is_ours = self._lowest is not None and not self._is_reopening
+            return Release(0, self._revision, outcome="Succeeded") if opened and is_ours else None
         if self._number is not None:
             return history.find(self._number)
         if in_spec or self._revision is None:  # a release with this revision may as well be another one
             return None
-        since = (each for each in history if each.number >= (self._lowest or 0))
+        lowest = self._lowest
+        if lowest is None:
+            # A watch that lists again can miss a spec. Then only a release that began during the wait counts.
+            if Request.of(self._first).is_new(self._first.get("status") or {}):
+                return None
+            lowest = _history(self._first).latest.number + 1
+        since = (each for each in history if each.number >= lowest)
         return next((each for each in since if each.revision == self._revision), None)
 
 
