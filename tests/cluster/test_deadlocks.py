@@ -1,4 +1,4 @@
-"""Claims that bind on first use, and a StatefulSet behind a broken Pod."""
+"""Claims that bind on first use, an autoscaler ahead of its target, and a StatefulSet behind a broken Pod."""
 
 from tests.support import manifests as m
 from tests.support.space import detail
@@ -52,4 +52,25 @@ def test_a_stateful_set_names_the_old_pod_whose_deletion_frees_it(space):
     app = space.set("app", m.stateful_set("db", "app:2"))
     space.reason(app, "Progressing", "Pod db-0 is of an old revision")
     space.delete(pod)
+    space.ready(app)
+
+
+def test_an_autoscaler_is_judged_once_its_target_is_applied(space):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": target, "maxReplicas": 2}
+    scaler = m.obj("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", spec=spec)
+    space.apply(storage_class(space.name, "Immediate"))
+    files, web = claim(space.name), m.deployment("web", notes=m.wave(1))
+    app = space.reason(space.set("app", scaler, files, web), "Progressing", "Pending")
+    until(lambda: space.get(scaler))
+
+    def report(able):
+        condition = {"type": "AbleToScale", "status": able, "lastTransitionTime": "2030-01-01T00:00:00Z"}
+        space.patch(scaler, {"status": {"conditions": [condition]}}, "/status")
+
+    report("False")
+    space.patch(files, {"status": {"phase": "Bound"}}, "/status")
+    until(lambda: space.get(web))
+    space.reason(app, "Progressing", "AbleToScale=False")
+    report("True")
     space.ready(app)

@@ -17,7 +17,7 @@ from applygate.model.inventory import Entry
 from applygate.model.masking import Secrets
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.observe import runs
+from applygate.observe import autoscalers, runs
 from applygate.observe.cache import Summary
 from applygate.observe.objects import CachedObjects
 from applygate.observe.volumes import PendingClaims
@@ -163,6 +163,7 @@ class HealthTracker:
         for id_ in found.keys() - over:
             if id_ in planned and planned[id_].must_succeed and not entries[id_].foreign:
                 found[id_] = runs.health_of_hook(found[id_], self._objects.get(id_))
+        found |= autoscalers.before_their_targets(found, entries, planned)
         classes = {
             id_: probe.unbound_class
             for id_, probe in to_read.items()

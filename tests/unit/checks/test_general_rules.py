@@ -10,6 +10,7 @@ from tests.unit.checks.statuses import conditions as c
 from tests.unit.checks.statuses import resource
 
 WIDGET = "example.com/Widget"
+WARNED = {"typeChecking": {"expressionWarnings": [{"warning": "undefined field"}]}}
 
 
 def log(*types):
@@ -203,7 +204,12 @@ def test_an_expected_status_is_awaited_without_a_deadline(name, status):
         ("rbac.authorization.k8s.io/Role", None, True),
         ("applygate.dev/ManifestSet", c("Ready Degraded Healthy=False") | {"phase": "Failed"}, True),
         ("autoscaling/HorizontalPodAutoscaler", c("AbleToScale ScalingActive=False"), True),
+        ("autoscaling/HorizontalPodAutoscaler", {"desiredReplicas": 0}, False),
         ("networking.k8s.io/Ingress", {"loadBalancer": {}}, False),
+        ("networking.k8s.io/Ingress", {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}, True),
+        ("resource.k8s.io/ResourceClaim", None, False),
+        ("admissionregistration.k8s.io/ValidatingAdmissionPolicy", {"typeChecking": {}}, True),
+        ("admissionregistration.k8s.io/ValidatingAdmissionPolicy", WARNED, False),
     ],
 )
 def test_the_general_rules_leave_built_in_kinds_and_our_own_alone(name, status, judged):

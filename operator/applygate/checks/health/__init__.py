@@ -213,7 +213,7 @@ def _built_in(body: Json, now: float, ignore_observed_generation: bool) -> Healt
         return Health("InProgress", message, deadline, rule=name)
     if rule := built_in.RULES.get(kind):
         found = rule(body)
-        return Health(found.state, words.line(found.message), rule=name)
+        return Health(found.state, words.line(found.message), judged=found.judged, rule=name)
     if (deciding := _deciding_condition(body)) is None:
         return _UNJUDGED if kind in built_in.UNREAD else Health("Current", rule=name)
     if deciding["type"].casefold() == "ready" and status.has_status(deciding, "True"):

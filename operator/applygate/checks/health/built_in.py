@@ -164,6 +164,11 @@ def _service(body: Json) -> HealthFinding:
     return CURRENT
 
 
+def _ingress(body: Json) -> HealthFinding:
+    """Accept an Ingress with an address. Some controllers never write one, so do not wait for it."""
+    return CURRENT if status.entries(body, "status", "loadBalancer", "ingress") else NO_VERDICT
+
+
 def _crd(body: Json) -> HealthFinding:
     if failure := status.condition(body, "NamesAccepted", "False"):
         return HealthFinding("Failed", words.cause(failure) or "its names were not accepted")
@@ -259,6 +264,7 @@ RULES: dict[tuple[str, str], Callable[[Json], HealthFinding]] = {
     ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): _admission_policy,
     ("resource.k8s.io", "ResourceClaim"): _resource_claim,
     ("", "Service"): _service,
+    ("networking.k8s.io", "Ingress"): _ingress,
     CRD: _crd,
     ("apiregistration.k8s.io", "APIService"): _api_service,
 }
@@ -293,7 +299,6 @@ GROUPS = {
 UNREAD = {
     ("", "Node"),
     ("internal.apiserver.k8s.io", "StorageVersion"),
-    ("networking.k8s.io", "Ingress"),
     ("networking.k8s.io", "ServiceCIDR"),
     ("resource.k8s.io", "DeviceTaintRule"),
 }
