@@ -391,6 +391,33 @@ def test_without_the_recipe_a_move_into_a_set_recreates_the_object(app):
     assert is_recreated(app, [A], [mset("s", A, adopt=True)])
 
 
+# An Application as an object of a set
+
+
+@story()
+def test_a_broken_application_does_not_start_the_next_wave(app):
+    def release(number, *bodies):
+        source = {"repoURL": app.repository.as_uri(), "path": ".", "targetRevision": app.write(*bodies)}
+        spec = {
+            "project": "default",
+            "source": source,
+            "destination": {"server": "https://kubernetes.default.svc", "namespace": app.name},
+            "syncPolicy": {"automated": {"prune": True}, "retry": {"limit": 0}},
+        }
+        application = m.obj(argocd.API, "Application", app.name, namespace=argocd.NAMESPACE, spec=spec)
+        after = m.config_map("after", {"at": number}, notes=m.wave(1))
+        return app.space.set("s", application, after, serviceAccountName="deployer")
+
+    app.space.account()
+    app.space.ready(release("1", A), seconds=120)
+    broken = release("2", A, BROKEN)
+    app.until(lambda: app.status().get("operationState", {}).get("phase") == "Failed")
+    assert not is_true(app.space.wait(broken, bool), "Ready")
+    assert app.space.get(AFTER)["data"] == {"at": "1"}
+    app.space.ready(release("3", A, B), seconds=120)
+    assert app.space.get(B) and app.space.get(AFTER)["data"] == {"at": "3"}
+
+
 # Helm 3, which is here because Argo CD renders with it
 
 
