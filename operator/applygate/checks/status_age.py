@@ -59,9 +59,9 @@ def fingerprint(body: Json) -> Fingerprint | None:
 
 
 def written_at(body: Json) -> float:
-    """Return when an object was created or its spec last written, to the second."""
+    """Return when an object's spec was last written, or else when the object was created, to the second."""
     created = {"time": dig(body, "metadata", "creationTimestamp")}
-    return _latest([created, *filter(_owns_spec, managers.entries(body))]) or 0.0
+    return _latest(list(filter(_owns_spec, managers.entries(body)))) or _latest([created]) or 0.0
 
 
 def _packed(value: Any) -> bytes:
