@@ -137,6 +137,7 @@ def test_a_set_says_that_its_api_version_is_no_longer_served(space):
     crd["spec"]["versions"][1]["served"] = False
     space.apply(crd)
     body = space.wait(app, lambda each: is_true(each, "Ready") and "no longer served" in message(each))
+    assert f"{space.group}/v1 is" in message(body)
     assert f"use {space.group}/v2" in detail(body, "w")["apply"]["message"]
     until(lambda: any("no longer served" in each["message"] for each in space.events("ManifestWarning")))
     assert not any("deleted" in json.dumps(each.get("status")) for each in space.sets.versions())

@@ -26,6 +26,24 @@ tests:
   - {eval_time: 12m, alertname: ApplygateApplyFailed}
   - {eval_time: 5m, alertname: ApplygateStalled}
 
+- name: only a rollback that has failed is critical
+  interval: 1m
+  input_series:
+  - series: applygate_stalled{kind="ManifestSet", resource_namespace="shop", name="fine", reason="RolledBack"}
+    values: 1x4
+  - series: applygate_rollback_failed{kind="ManifestSet", resource_namespace="shop", name="down"}
+    values: 1x4
+  alert_rule_test:
+  - eval_time: 2m
+    alertname: ApplygateRollbackFailed
+    exp_alerts:
+    - exp_labels: {severity: critical, kind: ManifestSet, resource_namespace: shop, name: down}
+      exp_annotations:
+        summary: "shop/down was rolled back, and the earlier release does not work either"
+        description: "For the cause: applygate status mset/down -n shop"
+        runbook: docs/alerts.md#applygaterollbackfailed
+        runbook_url: docs/alerts.md#applygaterollbackfailed
+
 - name: a gate that is stalled is not also pending
   interval: 1m
   input_series:

@@ -351,8 +351,7 @@ spec:
                 description: Keep observing, but write no object.
                 type: boolean
               keepReleases:
-                description: How many releases that succeeded are stored for a rollback. The default is 5, and 0
-                  stores none.
+                description: How many good releases are stored for a rollback. The default is 5, and 0 stores none.
                 maximum: 100
                 minimum: 0
                 type: integer
@@ -695,7 +694,35 @@ spec:
                       description: Why the release failed.
                     changeCause:
                       type: string
-                      description: The set's annotation kubernetes.io/change-cause at the time.
+                      description: The value of the set's annotation kubernetes.io/change-cause that came with this
+                        release.
+                    contentDigest:
+                      type: string
+                      description: A hash of the rendered objects alone.
+                    changes:
+                      description: What the release created, changed and pruned. Absent if applygate 0.2.0 or earlier
+                        began it.
+                      properties:
+                        created:
+                          items:
+                            type: string
+                          type: array
+                          description: The objects that it created.
+                        changed:
+                          items:
+                            type: string
+                          type: array
+                          description: The objects that it updated, or deleted and created again.
+                        pruned:
+                          items:
+                            type: string
+                          type: array
+                          description: The objects that it deleted.
+                        omitted:
+                          type: integer
+                          description: 'How many more there are. At most 30 are listed: Secrets and CRDs first,
+                            then deletions and images.'
+                      type: object
                     sha256:
                       type: string
                       description: The hash of the release's archive, while the release is stored for a rollback.
@@ -707,14 +734,23 @@ spec:
                       type: integer
                       description: The release that this release was rolled back to, unless this release has succeeded
                         since.
+                    rolledBackBy:
+                      type: string
+                      description: Who asked for that rollback, as the request states it, or onFailure.
+                    rollbackCause:
+                      type: string
+                      description: The --change-cause of that rollback.
                   required:
                   - number
                   - time
                   - outcome
                   type: object
                 type: array
-                description: 'The last releases, newest first: five, or as many as keepReleases, and the last good
-                  one.'
+                description: 'The last releases, newest first: five, or as many as keepReleases, and each release
+                  that is stored.'
+              lastHandledChangeCause:
+                type: string
+                description: The last value of the annotation kubernetes.io/change-cause that a release has taken.
               rolledBackTo:
                 type: integer
                 description: The number of the release in `history` that runs in place of the spec's.
@@ -727,9 +763,13 @@ spec:
                   cause:
                     type: string
                     description: Why the spec's own release was not Ready when the rollback began.
-                  specHash:
-                    description: A hash of the spec when the rollback began. A change to the spec ends the rollback.
+                  contentDigest:
                     type: string
+                    description: A hash of the spec's objects when the rollback began. Other objects end the rollback.
+                  effects:
+                    type: string
+                    description: The Secrets that the rollback changes back, and the CRDs that it leaves as they
+                      are.
                   state:
                     description: Succeeded while the earlier release is applied and healthy, and Failed while that
                       release is stalled.
@@ -749,7 +789,6 @@ spec:
                     type: string
                     description: When the rollback first succeeded.
                 required:
-                - specHash
                 - state
                 - reason
                 - message

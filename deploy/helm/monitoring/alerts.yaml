@@ -29,6 +29,18 @@ groups:
       runbook: docs/alerts.md#applygatestalled
       runbook_url: docs/alerts.md#applygatestalled
 
+  - alert: ApplygateRollbackFailed
+    # Neither the new release nor the earlier one works.
+    expr: max by (kind, resource_namespace, name) (applygate_rollback_failed) == 1
+    for: 1m
+    keep_firing_for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.resource_namespace }}/{{ $labels.name }} was rolled back, and the earlier release does not work either"
+      description: "For the cause: applygate status mset/{{ $labels.name }} -n {{ $labels.resource_namespace }}"
+      runbook: docs/alerts.md#applygaterollbackfailed
+      runbook_url: docs/alerts.md#applygaterollbackfailed
+
   - alert: ApplygateGatePending
     expr: |
       time() - max by (kind, resource_namespace, name) (applygate_pending_since_timestamp_seconds{kind="WaitGate"}) > 30 * 60

@@ -41,7 +41,7 @@ metadata:
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 # Stored releases.
-- {apiGroups: [""], resources: [secrets], verbs: [list, create, delete]}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -19,6 +19,7 @@ from applygate.kube.resources import Resource
 from applygate.model import fields, managers, objects, ownership
 from applygate.model.objects import Json
 from applygate.observe import cache
+from applygate.plan import changes
 from applygate.probes import causes as pod_lookup
 
 _AWAITING_DELETION = "waiting for the old object to be deleted"
@@ -32,11 +33,14 @@ async def apply(actor: Actor, attempt: Attempt) -> Applied | ApplyError | Waitin
     try:
         resource = await actor.resolve(step)
         writer = _Writer(actor, resource, attempt)
-        return await writer.run()
+        outcome = await writer.run()
     except ApiError as error:
         if api_errors.is_conflict(error):
             return Waiting("it changes faster than it can be read and written", seconds=1)
-        return messages.refused(actor.account, resource, step, error, writer.live if writer else None)
+        outcome = messages.refused(actor.account, resource, step, error, writer.live if writer else None)
+    if isinstance(outcome, ApplyError) and resource and actor.cluster.catalog.has_new_crd(resource):
+        return replace(outcome, may_be_lag=True)
+    return outcome
 
 
 class _Writer:
@@ -63,7 +67,7 @@ class _Writer:
                 case Action.UPDATE if cached and not self._step.secret:
                     condition = {"uid": cached.uid, "resourceVersion": str(cached.version)}
                     written = await writes.apply(actor, resource, self._step.body, condition)
-                    return self._applied(written, was_ours=True)
+                    return self._applied(written, cached.version, was_ours=True)
         except ApiError as error:
             # Admission can deny a create before the server notices that the object exists.
             may_exist = not actor.owner and not api_errors.is_in_doubt(error)
@@ -98,7 +102,7 @@ class _Writer:
         if decision.action == Action.SHARE:
             body = adoption.shared_body(self._step, live, self._actor.owner)
             written = await writes.apply(self._actor, self._resource, body, objects.preconditions(live))
-            return replace(self._applied(written), foreign=True)
+            return replace(self._applied(written, objects.resource_version(live)), foreign=True)
         return await self._carry_out(decision, live)
 
     async def _create(self) -> Applied:
@@ -148,7 +152,8 @@ class _Writer:
         was_ours = self._is_ours(live)
         # Our label does not rule out an adoption: the operator may have been killed before recording it.
         adopted = not was_ours or self._actor.adopt != "Nothing"
-        return replace(self._applied(written, live, was_ours=was_ours), adopted=adopted)
+        applied = self._applied(written, objects.resource_version(live), live, was_ours=was_ours)
+        return replace(applied, adopted=adopted)
 
     async def _carry_out(self, decision: Decision, live: Json) -> Applied | ApplyError | Waiting:
         match decision.action:
@@ -214,10 +219,23 @@ class _Writer:
         return live
 
     def _applied(
-        self, written: writes.Written, before: Json | None = None, *, was_ours: bool = False
+        self,
+        written: writes.Written,
+        old_version: int | None = None,
+        before: Json | None = None,
+        *,
+        was_ours: bool = False,
     ) -> Applied:
-        """Build the outcome of a write. Warnings are masked with the secrets of the manifest and `before`."""
+        """Build the outcome of a write. `old_version` is the resourceVersion before, or None for a create.
+
+        Warnings are masked with the secrets of the manifest and of `before`.
+        """
         self._actor.on_reply(written.body)
+        action: changes.Action = "created" if old_version is None else "changed"
+        if old_version and old_version == objects.resource_version(written.body):
+            action = "unchanged"
+        if action == "changed" and self._step.id.group_kind == objects.CRD:
+            self._actor.cluster.catalog.note_new_crd(self._step.id.name)
         fields_hash, values_hash = cache.hashes(written.body, self._actor.manager)
         generation = written.body["metadata"].get("generation")
         new_spec = before and before["metadata"].get("generation") != generation
@@ -228,6 +246,8 @@ class _Writer:
             values_hash=values_hash,
             by_hand=managers.by_hand_hash(written.body),
             old_status=fingerprint.status if fingerprint else "",
+            action=action,
+            images=() if self._step.secret else changes.changed_images(before, written.body),
             was_ours=was_ours,
             warnings=messages.all_masked(written.warnings, self._step, before),
             advice=messages.all_masked(written.advice, self._step, before),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
+from applygate.plan import changes
 
 
 class Notice(NamedTuple):
@@ -29,6 +30,8 @@ class Applied:
     by_hand: str = ""  # a hash of the fields that people have set with kubectl
     # the fingerprint of the status, if the spec has just changed and the status names no generation
     old_status: str = ""
+    action: changes.Action = "unchanged"  # what the server did
+    images: tuple[changes.Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,7 @@ class ApplyError:
     retry_error: str | None = None  # why a later try could not reach the server; this error still stands
     silent_webhook: str | None = None  # the name of the admission webhook that did not answer
     in_doubt: bool = False  # the reply was lost, so the server may have made the write
+    may_be_lag: bool = False  # the server may not have heard yet of a change that makes the manifest valid
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from applygate.cli.demo.command import demo
 from applygate.cli.diff.command import diff
 from applygate.cli.health import health
 from applygate.cli.pack import pack
-from applygate.cli.releases.command import history, rollback
+from applygate.cli.releases.command import history, resume, retry, rollback, suspend
 from applygate.cli.render import render
 from applygate.cli.run import run
 from applygate.cli.status.command import status
@@ -51,9 +51,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     cls=Commands,
 )
-for command in (demo, apply, delete, pack, render, diff, health, status, wait, history, rollback, run):
+_TO_SHIP = demo, apply, delete, pack, render, diff, health, status, wait
+_ON_CALL = history, rollback, retry, suspend, resume
+for command in (*_TO_SHIP, *_ON_CALL, run, completion.completion):
     app.command()(exits.guarded(command))
-app.command()(exits.guarded(completion.completion))
 
 
 def _print_version(asked: bool) -> None:

@@ -41,6 +41,7 @@ HealthRules = Annotated[
 Timeout = Annotated[
     str | None, typer.Option(metavar="DURATION", help="Such as 90s or 10m; 0 looks once. Default: no limit.")
 ]
+ChangeCause = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for `applygate history`.")]
 Full = Annotated[bool, typer.Option("--full", help="Show every row of a long table.")]
 
 

@@ -26,10 +26,11 @@ def pack(
     ] = None,
     adopt: options.Adopt = False,
     max_prune: options.MaxPrune = None,
+    change_cause: options.ChangeCause = None,
 ) -> None:
     """Print files as a ManifestSet, with any sources that it needs."""
     from applygate.cli import files
-    from applygate.model import text
+    from applygate.model import names, text
     from applygate.model.objects import Json
     from applygate.plan import annotations, hooks, other_tools
     from applygate.render import packing, reading, targets, writing
@@ -43,6 +44,8 @@ def pack(
     flags["maxPrune"] = int(max_prune) if max_prune and max_prune.isdecimal() else max_prune
     spec = rest["spec"] | {field: value for field, value in flags.items() if value is not None}
     metadata = rest["metadata"] | ({} if namespace is None else {"namespace": namespace})
+    if change_cause:
+        metadata["annotations"] = (metadata.get("annotations") or {}) | {names.CHANGE_CAUSE: change_cause}
     sources, gaps = files.read([*filenames, *(more or ())], recursive)
     blank: list[str] = []
     read = reading.read([], sources, blank.append)

@@ -15,15 +15,21 @@ from applygate.engine.drift import Drifts
 from applygate.engine.ledger import Ledger
 from applygate.engine.schedule import Schedule
 from applygate.engine.tasks import Finished, Task
+from applygate.kube.catalog import LAG_SECONDS
+from applygate.model import objects
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Event
 from applygate.observe.observer import Observer
-from applygate.plan import steps
+from applygate.plan import changes, steps
 
 # The API server learns of a new webhook through a watch, so the webhook takes effect a moment later.
 _WEBHOOK_SECONDS = 0.5
+
+
+def _decides_admission(id_: ObjectId) -> bool:
+    return id_.group == "admissionregistration.k8s.io" or id_.group_kind == objects.NAMESPACE
 
 
 class Applies:
@@ -38,7 +44,8 @@ class Applies:
         # The Jobs that this process has marked as about to be created, and whether each request was sent.
         self._first_tries: dict[ObjectId, bool] = {}
         self.drifts = Drifts()
-        self.wrote = False  # an apply other than a repair has changed an object; the engine resets this
+        self._changes: list[changes.Change] = []
+        self._admission_changed_at = -math.inf
         self._passed: set[ObjectId] = set()  # the objects whose dry run has passed in this attempt
         self._webhooks_live_at = 0.0
         self._policy = Policy()
@@ -49,6 +56,12 @@ class Applies:
         self._passed = set()
         self._policy = policy
         self._lists = Lists()
+
+    def take_changes(self) -> list[changes.Change]:
+        """Return what the applies since the last call have done, without repairs."""
+        taken = self._changes
+        self._changes = []
+        return taken
 
     def record(self, finished: Finished, planned: Mapping[ObjectId, steps.Step], now: float) -> list[Event]:
         """Record the outcomes of finished applies, dry runs and drift checks, and return their Events."""
@@ -77,6 +90,8 @@ class Applies:
         if self._first_tries.pop(id_, False) and not in_doubt:
             ledger.forget_create(id_)
         if isinstance(outcome, outcomes.ApplyError):
+            if outcome.reason == Reason.ADMISSION_DENIED and now < self._admission_changed_at + LAG_SECONDS:
+                outcome = dataclasses.replace(outcome, may_be_lag=True)
             ledger.record_refused(step, outcome, current, now)
             if current:  # a failure that stalls after a while is retried just before that moment
                 stalls = ledger.entries[id_].stalls
@@ -85,7 +100,8 @@ class Applies:
             return []
         if isinstance(outcome, outcomes.Waiting) and current:
             self._schedule.wait(id_, outcome, now)
-            self.wrote |= outcome.event is not None  # the object was deleted, to be created again
+            if outcome.event:  # the object was deleted, to be created again
+                self._changes.append(changes.of("changed", id_))
             return [Event(*outcome.event)] if outcome.event else []
         self._schedule.forget(id_)
         match outcome:
@@ -103,7 +119,14 @@ class Applies:
     def _record_applied(
         self, step: steps.Step, applied: outcomes.Applied, current: bool, now: float
     ) -> list[Event]:
-        self.wrote |= current and not applied.foreign and self._ledger.entries[step.id].state != "Applied"
+        entry = self._ledger.entries[step.id]
+        if entry.state != "Applied" and not (applied.foreign and applied.action == "unchanged"):
+            # If the values differ from those of the last apply, an earlier try wrote and lost its reply.
+            was_written = applied.action == "unchanged" and entry.values_hash not in ("", applied.values_hash)
+            action = "changed" if was_written and applied.values_hash else applied.action
+            self._changes.append(changes.of(action, step.id, applied.images))
+        if applied.action == "changed" and _decides_admission(step.id):
+            self._admission_changed_at = now
         self._ledger.record_applied(step, applied, current)
         events = [Event(Reason.SERVER_WARNING, f"{step.id}: {each}") for each in applied.warnings]
         events += (Event(Reason.MANIFEST_WARNING, f"{step.id}: {each}") for each in applied.advice)

@@ -13,6 +13,7 @@ from applygate.model.inventory import Entry, Wave
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.model.reasons import Reason
 from applygate.model.results import Event, Obstacle, is_restored
+from applygate.plan.changes import Change
 
 
 class Failure(NamedTuple):
@@ -187,7 +188,7 @@ class Progress:
     events: Sequence[Event]
     again_at: float | None  # when to step again, if nothing wakes the caller sooner
     idle: bool  # no task is running
-    wrote: bool = False  # an apply of this plan, other than a repair, has changed an object
+    changes: Sequence[Change] = ()  # the applies and prunes since the last step, without repairs
     running: Sequence[ObjectId] = ()  # the Jobs and one-off Pods that have not ended
     # The objects that were deleted (Pruned) or orphaned (Released, Orphaned) since the last step.
     removed: Sequence[tuple[Entry, Reason]] = ()

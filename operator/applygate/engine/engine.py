@@ -30,7 +30,7 @@ from applygate.model.results import Event, Obstacle
 from applygate.observe import runs
 from applygate.observe.cache import Cache
 from applygate.observe.observer import Listener, Observer
-from applygate.plan import steps
+from applygate.plan import changes, steps
 from applygate.probes.tools import ProbeTools
 
 
@@ -228,7 +228,6 @@ class Engine:
         if isinstance(plan, steps.Plan) and plan is not self._given:
             self._plan = plan
             self._ledger.follow(plan)
-            self._applies.wrote = False
             if is_new_attempt:
                 self._events += (Event(Reason.MANIFEST_WARNING, warning) for warning in plan.warnings)
         self._given = plan
@@ -358,6 +357,8 @@ class Engine:
         }
         events = self._events
         self._events = []
+        removed = self._removals.take_removed()
+        pruned = (changes.of("pruned", entry.id) for entry, fate in removed if fate == Reason.PRUNED)
         return Progress(
             facts=facts,
             inventory=ledger.encode(endings),
@@ -366,7 +367,7 @@ class Engine:
             events=events,
             again_at=times.earliest(self._schedule.again_at, observer.due, self._recovery.again_at),
             idle=not self._tasks.busy,
-            wrote=self._applies.wrote,
-            removed=self._removals.take_removed(),
+            changes=[*self._applies.take_changes(), *pruned],
+            removed=removed,
             running=runs.unfinished(self._plan.steps, self.entries, observer.objects.get),
         )

@@ -23,6 +23,7 @@ _STALLS_IMMEDIATELY = (
     Reason.OWNED_BY_OTHER,
     Reason.WOULD_LOSE_DATA,
 )
+_CAUSED_BY_LAG = (Reason.INVALID, Reason.IMMUTABLE, Reason.ADMISSION_DENIED)
 # A RoleBinding that was applied together with the set needs a moment to take effect.
 FORBIDDEN_SECONDS = 10.0
 # The reasons that stall a set only after they have lasted for some seconds.
@@ -181,6 +182,8 @@ class Ledger:
         stalled_before = entry.stalls and entry.reason == refused.reason
         lasted = stalled_before or now >= self.stall_time(id_, refused.reason)
         stalls = lasted if refused.reason in self._stalls_after else refused.reason in _STALLS_IMMEDIATELY
+        if refused.may_be_lag and refused.reason in _CAUSED_BY_LAG:
+            stalls = stalled_before
         self.entries[id_] = replace(
             entry,
             state="Failed",

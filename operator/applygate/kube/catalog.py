@@ -6,6 +6,7 @@ A response is cached until a CRD or an APIService of its group changes.
 
 import asyncio
 import functools
+import math
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -29,6 +30,7 @@ T = TypeVar("T")
 _REPEAT_DELAYS = (0.0, 0.1, 0.5, 1.5, 3.0, 8.0)
 _SETTLE_SECONDS = 2.9
 _MISS_SECONDS = 1.0
+LAG_SECONDS = 10.0  # how long one of several API servers may go on with an old CRD or admission policy
 _READS_STATUS = re.compile(r"\.status\b\.?(\w*)")
 
 
@@ -46,6 +48,7 @@ class Catalog:
         self._listeners: dict[str, set[Callable[[], None]]] = {}  # by group
         # When each group last changed, until its last repeated invalidation.
         self._changed_at: dict[str, float] = {}
+        self._updated_at: dict[str, float] = {}  # when each CRD was last updated, by its name
 
     def follow(self, shared: watches.Watches) -> None:
         """Start watching CRDs and APIServices, so that a change to one invalidates its group's cache."""
@@ -71,6 +74,14 @@ class Catalog:
     def is_settling(self, group: str) -> bool:
         """Return whether a CRD of the group changed so recently that its published schema may be old."""
         return group in self._changed_at and time.monotonic() - self._changed_at[group] < _SETTLE_SECONDS
+
+    def note_new_crd(self, name: str) -> None:
+        """Record that an existing CRD has been updated."""
+        self._updated_at[name] = time.monotonic()
+
+    def has_new_crd(self, resource: Resource) -> bool:
+        """Return whether a kind's CRD was updated so recently that a server may still use the old one."""
+        return time.monotonic() < self._updated_at.get(resource.full_name, -math.inf) + LAG_SECONDS
 
     async def resolve(self, api_version: str, kind: str) -> Resource | None:
         """Look up a kind in one version, or return None if it is not served there.
@@ -195,6 +206,8 @@ class Catalog:
             self.forget()
             return
         self._invalidate(body["metadata"]["name"])
+        if type_ == "MODIFIED" and body["metadata"].get("generation", 1) > 1:
+            self.note_new_crd(body["metadata"]["name"])
         group = body["metadata"]["name"].partition(".")[2]
         self._changed_at[group] = moment = time.monotonic()
         for delay in _REPEAT_DELAYS:

@@ -148,7 +148,7 @@ class Spec(Model):
     suspend: bool = False
     """Keep observing, but write no object."""
     keep_releases: int = Field(5, ge=0, le=100)
-    """How many releases that succeeded are stored for a rollback. The default is 5, and 0 stores none."""
+    """How many good releases are stored for a rollback. The default is 5, and 0 stores none."""
     on_failure: Literal["Stay", "Rollback"] | None = None
     """What becomes of a release that fails. With Stay, the default, it stays as it is. With Rollback, the
     set goes back to the last release that succeeded, and goes on reporting the failure."""
@@ -238,6 +238,19 @@ class Object(Model):
     """Present once the object has left the spec: what its deletion waits for."""
 
 
+class Changes(Model):
+    """What a release did to objects. Each line is an object, with the images of its changed containers."""
+
+    created: list[str] | None = None
+    """The objects that it created."""
+    changed: list[str] | None = None
+    """The objects that it updated, or deleted and created again."""
+    pruned: list[str] | None = None
+    """The objects that it deleted."""
+    omitted: int | None = None
+    """How many more there are. At most 30 are listed: Secrets and CRDs first, then deletions and images."""
+
+
 class Release(Model):
     """One version of the set: a revision, and the objects that were rendered for it."""
 
@@ -260,13 +273,21 @@ class Release(Model):
     message: str | None = None
     """Why the release failed."""
     change_cause: str | None = None
-    """The set's annotation kubernetes.io/change-cause at the time."""
+    """The value of the set's annotation kubernetes.io/change-cause that came with this release."""
+    content_digest: str | None = None
+    """A hash of the rendered objects alone."""
+    changes: Changes | None = None
+    """What the release created, changed and pruned. Absent if applygate 0.2.0 or earlier began it."""
     sha256: str | None = None
     """The hash of the release's archive, while the release is stored for a rollback."""
     wrote: bool | None = None
     """True if the release has written to objects, and has neither succeeded nor been rolled back since."""
     rolled_back_to: int | None = None
     """The release that this release was rolled back to, unless this release has succeeded since."""
+    rolled_back_by: str | None = None
+    """Who asked for that rollback, as the request states it, or onFailure."""
+    rollback_cause: str | None = None
+    """The --change-cause of that rollback."""
 
 
 class Rollback(Model):
@@ -277,7 +298,11 @@ class Rollback(Model):
     cause: str | None = None
     """Why the spec's own release was not Ready when the rollback began."""
     spec_hash: str
-    """A hash of the spec when the rollback began. A change to the spec ends the rollback."""
+    """A hash of the spec when the rollback began."""
+    content_digest: str | None = None
+    """A hash of the spec's objects when the rollback began. Other objects end the rollback."""
+    effects: str | None = None
+    """The Secrets that the rollback changes back, and the CRDs that it leaves as they are."""
     state: Literal["Progressing", "Succeeded", "Failed"]
     """Succeeded while the earlier release is applied and healthy, and Failed while that release is stalled.
     """
@@ -356,7 +381,9 @@ class Status(base.Status):
     unsearched: str | None = None
     """Why the search for the objects of a lost inventory is incomplete. The search is retried."""
     history: list[Release] | None = None
-    """The last releases, newest first: five, or as many as keepReleases, and the last good one."""
+    """The last releases, newest first: five, or as many as keepReleases, and each release that is stored."""
+    last_handled_change_cause: str | None = None
+    """The last value of the annotation kubernetes.io/change-cause that a release has taken."""
     rolled_back_to: int | None = None
     """The number of the release in `history` that runs in place of the spec's."""
     rollback: Rollback | None = None

@@ -60,8 +60,8 @@ class HealthTracker:
         self.over: set[ObjectId] = set()  # Jobs and Pods that ran and were removed, and must not be recreated
         self.probes: dict[ObjectId, Probe] = {}  # for the objects that the cache cannot show to be healthy
         self.old_statuses: dict[ObjectId, float] = {}  # since when each status is older than its spec
-        # The applied objects whose API version is no longer served, each with a version that is.
-        self.unserved: dict[ObjectId, str] = {}
+        # For each applied object whose API version is no longer served: that version, and one that is.
+        self.unserved: dict[ObjectId, tuple[str, str]] = {}
         self._resets: dict[ObjectId, int] = {}  # `KindCache.resets` when each object was last probed
         self._secrets = PlanSecrets()
         self._pending_claims = PendingClaims(tools.cluster, wake)
@@ -131,7 +131,7 @@ class HealthTracker:
                 if since := self._tools.status_ages.old_since(summary.fingerprint, now, entry.old_status):
                     old_statuses[id_] = since
             if entry.state == "Applied" and (served := await self._objects.served_instead(entry)):
-                self.unserved[id_] = served
+                self.unserved[id_] = entry.api_version, served
             kind = self._objects.kind_of(id_)
             if kind and id_ in self.probes and self._resets.get(id_) != kind.resets:
                 self.probes.pop(id_).close()  # its resourceVersions cannot be compared with the new ones
@@ -239,8 +239,9 @@ class HealthTracker:
         """Return the object's probe: a new one if the check has changed, due to read if the object has."""
         id_ = entry.id
         check = step.check if step else None
+        _, api_version = self.unserved.get(id_, ("", entry.api_version))
         question = ProbeSpec(
-            api_version=self.unserved.get(id_, entry.api_version),
+            api_version=api_version,
             kind=id_.kind,
             namespace=id_.namespace,
             name=id_.name,

@@ -81,8 +81,8 @@ class Observer:
     def unserved(self) -> dict[ObjectId, str]:
         """Say of each applied object whose API version is no longer served what that means."""
         return {
-            id_: f"its manifest's API version is no longer served, so it cannot be repaired; use {served}"
-            for id_, served in self._tracker.unserved.items()
+            id_: f"{own} is no longer served, so the object cannot be repaired; use {served} in its manifest"
+            for id_, (own, served) in self._tracker.unserved.items()
         }
 
     @property

@@ -62,12 +62,15 @@ class Built:
     custom_kinds: frozenset[tuple[str, str, bool]] = frozenset()  # each with whether it is namespaced
     content: bytes | None = None  # what to store once the release has succeeded, unless it is stored already
     delete_hooks: DeleteHooks | None = None  # None unless there is a plan
+    content_digest: str | None = None  # likewise
 
     def added_to(self, history: History, spec: manifestset.Spec, now: float) -> History:
         """Return the history with this release as the latest."""
         history = history.begin(spec.revision, self.digest, now, spec.keep_releases)
         if self.event:
             history = history.with_latest(event=self.event)
+        if self.content_digest:
+            history = history.with_latest(content_digest=self.content_digest)
         if self.delete_hooks:
             history = history.with_latest(has_delete_hooks=bool(self.delete_hooks.manifests) or None)
         return history
@@ -118,7 +121,17 @@ async def build(inputs: Inputs, catalog: Catalog, workers: pool.Pool) -> Built:
         for id_, step in plan.steps.items()
         if "." in id_.group
     )
-    return Built(plan, digest, event, rendered, rendered.unresolved, custom_kinds, content, delete_hooks)
+    return Built(
+        plan=plan,
+        digest=digest,
+        event=event,
+        rendered=rendered,
+        unresolved=rendered.unresolved,
+        custom_kinds=custom_kinds,
+        content=content,
+        delete_hooks=delete_hooks,
+        content_digest=rendered.content_digest,
+    )
 
 
 def obstacle_for(error: sources.NotReady | RenderError) -> Obstacle:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from applygate.model import names, objects
+from applygate.model import names, objects, text
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.plan import steps
@@ -11,7 +11,14 @@ from applygate.plan import steps
 # A Job must not run again or be cut short, a gate has already opened, and an older CRD may drop stored
 # fields.
 _UNTOUCHED = {objects.JOB, objects.CRD, (names.GROUP, names.GATE_KIND)}
+UNTOUCHED_KINDS = {kind for _, kind in _UNTOUCHED}
 _HOLD_DATA = {objects.SECRET, ("apps", "StatefulSet")}
+_MOST_NAMED = 20
+
+
+def is_left_alone(entry: Entry) -> bool:
+    """Return whether no rollback writes or prunes an object: a Job, a hook, a gate or a CRD."""
+    return entry.id.group_kind in _UNTOUCHED or entry.order.phase != 0
 
 
 def for_rollback(plan: steps.Plan, entries: Mapping[ObjectId, Entry], automatic: bool) -> steps.Plan:
@@ -24,7 +31,7 @@ def for_rollback(plan: steps.Plan, entries: Mapping[ObjectId, Entry], automatic:
     def is_idle(entry: Entry) -> bool:
         if entry.adopted and entry.id not in plan.steps and not plan.is_idle(entry):
             return False  # orphan the object, so that no later release deletes it
-        untouched = entry.id in plan.steps or entry.id.group_kind in _UNTOUCHED or entry.order.phase != 0
+        untouched = entry.id in plan.steps or is_left_alone(entry)
         holds_data = entry.id.group_kind in _HOLD_DATA or not steps.is_built_in(entry.id.group)
         return untouched or plan.is_idle(entry) or (automatic and holds_data)
 
@@ -32,6 +39,30 @@ def for_rollback(plan: steps.Plan, entries: Mapping[ObjectId, Entry], automatic:
     # Deleting a Namespace would delete the objects that are left in the Namespace.
     left_in = {id_.namespace for id_, entry in entries.items() if id_ not in cut.steps and is_idle(entry)}
     return replace(cut, homes=cut.homes | {ObjectId(*objects.NAMESPACE, "", name) for name in left_in})
+
+
+def effects(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> str:
+    """Say which Secrets a rollback to `plan` changes back, and which CRDs it leaves. May be empty."""
+    differing = [
+        id_
+        for id_ in {**plan.steps, **entries}
+        if id_ not in plan.steps
+        or id_ not in entries
+        or entries[id_].content_hash != plan.steps[id_].content_hash
+    ]
+    restored = [id_ for id_ in differing if id_ in plan.steps and not _is_untouched(plan.steps[id_])]
+    secrets = [f"{id_.namespace}/{id_.name}" for id_ in restored if id_.group_kind == objects.SECRET]
+    crds = [id_.name for id_ in differing if id_.group_kind == objects.CRD]
+    sentences = []
+    if secrets:
+        sentences.append(
+            f"These Secrets get their earlier values back: {text.some(secrets, _MOST_NAMED, ', ')}"
+        )
+    if crds:
+        sentences.append(f"These CRDs are left as they are: {text.some(crds, _MOST_NAMED, ', ')}")
+    if not restored and all(id_ in plan.steps or id_.group_kind in _UNTOUCHED for id_ in differing):
+        sentences.append("The rollback changes no object")
+    return ". ".join(sentences)
 
 
 def for_repair(plan: steps.Plan, entries: Mapping[ObjectId, Entry]) -> steps.Plan:

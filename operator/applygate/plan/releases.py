@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,8 +10,10 @@ import orjson
 
 from applygate.model import text, times
 from applygate.model.objects import Json
+from applygate.plan import changes
 
 LEAST_LISTED = 5
+_MOST_DETAILED = 10  # earlier entries only count their changes, or a long history would fill the status
 # A release keeps the rules that it began under, so that upgrading the operator changes no object.
 RULES_VERSION = 1
 MESSAGE_BYTES = 512
@@ -24,6 +26,11 @@ def digest(revision: str | None, target_namespace: str | None, bodies: Iterable[
     for body in bodies:
         hashed.update(orjson.dumps(body, option=orjson.OPT_SORT_KEYS))
     return hashed.hexdigest()[:16]
+
+
+def short_cause(cause: str) -> str:
+    """Shorten a change cause to the length that the history stores."""
+    return text.shorten(cause, CAUSE_BYTES)
 
 
 def has_run(mark: str | None, wanted: Iterable[str]) -> bool:
@@ -52,6 +59,10 @@ class Release:
     sha256: str | None = None
     wrote: bool | None = None
     rolled_back_to: int | None = None
+    rolled_back_by: str | None = None
+    rollback_cause: str | None = None
+    content_digest: str | None = None
+    changes: Json | None = None
 
     @property
     def title(self) -> str:
@@ -131,8 +142,36 @@ class History(tuple[Release, ...]):
     @property
     def running(self) -> Release | None:
         """The good release that the live objects match, or None if a later release has written to them."""
+        return None if self.has_unproven_writes else self.last_good
+
+    @property
+    def has_unproven_writes(self) -> bool:
+        """Whether any release has written to objects since the last success or rollback."""
         last = self._last_applied
-        return None if last is None or last.wrote else self.last_good
+        return bool(last and last.wrote)
+
+    @property
+    def rollback_target(self) -> Release | None:
+        """The release that a rollback goes to by default.
+
+        That is the newest good release which is older than what runs, has other objects, and was never
+        rolled back from.
+        """
+        running = self.running or self._last_applied
+        if running is None:
+            return None
+        if running.wrote and running.rolled_back_to is not None:  # it was retried after a rollback
+            return self.last_good
+        abandoned = {each.content_digest for each in self if each.rolled_back_to is not None}
+        excluded = {running.content_digest, *abandoned} - {None}
+        good = self.before(running.number).last_good
+        while good and good.content_digest in excluded:
+            good = self.before(good.number).last_good
+        return good
+
+    def before(self, number: int) -> "History":
+        """Return the releases that are older than this number."""
+        return History(each for each in self if each.number < number)
 
     @property
     def indispensable(self) -> set[int]:
@@ -162,7 +201,7 @@ class History(tuple[Release, ...]):
     def begin(self, revision: str | None, digest: str | None, now: float, keep: int) -> "History":
         """Add a release, unless it is the latest already. `digest` is None if the manifests did not render.
 
-        `keep` is `spec.keepReleases`: each stored release needs its entry.
+        `keep` is `spec.keepReleases`. A stored release keeps its entry, however many attempts follow.
         """
         latest = self.latest
         if self and latest.revision == revision:
@@ -170,35 +209,51 @@ class History(tuple[Release, ...]):
                 return self
             if latest.digest is None:
                 return self.with_latest(digest=digest, rules_version=RULES_VERSION)
-        new = Release(latest.number + 1, revision, digest, times.stamp(now), rules_version=RULES_VERSION)
+        new = Release(
+            latest.number + 1, revision, digest, times.stamp(now), rules_version=RULES_VERSION, changes={}
+        )
         older = (
             replace(each, outcome="Superseded") if each.outcome == "Progressing" else each for each in self
         )
         whole = History((new, *older))
         needed = whole.indispensable if keep else set()
-        return History(
+        listed = (
             each
             for index, each in enumerate(whole)
-            if index < max(keep, LEAST_LISTED) or each.number in needed
+            if index < max(keep, LEAST_LISTED) or each.number in needed or each.sha256
+        )
+        return History(
+            each if index < _MOST_DETAILED else replace(each, changes=changes.counted_only(each.changes))
+            for index, each in enumerate(listed)
         )
 
-    def with_change_cause(self, cause: str | None) -> "History":
-        """Record the set's `kubernetes.io/change-cause` in the latest release.
-
-        People annotate before or after they apply. So a release takes a new cause for as long as it has
-        none, or only the cause of the release before it.
-        """
-        has_own_cause = self.latest.change_cause not in (None, self.earlier.latest.change_cause)
-        if has_own_cause or not cause:
+    def with_changes(self, new: Sequence[changes.Change]) -> "History":
+        """Record in the latest release what has been applied and pruned for it."""
+        if self.has_succeeded:  # any apply is then a repair
+            new = [each for each in new if each.action == "pruned"]
+        if not self or not new:
             return self
-        return self.with_latest(change_cause=text.shorten(cause, CAUSE_BYTES))
+        return self.with_latest(changes=changes.added(self.latest.changes, new))
+
+    def with_change_cause(self, cause: str | None, handled: str | None = None) -> "History":
+        """Give the latest release a cause, unless it has one, or an earlier release has `handled` this one.
+
+        The annotation stays on a set from one release to the next, and people also set it after the apply.
+        """
+        if not cause or self.latest.change_cause or short_cause(cause) == handled:
+            return self
+        return self.with_latest(change_cause=short_cause(cause))
+
+    def with_rollback(self, to: int | None, by: str | None = None, cause: str | None = None) -> "History":
+        """Record to which release the latest one is rolled back, or with None, that it is not."""
+        return self.with_latest(wrote=None, rolled_back_to=to, rolled_back_by=by, rollback_cause=cause)
 
     def with_outcome(self, ready: bool, stalled: bool, why: str) -> "History":
         """Record how the latest release is doing. A release that was Ready once stays Succeeded."""
         if not self or (self.latest.outcome == "Succeeded" and not ready):
             return self
         if ready:
-            return self.with_latest(outcome="Succeeded", message=None, wrote=None, rolled_back_to=None)
+            return self.with_rollback(None).with_latest(outcome="Succeeded", message=None)
         if stalled:
             return self.with_latest(outcome="Failed", message=text.shorten(why, MESSAGE_BYTES) or None)
         return self.with_latest(outcome="Progressing", message=None)

@@ -36,6 +36,7 @@ class Rendered:
 
     manifests: Sequence[Manifest]
     digest: str  # a hash of the revision and the objects, which identifies the release
+    content_digest: str  # a hash of the objects alone
     plurals: dict[tuple[str, str], str]  # the resource name of each group and kind that is known
     unresolved: frozenset[tuple[str, str]]  # each apiVersion and kind whose scope had to be guessed
     warnings: list[str]
@@ -155,6 +156,7 @@ def _placed(
     return Rendered(
         manifests=Parcel(of_releases),
         digest=digest,
+        content_digest=releases.digest(None, spec.target_namespace, (each.body for each in hashed)),
         plurals={group_kind: resource.plural for group_kind, resource in known.items()},
         unresolved=frozenset(
             (version, kind)

@@ -35,6 +35,7 @@ class Sample(NamedTuple):
     failed: tuple[tuple[str, int], ...]  # the number of failed objects for each reason
     drifted: int
     pending_since: float | None
+    rollback_failed: bool
 
 
 def sample(status: Json, suspended: bool) -> Sample:
@@ -47,6 +48,7 @@ def sample(status: Json, suspended: bool) -> Sample:
         ready=ready.get("status") == "True",
         stalled=conditions.find(status, "Stalled").get("reason"),
         suspended=suspended,
+        rollback_failed=dig(status, "rollback", "state") == "Failed",
         failed=tuple(failed.items()),
         drifted=dig(status, "summary", "drifted") or 0,
         pending_since=None
@@ -134,11 +136,14 @@ class Metrics(Collector):
         pending = family(
             "pending_since_timestamp_seconds", "Since when it has not been Ready; absent while it is."
         )
+        rollback_failed = family("rollback_failed", "1 while a rollback has failed; absent otherwise.")
         for (kind, key), each in list(self.samples.items()):
             labels = [kind, *key]
             ready.add_metric(labels, each.ready)
             if each.stalled:
                 stalled.add_metric([*labels, each.stalled], 1)
+            if each.rollback_failed:
+                rollback_failed.add_metric(labels, 1)
             if each.pending_since:
                 pending.add_metric(labels, each.pending_since)
             if kind == names.SET_KIND:
@@ -146,7 +151,7 @@ class Metrics(Collector):
                 drifted.add_metric(labels, each.drifted)
             for reason, count in each.failed:
                 failed.add_metric([*labels, reason], count)
-        yield from (ready, stalled, suspended, failed, drifted, pending)
+        yield from (ready, stalled, suspended, failed, drifted, pending, rollback_failed)
 
 
 async def watch_event_loop(observe: Callable[[float], None]) -> None:

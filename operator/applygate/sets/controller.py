@@ -15,7 +15,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle, ReconcileResult, Request, is_restored
-from applygate.plan import steps
+from applygate.plan import releases, steps
 from applygate.plan.releases import History
 from applygate.sets import cascade, inputs, status, takeover
 from applygate.sets.deletion import DeletedSet, Deletion
@@ -25,6 +25,16 @@ from applygate.sets.planner import Planner
 from applygate.sets.rollback import rules
 from applygate.sets.rollback.selector import ActiveRelease, DesiredState, ReleaseSelector
 from applygate.sets.shared import Shared
+
+# How long storing a good release may delay the status that says Ready, and the next release, in seconds.
+_STORE_BEFORE_READY = 2.0
+_STORE_BEFORE_WRITES = 10.0
+
+
+def _handled_cause(last: Json) -> str | None:
+    """Return the last change cause that a release has taken. applygate 0.2.0 kept it only in the history."""
+    in_history = (each.change_cause for each in History.of(last) if each.change_cause)
+    return last.get("lastHandledChangeCause") or next(in_history, None)
 
 
 class SetController:
@@ -126,6 +136,7 @@ class SetController:
         if self._deletion.failure:
             progress = replace(progress, facts=replace(progress.facts, obstacle=self._deletion.failure))
         deadline = self._report(desired, active, progress, is_new_attempt)
+        await self._store_release(desired)
         again_at = times.earliest(
             deadline,
             progress.again_at,
@@ -157,7 +168,14 @@ class SetController:
         entries = self._engine.entries
         self._claims.is_planning = True
         built = await self._planner.refresh(spec, request, self._account, entries, self._status, now)
-        history = built.added_to(History.of(self._status), spec, now).with_change_cause(request.change_cause)
+        before = History.of(self._status)
+        history = built.added_to(before, spec, now)
+        is_new_release = history.latest.number != before.latest.number
+        # While the sources do not render, the cause may belong to a release that has no number yet.
+        if (is_new_release or built.digest) and request.change_cause:
+            history = history.with_change_cause(request.change_cause, _handled_cause(self._status))
+        if is_new_release:
+            await self._selector.archiver.await_offer(_STORE_BEFORE_WRITES)
         history = self._selector.archiver.with_hashes(history, spec.keep_releases)
         return DesiredState(spec, request, self._status, history, built.plan, entries, now)
 
@@ -198,12 +216,21 @@ class SetController:
     def _report(
         self, desired: DesiredState, active: ActiveRelease, progress: Progress, is_new_attempt: bool
     ) -> float | None:
-        """Compute the next status, and prepare a rollback or an archive. Returns when the timeout passes."""
+        """Compute the next status, and prepare a rollback. Returns when the timeout passes."""
         spec = desired.spec
         deleting = desired.request.deleting
         history = active.history
-        if progress.wrote and active.follows_spec and not history.has_succeeded and not deleting:
-            history = history.with_latest(wrote=True)
+        if progress.changes and active.follows_spec and not deleting:
+            history = history.with_changes(progress.changes)
+            if not history.has_succeeded:
+                history = history.with_latest(wrote=True)
+        cause = desired.request.change_cause
+        is_taken = cause and history.latest.change_cause == releases.short_cause(cause)
+        handled = {
+            "lastHandledChangeCause": history.latest.change_cause
+            if is_taken
+            else _handled_cause(desired.last)
+        }
         observed = {} if deleting else {"observedSources": self._planner.observed_sources or None}
         given = status.StatusInputs(
             spec=spec,
@@ -214,21 +241,30 @@ class SetController:
             is_new_attempt=is_new_attempt,
             now=self._now(),
             rollback=active.rollback,
+            unplanned=desired.plan if isinstance(desired.plan, Obstacle) else None,
             rollback_error=active.refusal,
             at_same_revision=self._dependencies.at_same_revision if spec.depends_on else [],
-            more=observed | self._deletion.status | self._old_parts.follow(spec, history, desired.last),
+            more=handled
+            | observed
+            | self._deletion.status
+            | self._old_parts.follow(spec, history, desired.last),
         )
         self._status, deadline = status.build(progress.facts, given, desired.last)
         timed_out = deadline is None and "waitingSince" in self._status
-        if why_not := self._selector.plan_rollback(desired, self._status, progress, timed_out):
-            self._status = rules.with_note(self._status, why_not)
-
-        archiver = self._selector.archiver
-        latest = History.of(self._status).latest
-        may_store = isinstance(desired.plan, steps.Plan) and spec.keep_releases and not deleting
-        if may_store and archiver.lacks(latest) and (content := self._planner.take_content()):
-            archiver.offer(latest.number, content)
+        if note := self._selector.plan_rollback(desired, self._status, progress, timed_out):
+            self._status = rules.with_note(self._status, note)
         return deadline
+
+    async def _store_release(self, desired: DesiredState) -> None:
+        """Store a release that has just succeeded, in time for the status that says so if possible."""
+        archiver = self._selector.archiver
+        keep = desired.spec.keep_releases
+        history = History.of(self._status)
+        may_store = isinstance(desired.plan, steps.Plan) and keep and not desired.request.deleting
+        if may_store and archiver.lacks(history.latest) and (content := self._planner.take_content()):
+            archiver.offer(history.latest.number, content)
+            await archiver.await_offer(_STORE_BEFORE_READY)
+            self._status = self._status | {"history": archiver.with_hashes(history, keep).to_json()}
 
     def _start(self, desired: DesiredState, progress: Progress) -> None:
         """Start the background work that had to wait until the status was stored."""

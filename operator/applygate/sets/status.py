@@ -8,7 +8,7 @@ from applygate.model import conditions, inventory, manifestset, times
 from applygate.model.inventory import Wave
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.model.results import Request, present
+from applygate.model.results import Obstacle, Request, present
 from applygate.plan.releases import History
 from applygate.sets import details
 from applygate.sets.conditions import conditions_of
@@ -28,6 +28,7 @@ class StatusInputs:
     is_new_attempt: bool  # restarts the timeout
     now: float
     rollback: Rollback | None = None
+    unplanned: Obstacle | None = None  # why the spec has no plan
     rollback_error: str | None = None  # why the last `rollback-to` was refused
     at_same_revision: list[str] | None = None  # the dependencies at the spec's revision; None if not read
     more: Json = field(default_factory=dict)  # the status fields that other parts of the controller maintain
@@ -66,6 +67,9 @@ def build(facts: Facts, given: StatusInputs, last: Json) -> TimedStatus:
         applied = next(each for each in wanted if each.type == "Applied")
         wanted = rules.conditions_of(rollback, given.history, own, applied)
         of_rollback = rules.status_fields(rollback, own, last, now)
+        if given.unplanned:  # the rollback holds, but the news is that the next release cannot begin
+            wanted = conditions_of(replace(facts, obstacle=given.unplanned))
+            own = wanted
     ready = bool(wanted[0].status)
     stalled = any(each.type == "Stalled" for each in wanted)
     untimed = own[0].status or own[0].reason == Reason.SUSPENDED or facts.suspended is not None
@@ -96,7 +100,11 @@ def build(facts: Facts, given: StatusInputs, last: Json) -> TimedStatus:
     )
     history = given.history
     if not facts.deleting:
-        why = (rollback.cause or "rolled back on request") if rollback else rules.cause_in(result)
+        why = (
+            (rollback.cause or "rolled back on request")
+            if rollback and not given.unplanned
+            else rules.cause_in(result)
+        )
         history = history.with_outcome(ready, stalled, why)
     result |= {"history": history.to_json(), "installed": history.installed(last.get("installed"))}
     return TimedStatus(present(result), None if untimed or now >= deadline else deadline)

@@ -79,13 +79,16 @@ async def test_a_release_is_stored_although_the_next_one_follows_at_once(world):
     world.store.seconds = 30
     app = await good(world, onFailure="Rollback")
     await fails(world, app)
-    assert app.state == "ApplyFailed stalled" and "not rolled back" not in message(app.body)
+    await sleep(5)
+    assert value(world) == "1", "the next release waits for the store"
+    await sleep(5)
+    assert app.state == "ApplyFailed stalled" and "(rolling back to revision 1" in message(app.body)
     await sleep(30)
     assert (app.state, value(world)) == ("RolledBack stalled", "1")
 
 
 @pytest.mark.parametrize(
-    ("keep", "kept", "listed"), [(0, [], 5), (2, [8, 7], 5), (7, [8, 7, 6, 5, 4, 3, 2], 7)]
+    ("keep", "kept", "listed"), [(0, [], 5), (2, [8, 7], 5), (7, [8, 7, 6, 5, 4, 3, 2], 8)]
 )
 async def test_only_so_many_are_kept(world, keep, kept, listed):
     app = await good(world, keepReleases=keep)
@@ -124,7 +127,7 @@ async def test_a_running_release_whose_archive_is_lost_is_stored_again(world):
     app = await good(world)
     world.store.secrets.clear()
     [listener] = world.store.listeners.values()
-    listener(set())
+    listener.note_deleted(app.status["history"][0]["sha256"][:16])
     await sleep(1)
     assert world.store.archives == {app.status["history"][0]["sha256"][:16]}
 
@@ -243,8 +246,9 @@ async def test_what_a_rollback_leaves_alone(world, automatic, left):
         (lambda app: app.edit(suspend=True), False),
         (lambda app: app.annotate(names.ROLLBACK_TO, None), False),
         (lambda app: app.annotate(names.ROLLBACK_TO, "99"), False),
-        (lambda app: app.edit(timeout="1h"), True),
-        (lambda app: app.edit(revision="3"), True),
+        (lambda app: app.edit(timeout="1h"), False),
+        (lambda app: app.edit(revision="3"), False),
+        (lambda app: app.edit(a("2"), B, revision="3"), True),
         (lambda app: app.annotate(names.REQUESTED_AT, "again"), True),
         (lambda app: app.annotate(names.ROLLBACK_TO, "2"), True),
     ],

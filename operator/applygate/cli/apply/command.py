@@ -17,6 +17,7 @@ def apply(
     recursive: options.Recursive = None,
     set_name: options.SetName = None,
     revision: options.SetRevision = None,
+    change_cause: options.ChangeCause = None,
     timeout: _Timeout = "10m",
     wait: Annotated[bool, typer.Option(help="Wait for the health of the last wave too.")] = True,
     prune: options.Prune = True,
@@ -38,12 +39,15 @@ def apply(
     """
     seconds = _seconds(timeout)
     options.check_needs_set(set_name, revision, max_prune)
+    if change_cause and not set_name:
+        raise typer.BadParameter("it needs --set", param_hint="--change-cause")
 
     from applygate.cli import files
     from applygate.cli.apply import applying, planning, run
 
     read = files.read([*filenames, *(more or ())], recursive)
-    wanted = planning.ApplyOptions(read, revision, adopt, prune, max_prune, files.health_rules(health_rules))
+    rules = files.health_rules(health_rules)
+    wanted = planning.ApplyOptions(read, revision, adopt, prune, max_prune, rules, change_cause)
     where = options.Where(kubeconfig, context, namespace)
     limits = run.Limits(timeout, seconds, wait)
     shown = applying.Output(output == Format.json, full)

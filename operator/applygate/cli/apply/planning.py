@@ -34,6 +34,7 @@ class ApplyOptions:
     prune: bool = True
     max_prune: str | None = None
     health_rules: Sequence[overrides.HealthRule] = ()
+    change_cause: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ async def plan(session: Session, wanted: ApplyOptions, record: Record) -> Planne
         await _refuse_unlisted(session, given.find, new)
 
     before = History.of(record.status)
-    history = built.added_to(before, spec, time.time())
+    history = built.added_to(before, spec, time.time()).with_change_cause(wanted.change_cause)
     policy = dataclasses.replace(
         inputs.policy(spec, Request(), history), allow_empty=False, may_search=has_label_alone
     )

@@ -136,6 +136,8 @@ class Run:
                 if not is_outage or time.monotonic() > began + _OUTAGE_SECONDS:
                     raise
                 await asyncio.sleep(_RETRY_SECONDS)
+        if not self._policy.deleting:
+            self._history = self._history.with_changes(progress.changes)
         self._removed |= {entry.id: (entry, fate) for entry, fate in progress.removed}
         for event in progress.events:
             if event.warning and event.reason != Reason.ORPHANED and event.message not in self._warned:

@@ -1,1 +1,1 @@
-"""`applygate history` and `applygate rollback`."""
+"""The commands for a set whose release has gone wrong."""

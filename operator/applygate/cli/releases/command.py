@@ -1,4 +1,4 @@
-"""`applygate history` and `applygate rollback`."""
+"""`applygate history`, `rollback`, `retry`, `suspend` and `resume`."""
 
 from typing import Annotated
 
@@ -10,21 +10,28 @@ _Set = Annotated[list[str], typer.Argument(metavar="mset/NAME", hidden=True)]
 
 
 def history(
-    subject: _Set,
+    subject: Annotated[list[str] | None, typer.Argument(metavar="mset/NAME", hidden=True)] = None,
+    release: Annotated[
+        int | None, typer.Option(metavar="NUMBER", help="Show what this release created, changed and pruned.")
+    ] = None,
+    set_name: options.SetName = None,
     output: options.Output = options.Format.table,
     namespace: options.Namespace = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """List a set's releases, newest first, and say which one runs."""
-    name = subjects.one_set(subject)
+    if bool(subject) == bool(set_name):
+        raise typer.BadParameter("name one set, as mset/NAME or with --set", param_hint="mset/NAME")
+    name = set_name or subjects.one_set(subject or ())
 
     import asyncio
 
     from applygate.cli.releases import history
 
     where = options.Where(kubeconfig, context, namespace)
-    asyncio.run(history.show(where, name, as_json=output == options.Format.json))
+    read = history.of_command_set if set_name else history.of_manifest_set
+    history.show(asyncio.run(read(where, name)), release, as_json=output == options.Format.json)
 
 
 def rollback(
@@ -34,9 +41,13 @@ def rollback(
         typer.Option(
             metavar="REVISION|NUMBER",
             help="A release of `applygate history`; revision=2 or number=2 if it could be either. "
-            "Default: the last good one before the current.",
+            "Default: the last good release whose objects differ from those that run.",
         ),
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what the rollback would change, and would leave.")
+    ] = False,
+    change_cause: options.ChangeCause = None,
     timeout: options.Timeout = None,
     full: options.Full = False,
     namespace: options.Namespace = None,
@@ -45,7 +56,7 @@ def rollback(
 ) -> None:
     """Go back to an earlier release, and wait until it is healthy.
 
-    The spec is not edited, and the set's next release ends the rollback.
+    The spec is not edited. The rollback holds until a release has other objects, or until `applygate retry`.
 
     Exit code: 0 that release is applied and healthy; 1 the rollback failed, was ended or ran out of time;
     2 it was refused, or trouble.
@@ -58,4 +69,59 @@ def rollback(
     from applygate.cli.releases import rollback
 
     where = options.Where(kubeconfig, context, namespace)
-    raise typer.Exit(asyncio.run(rollback.roll_back(where, name, to, seconds, full)))
+    if dry_run:
+        asyncio.run(rollback.show_preview(where, name, to, seconds))
+        return
+    raise typer.Exit(asyncio.run(rollback.roll_back(where, name, to, change_cause, seconds, full)))
+
+
+def retry(
+    subject: _Set,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Make a set try its release again, or re-arm a gate.
+
+    Failed Jobs run again, drift is repaired, and a rollback ends. Follow it with `applygate wait`.
+    """
+    named = subjects.one(subject)
+
+    import asyncio
+
+    from applygate.cli.releases import annotate
+
+    asyncio.run(annotate.retry(options.Where(kubeconfig, context, namespace), named))
+
+
+def suspend(
+    subject: _Set,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Shown in the set's status.")] = None,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Stop a set from writing to its objects, so that you can repair them by hand."""
+    name = subjects.one_set(subject)
+
+    import asyncio
+
+    from applygate.cli.releases import annotate
+
+    asyncio.run(annotate.suspend(options.Where(kubeconfig, context, namespace), name, reason))
+
+
+def resume(
+    subject: _Set,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Let a suspended set write again. It then repairs what was changed by hand."""
+    name = subjects.one_set(subject)
+
+    import asyncio
+
+    from applygate.cli.releases import annotate
+
+    asyncio.run(annotate.resume(options.Where(kubeconfig, context, namespace), name))

@@ -18,9 +18,11 @@ from applygate.model.objects import Json
 from applygate.model.results import Request
 from applygate.plan.releases import History, Release
 from applygate.sets.causes import ResourceRef
+from applygate.sets.rollback.rules import Asked
 
 _STORING_SECONDS = 5.0
 _CONFLICTS = 20
+_SELF_REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
 
 class RollbackRequest(NamedTuple):
@@ -37,21 +39,33 @@ class RollbackRequest(NamedTuple):
         return self.target.number == self.head.number
 
 
-async def ask(
+async def find_target(
     cluster: clusters.Cluster, body: Json, to: str | None, deadline: float | None
-) -> RollbackRequest:
-    """Choose the release and annotate the set.
-
-    Raises Trouble, having changed nothing, if that is not possible.
-    """
+) -> tuple[Json, Release]:
+    """Return an up-to-date version of the set, and the release to go to. Raises Trouble if there is none."""
     with contextlib.closing(resource.ResourceWatch(cluster, body)) as follower:
-        chosen_from = body = await _observed(follower, body, deadline)
-        history = History.of(body["status"])
-        head = history.latest
+        chosen_from = await _observed(follower, body, deadline)
+        history = History.of(chosen_from["status"])
         target = choose(history, to)
-        if target is not head:
-            body = await _stored(follower, body, target)
-    value = f"{target.number} {secrets.token_hex(4)}"
+        if target is not history.latest:
+            await _stored(follower, chosen_from, target)
+    return chosen_from, target
+
+
+async def _who_am_i(cluster: clusters.Cluster) -> str | None:
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+    try:
+        reply = await cluster.client.request("POST", _SELF_REVIEWS, body=review)
+    except ApiError:  # the name is only for the history, and must not hold up a rollback
+        return None
+    return str(objects.dig(reply.body, "status", "userInfo", "username"))
+
+
+async def ask(cluster: clusters.Cluster, body: Json, target: Release, cause: str | None) -> RollbackRequest:
+    """Annotate the set. Raises Trouble, having changed nothing, if the set has changed since `body`."""
+    chosen_from = body
+    head = History.of(body["status"]).latest
+    value = Asked(target.number, await _who_am_i(cluster), cause).write(secrets.token_hex(4))
     for _ in range(_CONFLICTS):
         if _basis(body) != _basis(chosen_from):
             break
@@ -101,8 +115,8 @@ def _is_unobserved(body: Json) -> bool:
     return request.is_new(body.get("status") or {})
 
 
-async def _stored(follower: resource.ResourceWatch, body: Json, target: Release) -> Json:
-    """Return the set once the target release is stored, which happens a moment after the release is Ready."""
+async def _stored(follower: resource.ResourceWatch, body: Json, target: Release) -> None:
+    """Wait a moment for the target release to be stored. Raises Trouble if it is not."""
 
     def is_stored() -> bool:
         return any(each.sha256 for each in History.of(body["status"]) if each.number == target.number)
@@ -116,7 +130,6 @@ async def _stored(follower: resource.ResourceWatch, body: Json, target: Release)
     if not is_stored():
         why = f". {choices(History.of(body['status']))}" if keeps else ", as spec.keepReleases is 0"
         raise Trouble(f"{target.title} is not stored{why}")
-    return body
 
 
 def _basis(body: Json) -> tuple[object, ...]:
@@ -131,14 +144,14 @@ def _existing(body: Json | None, before: Json) -> Json:
 
 
 def choose(history: History, to: str | None) -> Release:
-    """Return the release that `--to` names, or else the last good release before the latest.
-
-    Raises Trouble.
-    """
-    release = history.earlier.last_good if to is None else _named(history, to)
+    """Return the release that `--to` names, or else the default. Raises Trouble."""
+    release = history.rollback_target if to is None else _named(history, to)
     if release is None:
-        latest = history.latest.title if history else "this one"
-        raise Trouble(f"there is nothing to go back to: no release before {latest} has succeeded")
+        running = history.running or history.latest
+        raise Trouble(
+            f"there is nothing to go back to: no release before {running.title} has succeeded with other "
+            f"objects, and was not rolled back from. {choices(history)}"
+        )
     if release.outcome != "Succeeded":
         raise Trouble(f"{release.title} never succeeded. {choices(history)}")
     return release
@@ -147,7 +160,9 @@ def choose(history: History, to: str | None) -> Release:
 def choices(history: History) -> str:
     """Return a sentence that lists the releases to which a rollback can go."""
     stored = [each.title for each in history.earlier if each.sha256]
-    return f"You can go back to {text.some(stored, 5, ', ')}" if stored else "No earlier release is stored"
+    return (
+        f"With --to, you can go to {text.some(stored, 5, ', ')}" if stored else "No earlier release is stored"
+    )
 
 
 def _named(history: History, to: str) -> Release:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from applygate.cli import exits, options, terminal
 from applygate.cli.output import progress, report
-from applygate.cli.releases import request
+from applygate.cli.releases import history, preview, request
 from applygate.cli.releases.request import RollbackRequest
 from applygate.cli.status import resource
 from applygate.kube import cluster as clusters
@@ -24,14 +24,33 @@ class Ending(NamedTuple):
     message: str
 
 
+async def show_preview(where: options.Where, name: str, to: str | None, seconds: float | None) -> None:
+    """Print what a rollback would change and leave."""
+    deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
+    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+        first = await resource.first(cluster, where, names.SET_KIND, name)
+        body, target = await request.find_target(cluster, first, to, deadline)
+    found = preview.of(body["status"], target)
+    terminal.say(f"{causes.ResourceRef.of(body)} would go back to {target.title}")
+    history.show_changes(found.changed)
+    for subject in found.left:
+        terminal.say(f"{subject} is left as it is: a rollback never changes a Job, a hook, a gate or a CRD")
+    for subject in found.orphaned:
+        terminal.say(f"{subject} is orphaned, and not deleted")
+    for gap in found.gaps:
+        terminal.complain("warning", gap)
+    if not (found.changed or found.orphaned or found.gaps):
+        terminal.say("No object would change.")
+
+
 async def roll_back(
-    where: options.Where, name: str, to: str | None, seconds: float | None, full: bool
+    where: options.Where, name: str, to: str | None, cause: str | None, seconds: float | None, full: bool
 ) -> int:
     """Roll the set back, show the progress, and return the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
         first = await resource.first(cluster, where, names.SET_KIND, name)
-        asked = await request.ask(cluster, first, to, deadline)
+        asked = await request.ask(cluster, *await request.find_target(cluster, first, to, deadline), cause)
         node = causes.ResourceRef.of(first)
         target = asked.target.title
         body = asked.body
@@ -58,6 +77,9 @@ async def roll_back(
                 ending = Ending(exits.NO, f"timed out after {seconds:g}s; {state}")
             if dig(body, "status", "rolledBackTo") == asked.target.number or not ending.code:
                 display.update(_report(body), last=True)
+    is_ours = dig(body, "status", "rolledBackTo") == asked.target.number
+    if is_ours and (effects := dig(body, "status", "rollback", "effects")):
+        terminal.complain("warning", effects)
     if ending.code:
         terminal.complain("error", f"{node}: {ending.message}")
     else:
@@ -98,7 +120,9 @@ def judge(asked: RollbackRequest, body: Json) -> Ending | None:
             exits.NO, f"the rollback to {target} failed ({rollback['reason']}): {rollback['message']}"
         )
     if rollback["state"] == "Succeeded":
-        return Ending(0, f"is rolled back to {target} until its next release: {rollback['message']}")
+        return Ending(
+            0, f"is rolled back to {target} until a release has other objects: {rollback['message']}"
+        )
     return None
 
 

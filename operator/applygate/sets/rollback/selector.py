@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from applygate.engine.contract import NewAttempt, Policy, Progress
 from applygate.kube.errors import ApiError
-from applygate.model import manifestset, names, text
+from applygate.model import base, manifestset, names, text
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
@@ -99,9 +99,8 @@ class ReleaseSelector:
         self._wake = wake
         self.archiver = Archiver(shared.store, key, history, wake)
         self._cached: _CachedPlan | None = None  # the plan that was last selected
-        self._due: tuple[Request, int] | None = (
-            None  # the request and the release that `onFailure` rolls back
-        )
+        # the request and the release that `onFailure` rolls back
+        self._due: tuple[Request, int] | None = None
         self._unreadable: _Unreadable | None = None  # the last stored release that could not be read
 
     def again_at(self, now: float) -> float | None:
@@ -112,18 +111,19 @@ class ReleaseSelector:
         """Return the release to run in this reconcile. If this raises, call it again."""
         number = desired.history.latest.number
         before = rules.in_status(desired.last)
-        rollback = before
-        if before and rules.is_ended(before, desired.spec, desired.request, desired.last, desired.history):
-            rollback = None
+        rollback = before and rules.continued(before, desired.request, desired.last, desired.history)
+        history = desired.history
+        if rollback and history.latest.content_digest and history.latest.rolled_back_to is None:
+            history = history.with_rollback(rollback.number)  # a later release with the same objects
         refusal = desired.last.get("rollbackError") if desired.is_same_release else None
-        active = ActiveRelease(desired.plan, desired.history, rollback, refusal=refusal)
+        active = ActiveRelease(desired.plan, history, rollback, refusal=refusal)
         if desired.request.deleting:
             return active
         if desired.request.asks_rollback(desired.last):
             active = await self._on_request(desired, active)
         elif rollback is None and self._due == (desired.request, number):
             active = await self._on_failure(desired, active)
-        active = replace(active, has_switched=active.rollback != before)
+        active = replace(active, has_switched=active.rollback != (rollback or before))
 
         if active.rollback:
             try:
@@ -140,59 +140,70 @@ class ReleaseSelector:
     ) -> str | None:
         """Make the next reconcile roll back if `onFailure` asks for that.
 
-        Returns why a rollback cannot start.
+        Returns a note for the status, if a rollback is due.
         """
         self._due = None
         if not rules.is_due(desired.spec, status, progress.facts, timed_out):
             return None
         history = History.of(status)
-        good = history.earlier.last_good
+        good = history.last_good
         if good and not good.sha256 and self.archiver.is_storing(good.number):
-            return None
+            return f"rolling back to {good.title}"
         try:
-            self._check_stored(good, desired)
+            good = self._check_stored(good, desired)
         except RollbackRefused as error:
-            return str(error)
+            return f"not rolled back: {error}"
         if progress.running:
-            return f"waiting for {text.some(list(map(str, progress.running)), 3, ', ')} to end"
+            running = text.some(list(map(str, progress.running)), 3, ", ")
+            return f"not rolled back: waiting for {running} to end"
         if progress.idle and not any(task.id.group_kind in steps.RUN_KINDS for task in progress.tasks):
             self._due = desired.request, history.latest.number
             self._wake()
-        return None
+        return f"rolling back to {good.title}"
 
     async def _on_request(self, desired: DesiredState, active: ActiveRelease) -> ActiveRelease:
         try:
-            release = rules.asked_for(desired.request.rollback_to or "", desired.history)
+            asked = rules.Asked.read(desired.request.rollback_to or "")
+            release = rules.asked_for(asked.number, desired.history)
             if release is desired.history.latest:  # asking for the spec's own release ends the rollback
                 return replace(active, rollback=None, refusal=None)
-            return await self._begin(desired, active, release, automatic=False)
+            return await self._begin(desired, active, release, asked)
         except RollbackRefused as error:
             event = Event(Reason.ROLLBACK_REFUSED, f"not rolled back: {error}")
             return replace(active, refusal=str(error), events=[event])
 
     async def _on_failure(self, desired: DesiredState, active: ActiveRelease) -> ActiveRelease:
         try:
-            good = self._check_stored(desired.history.earlier.last_good, desired)
-            return await self._begin(desired, active, good, automatic=True)
+            good = self._check_stored(desired.history.last_good, desired)
+            return await self._begin(desired, active, good, None)
         except RollbackRefused:
             return active  # `plan_rollback` reports the reason
 
     async def _begin(
-        self, desired: DesiredState, active: ActiveRelease, release: Release, automatic: bool
+        self, desired: DesiredState, active: ActiveRelease, release: Release, asked: rules.Asked | None
     ) -> ActiveRelease:
+        """Begin a rollback, which `onFailure` has caused unless a person has `asked`."""
         if active.rollback:
             cause = active.rollback.cause
         else:
             cause = rules.cause_in(desired.last) if desired.is_same_release else ""
-        rollback = Rollback(release.number, automatic, cause, rules.spec_hash(desired.spec))
-        await self._rollback_plan(desired, rollback)
-        history = desired.history.with_latest(rolled_back_to=release.number, wrote=None)
+        stored = await self._read(desired, release)
+        content_digest = desired.history.latest.content_digest or rules.UNRENDERED
+        effects = going_back.effects(stored, desired.entries)
+        rollback = Rollback(
+            release.number, asked is None, cause, base.meaning(desired.spec), content_digest, effects
+        )
+        await self._rollback_plan(desired, rollback, stored)
+        by, why = (asked.by, asked.cause) if asked else ("onFailure", None)
+        history = desired.history.with_rollback(release.number, by, why)
         return replace(active, history=history, rollback=rollback, refusal=None)
 
-    async def _rollback_plan(self, desired: DesiredState, rollback: Rollback) -> steps.Plan:
-        purpose = rollback.automatic, rollback.spec_hash
+    async def _rollback_plan(
+        self, desired: DesiredState, rollback: Rollback, stored: steps.Plan | None = None
+    ) -> steps.Plan:
+        purpose = rollback.automatic, desired.request.generation  # the plan follows the spec's settings
         if self._cached is None or self._cached.number != rollback.number or self._cached.purpose != purpose:
-            stored = await self._read(desired, desired.history.find(rollback.number))
+            stored = stored or await self._read(desired, desired.history.find(rollback.number))
             plan = going_back.for_rollback(stored, desired.entries, rollback.automatic)
             self._cached = _CachedPlan(rollback.number, purpose, plan)
         return self._cached.plan

@@ -2,13 +2,16 @@
 
 import asyncio
 import base64
+import contextlib
 import hashlib
 import logging
 from collections.abc import Callable, Container, Iterable
+from typing import Protocol
 
-from applygate.kube import resources
+from applygate.kube import resources, watches
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
+from applygate.kube.stream import Scope
 from applygate.model import names, objects
 from applygate.model.backoff import Backoff
 from applygate.model.objects import Json
@@ -17,7 +20,7 @@ log = logging.getLogger(__name__)
 SYSTEM_NAMESPACE = "applygate-system"  # used if no flag, Pod or context names a namespace
 _PART_BYTES = 900 << 10  # a Secret holds 1 MiB
 _KEY = "release.json.gz"
-_AT_ONCE = 4  # storing can wait, and must not slow applies
+_AT_ONCE = 16
 _SWEEP_RETRY = Backoff(5.0, 3600.0)
 _SWEEP_DELAY = 1.0  # lets one sweep serve all the sets that are deleted together
 
@@ -63,6 +66,13 @@ async def _create_namespace(cluster: Cluster, name: str) -> None:
             raise
 
 
+class Listener(Protocol):
+    """Hears what exists of one set's archives, which go by their `short` hashes."""
+
+    def note_sweep(self, found: set[str]) -> None: ...
+    def note_deleted(self, archive: str) -> None: ...
+
+
 class ReleaseStore:
     """Stores, finds and deletes the archives of all sets. Every method may raise ApiError."""
 
@@ -70,8 +80,7 @@ class ReleaseStore:
         self._cluster = cluster
         self.namespace = namespace
         self.slots = asyncio.Semaphore(_AT_ONCE)  # callers hold a slot during background work
-        # For each set of this process, a function that a sweep calls with the short hashes that it found.
-        self.listeners: dict[names.Key, Callable[[set[str]], None]] = {}
+        self.listeners: dict[names.Key, Listener] = {}  # for each set of this process
         self._sweep_due = asyncio.Event()
 
     async def put(self, key: names.Key, archive: bytes) -> str:
@@ -123,8 +132,7 @@ class ReleaseStore:
         """Return the metadata of the Secrets of all archives, by the set that they belong to."""
         by_set: dict[names.Key, list[Json]] = {}
         for secret in await self._list(names.RELEASE_OF):
-            namespace, _, name = objects.annotations(secret).get(names.OWNER_NAME, "").partition("/")
-            key = names.Key(namespace, name)
+            key = _set_of(secret)
             if names.owner_value(key) == objects.labels(secret)[names.RELEASE_OF]:
                 by_set.setdefault(key, []).append(secret)
         return by_set
@@ -145,10 +153,23 @@ class ReleaseStore:
         self._sweep_due.set()
 
     async def run(self, is_listed: Callable[[], bool]) -> None:
-        """Sweep once all sets are listed, and then whenever `sweep_soon` is called. Runs until cancelled."""
-        failures = 0
+        """Sweep once all sets are listed, and watch for archives that are deleted. Runs until cancelled."""
         while not is_listed():
             await asyncio.sleep(0.05)
+        scope = Scope(resources.SECRETS, self.namespace, names.RELEASE_OF, metadata_only=True)
+
+        def on_event(type_: str, secret: Json) -> None:
+            if type_ == watches.SYNC and not watch.is_refused:
+                self.sweep_soon()
+            elif type_ == "DELETED" and (listener := self.listeners.get(_set_of(secret))):
+                listener.note_deleted(_archive(secret))
+
+        with contextlib.closing(self._cluster.watches.subscribe(scope, None, on_event)) as watch:
+            watch.start()
+            await self._keep_sweeping()
+
+    async def _keep_sweeping(self) -> None:
+        failures = 0
         while True:
             self._sweep_due.clear()
             try:
@@ -166,7 +187,7 @@ class ReleaseStore:
         # Secrets are listed first. A set that is missing from the later list cannot have stored one since.
         by_set = await self.list_by_set()
         for key, listener in tuple(self.listeners.items()):
-            listener({_archive(each) for each in by_set.pop(key, ())})
+            listener.note_sweep({_archive(each) for each in by_set.pop(key, ())})
         if by_set:  # these sets are gone, or other shards run them
             sets = await self._cluster.own.list(resources.SETS, "", {}, metadata_only=True)
             for key in by_set.keys() - set(map(names.Key.of, sets)):
@@ -188,6 +209,11 @@ class ReleaseStore:
 
 def _join(parts: Iterable[Json]) -> bytes:
     return b"".join(base64.b64decode(objects.dig(each, "data", _KEY) or "") for each in parts)
+
+
+def _set_of(secret: Json) -> names.Key:
+    namespace, _, name = objects.annotations(secret).get(names.OWNER_NAME, "").partition("/")
+    return names.Key(namespace, name)
 
 
 def _archive(secret: Json) -> str:
