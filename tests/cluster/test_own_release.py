@@ -57,3 +57,11 @@ def test_a_server_pod_that_is_drained_is_put_back(space, word):
     space.patch(SERVER, {"metadata": {"finalizers": None}})
     until(lambda: (pod := space.get(SERVER)) and pod["metadata"]["uid"] != uid)
     space.ready(app)
+
+
+@pytest.mark.parametrize("word", ["succeed", "fail"])
+def test_a_server_pod_that_the_kubelet_has_stopped_is_replaced(space, word):
+    app = space.ready(space.set("app", SERVER))
+    uid = space.annotate(SERVER, "sandbox.applygate.dev/run", word)["metadata"]["uid"]
+    until(lambda: (pod := space.get(SERVER)) and pod["metadata"]["uid"] != uid, 20)
+    space.ready(app)

@@ -18,13 +18,14 @@ from applygate.model import fields, managers, objects, ownership, text
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
-from applygate.observe import cache
+from applygate.observe import cache, runs
 from applygate.plan import exports, steps
 
 Additions = Literal["Report", "Remove", "Ignore"]
 # These kinds run nothing, so a controller's edit (an injected certificate, say) cannot be why they are
 # healthy.
 _INERT = health.STATUSLESS | {objects.CRD, ("apiregistration.k8s.io", "APIService")}
+_STOPPED = "the kubelet has stopped it"
 _DELETED = "it has been deleted"
 
 
@@ -63,6 +64,8 @@ async def inspect(
     async def compare(judged: Json | None) -> DriftResult:
         if judged is None or not hashes:
             return DriftResult(version, _DELETED, other_content=_DELETED)
+        if runs.is_stopped_server(step, judged):
+            return DriftResult(version, _STOPPED, other_content=_STOPPED)
         if step.if_absent or entry.foreign:
             return DriftResult(version, None, hashes.fields)
         drift, other_content, is_settled = await _our_fields(actor, resource, attempt, judged, hashes, entry)

@@ -126,7 +126,8 @@ def _replica_set(body: Json) -> HealthFinding:
 def _pod(body: Json) -> HealthFinding:
     phase = dig(body, "status", "phase")
     if phase == "Succeeded":
-        return CURRENT
+        is_server = dig(body, "spec", "restartPolicy") == "Always"
+        return waiting("it was stopped, and will not start again") if is_server else CURRENT
     trouble = causes.pod_trouble(body)
     if phase == "Failed":
         return HealthFinding("Failed", trouble or "the Pod failed")
