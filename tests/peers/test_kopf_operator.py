@@ -6,6 +6,7 @@ from pathlib import Path
 
 from applygate.sandbox import processes
 from tests.support import manifests as m
+from tests.support.promises import is_true
 from tests.support.waiting import until
 
 OPERATOR = Path(__file__).parents[1] / "support/database_operator.py"
@@ -59,3 +60,21 @@ def test_the_last_success_of_a_stopped_operator_passes_no_set_and_no_gate(space)
     assert space.get(AFTER)["data"] == {"at": "1"}
     with database_operator(space):
         space.ready(app)
+
+
+def test_a_handler_that_fails_late_does_not_start_the_next_wave(space):
+    install(space)
+    with database_operator(space):
+        space.ready(release(space, "1"))
+        space.stalled(release(space, "2", seconds=10, fails=True))
+    assert space.get(AFTER)["data"] == {"at": "1"}
+
+
+def test_an_old_failure_does_not_roll_back_its_fix(space):
+    install(space)
+    with database_operator(space):
+        space.ready(release(space, "1"))
+        space.stalled(release(space, "2", fails=True))
+        fix = release(space, "3", seconds=7, onFailure="Rollback")
+        status = space.wait(fix, lambda body: is_true(body, "Ready") or is_true(body, "Stalled"))["status"]
+    assert status["history"][0]["outcome"] == "Succeeded" and "rolledBackTo" not in status
