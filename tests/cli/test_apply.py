@@ -88,6 +88,33 @@ def test_no_wait_does_not_say_ready(space):
     assert "is not Ready" in cli("status", "--set", "app", *at(space)).out
 
 
+def test_no_wait_runs_a_post_hook_before_the_app_is_ready_and_waits_for_the_hook(space):
+    web, old = m.deployment("web", "app:running"), m.config_map("old")
+    flags = "--no-wait", "--set", "app"
+    after = m.hook("post-install,post-upgrade")
+    schema = m.job("schema", notes=after)
+    applied(space, web, old, schema, flags=flags)
+    assert space.get(schema)["status"]["succeeded"] == 1
+    done = apply(space, web, m.job("schema", "task:fail", notes=after), flags=flags)
+    assert done.code == 1 and "Job/schema" in done.out and space.get(old)
+
+
+def test_a_hook_gets_its_missing_config_and_an_existing_one_is_not_updated_early(space):
+    def release(image, mode):
+        migrate = m.job("migrate", image, notes=m.hook("pre-install,pre-upgrade"))
+        migrate["spec"]["template"]["spec"] |= {
+            "serviceAccountName": "app",
+            "volumes": [{"name": "settings", "configMap": {"name": "settings"}}],
+        }
+        bodies = m.obj("v1", "ServiceAccount", "app"), m.config_map("settings", {"mode": mode})
+        done = apply(space, migrate, *bodies, m.service("web"), flags=["--set", "app"])
+        return done.code, space.get(bodies[1])["data"]["mode"]
+
+    assert release("task:fail", "wrong") == (1, "wrong")
+    assert release("task:succeed", "right") == (0, "right")
+    assert release("task:fail", "next") == (1, "right")
+
+
 def test_hooks_run_each_time_and_install_hooks_only_at_first(space):
     seed, migrate = m.job("seed", notes=m.hook("post-install")), m.job("migrate", notes=m.hook("pre-upgrade"))
     runs = []

@@ -87,6 +87,7 @@ class Policy:
     succeeded: bool = False  # this release has been applied and healthy once
     follows_success: bool = False  # this release or an earlier one has
     repair_only: bool = False  # nothing is pruned
+    unawaited: frozenset[ObjectId] = frozenset()  # the objects whose health holds back no later wave
     # Grace period for an object that moves between sets: no prune, and no stall on OwnedByOther.
     handover_seconds: float = 0.0
     may_search: bool = True  # no other set uses the owner label, so the label can rebuild a lost inventory

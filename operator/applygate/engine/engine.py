@@ -134,7 +134,7 @@ class Engine:
         wave = None
         tasks = list[Task]()
         if obstacle is None:
-            state = waves.state_of(self._plan.steps, ledger.entries, self._health.counted)
+            state = waves.state_of(self._plan.steps, ledger.entries, self._health.counted, policy.unawaited)
             ledger.record_skipped(state.skipped)
             wave = state.wave
             tasks = self._drift_checks(performer, policy, now)

@@ -1,7 +1,7 @@
 """Works out which steps of a plan may be applied now, given waves and dependencies."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from applygate.checks.health import Health
@@ -23,17 +23,22 @@ def state_of(
     planned: Mapping[ObjectId, steps.Step],
     entries: Mapping[ObjectId, Entry],
     health: Mapping[ObjectId, Health],
+    unawaited: Container[ObjectId] = (),
 ) -> WaveState:
-    """Find the steps that may be applied, and the steps that a failure holds up."""
+    """Find the steps that may be applied, and the steps that a failure holds up.
+
+    The next wave starts once the `unawaited` objects are applied, unless they have failed.
+    """
     unblocked: list[steps.Step] = []
     skipped: dict[ObjectId, ObjectId] = {}
     done: set[ObjectId] = set()
     causes: dict[ObjectId, ObjectId] = {}
     unfinished: Wave | None = None
+    is_held = False  # an object so far holds back the later waves
     # Steps with the same dependencies share one tuple, so each tuple is checked only once.
     looked_at: dict[int, tuple[bool, ObjectId | None]] = {}
     for wave, members in itertools.groupby(planned.values(), key=lambda step: step.order.phase_and_wave):
-        wave_is_open = unfinished is None
+        wave_is_open = not is_held
         earlier_cause = next(iter(causes.values()), None)
         for step in members:
             id_ = step.id
@@ -55,8 +60,9 @@ def state_of(
                 causes.setdefault(id_, id_)
             if is_open and state == "Current":
                 done.add(id_)
-            elif unfinished is None:
-                unfinished = wave
+                continue
+            unfinished = unfinished or wave
+            is_held = is_held or not (is_open and applied and id_ in unawaited and state != "Failed")
     return WaveState(unblocked, skipped, unfinished)
 
 

@@ -15,6 +15,7 @@ from applygate.model.reasons import Reason
 from applygate.model.results import Obstacle
 from applygate.plan import (
     archives,
+    hook_needs,
     installs,
     preparing,
     rendering,
@@ -102,8 +103,10 @@ async def build(inputs: Inputs, catalog: Catalog, workers: pool.Pool) -> Built:
         known = rendered.plurals, rendered.left_out, inputs.health_rules
         make = functools.partial(rendering.stage, preparing.make, rendered.manifests, spec, stamp, *known)
         plan = await make()
-        if signed := await restarts.sign_all(plan, inputs.sign):
-            plan = await make(signed)
+        signed = await restarts.sign_all(plan, inputs.sign)
+        missing = await hook_needs.missing(plan, inputs.entries, inputs.find)
+        if signed or missing:
+            plan = await make(signed, missing)
         delete_hooks = DeleteHooks(rendered.delete_hooks, rendered.plurals)
         if rendered.delete_hooks:  # report a mistake now, and not when the set is deleted
             await delete_hooks.plan_stages(spec, inputs.owner, uid="", entries={})

@@ -11,7 +11,7 @@ from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
 from applygate.model import limiter, names, objects, ownership, times
 from applygate.model.objects import Json
-from applygate.plan import hooks, rendering, steps
+from applygate.plan import hook_needs, hooks, rendering, steps
 from applygate.plan.releases import History
 from applygate.render.manifests import Manifest
 
@@ -70,16 +70,24 @@ def _witnesses(manifests: Sequence[Manifest]) -> list[Json] | None:
         for each in manifests
     ):
         return None
-    return [
-        {
-            "apiVersion": each.body["apiVersion"],
-            "kind": id_.kind,
-            "metadata": {"namespace": id_.namespace, "name": id_.name},
-        }
+    bodies = {objects.identify(each.body): each.body for each in hooks.of_releases(manifests, ())}
+    own = [
+        id_
         for each in manifests
         if (id_ := objects.identify(each.body)).namespace
         and not hooks.named(each.body)
         and not ownership.is_shareable(id_)
+    ]
+    # An install whose hook has failed leaves behind the objects that were created for that hook.
+    pre_install = (id_ for id_, body in bodies.items() if "pre-install" in hooks.named(body))
+    early = {need for hook in pre_install for need in hook_needs.needed_by(hook, bodies)}
+    return [
+        {
+            "apiVersion": bodies[id_]["apiVersion"],
+            "kind": id_.kind,
+            "metadata": {"namespace": id_.namespace, "name": id_.name},
+        }
+        for id_ in [id_ for id_ in own if id_ not in early] or own
     ]
 
 

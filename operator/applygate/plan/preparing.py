@@ -15,6 +15,7 @@ from applygate.plan import (
     annotations,
     autoscalers,
     exports,
+    hook_needs,
     hooks,
     ordering,
     releases,
@@ -52,11 +53,13 @@ def make(
     left_out: frozenset[ObjectId] = frozenset(),
     health_rules: Sequence[overrides.HealthRule] = (),
     signed: Mapping[ObjectId, str] | None = None,
+    missing: Collection[ObjectId] = (),
 ) -> steps.Plan:
     """Turn manifests that have their namespaces into a plan.
 
     `plurals` has the resource name of each known kind. `left_out` are the objects of the sources that are not
     to be applied, and that nothing waits for. `signed` has the versions of the Secrets for `restart-on`.
+    `missing` comes from `hook_needs.missing`.
     """
     validating.check_expressions(spec)
     written = [*spec.health_checks, *(rule.written for rule in health_rules)]
@@ -81,6 +84,11 @@ def make(
     }
     warnings: list[str] = []
     orders, needs = ordering.arrange(bodies, asked, plurals)
+    late = hook_needs.late(bodies, orders)
+    # The plan of a deletion holds only hooks, so none of its objects serves a running release.
+    if early := late if stamp.event in hooks.DELETE_EVENTS else missing:
+        moved, warnings = hook_needs.moved_forward(asked, late, early)
+        orders, needs = ordering.arrange(bodies, moved, plurals)
     depended_on = {need for rules in asked.values() for need in rules.depends_on}
     owner = names.owner_value(stamp.key)
     from_files = isinstance(stamp.key, names.CommandKey)
@@ -163,7 +171,8 @@ def make(
     needed = frozenset(need for each in shared for need in each)
     homes = _containers([*planned, *not_due], plurals)
     is_idle = functools.partial(_stays, not_due)
-    return steps.Plan(planned, needed, tuple(warnings), homes, left_out, is_idle, restarts.required(bodies))
+    required = restarts.required(bodies)
+    return steps.Plan(planned, needed, tuple(warnings), homes, left_out, is_idle, required, tuple(late))
 
 
 def _public_release(manifests: Sequence[Manifest], spec: manifestset.Spec, stamp: Stamp) -> str:

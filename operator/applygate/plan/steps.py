@@ -92,6 +92,7 @@ class Plan:
     is_idle: Callable[[Entry], bool] = field(default=lambda entry: False, compare=False)
     # The ConfigMaps and Secrets that the plan's Pod templates require, each with one such workload.
     required: Mapping[ObjectId, ObjectId] = field(default_factory=dict)
+    late_for_hooks: tuple[ObjectId, ...] = ()  # the objects whose own place is after a hook that needs them
     incomplete: str | None = None  # why the input seems to lack objects, in which case nothing is pruned
     stands_in: bool = False  # an earlier release's plan, whose applies do not clear the spec's errors
 

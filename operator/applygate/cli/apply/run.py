@@ -70,10 +70,12 @@ class Run:
         self._attempt = planned.attempt
         self._history = planned.history
         self._stored = record.status
-        self._unawaited = frozenset() if limits.wait else _unawaited(planned.plan, record.stored.entries)
+        unawaited = frozenset() if limits.wait else _unawaited(planned.plan)
+        # Only a prune needs the health of the objects that are not waited for.
+        self._unobserved = frozenset() if _prunes(planned.plan, record.stored.entries) else unawaited
         self._limits = limits
-        self._given = _skipping_health(planned.plan, self._unawaited)
-        self._policy = replace(planned.policy, repair_only=bool(self._unawaited))
+        self._given = _skipping_health(planned.plan, self._unobserved)
+        self._policy = replace(planned.policy, repair_only=bool(self._unobserved), unawaited=unawaited)
         self._removed: dict[ObjectId, tuple[Entry, Reason]] = {}
         self._warned = set(planned.plan.warnings)  # already printed when the plan was built
         self._retried_at = time.time()
@@ -81,7 +83,7 @@ class Run:
     async def until_over(self, show: Callable[[Report], None]) -> RunResult:
         """Run to the end, and call `show` with each report but the last."""
         limits = self._limits
-        detector = _EndDetector(limits.wait, time.time())
+        detector = _EndDetector(self._plan, limits.wait, time.time())
         deadline = time.time() + limits.seconds
         progress = await self._step(self._attempt)
         while True:
@@ -143,7 +145,7 @@ class Run:
             if event.warning and event.reason != Reason.ORPHANED and event.message not in self._warned:
                 self._warned.add(event.message)
                 terminal.complain("warning", event.message)
-        return _without_health(progress, self._unawaited)
+        return _without_health(progress, self._unobserved)
 
     async def _conclude(self, progress: Progress, facts: Facts, succeeded: bool) -> RunResult:
         report = self._report(facts)
@@ -185,11 +187,12 @@ class Run:
 class _EndDetector:
     """Decides when a command's run is over. Unlike the operator, a command cannot retry for ever.
 
-    Unless `wait`, the health of the last wave is not waited for.
+    Unless `wait`, the health of the last wave is not waited for. Hooks always are, as under Helm.
     """
 
-    def __init__(self, wait: bool, now: float) -> None:
+    def __init__(self, plan: steps.Plan, wait: bool, now: float) -> None:
         self._wait = wait
+        self._hooks = [id_ for id_, step in plan.steps.items() if step.order.phase]
         self._in_progress_at = now  # when something was last in progress
 
     def outcome(self, progress: Progress, ready: bool, now: float) -> bool | None:
@@ -219,7 +222,10 @@ class _EndDetector:
         if retry_period is not None:
             return False if now >= self._in_progress_at + retry_period else None
         # Pruning starts only once all objects are healthy, and is then completed even without `wait`.
-        return None if self._wait or progress.wave is None else True
+        return None if self._wait or progress.wave is None or self._awaits_hook(facts) else True
+
+    def _awaits_hook(self, facts: Facts) -> bool:
+        return any(id_ not in facts.health or facts.health[id_].state != "Current" for id_ in self._hooks)
 
     def _is_under_way(self, facts: Facts) -> bool:
         starting = any(each.state == "InProgress" for each in facts.health.values())
@@ -248,14 +254,14 @@ def _retry_period(facts: Facts) -> float | None:
     return _UNAVAILABLE_SECONDS if all(outages) else _ERROR_SECONDS
 
 
-def _unawaited(plan: steps.Plan, before: Iterable[Entry]) -> frozenset[ObjectId]:
-    """Return the objects whose health `--no-wait` need not read: those of the last wave that nothing needs.
+def _prunes(plan: steps.Plan, before: Iterable[Entry]) -> bool:
+    return any(each.id not in plan.steps and not plan.is_idle(each) for each in before)
 
-    There are none if a prune has to wait for their health.
-    """
-    if any(each.id not in plan.steps and not plan.is_idle(each) for each in before):
-        return frozenset()
-    last = max((step.order.phase_and_wave for step in plan.steps.values()), default=None)
+
+def _unawaited(plan: steps.Plan) -> frozenset[ObjectId]:
+    """Return the objects that `--no-wait` does not wait for: those of the last wave that nothing needs."""
+    orders = (step.order for step in plan.steps.values())
+    last = max((order.phase_and_wave for order in orders if not order.phase), default=None)
     return frozenset(
         id_
         for id_, step in plan.steps.items()
