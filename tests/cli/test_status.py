@@ -3,6 +3,9 @@
 import json
 import signal
 
+from applygate.cli import terminal
+from applygate.cli.status import overview
+from applygate.sets import causes
 from tests.cli.support import Running, at, cli, row
 from tests.support import manifests as m
 from tests.support.space import Space
@@ -29,6 +32,26 @@ def test_it_lists_the_whole_inventory_with_failures_first(space):
     shown = json.loads(cli("status", "manifestsets.applygate.dev/app", "-o", "json", *at(space)).out)
     assert (shown["ready"], shown["stalled"], shown["reason"]) == (False, True, "ApplyFailed")
     assert len(shown["objects"]) == 122 and shown["objects"][0]["apply"]["reason"] == "Invalid"
+
+
+def test_the_overview_shows_a_sets_own_failure_beside_a_failed_dependency():
+    def body(name, ready, stalled=False, **spec):
+        told = {"reason": "ApplyFailed", "message": f"{name} is refused"}
+        found = [told | {"type": "Ready", "status": "False", "message": told["message"] + ready}]
+        found += [told | {"type": "Applied", "status": "False"}]
+        found += [told | {"type": "Stalled", "status": "True"}] * stalled
+        made = m.obj(m.API, "ManifestSet", name, namespace="shop", spec=spec)
+        made["metadata"]["generation"] = 1
+        return made | {"status": {"observedGeneration": 1, "conditions": found}}
+
+    after = [{"kind": "ManifestSet", "name": "db"}]
+    held = body("held", " (also DependencyNotReady: waiting)", dependsOn=after)
+    bodies = body("db", "", stalled=True), body("own", "", dependsOn=after), held
+    known = {causes.ResourceRef.of(each): causes.state_of(each) for each in bodies}
+    found = overview.build(list(known), known)
+    assert [each["name"] for each in found["rootCauses"]] == ["db", "own"]
+    shown = [terminal.paint(line, colour=False) for line in overview.lines(found, "shop", None)]
+    assert shown[-2].endswith("waits for mset/db; also held is refused")
 
 
 def test_health_that_is_not_stored_is_not_made_up(space):

@@ -126,3 +126,12 @@ def test_it_outlives_a_restart_of_the_api_server(space):
         space.apply(m.config_map("a"))
         assert waiting.end() == 0
     assert "trying again" in waiting.text
+
+
+def test_it_ends_when_the_sets_account_may_not_read_a_dependency(space):
+    space.ready(space.set("base", m.config_map("base")))
+    space.apply(m.obj("v1", "ServiceAccount", "plain"))
+    after = [{"kind": "ManifestSet", "name": "base"}]
+    space.set("app", m.config_map("c"), serviceAccountName="plain", dependsOn=after)
+    done = cli("wait", "mset/app", "--timeout=60s", *at(space))
+    assert done.code == 1 and "is Stalled (DependencyNotReady)" in done.err and "Forbidden" in done.err

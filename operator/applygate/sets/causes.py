@@ -98,15 +98,17 @@ def state_of(body: Json | None) -> ResourceState:
     told = conditions.find(status, "Stalled" if stalled else "Ready")
     reason = told.get("reason", "")
     message = told.get("message", "")
-    if reason == Reason.APPLY_FAILED:  # Ready may also quote a dependency, which others may not read
+    is_held = reason == Reason.DEPENDENCY_NOT_READY
+    if reason == Reason.APPLY_FAILED:
+        # An earlier release's apply error stays in Ready while the next release waits, but does not stall.
+        is_held = not stalled and f"(also {Reason.DEPENDENCY_NOT_READY}: " in message
+        # Ready may also quote a dependency, which others may not read.
         message = conditions.find(status, "Applied").get("message", message)
     return own._replace(
         phase="Stalled" if stalled else "NotReady",
         reason=reason,
         message=message,
-        # An earlier release's apply error stays in Ready while the next release waits, but does not stall.
-        held_by_needs=reason == Reason.DEPENDENCY_NOT_READY
-        or (reason == Reason.APPLY_FAILED and not stalled),
+        held_by_needs=is_held,
         embedded=_embedded(status, reason),
     )
 

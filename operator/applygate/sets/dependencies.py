@@ -8,6 +8,7 @@ import asyncio
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+from applygate.engine.ledger import FORBIDDEN_SECONDS
 from applygate.kube import access, resources
 from applygate.kube.cluster import Cluster
 from applygate.kube.errors import ApiError
@@ -44,6 +45,7 @@ class Dependencies:
         self.again_at: float | None = None  # when the answer may change although no dependency does
         self.at_same_revision: list[str] | None = None  # the dependencies at the spec's revision, once read
         self._changed_at = -math.inf  # when the set last got a new generation or release
+        self._forbidden_since = math.inf  # since when the account may not read some dependency
         self._needs: tuple[Prerequisite, ...] = ()
         self._direct: dict[
             ResourceRef, ResourceState
@@ -65,6 +67,7 @@ class Dependencies:
         self._indirect = {}
         self._known = None
         self._spec = None
+        self._forbidden_since = math.inf
         self.again_at = None
         self.at_same_revision = None
 
@@ -106,8 +109,11 @@ class Dependencies:
         self._follower.keep({node for node, state in known.items() if state != causes.UNREADABLE})
         revisions = {str(each.node): known[each.node].revision for each in self._needs}
         self.at_same_revision = [name for name, each in revisions.items() if each and each == spec.revision]
+        self._forbidden_since = min(self._forbidden_since, now) if refusals else math.inf
         if unmet:
-            found: Obstacle | None = self._describe(unmet, known, refusals)
+            # Only a person can grant the right, but a RoleBinding that came with the set needs a moment.
+            stalls = now >= max(self._forbidden_since, self._changed_at) + FORBIDDEN_SECONDS
+            found: Obstacle | None = self._describe(unmet, known, refusals, stalls)
             self.again_at = now + _RETRY_SECONDS if causes.UNREADABLE in known.values() else None
         else:
             found, self.again_at = grace_period(spec.revision, revisions, status, self._changed_at, now)
@@ -163,7 +169,11 @@ class Dependencies:
         await states.explore((known[each.node] for each in unmet), known, state_of, lambda each: each.needs)
 
     def _describe(
-        self, unmet: Sequence[Prerequisite], known: causes.Known, refusals: dict[ResourceRef, str]
+        self,
+        unmet: Sequence[Prerequisite],
+        known: causes.Known,
+        refusals: dict[ResourceRef, str],
+        stalls: bool,
     ) -> Obstacle:
         if cycle := causes.cycle_through(self._self, unmet, known):
             return Obstacle(_REASON, causes.describe_cycle(cycle), stalls=True)
@@ -171,7 +181,9 @@ class Dependencies:
             f"{each.node}: Forbidden: {refusals[each.node]}"
             if each.node in refusals
             else f"{each.node}: {causes.why_not(each, known[each.node])}"
-            for each in sorted(unmet, key=lambda each: known[each.node].phase != "Stalled")
+            for each in sorted(
+                unmet, key=lambda each: (each.node not in refusals, known[each.node].phase != "Stalled")
+            )
         ]
         roots = [
             causes.describe(each)
@@ -179,7 +191,7 @@ class Dependencies:
             if each.cycle or each.need not in unmet
         ]
         because = f". Root cause: {text.some(roots, 2)}" if roots else ""
-        return Obstacle(_REASON, f"waiting for {text.some(waits)}{because}")
+        return Obstacle(_REASON, f"waiting for {text.some(waits)}{because}", stalls=stalls)
 
     def _on_change(self, node: ResourceRef, state: ResourceState | None) -> None:
         if any(each.node == node for each in self._needs):

@@ -89,12 +89,14 @@ def lines(overview: Json, namespace: str | None, width: int | None, full: bool =
     for root in roots:
         entries.append((root, "", root["message"]))
         cut = folds and len(root["waiting"]) > _FEW_WAITING + 1
-        shown = root["waiting"][:_FEW_WAITING] if cut else root["waiting"]
-        # If the user may not read the root cause, the waiting set's message is the best description.
-        unread = root["state"] == "Unreadable"
-        entries += ((each, "  ", each["message"] if unread else _waits_for(each)) for each in shown)
-        if cut:
-            entries.append(({"more": len(root["waiting"]) - len(shown)}, "  ", ""))
+        shown = [
+            each
+            for at, each in enumerate(root["waiting"])
+            if not cut or at < _FEW_WAITING or _has_own_failure(each, root)
+        ]
+        entries += ((each, "  ", _why_waiting(each, root)) for each in shown)
+        if more := len(root["waiting"]) - len(shown):
+            entries.append(({"more": more}, "  ", ""))
     quiet = [each for each in ready if "missing" not in each]
     entries += ((each, "", _missing(each)) for each in ready if "missing" in each)
     if not folds:
@@ -126,8 +128,20 @@ def _row(entry: Json, indent: str, message: str, with_namespace: bool) -> table.
     return table.Row(None, names, {"STATE": cell}, terminal.one_line(message))
 
 
-def _waits_for(entry: Json) -> str:
-    return "waits for " + text.some([_name(each, entry["namespace"]) for each in entry["waitsFor"]], 3, ", ")
+def _has_own_failure(entry: Json, root: Json) -> bool:
+    """Return whether a waiting set has a problem that mending its root cause would not end."""
+    reason = entry.get("reason")
+    is_forbidden = (
+        entry["state"] == "Stalled" and reason == Reason.DEPENDENCY_NOT_READY and "cycle" not in root
+    )
+    return is_forbidden or reason == Reason.APPLY_FAILED
+
+
+def _why_waiting(entry: Json, root: Json) -> str:
+    if root["state"] == "Unreadable":  # the waiting set's message is the best description of the root cause
+        return str(entry["message"])
+    waits = "waits for " + text.some([_name(each, entry["namespace"]) for each in entry["waitsFor"]], 3, ", ")
+    return f"{waits}; also {entry['message']}" if _has_own_failure(entry, root) else waits
 
 
 def _missing(entry: Json) -> str:
