@@ -72,12 +72,33 @@ def test_jobs_finish(own, tag, outcome):
 
 def test_a_live_pod_follows_its_annotation_and_can_be_deleted(own):
     own.api.request("POST", PODS, template("told", nodeName="sandbox"))
-    for word in ("unpullable", "running", "crash", "ready"):
+    for word in ("creating", "misnamed", "unpullable", "running", "crash", "crashloop", "ready"):
         own.api.request("PATCH", f"{PODS}/told", {"metadata": {"annotations": {kubelet.ANNOTATION: word}}})
         until(lambda word=word: kubelet.current_behaviour(own.api.request("GET", f"{PODS}/told")) == word)
     own.kubectl("delete", "pod", "told", "--timeout=20s")
     with pytest.raises(api.StatusError, match="404"):
         own.api.request("GET", f"{PODS}/told")
+
+
+def test_a_failed_pod_has_a_log_and_a_stopped_sidecar(own):
+    sidecar = {"name": "proxy", "image": "proxy:1", "restartPolicy": "Always"}
+    own.api.request("POST", PODS, template("ended", "fail", restartPolicy="Never", initContainers=[sidecar]))
+    [stopped] = until(lambda: status(own, f"{PODS}/ended").get("initContainerStatuses"))
+    assert stopped["state"]["terminated"]["exitCode"] == 143
+    assert own.kubectl("logs", "ended", "-c", "main", "--tail=1").stdout.startswith("fatal: ")
+
+
+def test_a_pod_waits_for_its_volume_and_succeeds_when_it_is_stopped(own):
+    pod = template("mounts", volumes=[{"name": "tls", "secret": {"secretName": "late"}}])
+    pod["metadata"]["finalizers"] = ["example.com/keep"]
+    own.api.request("POST", PODS, pod)
+    events = "/api/v1/namespaces/default/events?fieldSelector=reason=FailedMount"
+    assert '"late" not found' in until(lambda: own.api.request("GET", events)["items"])[0]["message"]
+    assert status(own, f"{PODS}/mounts")["phase"] == "Pending"
+    own.kubectl("create", "secret", "generic", "late")
+    until(lambda: status(own, f"{PODS}/mounts")["phase"] == "Running")
+    own.api.request("DELETE", f"{PODS}/mounts")
+    until(lambda: status(own, f"{PODS}/mounts")["phase"] == "Succeeded")
 
 
 def test_accounts_are_authorised_and_audited(own):

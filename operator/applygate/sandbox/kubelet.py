@@ -1,7 +1,8 @@
 """A fake kubelet. It starts no container, but writes Pod status so that the real controllers react.
 
 A Pod chooses one of BEHAVIOURS by the annotation ANNOTATION, or else by the tag of its first image. By
-default, a Pod that always restarts becomes ready, and any other Pod succeeds.
+default, a Pod that always restarts becomes ready, and any other Pod succeeds. A Pod does not start while a
+ConfigMap or Secret that it mounts is missing.
 """
 
 import logging
@@ -9,7 +10,7 @@ import threading
 import time
 
 from applygate.model import objects
-from applygate.model.objects import Json
+from applygate.model.objects import Json, dig, dig_list
 from applygate.sandbox import api
 
 NODE = "sandbox"
@@ -17,16 +18,25 @@ NODE = "sandbox"
 _log = logging.getLogger(__name__)
 
 ANNOTATION = "sandbox.applygate.dev/run"
-BEHAVIOURS = ("ready", "running", "succeed", "fail", "crash", "unpullable", "pending")
+_WAITING_REASONS = {
+    "unpullable": "ImagePullBackOff",
+    "misnamed": "InvalidImageName",
+    "creating": "ContainerCreating",
+}
+_RESTARTS = {"crash": 3, "crashloop": 5}
+_ENDED = {"succeed": "Succeeded", "fail": "Failed"}
+BEHAVIOURS = ("ready", "running", *_ENDED, *_RESTARTS, *_WAITING_REASONS, "pending")
 
-_PHASES = {"succeed": "Succeeded", "fail": "Failed", "unpullable": "Pending"}
+_MOUNT_RETRY_SECONDS = 0.3
 
 
 class Kubelet:
     """A thread that watches Pods, writes the status that each one asks for, and completes their deletion."""
 
-    def __init__(self, client: api.Api) -> None:
+    def __init__(self, client: api.Api, log_port: int) -> None:
         self._client = client
+        self._log_port = log_port
+        self._unmounted: set[str] = set()  # the paths of the Pods that wait for a volume
         self._stopping = threading.Event()
         self._watch: api.Watch | None = None
         self._thread = threading.Thread(target=self._run, name="kubelet", daemon=True)
@@ -35,6 +45,7 @@ class Kubelet:
         """Register the Node, and start watching Pods."""
         self._register()
         self._thread.start()
+        threading.Thread(target=self._retry_mounts, name="kubelet mounts", daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -43,17 +54,22 @@ class Kubelet:
         self._thread.join(timeout=5)
 
     def _register(self) -> None:
-        """Create one Node, so that a DaemonSet has a Pod. It has no address, so nothing connects to it."""
+        """Create one Node, so that a DaemonSet has a Pod, and the API server knows where logs are."""
         labels = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": NODE}
         node = {
             "metadata": {"name": NODE, "labels": labels},
-            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+            "status": {
+                "conditions": [{"type": "Ready", "status": "True"}],
+                "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": self._log_port}},
+            },
         }
         try:
             self._client.request("POST", "/api/v1/nodes", node)
         except api.StatusError as error:
             if error.code != 409:
                 raise
+            self._client.request("PATCH", f"/api/v1/nodes/{NODE}/status", node)
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -69,18 +85,41 @@ class Kubelet:
                 _log.debug("watching Pods again after: %s", error)
             self._stopping.wait(0.2)
 
+    def _retry_mounts(self) -> None:
+        while not self._stopping.wait(_MOUNT_RETRY_SECONDS):
+            for path in tuple(self._unmounted):
+                self._unmounted.discard(path)
+                try:
+                    self._sync_pod(self._client.request("GET", path))
+                except (api.StatusError, *api.UNREACHABLE) as error:
+                    _log.debug("no longer retrying %s: %s", path, error)  # a new watch replays the Pod
+
     def _sync_pod(self, pod: Json) -> None:
         """Write the status that a Pod asks for or, if it has ended and is terminating, delete it."""
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         current = current_behaviour(pod)
         deleting = "deletionTimestamp" in metadata
-        wanted = "fail" if deleting else wanted_behaviour(pod)
+        wanted = wanted_behaviour(pod)
+        if deleting:  # a server exits with 0 when it is told to stop
+            wanted = "succeed" if current == "ready" and pod["spec"]["restartPolicy"] == "Always" else "fail"
         try:
-            if current not in ("succeed", "fail") and wanted not in (current, "pending"):
-                status = _pod_status(pod, wanted, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
+            missing = None
+            is_starting = current in ("pending", "creating") and wanted != "pending" and not deleting
+            if is_starting and (missing := self._missing_volume(pod)):
+                wanted = "creating"
+                self._unmounted.add(path)
+            if current not in _ENDED and wanted not in (current, "pending"):
+                # Only a Pod on a node has a log. The others stay off it, which makes their deletion instant.
+                if wanted in ("fail", *_RESTARTS) and not deleting and not pod["spec"].get("nodeName"):
+                    binding = {"metadata": {"name": metadata["name"]}, "target": {"name": NODE}}
+                    self._client.request("POST", f"{path}/binding", binding)
+                    return
+                status = _pod_status(pod, wanted, _now())
                 patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
                 self._client.request("PATCH", f"{path}/status", patch)
+                if missing:
+                    self._warn(pod, "FailedMount", missing)
             elif deleting and metadata.get("deletionGracePeriodSeconds"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
                 self._client.request("DELETE", path, options)
@@ -89,6 +128,38 @@ class Kubelet:
                 raise
             if error.code not in (404, 409):  # after a 404 or a 409, a newer event is on its way
                 _log.warning("could not mark Pod %s: %s", metadata["name"], error)
+
+    def _missing_volume(self, pod: Json) -> str | None:
+        """Describe the first ConfigMap or Secret that a Pod must mount and that does not exist."""
+        for volume in dig_list(pod, "spec", "volumes"):
+            for kind, field in (("configMap", "name"), ("secret", "secretName")):
+                if not (name := dig(volume, kind, field)) or volume[kind].get("optional"):
+                    continue
+                path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/{kind.lower()}s/{name}"
+                try:
+                    self._client.request("GET", path)
+                except api.StatusError as error:
+                    if error.code != 404:
+                        raise
+                    return f'cannot mount the volume "{volume["name"]}": {error.message}'
+        return None
+
+    def _warn(self, pod: Json, reason: str, message: str) -> None:
+        about = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
+        event = {
+            "metadata": {"generateName": f"{about['name']}-"},
+            "involvedObject": about | {"apiVersion": "v1", "kind": "Pod"},
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "kubelet"},
+            "lastTimestamp": _now(),
+        }
+        self._client.request("POST", f"/api/v1/namespaces/{about['namespace']}/events", event)
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def wanted_behaviour(pod: Json) -> str:
@@ -121,7 +192,7 @@ def _pod_status(pod: Json, behaviour: str, now: str) -> Json:
         {"type": "PodScheduled", "status": "True"},
     ]
     return {
-        "phase": _PHASES.get(behaviour, "Running"),
+        "phase": "Pending" if behaviour in _WAITING_REASONS else _ENDED.get(behaviour, "Running"),
         "startTime": objects.dig(pod, "status", "startTime") or now,
         "conditions": [condition | {"lastTransitionTime": now} for condition in conditions],
         "containerStatuses": [
@@ -143,14 +214,19 @@ def current_behaviour(pod: Json) -> str:
     if not first:
         return "pending"
     if reason := objects.dig(first, "state", "waiting", "reason"):
-        return "crash" if reason == "CrashLoopBackOff" else "unpullable"
+        if reason == "CrashLoopBackOff":
+            return "crashloop" if first["restartCount"] >= _RESTARTS["crashloop"] else "crash"
+        return next((word for word, each in _WAITING_REASONS.items() if each == reason), "unpullable")
     return "ready" if first.get("ready") else "running"
 
 
 def _init_behaviour(container: Json, behaviour: str) -> str:
-    """Return an init container's behaviour: it succeeds or, as a sidecar, is ready until the Pod ends."""
-    sidecar = container.get("restartPolicy") == "Always"
-    return "ready" if sidecar and behaviour not in ("succeed", "fail") else "succeed"
+    """Return an init container's behaviour: it succeeds or, as a sidecar, is stopped when the Pod ends."""
+    if behaviour == "creating":
+        return behaviour
+    if container.get("restartPolicy") != "Always":
+        return "succeed"
+    return "stopped" if behaviour in _ENDED else "ready"
 
 
 def _container_status(pod: Json, container: Json, behaviour: str, now: str) -> Json:
@@ -159,21 +235,21 @@ def _container_status(pod: Json, container: Json, behaviour: str, now: str) -> J
     ended = {"startedAt": now, "finishedAt": now}
     failed = {"terminated": {"exitCode": 1, "reason": "Error", "message": "told to fail", **ended}}
     back_off = f"back-off 40s restarting failed container={name} pod={pod['metadata']['name']}"
-    states = {
+    states: dict[str, Json] = {
         "succeed": {"terminated": {"exitCode": 0, "reason": "Completed", **ended}},
         "fail": failed,
-        "crash": {"waiting": {"reason": "CrashLoopBackOff", "message": back_off}},
-        "unpullable": {
-            "waiting": {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}"'}
-        },
+        "stopped": {"terminated": {"exitCode": 143, "reason": "Error", **ended}},
+        **{word: {"waiting": {"reason": "CrashLoopBackOff", "message": back_off}} for word in _RESTARTS},
+        **{word: {"waiting": {"reason": reason}} for word, reason in _WAITING_REASONS.items()},
     }
+    states["unpullable"]["waiting"]["message"] = f'Back-off pulling image "{image}"'
     return {
         "name": name,
         "image": image,
         "imageID": "",
         "ready": behaviour == "ready",
         "started": behaviour in ("ready", "running"),
-        "restartCount": 3 if behaviour == "crash" else 0,
+        "restartCount": _RESTARTS.get(behaviour, 0),
         "state": states.get(behaviour, {"running": {"startedAt": now}}),
-        "lastState": failed if behaviour == "crash" else {},
+        "lastState": failed if behaviour in _RESTARTS else {},
     }

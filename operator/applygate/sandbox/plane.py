@@ -17,7 +17,7 @@ from typing import Self
 import orjson
 
 from applygate.model.objects import Json
-from applygate.sandbox import SandboxError, api, certificates, commands, kubelet, processes, programs
+from applygate.sandbox import SandboxError, api, certificates, commands, kubelet, logs, processes, programs
 
 _START_SECONDS = 120
 
@@ -196,7 +196,8 @@ class ControlPlane:
         self._spawn("kube-apiserver")
         self._wait_for("kube-apiserver", self._is_serving)
         self._spawn("kube-controller-manager")
-        fake_kubelet = kubelet.Kubelet(self.api)
+        log_port = self._cleanup.enter_context(logs.serve(self.api, self.cert_file, self.key_file))
+        fake_kubelet = kubelet.Kubelet(self.api, log_port)
         fake_kubelet.start()
         self._cleanup.callback(fake_kubelet.stop)
         self._wait_for("kube-controller-manager", self._controllers_have_run)
