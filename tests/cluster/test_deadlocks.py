@@ -46,8 +46,38 @@ def test_a_claim_waits_for_its_class_and_once_it_has_a_node(space):
     assert detail(space.reason(app, "Progressing", "Pending"), "files")["health"]["state"] == "InProgress"
 
 
-def test_a_stateful_set_names_the_old_pod_whose_deletion_frees_it(space):
-    space.set("app", m.stateful_set("db", "app:crash"))
+def test_a_fix_replaces_the_broken_pod_of_a_stateful_set_and_keeps_its_claim(space):
+    space.reason(space.set("app", m.stateful_set("db", "app:crash")), "Progressing", "CrashLoopBackOff")
+    [data] = space.list("v1", "PersistentVolumeClaim")
+    space.ready(space.set("app", m.stateful_set("db", "app:2")))
+    assert space.list("v1", "PersistentVolumeClaim") == [data]
+    assert "Pod db-0" in until(lambda: space.events("PodReplaced"))[0]["message"]
+
+
+def test_a_hopeless_stateful_set_is_rolled_back_before_its_timeout(space):
+    app = space.ready(space.set("app", m.stateful_set("db"), onFailure="Rollback"))
+    space.set("app", m.stateful_set("db", "app:misnamed"), onFailure="Rollback")
+    body = space.wait(app, lambda body: body["status"].get("rollback", {}).get("state") == "Succeeded")
+    assert "InvalidImageName" in body["status"]["rollback"]["cause"]
+
+
+def test_a_job_that_cannot_start_does_not_hold_up_its_fix(space):
+    def release(revision, **pod):
+        task = m.job("task", notes={"applygate.dev/rerun": "OnChange"})
+        task["spec"]["template"]["spec"] |= pod
+        return space.set("app", task, revision=revision)
+
+    space.reason(release("1", serviceAccountName="misspelt"), "Progressing", "misspelt")
+    space.reason(
+        release("2", volumes=[{"name": "v", "secret": {"secretName": "absent"}}]),
+        "Progressing",
+        '"absent" not found',
+    )
+    space.ready(release("3"))
+
+
+def test_a_stateful_set_only_names_an_old_pod_that_runs(space):
+    space.set("app", m.stateful_set("db", "app:running"))
     pod = until(lambda: space.get(m.obj("v1", "Pod", "db-0")))
     app = space.set("app", m.stateful_set("db", "app:2"))
     space.reason(app, "Progressing", "Pod db-0 is of an old revision")

@@ -26,7 +26,7 @@ def settle(plane, space, path, state, phrase):
         )
         found, cause = health.assess(body, time.time()), causes.explain(body, pods, events) or ""
         if found.state == state and phrase in cause:
-            return found, causes.cannot_start(pods)
+            return found, causes.cannot_start(body, pods, events)
         assert time.monotonic() < deadline, (found, cause)
         time.sleep(0.05)
 

@@ -13,14 +13,13 @@ from applygate.actions.outcomes import Applied, ApplyError, Waiting
 from applygate.actions.update import planning
 from applygate.actions.update.planning import Blocked, Update
 from applygate.checks import health, status_age
-from applygate.checks.health import causes
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, objects, ownership
 from applygate.model.objects import Json
 from applygate.observe import cache
 from applygate.plan import changes
-from applygate.probes import causes as pod_lookup
+from applygate.probes import causes
 
 _AWAITING_DELETION = "waiting for the old object to be deleted"
 
@@ -178,9 +177,9 @@ class _Writer:
         """Return whether a Job or Pod is running and can finish, so that it is worth waiting for."""
         if health.finished(live) or objects.dig(live, "spec", "suspend"):
             return False
-        if self._step.id.group_kind == objects.POD:
-            return live["spec"].get("restartPolicy") != "Always" and not causes.cannot_start([live])
-        return not causes.cannot_start(await pod_lookup.pods_of(self._actor.account, live))
+        if self._step.id.group_kind == objects.POD and live["spec"].get("restartPolicy") == "Always":
+            return False
+        return not await causes.cannot_start(self._actor.cluster, self._actor.account, live)
 
     async def _delete_for_replacement(self, live: Json, decision: Decision) -> ApplyError | Waiting:
         """Delete the object so that it can be replaced. The next attempt creates it, even after a restart."""

@@ -81,6 +81,15 @@ class DriftResult:
 
 
 @dataclass(frozen=True, slots=True)
+class PodReplacement:
+    """The result of one try at deleting a StatefulSet's broken Pod."""
+
+    pod: str
+    event: Notice | None = None
+    is_deleted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Gone:
     """The object is deleted, orphaned or was never ours, so it leaves the inventory."""
 
@@ -96,4 +105,4 @@ class RemovalError:
     silent_webhook: str | None = None
 
 
-Outcome = Applied | ApplyError | Waiting | Passed | DriftResult | Gone | RemovalError
+Outcome = Applied | ApplyError | Waiting | Passed | DriftResult | PodReplacement | Gone | RemovalError

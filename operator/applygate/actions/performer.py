@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from applygate.actions import apply, compare, outcomes, preview, prune, prune_hints, recover
+from applygate.actions import apply, broken_pods, compare, outcomes, preview, prune, prune_hints, recover
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action, Attempt, Removal
 from applygate.model.inventory import Entry
@@ -44,6 +44,10 @@ class Performer:
     ) -> outcomes.Outcome:
         """Find out whether one object has drifted."""
         return await compare.inspect(self.actor, attempt, version, entry, additions)
+
+    async def replace_pod(self, id_: ObjectId, name: str) -> outcomes.Outcome:
+        """Delete the broken Pod that blocks a StatefulSet's rollout."""
+        return await broken_pods.replace(self.actor, id_, name)
 
     async def foresee(self, removal: Removal) -> Action:
         """Find out what a removal would do, without making it."""

@@ -15,7 +15,7 @@ from applygate.model import objects, times
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
-from applygate.probes import causes
+from applygate.probes import causes, holders
 
 _POSTPONE_SECONDS = 30.0  # how long Ready waits for a prune that is postponed until another set is planned
 _CRON_JOB = ("batch", "CronJob")
@@ -131,6 +131,8 @@ async def _carry_out(
             return Waiting("waiting for its Pods to stop", version, min(left, 30), held=True, settled=True)
         case Action.AWAIT_DELETION:
             held_by = f"; it has the finalizers {', '.join(finalizers)}" if finalizers else ""
+            if holders.is_held_by_contents(live) and (rest := await holders.describe(actor.account, live)):
+                held_by += f"; {rest}"
             return Waiting(f"being deleted{held_by}", version, settled=True)
         case Action.HOLD if not decision.why:  # Mode.LOOK, which writes nothing
             return Waiting("", version, seconds=math.inf)

@@ -9,6 +9,7 @@ from applygate.actions import compare, outcomes
 from applygate.actions.decide import Attempt
 from applygate.actions.lists import Lists
 from applygate.actions.performer import Performer
+from applygate.checks.health import Health
 from applygate.engine import drift
 from applygate.engine.contract import Policy
 from applygate.engine.drift import Drifts
@@ -26,6 +27,7 @@ from applygate.plan import changes, steps
 
 # The API server learns of a new webhook through a watch, so the webhook takes effect a moment later.
 _WEBHOOK_SECONDS = 0.5
+_POD_RETRY_SECONDS = 5.0
 
 
 def _decides_admission(id_: ObjectId) -> bool:
@@ -48,12 +50,14 @@ class Applies:
         self._admission_changed_at = -math.inf
         self._passed: set[ObjectId] = set()  # the objects whose dry run has passed in this attempt
         self._webhooks_live_at = 0.0
+        self._pods_due: dict[tuple[ObjectId, str], float] = {}  # when each broken Pod may next be deleted
         self._policy = Policy()
 
     def begin_attempt(self, policy: Policy) -> None:
         """Forget the results of dry runs and drift checks, which belong to an earlier plan or policy."""
         self.drifts = Drifts()
         self._passed = set()
+        self._pods_due = {}
         self._policy = policy
         self._lists = Lists()
 
@@ -86,6 +90,13 @@ class Applies:
         """Record one outcome. `current` is False if the manifest has changed since the task began."""
         id_ = step.id
         ledger = self._ledger
+        if isinstance(outcome, outcomes.PodReplacement):
+            # A Pod is deleted once in an attempt, or one that comes back at its old revision would loop.
+            if current:
+                self._pods_due[id_, outcome.pod] = (
+                    math.inf if outcome.is_deleted else now + _POD_RETRY_SECONDS
+                )
+            return [Event(*outcome.event)] if outcome.event else []
         in_doubt = isinstance(outcome, outcomes.ApplyError) and outcome.in_doubt
         if self._first_tries.pop(id_, False) and not in_doubt:
             ledger.forget_create(id_)
@@ -163,6 +174,21 @@ class Applies:
                     performer.inspect, self._attempt(step, steps.EMPTY, ()), version, entry, additions
                 )
                 tasks.append(Task(id_, step, run, urgent=True))
+        return tasks
+
+    def pod_replacements(
+        self, performer: Performer, plan: steps.Plan, health: Mapping[ObjectId, Health], now: float
+    ) -> list[Task]:
+        """Return a task for each applied StatefulSet that waits for a broken Pod of an abandoned revision."""
+        tasks = []
+        for id_, found in health.items():
+            if not found.broken_pod or id_ not in plan.steps:
+                continue
+            entry = self._ledger.entries[id_]
+            is_ours = entry.state == "Applied" and not entry.foreign
+            if is_ours and self._schedule.is_due(id_, self._pods_due.get((id_, found.broken_pod), 0.0), now):
+                run = functools.partial(performer.replace_pod, id_, found.broken_pod)
+                tasks.append(Task(id_, plan.steps[id_], run, urgent=True))
         return tasks
 
     def preflight(self, performer: Performer, plan: steps.Plan, now: float) -> list[Task] | None:

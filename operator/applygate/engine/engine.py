@@ -311,6 +311,10 @@ class Engine:
         tasks = self._applies.applies(
             performer, plan, list(unblocked.values()), policy.drift == "Repair", now
         )
+        if state and dry_runs is None:
+            being_applied = {task.id for task in tasks}
+            replacements = self._applies.pod_replacements(performer, plan, self._health.counted, now)
+            tasks += (task for task in replacements if task.id not in being_applied)
         if state and not policy.repair_only:
             tasks += self._removals.tasks(performer, self._label, plan, policy, state.wave is None, now)
         return [*(dry_runs or ()), *tasks]

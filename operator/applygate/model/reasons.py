@@ -54,6 +54,7 @@ class Reason(StrEnum):
     MANIFEST_WARNING = "ManifestWarning"
     SERVER_WARNING = "ServerWarning"
     DRIFT_REPAIRED = "DriftRepaired"
+    POD_REPLACED = "PodReplaced"
     PRUNED = "Pruned"
     RELEASED = "Released"
     ORPHANED = "Orphaned"

@@ -279,7 +279,9 @@ def _health(verdict: Verdict, probe: Probe, step: steps.Step | None, summary: Su
     else:
         awaits_status = verdict.reason == Reason.FIELD_ABSENT and summary is not None and summary.no_verdict
         found = replace(overrides.as_health(verdict), awaits_status=awaits_status)
-    return replace(found, message=found.message + probe.cause, recheck_at=None)
+    state = "Failed" if probe.is_hopeless else found.state
+    message = found.message + probe.cause
+    return replace(found, state=state, message=message, recheck_at=None, broken_pod=probe.broken_pod)
 
 
 class PlanSecrets:

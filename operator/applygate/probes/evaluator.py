@@ -12,7 +12,7 @@ from applygate.kube.resources import Resource
 from applygate.model import times
 from applygate.model.objects import Json
 from applygate.model.reasons import Reason
-from applygate.probes import endpoints, kind_info, member, members
+from applygate.probes import endpoints, health, kind_info, member, members
 from applygate.probes import question as questions
 from applygate.probes.member import Member
 from applygate.probes.runs import REMOVED, Runs
@@ -45,6 +45,9 @@ class Evaluator:
         both = self._check, self._fail_when
         self.metadata_only = all(isinstance(each, _PRESENCE) for each in both if each)  # metadata is enough
         self.wants_health = any(isinstance(each, expression.Healthy) for each in both)
+        self.wants_causes = self.wants_health or isinstance(
+            self._check, expression.Condition | expression.Delete
+        )
         self.wants_endpoints = endpoints.is_asked(question, both)
         self._context = CheckContext(
             0.0,
@@ -107,6 +110,11 @@ class Evaluator:
             return await self._tools.run(built_in_health, body, self._context_for(body), small=is_cheap(body))
         except pool.Exceeded as error:
             return Health("Unknown", f"its status is too costly to judge: {error}")
+
+    def is_built_in_health(self, body: Json) -> bool:
+        """Return whether the check is `healthy`, and no rule of the user's replaces it for this object."""
+        rule = health.find_rule(self._tools.health_rules, self._check, body)
+        return isinstance(self._check, expression.Healthy) and rule is None
 
     def count(self, matched: Mapping[str, Member]) -> dict[str, Verdict]:
         """Return the verdicts of the matched objects, without those of dead Pods that have been replaced."""

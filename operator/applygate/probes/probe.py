@@ -6,7 +6,7 @@ unmet between two reads, and how a Job ended that has since been removed.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from applygate.checks import health
@@ -28,6 +28,12 @@ from applygate.probes.runs import Runs
 from applygate.probes.tools import ProbeTools
 
 _WATCH_SECONDS = 2.0  # how long a watch is given to catch up with a read
+
+
+def _failed(verdict: Verdict) -> Verdict:
+    return replace(
+        verdict, state="Failed", reason=Reason.CHECK_FAILED, observed=verdict.observed and "Failed"
+    )
 
 
 class Probe:
@@ -74,12 +80,35 @@ class Probe:
     @property
     def cause(self) -> str:
         """The explanation from a workload's Pods and Events, as a suffix for a message. May be empty."""
-        return f"; {self._workload.message}" if self._workload.message else ""
+        found = self._workload.diagnosis
+        if self.question.masked:
+            return "; a new Pod has an invalid image name or keeps crashing" if found.is_hopeless else ""
+        # A Pod's health has the Pod's own trouble already.
+        return "" if found.message in self.verdict.message else f"; {found.message}"
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the check waits for the health of a rollout whose Pods show that it will never finish."""
+        body = self._workload.body
+        is_awaited = body is not None and self._evaluator.is_built_in_health(body)
+        return is_awaited and self._workload.diagnosis.is_hopeless and self.verdict.state == "Pending"
+
+    @property
+    def broken_pod(self) -> str:
+        """The name of the broken Pod of an abandoned revision that blocks a StatefulSet, or ""."""
+        return self._workload.diagnosis.broken_pod
+
+    @property
+    def verdicts(self) -> Mapping[str, Verdict]:
+        """The verdict of each object, by its key."""
+        found = self.members.verdicts
+        key = self.cause_is_about
+        return {**found, key: _failed(found[key])} if self.is_hopeless and key and key in found else found
 
     @property
     def cause_is_about(self) -> str | None:
         """The key of the object that `cause` is about."""
-        return self._workload.name
+        return self.question.key(body) if (body := self._workload.body) else None
 
     @property
     def due(self) -> float | None:
@@ -166,7 +195,7 @@ class Probe:
                 self.reads += 1
             self._resumed = False
         await self._workload.refresh(now, at_once=self.verdict.state == "Failed" and reads)
-        return self.verdict
+        return _failed(self.verdict) if self.is_hopeless else self.verdict
 
     async def catch_up(self, now: float, strict: bool) -> None:
         """Wait until the watch has caught up with the last read. If it does not, set `was_unmet`.
@@ -230,7 +259,7 @@ class Probe:
         if evaluator.wants_health and asked.name and bodies:
             self.health = await self._health(bodies[0])
             self.unbound_class = pod_causes.unbound_class(bodies[0])
-        explain = evaluator.wants_health and verdict.state != "Met" and not asked.masked
+        explain = evaluator.wants_causes and verdict.state != "Met"
         self._workload.choose(bodies if explain else [], verdicts, now)
         if reader.sees_part and verdict.reason == Reason.FIELD_ABSENT:
             return replace(verdict, message=verdict.message + set_view.hint(asked.check))

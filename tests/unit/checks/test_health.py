@@ -122,8 +122,9 @@ def test_cannot_start_needs_every_unfinished_pod_stuck():
     done, starting = sample("pod-succeeded"), pod(state={"waiting": {"reason": "ContainerCreating"}})
     half = copy.deepcopy(UNPULLABLE)
     half["status"]["containerStatuses"].append({"name": "side", "state": {"running": {}}})
-    assert causes.cannot_start([CRASHING, UNPULLABLE, done, sample("pod-unschedulable")])
-    assert not any(map(causes.cannot_start, ([], [done], [CRASHING, starting], [half])))
+    job = sample("job-running")
+    assert causes.cannot_start(job, [CRASHING, UNPULLABLE, done, sample("pod-unschedulable")], [])
+    assert not any(causes.cannot_start(job, pods, []) for pods in ([], [done], [CRASHING, starting], [half]))
 
 
 def test_only_workloads_have_a_pod_selector():

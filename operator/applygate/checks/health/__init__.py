@@ -33,6 +33,7 @@ class Health:
     judged: bool = True  # False if it is Current without evidence
     rule: str = field(default="", compare=False)  # the name of the rule that decided
     awaits_status: bool = False  # it is InProgress only because its controller has reported nothing
+    broken_pod: str = ""  # the name of the Pod that must be deleted before a StatefulSet can go on
 
 
 class StatusSigns(NamedTuple):

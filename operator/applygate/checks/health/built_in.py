@@ -131,8 +131,9 @@ def _pod(body: Json) -> HealthFinding:
     trouble = causes.pod_trouble(body)
     if phase == "Failed":
         return HealthFinding("Failed", trouble or "the Pod failed")
-    if causes.crash_looping(body):
-        return HealthFinding("Failed", trouble or "CrashLoopBackOff")
+    for reason in ("CrashLoopBackOff", "InvalidImageName"):
+        if causes.waits_for(body, reason):
+            return HealthFinding("Failed", trouble or reason)
     if phase != "Running":
         return HealthFinding("InProgress", trouble or causes.pod_waiting(body) or "the Pod has not started")
     if dig(body, "spec", "restartPolicy") == "Never":

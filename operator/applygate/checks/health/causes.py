@@ -3,9 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from applygate.checks import status, words
-from applygate.model.objects import JOB, Json, annotations, dig
+from applygate.model.objects import JOB, POD, Json, annotations, dig
 
 _WORKLOADS = {JOB, *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"))}
+
+# The reasons of the Warning Events that tell what no status does.
+_SETUP_WARNINGS = ("FailedAttachVolume", "FailedCreatePodSandBox", "FailedMapVolume", "FailedMount")
+_PROBE_WARNING = "Unhealthy"
+WARNINGS = (*_SETUP_WARNINGS, _PROBE_WARNING, "FailedCreate")
 
 # A tuple and not a set, because a malformed reason may not be hashable.
 _START_ERRORS = (
@@ -30,24 +35,74 @@ def pod_selector(body: Json) -> Json | None:
 
 
 def explain(body: Json, pods: Sequence[Json], events: Sequence[Json]) -> str | None:
-    """Say why a workload does not become ready, or return None if its Pods and Events show no cause.
+    """Say why a workload or a Pod does not become ready, or return None if Pods and Events show no cause.
 
     Report the newest failing Pod, since it belongs to the newest rollout or attempt. Without such a Pod,
-    report the latest FailedCreate Event.
+    report the newest Pod with a Warning Event, or else the latest FailedCreate Event.
     """
-    if held_up := _held_up_by_old_pod(body, pods):
-        return held_up
-    for pod in sorted(pods, key=_creation_order, reverse=True):
-        if _is_relevant(body, pod) and (trouble := pod_trouble(pod)):
-            return words.line(f"Pod {dig(pod, 'metadata', 'name')}: {trouble}")
+    if status.group_kind(body) == POD:
+        return pod_trouble(body) or _pod_warning(body, events)
+    if old := blocking_pod(body, pods):
+        name = dig(old, "metadata", "name")
+        trouble = pod_trouble(old) or _pod_warning(old, events) or pod_waiting(old)
+        advice = (
+            f"Pod {name} is of an old revision and is not ready, so the StatefulSet does not replace it. "
+            f"To go on, delete that Pod"
+        )
+        return words.join(advice, trouble and f"Pod {name}: {words.line(trouble, 250)}", between=". ")
+    newest_first = [pod for pod in sorted(pods, key=_creation_order, reverse=True) if _is_relevant(body, pod)]
+    for describe in (pod_trouble, lambda pod: _pod_warning(pod, events)):
+        for pod in newest_first:
+            if trouble := describe(pod):
+                return words.line(f"Pod {dig(pod, 'metadata', 'name')}: {trouble}")
     failures = [event for event in events if _is_failed_create(body, event)]
-    return words.cause(max(failures, key=_recency)) if failures else None
+    return words.cause(max(failures, key=last_seen)) if failures else None
 
 
-def cannot_start(pods: Sequence[Json]) -> bool:
-    """Return whether there are unfinished Pods, and each is stuck on an error with no container running."""
+def cannot_start(run: Json, pods: Sequence[Json], events: Sequence[Json]) -> bool:
+    """Return whether nothing of a Job or a Pod is at work, and an error keeps it that way.
+
+    Either each unfinished Pod is broken, or there is none and the server refuses to create one.
+    """
     unfinished = [pod for pod in pods if dig(pod, "status", "phase") not in ("Succeeded", "Failed")]
-    return bool(unfinished) and all(_is_stuck(pod) for pod in unfinished)
+    if unfinished:
+        return all(is_broken(pod, events) and not is_at_work(pod) for pod in unfinished)
+    if status.count(run, "status", "active"):  # Pods that the caller may not list
+        return False
+    last_created = max((_creation_order(pod)[0] for pod in pods), default="")
+    return any(_is_failed_create(run, event) and last_seen(event)[0] > last_created for event in events)
+
+
+def is_broken(pod: Json, events: Sequence[Json]) -> bool:
+    """Return whether a Pod cannot be scheduled or set up, or has a container that cannot start or crashes."""
+    return (
+        dig(status.condition(pod, "PodScheduled", "False"), "reason") == "Unschedulable"
+        or any(_waiting_reason(container) in _START_ERRORS for _, container in containers(pod))
+        or (_is_being_set_up(pod) and _pod_warning(pod, events) is not None)
+    )
+
+
+def is_at_work(pod: Json) -> bool:
+    """Return whether a container of the Pod is running, not counting sidecars."""
+    running = (each for _, each in containers(pod) if dig(each, "state", "running") is not None)
+    return any(not _is_sidecar(pod, each) for each in running)
+
+
+def crashed_containers(pod: Json) -> list[Json]:
+    """Return the status of each container whose last run has failed, and that has not become ready since."""
+    return [
+        container
+        for _, container in _blamable_containers(pod)
+        if not container.get("ready")
+        and dig(
+            dig(container, "state", "terminated") or dig(container, "lastState", "terminated"), "exitCode"
+        )
+    ]
+
+
+def mentions_crash(message: str) -> bool:
+    """Return whether a message from this module may be about a container that has crashed."""
+    return "exited with code" in message or "CrashLoopBackOff" in message
 
 
 def pod_trouble(pod: Json) -> str | None:
@@ -57,7 +112,7 @@ def pod_trouble(pod: Json) -> str | None:
         return None
     if phase == "Failed" and dig(pod, "status", "reason"):
         return words.cause(pod["status"])  # such as Evicted; the exit codes only follow from that
-    for label, container in _containers(pod):
+    for label, container in _blamable_containers(pod):
         if trouble := _container_trouble(container):
             return words.line(f"{label} {trouble}")
     if unscheduled := status.condition(pod, "PodScheduled", "False"):
@@ -67,15 +122,15 @@ def pod_trouble(pod: Json) -> str | None:
 
 def pod_waiting(pod: Json) -> str | None:
     """Say what a container of the Pod waits for, even if it is as ordinary as ContainerCreating."""
-    for label, container in _containers(pod):
+    for label, container in containers(pod):
         if cause := words.cause(dig(container, "state", "waiting")):
             return f"{label} is waiting: {cause}"
     return None
 
 
-def crash_looping(pod: Json) -> bool:
-    """Return whether any container of the Pod is in CrashLoopBackOff."""
-    return any(_waiting_reason(container) == "CrashLoopBackOff" for _, container in _containers(pod))
+def waits_for(pod: Json, reason: str) -> bool:
+    """Return whether any container of the Pod waits for this reason, such as CrashLoopBackOff."""
+    return any(_waiting_reason(container) == reason for _, container in containers(pod))
 
 
 def unbound_class(body: Json) -> str | None:
@@ -88,8 +143,8 @@ def unbound_class(body: Json) -> str | None:
     return marks.get("volume.beta.kubernetes.io/storage-class", dig(body, "spec", "storageClassName")) or None
 
 
-def _held_up_by_old_pod(body: Json, pods: Sequence[Json]) -> str | None:
-    """Name the unready Pod of an old revision that blocks a StatefulSet's rollout, if there is one."""
+def blocking_pod(body: Json, pods: Sequence[Json]) -> Json | None:
+    """Return the unready Pod of an old revision that blocks a StatefulSet's rollout, if there is one."""
     wanted = dig(body, "status", "updateRevision")
     if (
         status.group_kind(body) != ("apps", "StatefulSet")
@@ -100,7 +155,7 @@ def _held_up_by_old_pod(body: Json, pods: Sequence[Json]) -> str | None:
     on_delete = dig(body, "spec", "updateStrategy", "type") == "OnDelete"
     if dig(body, "spec", "podManagementPolicy") == "Parallel" and not on_delete:
         return None  # its controller replaces Pods whether or not they are ready
-    unready = [pod for pod in pods if not status.condition(pod, "Ready", "True") and _ordinal(body, pod) >= 0]
+    unready = [pod for pod in pods if not status.condition(pod, "Ready", "True") and ordinal(body, pod) >= 0]
     revisions = [dig(pod, "metadata", "labels", "controller-revision-hash") for pod in unready]
     # While a new Pod is not ready or an old Pod is terminating, deleting another would not help.
     if wanted in revisions or not all(revisions) or not all(_is_relevant(body, pod) for pod in unready):
@@ -108,29 +163,40 @@ def _held_up_by_old_pod(body: Json, pods: Sequence[Json]) -> str | None:
     # A Pod below the partition would be recreated at the old revision.
     first = status.count(body, "spec", "ordinals", "start")
     first += status.count(body, "spec", "updateStrategy", "rollingUpdate", "partition")
-    due = (pod for pod in unready if _ordinal(body, pod) >= first)
-    if (pod := min(due, key=lambda each: _ordinal(body, each), default=None)) is None:
-        return None
-    name = dig(pod, "metadata", "name")
-    trouble = pod_trouble(pod) or pod_waiting(pod)
-    advice = (
-        f"Pod {name} is of an old revision and is not ready, so the StatefulSet does not replace it. "
-        f"To go on, delete that Pod"
-    )
-    return words.join(advice, trouble and f"Pod {name}: {words.line(trouble, 250)}", between=". ")
+    due = (pod for pod in unready if ordinal(body, pod) >= first)
+    return min(due, key=lambda each: ordinal(body, each), default=None)
 
 
-def _ordinal(body: Json, pod: Json) -> int:
+def ordinal(body: Json, pod: Json) -> int:
     """Return a Pod's ordinal in a StatefulSet, or -1 if its name belongs to no Pod of the StatefulSet."""
     owner, _, number = str(dig(pod, "metadata", "name")).rpartition("-")
     return int(number) if owner == dig(body, "metadata", "name") and number.isdecimal() else -1
 
 
-def _containers(pod: Json) -> Iterator[tuple[str, Json]]:
+def containers(pod: Json) -> Iterator[tuple[str, Json]]:
     """Yield a label for messages and the status of each container, init containers first."""
     for label, field in (("init container", "initContainerStatuses"), ("container", "containerStatuses")):
         for container in status.entries(pod, "status", field):
             yield f"{label} {container.get('name')}", container
+
+
+def _is_sidecar(pod: Json, container: Json) -> bool:
+    declared = status.entries(pod, "spec", "initContainers")
+    return any(
+        (each.get("name"), each.get("restartPolicy")) == (container.get("name"), "Always")
+        for each in declared
+    )
+
+
+def _blamable_containers(pod: Json) -> list[tuple[str, Json]]:
+    """Return `containers`, without the sidecars once the kubelet has begun to stop those."""
+    found = list(containers(pod))
+    own = [(label, container) for label, container in found if not _is_sidecar(pod, container)]
+    # The sidecars exit a moment before the Pod gets its last phase.
+    is_ending = dig(pod, "spec", "restartPolicy") != "Always" and all(
+        dig(container, "state", "terminated") for _, container in own
+    )
+    return own if is_ending or dig(pod, "status", "phase") in ("Succeeded", "Failed") else found
 
 
 def _waiting_reason(container: Json) -> object:
@@ -159,12 +225,25 @@ def _describe_exit(terminated: object) -> str | None:
     return words.join(outcome, words.line(terminated.get("message") or "", 200))
 
 
-def _is_stuck(pod: Json) -> bool:
-    containers = [container for _, container in _containers(pod)]
-    if any(dig(container, "state", "running") is not None for container in containers):
-        return False
-    unschedulable = dig(status.condition(pod, "PodScheduled", "False"), "reason") == "Unschedulable"
-    return unschedulable or any(_waiting_reason(container) in _START_ERRORS for container in containers)
+def _is_being_set_up(pod: Json) -> bool:
+    """Return whether the kubelet has yet to prepare a Pod's volumes and network."""
+    return (
+        dig(pod, "status", "phase") == "Pending"
+        and not status.condition(pod, "PodReadyToStartContainers", "True")
+        and all(_waiting_reason(container) for _, container in containers(pod))
+    )
+
+
+def _pod_warning(pod: Json, events: Sequence[Json]) -> str | None:
+    """Quote a Pod's latest Warning Event about the stage that the Pod is in: its set-up, or its probes."""
+    if status.condition(pod, "Ready", "True") or dig(pod, "status", "phase") in ("Succeeded", "Failed"):
+        return None
+    reasons = _SETUP_WARNINGS if _is_being_set_up(pod) else (_PROBE_WARNING,)
+    uid = dig(pod, "metadata", "uid")
+    found = [
+        each for each in events if each.get("reason") in reasons and dig(each, "involvedObject", "uid") == uid
+    ]
+    return words.cause(max(found, key=last_seen)) if found else None
 
 
 def _is_relevant(body: Json, pod: Json) -> bool:
@@ -197,7 +276,7 @@ def _creation_order(body: Json) -> tuple[str, str]:
     return str(dig(body, "metadata", "creationTimestamp") or ""), str(dig(body, "metadata", "name"))
 
 
-def _recency(event: Json) -> tuple[str, ...]:
+def last_seen(event: Json) -> tuple[str, ...]:
     """Return a sort key that orders Events by when they were last seen."""
     seen = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
     return str(seen or _creation_order(event)[0]), *_creation_order(event), str(event.get("message"))

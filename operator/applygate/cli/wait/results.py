@@ -118,9 +118,7 @@ class Selection:
         if total.reason in _OF_ALL:
             yield self._finding(name, total)
             return
-        verdicts = (
-            [{name: each} for each in totals] if name else [each.members.verdicts for each in self.probes]
-        )
+        verdicts = [{name: each} for each in totals] if name else [each.verdicts for each in self.probes]
         keys = sorted({key for each in verdicts for key in each})
         self._seen.update(keys)
         found = [
