@@ -20,7 +20,7 @@ def test_it_applies_in_waves_waits_for_health_and_marks_nothing(space):
     assert lines[-1] == "The release is Ready: 3 objects applied and healthy"
     order = [
         next(at for at, line in enumerate(lines) if words in line)
-        for words in ("web: Applied, Current", "late:")
+        for words in ("web: Created, Current", "late:")
     ]
     assert order == sorted(order)
     assert done.err == ""
@@ -54,7 +54,7 @@ def test_every_refusal_stays_to_the_end_and_names_its_field(space):
     assert row(table, "Service/db")[1:3] == ["0", "Failed"] and "spec.ports: Required value" in table
     assert 'spec.selector.matchLabels.app (live "web", desired "new")' in table
     assert "stringData.word" in table and CANARY not in done.out + done.err
-    assert row(table, "ConfigMap/fine")[2] == "Applied" and row(table, "ConfigMap/late")[2] == "Skipped"
+    assert row(table, "ConfigMap/fine")[2] == "Created" and row(table, "ConfigMap/late")[2] == "Skipped"
     assert "not found" not in done.out and space.get(bodies[-1]) is None
 
     summary = as_json(apply(space, *bodies, flags=JSON))
@@ -68,13 +68,26 @@ def test_it_ends_on_a_failed_job_a_misspelt_kind_and_a_timeout(space):
     misspelt = apply(space, m.obj("apps/v1", "Deploymnet", "web"))
     assert misspelt.code == 1 and "Failed (UnknownKind)" in misspelt.out
     slow = apply(space, m.deployment("slow", "app:running"), flags=["--timeout", "1s"])
-    assert slow.code == 1 and "(TimedOut): after 1s: Deployment" in slow.out
+    assert slow.code == 1 and "(TimedOut): after 1s: Deployment" in slow.err
 
 
 def test_a_timeout_of_zero_still_applies_and_a_negative_one_is_no_limit(space):
     web = m.deployment("web", "app:running")
     assert apply(space, web, flags=["--timeout=0"]).code == 1 and space.get(web)
     applied(space, m.deployment("web"), flags=["--timeout=-1s"])
+
+
+def test_it_says_what_it_did_to_each_object_and_why_it_failed(space):
+    same, flags = m.config_map("same"), ("--set", "app")
+    applied(space, same, m.config_map("edited"), m.config_map("old"), flags=flags)
+    later = same, m.config_map("edited", {"mode": "other"}), m.config_map("new")
+    found = as_json(applied(space, *later, flags=[*flags, *JSON]))["objects"]
+    actions = {name: each["action"] for name, each in found.items()}
+    assert actions == {"same": "unchanged", "edited": "changed", "new": "created", "old": "pruned"}
+    for output in ((), JSON):
+        done = apply(space, same, m.service("web", ports=()), flags=[*flags, *output])
+        assert done.code == 1 and done.err.startswith("error: ") and "spec.ports" in done.err
+        assert output or row(done.out, "ConfigMap/same")[1] == "Unchanged"
 
 
 def test_no_wait_does_not_say_ready(space):

@@ -18,7 +18,7 @@ def test_the_wrong_folder_changes_nothing_not_even_the_inventory(space):
     applied(space, *MAPS, flags=SET)
     before = space.get(inventory_secret())["data"]
     done = apply(space, m.config_map("blog"), flags=SET)
-    assert done.code == 1 and "TooManyDeletions" in done.out and "--max-prune 6" in done.out
+    assert done.code == 1 and "TooManyDeletions" in done.err and "--max-prune 6" in done.err
     assert all(map(space.get, MAPS)) and space.get(m.config_map("blog")) is None
     assert space.get(inventory_secret())["data"] == before
     applied(space, m.config_map("blog"), flags=[*SET, "--max-prune", "100%"])
@@ -45,7 +45,7 @@ def test_incomplete_input_is_not_pruned_by_or_packed(space, tmp_path, gap):
     assert run("apply", *flags, "-f", db).code == 0
     assert run("diff", *flags, "--fail-on-refusal").code == 2
     done = run("apply", *flags)
-    assert done.code == 1 and "seems incomplete" in done.out and space.get(MAPS[1])
+    assert done.code == 1 and "seems incomplete" in done.err and space.get(MAPS[1])
     assert cli("pack", "app", "-f", app, *flags).code == 2
     if gap in ("folder", "link"):
         assert run("apply", "--recursive=false").code == 0 and space.get(MAPS[1]) is None
@@ -90,7 +90,7 @@ def test_a_failed_pre_delete_hook_keeps_the_objects(space, way_out):
     backup, tidy = hooks("task:fail")
     applied(space, MAPS[0], backup, tidy, flags=SET)
     done = delete(space)
-    assert done.code == 1 and "--no-hooks" in done.out and space.get(MAPS[0]) and space.get(tidy) is None
+    assert done.code == 1 and "--no-hooks" in done.err and space.get(MAPS[0]) and space.get(tidy) is None
     first = uid(space, backup)
     assert delete(space).code == 1 and uid(space, backup) != first
     assert delete(space, way_out).code == 0

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TextIO
 
 Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan"]
@@ -46,9 +46,10 @@ def has_colour(stream: TextIO) -> bool:
     return not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or is_live(stream))
 
 
-def width() -> int | None:
+def width(stream: TextIO | None = None) -> int | None:
     """Return the terminal's width, or None if output goes elsewhere and lines should stay whole for grep."""
-    return (os.get_terminal_size(sys.stdout.fileno()).columns or 80) if is_live(sys.stdout) else None
+    stream = stream or sys.stdout
+    return (os.get_terminal_size(stream.fileno()).columns or 80) if is_live(stream) else None
 
 
 def paint(line: Line, colour: bool) -> str:
@@ -67,24 +68,57 @@ def show(page: Iterable[Line], stream: TextIO | None = None) -> None:
     _write(stream, text.encode(stream.encoding, "backslashreplace"))
 
 
+def tell(sentences: Iterable[Line], stream: TextIO | None = None) -> None:
+    """Print like `show`, but break long lines between words on a terminal."""
+    show(fitted(sentences, width(stream)), stream)
+
+
+def fitted(page: Iterable[Line], room: int | None) -> Iterator[Line]:
+    """Break the lines that are longer than `room` between words, and indent each continuation."""
+    for line in page:
+        if room is None:
+            yield line
+            continue
+        current: list[Part] = []
+        used = 0
+        has_text = False
+        may_break = False
+        for text, style in line:
+            for word in re.findall(r"[^ ]+ *| +", clean(text)):
+                if may_break and used + len(word.rstrip()) > room:
+                    yield current
+                    current = [("  ", "")]
+                    used = 2
+                has_text = has_text or not word.isspace()
+                may_break = has_text and word.endswith(" ")
+                if current and current[-1][1] == style:
+                    current[-1] = current[-1][0] + word, style
+                else:
+                    current.append((word, style))
+                used += len(word)
+        yield current
+
+
 def lines(texts: Iterable[str], style: Style = "", indent: int = 0) -> list[Line]:
     """Make a Line of each text, all in one style."""
     return [[(" " * indent + text, style)] for text in texts]
 
 
 def wrap(text: str, room: int | None) -> list[str]:
-    """Break a text into lines of `room` columns, but at least 20. With None, the text stays whole."""
-    return textwrap.wrap(text, max(room, 20), break_on_hyphens=False) if room is not None else [text]
+    """Break a text between words into lines of `room` columns, but at least 20. With None, keep it whole."""
+    if room is None:
+        return [text]
+    return textwrap.wrap(text, max(room, 20), break_long_words=False, break_on_hyphens=False)
 
 
 def say(text: str = "", style: Style = "") -> None:
-    """Print one line to standard output."""
-    show([[(text, style)]])
+    """Print a sentence to standard output."""
+    tell([[(text, style)]])
 
 
 def complain(level: Literal["error", "warning"], message: str) -> None:
-    """Print an error or a warning to standard error, on one line."""
-    show([[(f"{level}: ", "red" if level == "error" else "yellow"), (one_line(message), "")]], sys.stderr)
+    """Print an error or a warning to standard error. In a log it takes one line."""
+    tell([[(f"{level}: ", "red" if level == "error" else "yellow"), (one_line(message), "")]], sys.stderr)
 
 
 def emit(document: str) -> None:

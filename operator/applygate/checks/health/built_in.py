@@ -24,7 +24,7 @@ def _shortfall(body: Json, wanted: int, **fields: str) -> str:
         if (have := status.count(body, "status", field)) < wanted:
             return f"{have} of {wanted} replicas {label}"
     extra = status.count(body, "status", "replicas") - wanted
-    return f"{extra} old replicas still to stop" if extra > 0 else ""
+    return f"{extra} old {'replica' if extra == 1 else 'replicas'} still to stop" if extra > 0 else ""
 
 
 def _replicas(body: Json) -> int:

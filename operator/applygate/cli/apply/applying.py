@@ -176,12 +176,15 @@ async def _run(
 def _conclude(result: RunResult, output: Output, headline: terminal.Line) -> int:
     """Print the result and return the exit code.
 
-    A log repeats the table, since a failure may be far above.
+    A log repeats the table, since a failure may be far above. The cause goes to standard error.
     """
     if output.as_json:
         terminal.emit_json(result.report.to_json() | {"succeeded": result.succeeded})
-    elif result.succeeded or terminal.is_live(sys.stdout):
-        terminal.show([headline])
-    else:
-        terminal.show([[], *table.folded_lines(page.rows(result.report), None, output.full), [], headline])
-    return 0 if result.succeeded else exits.NO
+    elif result.succeeded:
+        terminal.tell([headline])
+    elif not terminal.is_live(sys.stdout):
+        terminal.show([[], *table.folded_lines(page.rows(result.report), None, output.full), []])
+    if result.succeeded:
+        return 0
+    terminal.tell([[("error: ", "red"), *headline]], sys.stderr)
+    return exits.NO

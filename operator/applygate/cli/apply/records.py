@@ -15,7 +15,7 @@ from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.model.reasons import Reason
 from applygate.model.results import present
-from applygate.plan import steps
+from applygate.plan import changes, steps
 from applygate.plan.releases import History
 from applygate.sets import details
 from applygate.sets.conditions import conditions_of
@@ -104,9 +104,23 @@ def _outline(entry: Entry, rules: Json) -> steps.Step:
 
 
 def report_of(
-    key: names.Key, facts: Facts, history: History, removed: Mapping[ObjectId, tuple[Entry, Reason]]
+    key: names.Key,
+    facts: Facts,
+    history: History,
+    removed: Mapping[ObjectId, tuple[Entry, Reason]],
+    actions: Mapping[str, changes.Action] | None = None,
 ) -> report.Report:
-    """Report on a command's objects, followed by the objects that the command has `removed`."""
+    """Report on a command's objects, followed by the objects that the command has `removed`.
+
+    `actions` has what a run has done so far, by `Change.subject`. It is None if the command applies nothing.
+    """
+
+    def detail_of(entry: Entry) -> Json:
+        detail = details.detail_of(facts, entry)
+        if actions is not None and entry.state == "Applied" and not entry.leaving:
+            detail["action"] = actions.get(str(entry.id), "unchanged")
+        return detail
+
     rendered = conditions.render(conditions_of(facts), (), generation=0, now=0)
     fields = {
         "title": key.heading,
@@ -118,10 +132,12 @@ def report_of(
     }
     stalled = conditions.holds(fields, "Stalled")
     deciding = conditions.find(fields, "Stalled" if stalled else "Ready")
-    found = report.worst_first((each, details.detail_of(facts, each)) for each in facts.entries.values())
+    found = report.worst_first((each, detail_of(each)) for each in facts.entries.values())
     for id_, (entry, reason) in removed.items():
         if id_ not in facts.entries:
             detail = entry.identity | {"apply": {"state": reason.value, "message": _REMOVALS[reason]}}
+            if reason == Reason.PRUNED:
+                detail["action"] = "pruned"
             found.append(report.ObjectReport(detail, inventory.wave_name(entry.order.phase_and_wave)))
     return report.Report(
         title=key.heading,

@@ -22,7 +22,7 @@ from applygate.model import times
 from applygate.model.inventory import Entry
 from applygate.model.objects import ObjectId
 from applygate.model.reasons import Reason
-from applygate.plan import archives, steps
+from applygate.plan import archives, changes, steps
 
 _RETRY_SECONDS = 1.0
 _OUTAGE_SECONDS = 30.0
@@ -77,6 +77,7 @@ class Run:
         self._given = _skipping_health(planned.plan, self._unobserved)
         self._policy = replace(planned.policy, repair_only=bool(self._unobserved), unawaited=unawaited)
         self._removed: dict[ObjectId, tuple[Entry, Reason]] = {}
+        self._actions: dict[str, changes.Action] = {}
         self._warned = set(planned.plan.warnings)  # already printed when the plan was built
         self._retried_at = time.time()
 
@@ -121,7 +122,8 @@ class Run:
         return True
 
     def _report(self, facts: Facts) -> Report:
-        return records.report_of(self._key, facts, self._history, self._removed)
+        actions = None if self._policy.deleting else self._actions
+        return records.report_of(self._key, facts, self._history, self._removed, actions)
 
     async def _step(self, attempt: NewAttempt | None) -> Progress:
         """Step the engine, retrying through a short outage of the API server."""
@@ -140,6 +142,9 @@ class Run:
                 await asyncio.sleep(_RETRY_SECONDS)
         if not self._policy.deleting:
             self._history = self._history.with_changes(progress.changes)
+        for change in progress.changes:
+            if change.action != "unchanged":  # the first action counts: a recreated object has changed
+                self._actions.setdefault(change.subject, change.action)
         self._removed |= {entry.id: (entry, fate) for entry, fate in progress.removed}
         for event in progress.events:
             if event.warning and event.reason != Reason.ORPHANED and event.message not in self._warned:

@@ -48,7 +48,8 @@ def report(
     parts = [f"{counts[action]} {words}" for action, (_, words, _) in _ACTIONS.items() if counts[action]]
     unchecked = sum(each.preview.action == Action.UNCHECKED for each in predicted)
     caveat = f" ({unchecked} not checked)" if unchecked else ""
-    yield [(f"{key.heading}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
+    total: Line = [(f"{key.heading}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
+    yield from terminal.fitted([total], width)
 
 
 def _action(change: PredictedChange) -> Action:
@@ -61,7 +62,7 @@ def _action(change: PredictedChange) -> Action:
 def _describe(change: PredictedChange, owner: str, width: int | None, summary_only: bool) -> Iterator[Line]:
     found = change.preview
     word, _, style = _ACTIONS[_action(change)]
-    yield [(f"{word} ", style), (str(change.id), "bold")]
+    yield from terminal.fitted([[(f"{word} ", style), (str(change.id), "bold")]], width)
     changes = [] if summary_only and found.live is None else list(_changes(change, owner))
     notes = [found.note]
     if found.refused and change.is_refused:

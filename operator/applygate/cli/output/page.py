@@ -24,8 +24,8 @@ def show(report: Report, as_json: bool, full: bool) -> None:
 
 def lines(report: Report, width: int | None, full: bool) -> Iterator[Line]:
     """Yield the whole page."""
-    yield headline(report, with_message=not rows_explain(report))
-    yield from _notes(report.fields)
+    above = headline(report, with_message=not rows_explain(report)), *_notes(report.fields)
+    yield from terminal.fitted(above, width)
     if found := rows(report):
         yield []
         yield from table.folded_lines(found, width, full)
@@ -79,8 +79,9 @@ def _object_row(found: ObjectReport, with_namespace: bool, with_wave: bool) -> t
     if with_wave:
         names["WAVE"] = found.wave
     reason = detail["apply"].get("reason") if found.state == "Failed" else None
+    state = found.action.capitalize() if found.action else found.state
     states = {
-        "APPLY": table.state_cell("Pruning" if found.is_leaving else found.state, reason),
+        "APPLY": table.state_cell("Pruning" if found.is_leaving else state, reason),
         "HEALTH": table.state_cell(found.health or "-"),
     }
     key = tuple(detail.get(field) for field in ("apiVersion", "kind", "namespace", "name"))
@@ -97,7 +98,10 @@ def _fold(found: ObjectReport) -> str:
         return ""
     if found.state == "Pending":
         return "waiting for their turn"
-    return {"Current": "applied and Current", None: "applied, with no health stored"}.get(found.health, "")
+    if found.action in ("created", "changed"):
+        return ""
+    applied = found.action or "applied"
+    return {"Current": f"{applied} and Current", None: f"{applied}, health unknown"}.get(found.health, "")
 
 
 def _check_row(check: Json, with_namespace: bool) -> table.Row:

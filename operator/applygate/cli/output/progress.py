@@ -2,6 +2,8 @@
 for each change.
 """
 
+import asyncio
+import collections
 import contextlib
 import itertools
 import sys
@@ -14,6 +16,8 @@ from applygate.cli.output import page, table
 from applygate.cli.output.report import Report
 from applygate.cli.terminal import Line, Part
 from applygate.model.reasons import Reason
+
+_COUNT_SECONDS = 5.0
 
 
 class Display(Protocol):
@@ -30,7 +34,8 @@ def display(several: bool = False, full: bool = False) -> Iterator[Display]:
     With `several` resources, each row names its resource. With `full`, no table is folded.
     """
     if not terminal.is_live(sys.stdout):
-        yield _Log(several, full)
+        with contextlib.closing(_Log(sys.stdout, several, full)) as log:
+            yield log
         return
     screen = _Screen(several, full)
     try:
@@ -47,7 +52,8 @@ def row_display(full: bool, live: bool = True) -> Iterator[Callable[[list[table.
     If `live`, a terminal gets a table that disappears at the end. Otherwise standard error gets a log.
     """
     if not (live and terminal.is_live(sys.stdout)):
-        yield _Log(several=False, full=full).update_rows
+        with contextlib.closing(_Log(sys.stderr, several=False, full=full)) as log:
+            yield log.update_rows
         return
     screen = _Screen(several=False, full=full)
     with screen.live:
@@ -59,53 +65,79 @@ class _Log:
     adds something.
     """
 
-    def __init__(self, several: bool, full: bool) -> None:
+    def __init__(self, stream: TextIO, several: bool, full: bool) -> None:
+        self._stream = stream
         self._began = time.monotonic()
         self._several = several
         self._full = full
-        # What was last printed for each row, and for each resource's folded rows and headline.
+        self._alike = collections.Counter[object]()  # how many lines were printed for each likeness
+        self._counts: dict[str, str] = {}  # the latest counts of each long table
+        self._timer: asyncio.TimerHandle | None = None  # runs while counts are held back
+        # What was last printed for each row, and for each resource's counts and headline.
         self._rows: dict[object, tuple[str, str]] = {}
-        self._counts: dict[str, list[str]] = {}
+        self._counted: dict[str, str] = {}
         self._headlines: dict[str, tuple[str, str]] = {}
 
     def update(self, report: Report, last: bool = False) -> None:
         subject = report.short_title
         rows = page.rows(report) if report.reason != Reason.NOT_OBSERVED else []
         whose: Part = (f"{subject}: " if self._several else "", "")
-        lines: list[Line] = [[whose, *line] for line in self._changes(subject, rows)]
+        lines: list[Line] = [[whose, *line] for line in self._changes(subject, rows, last)]
+        self._print(lines)
+        self._count(whose[0], rows)
         headline = report.reason, report.message
         is_new = not last and headline != self._headlines.get(subject)
-        is_implied = (rows and page.rows_explain(report)) or (lines and report.reason == Reason.PROGRESSING)
+        shows_progress = report.reason == Reason.PROGRESSING and (lines or whose[0] in self._counts)
+        is_implied = shows_progress or (rows and page.rows_explain(report))
         if is_new and (report.ready or report.stalled or not is_implied):
-            lines.append(page.headline(report))
+            self._print([page.headline(report)])
         self._headlines[subject] = headline
-        self._print(lines, sys.stdout)
 
     def update_rows(self, rows: list[table.Row]) -> None:
-        self._print(self._changes("", rows), sys.stderr)
+        self._print(self._changes("", rows))
+        self._count("", rows)
 
-    def _print(self, lines: Iterable[Line], stream: TextIO) -> None:
+    def _print(self, lines: Iterable[Line]) -> None:
         clock: Part = (f"{time.monotonic() - self._began:4.0f}s  ", "dim")
-        terminal.show(([clock, *line] for line in lines), stream)
+        terminal.show(([clock, *line] for line in lines), self._stream)
 
-    def _changes(self, subject: str, rows: list[table.Row]) -> Iterator[Line]:
-        counts = [] if self._full else table.folded_counts(rows)
+    def _changes(self, subject: str, rows: list[table.Row], last: bool = False) -> Iterator[Line]:
+        is_long = len(rows) > table.LONG and not self._full
+        in_last_table = {row.key for row in table.fold(rows)[0]} if last else set()
         for row in rows:
             key = subject, row.key
-            first, *health = row.states.values()
-            states = [first, *(each for each in health if first[0] == "Applied" and each[0] != "-")]
-            state = ", ".join(text for text, _ in states)
-            # Every object starts as Pending. A row that was printed once is printed to the
-            # end, even if folded.
-            is_unchanged = (state, row.message) == self._rows.get(key, ("Pending", ""))
-            if is_unchanged or (counts and row.fold and key not in self._rows):
+            state, style = row.state
+            if (state, row.message) == self._rows.get(key, ("Pending", "")):  # every object starts as Pending
                 continue
+            # A row that was printed once is printed to the end.
+            may_hide = is_long and key not in self._rows and row.key not in in_last_table
+            if may_hide and (row.fold or self._alike[subject, row.likeness] >= table.FEW_ALIKE):
+                continue
+            self._alike[subject, row.likeness] += 1
             self._rows[key] = state, row.message
-            _, style = states[-1]
             yield [(f"{_row_name(row)}: ", ""), (state, style), (row.message and f": {row.message}", "")]
-        if counts and counts != self._counts.get(subject):
-            self._counts[subject] = counts
-            yield [("; ".join(counts), "dim")]
+
+    def _count(self, whose: str, rows: list[table.Row]) -> None:
+        """Print how many rows of a long table are in each state, at most once in _COUNT_SECONDS."""
+        if len(rows) > table.LONG and not self._full:
+            self._counts[whose] = "; ".join(table.counts(rows))
+            if self._timer is None:
+                self._print_counts()
+
+    def _print_counts(self) -> None:
+        new = [whose + each for whose, each in self._counts.items() if each != self._counted.get(whose)]
+        self._counted = dict(self._counts)
+        self._print(terminal.lines(new, "dim"))
+        loop = asyncio.get_running_loop()
+        self._timer = loop.call_later(_COUNT_SECONDS, self._print_counts) if new else None
+
+    def close(self) -> None:
+        """Print the counts that are still held back."""
+        if self._timer:
+            self._timer.cancel()
+            self._print_counts()
+        if self._timer:
+            self._timer.cancel()
 
 
 def _row_name(row: table.Row) -> str:
@@ -155,6 +187,6 @@ class _Screen:
     def draw(self, lines: Iterable[Line]) -> None:
         from rich.text import Text
 
-        visible = itertools.islice(lines, self.live.console.height + 1)
+        visible = itertools.islice(terminal.fitted(lines, terminal.width()), self.live.console.height + 1)
         text = "\n".join(terminal.paint(line, terminal.has_colour(sys.stdout)) for line in visible)
         self.live.update(Text.from_ansi(text), refresh=True)

@@ -28,6 +28,11 @@ class ObjectReport:
         return str(self.detail["apply"]["state"])
 
     @property
+    def action(self) -> str | None:
+        """What this run of a command did: `created`, `changed`, `unchanged` or `pruned`."""
+        return self.detail.get("action")
+
+    @property
     def health(self) -> str | None:
         """The health of the live object, if it is known."""
         return dig(self.detail, "health", "state") or None

@@ -111,7 +111,7 @@ def lines(overview: Json, namespace: str | None, width: int | None, full: bool =
         yield []
         yield from table.lines([_row(*each, with_namespace=spread) for each in entries], width)
     if folds and (quiet or any("more" in each for each, *_ in entries)):
-        yield table.fold_note([f"{len(quiet)} Ready"] if quiet else [])
+        yield from terminal.fitted([table.fold_note([f"{len(quiet)} Ready"] if quiet else [])], width)
 
 
 def _row(entry: Json, indent: str, message: str, with_namespace: bool) -> table.Row:

@@ -60,13 +60,13 @@ async def wait(
         met = all(each.success for each in waits)
         results.emit("Failed" if failed else "Met" if met else "TimedOut", [each.finding for each in waits])
     else:
-        terminal.show(each.success for each in waits if each.success)
+        terminal.tell(each.success for each in waits if each.success)
     problems = [each.failure for each in waits if each.failure] or [
         [(f"timed out after {seconds:g}s: ", ""), *page.headline(each.report)]
         for each in waits
         if not each.success
     ]
-    terminal.show(([("error: ", "red"), *line] for line in problems), sys.stderr)
+    terminal.tell(([("error: ", "red"), *line] for line in problems), sys.stderr)
     return exits.NO if problems else 0
 
 

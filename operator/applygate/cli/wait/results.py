@@ -86,7 +86,9 @@ def complain(
     level: Literal["error", "warning"], found: Sequence[ObjectResult], prefix: str, full: bool
 ) -> None:
     """Print each object's message to standard error. Unless `full`, a long list is cut short."""
-    shown = found if full else found[: table.LONG]
+    listed = [row._replace(key=each, fold="") for each, row in zip(found, rows(found, ""), strict=True)]
+    examples = {row.key for row in table.fold(listed)[0][: table.LONG]}
+    shown = [each for each in found if full or each in examples]
     for each in shown:
         where = each.namespace and f" in {each.namespace}"
         terminal.complain(level, f"{prefix}{each.subject}{where}: {each.message}")
