@@ -128,7 +128,7 @@ def _run_check(check: Check, body: Json | None, context: CheckContext) -> CheckR
     if context.old_since is None or result.reason != Reason.MET:
         return result
     # A check that is met is like a success of built-in health.
-    counted = health.with_old_status(health.Health("Current"), context.old_since, context.now)
+    counted = _with_old_status(health.Health("Current"), body, context)
     reason = Reason.STALE_STATUS if counted.judged else Reason.MET
     return dataclasses.replace(
         result, reason=reason, seen=counted.message, recheck_at=counted.recheck_at, judged=counted.judged
@@ -160,8 +160,12 @@ def built_in_health(body: Json | None, context: CheckContext) -> health.Health:
     if context.has_passed:
         found = health.without_waiting(found)
     if body is not None and _has_old_verdict(body, context):
-        return health.with_old_status(found, context.old_since, context.now)
+        return _with_old_status(found, body, context)
     return found
+
+
+def _with_old_status(found: health.Health, body: Json, context: CheckContext) -> health.Health:
+    return health.with_old_status(found, context.old_since, context.now, health.has_early_echo(body))
 
 
 def _has_old_verdict(body: Json, context: CheckContext) -> bool:

@@ -35,6 +35,7 @@ class Fingerprint(NamedTuple):
     status: str  # a hash of the status that the writer of the verdict owns, without timestamps
     spec_time: float  # by when the spec was last written, according to managedFields
     is_old: bool  # managedFields show that the spec was written after the status
+    has_echo: bool  # the controller has seen this spec, so the status is old only until it can have followed
 
 
 def fingerprint(body: Json) -> Fingerprint | None:
@@ -55,6 +56,7 @@ def fingerprint(body: Json) -> Fingerprint | None:
         status=names.short_hash(_LEFTOVER.sub(b"", _TIMESTAMP.sub(b"", _packed(owned)))),
         spec_time=spec_time + 1,  # the times are rounded down
         is_old=has_changed and status_time is not None and spec_time > status_time,
+        has_echo=health.has_early_echo(body),
     )
 
 
@@ -97,6 +99,7 @@ class _Seen(NamedTuple):
     latest: Fingerprint
     old_since: float | None  # None unless the status is known to be old
     is_answered: bool = False  # the status has changed while the spec was as it is now
+    was_old: tuple[str, float] | None = None  # the old status that the answer replaced, and its `old_since`
 
 
 class StatusAges:
@@ -112,19 +115,27 @@ class StatusAges:
         """
         if found is None:
             return None
+        since = self._take_in(found, now, recorded)
+        has_settled = since is not None and found.has_echo and now >= since + health.AFTER_ECHO_SECONDS
+        return None if has_settled else since
+
+    def _take_in(self, found: Fingerprint, now: float, recorded: str) -> float | None:
         changed_at = min(now, found.spec_time)
         by_times = _Seen(found, changed_at if found.is_old else None)
         seen = self._seen.get(found.uid, by_times)
         same_spec = found.spec == seen.latest.spec
         same_status = found.status == seen.latest.status
         if found.version < seen.latest.version:  # a watch is replaying what a read has already passed
+            if same_spec and seen.was_old and seen.was_old[0] == found.status and not same_status:
+                return seen.was_old[1]
             return seen.old_since if same_spec and same_status else by_times.old_since
         if same_spec and same_status:
             seen = seen._replace(latest=found)
         elif same_spec:
-            seen = _Seen(found, None, is_answered=True)
+            was_old = seen.was_old if seen.old_since is None else (seen.latest.status, seen.old_since)
+            seen = _Seen(found, None, is_answered=True, was_old=was_old)
         else:  # if both have changed, only the times can tell which came first
-            seen = _Seen(found, now) if same_status else by_times
+            seen = _Seen(found, now) if same_status or found.has_echo else by_times
         if recorded == found.status and seen.old_since is None and not seen.is_answered:
             seen = _Seen(found, changed_at)
         self._seen[found.uid] = seen

@@ -147,7 +147,8 @@ class HealthTracker:
                 and self._is_latest(id_, summary)
                 and await self._cache_shows_health(id_, summary, step)
             ):
-                found[id_] = with_old_status(summary.health, old_statuses.get(id_), now)
+                has_echo = bool(summary.fingerprint and summary.fingerprint.has_echo)
+                found[id_] = with_old_status(summary.health, old_statuses.get(id_), now, has_echo)
             else:
                 to_read[id_] = self._probe(account, entry, step, summary)
                 resets[id_] = kind.resets if kind else 0

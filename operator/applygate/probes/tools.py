@@ -1,7 +1,7 @@
 """What all probes of a process share, and the choice between the event loop and a worker for each check."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar, TypeVarTuple
 
@@ -59,7 +59,7 @@ class ProbeTools:
         CEL always runs in a worker. A check that exceeds the worker's time or memory gives InvalidCheck.
         Workers that are killed from outside raise ApiError, to be retried like an outage of the server.
         """
-        rule = health.find_rule(self.health_rules, check, body)
+        rule = health.find_rule(await self._rules(), check, body)
         checks = (rule.check, rule.fail_when, fail_when) if rule else (check, fail_when)
         has_cel = any(isinstance(each, expression.Cel) for each in checks)
         args = check, fail_when, body, context, [rule] if rule else []
@@ -72,6 +72,15 @@ class ProbeTools:
             what = "the CEL expression" if has_cel else "the check"
             verdict = Verdict("Failed", Reason.INVALID_CHECK, f"{what} is too costly: {error}")
             return health.Judgement(verdict, overrides.as_health(verdict))
+
+    async def _rules(self) -> Sequence[overrides.HealthRule]:
+        """Return the health rules, with the short names and plurals of custom kinds resolved."""
+        if not any(overrides.may_need_discovery(rule.written) for rule in self.health_rules):
+            return self.health_rules
+        served = await self.cluster.catalog.index.kinds()
+        return overrides.rules_with_kinds(
+            self.health_rules, {each.resource.group_kind: each.names for each in served}
+        )
 
     async def run(self, function: Callable[[*Args], T], *args: *Args, small: bool) -> T:
         """Call a pure function, in a worker unless its input is `small`. Raises Exceeded at a limit."""

@@ -79,6 +79,11 @@ def test_a_status_that_comes_back_as_it_was_has_answered():
     assert old_since(*history, history[0], history[1], widget(2)) is None  # a watch replays them
 
 
+def test_an_old_status_stays_old_for_a_reader_that_lags_behind_the_answer():
+    history = widget(1), widget(2), widget(2, {"phase": "Failed"})
+    assert old_since(*history, history[1]) == 1000
+
+
 def test_the_fingerprint_that_an_apply_recorded_outlasts_a_restart_and_a_heartbeat():
     recorded = status_age.fingerprint(widget(2)).status
     assert old_since(widget(2, spec_at=200, status_at=300), recorded=recorded) == 201
@@ -121,3 +126,20 @@ def test_an_echo_of_another_spec_holds_for_as_long_as_it_stands(check):
     assert samples.verdict(check, body, now=1e9).reason == "StaleStatus"
     body["metadata"]["annotations"] = {key: '{"spec":{"size":2}}'}
     assert samples.verdict(check, body).state == "Met"
+
+
+def test_kopfs_echo_passes_no_old_status_until_the_new_one_can_have_followed():
+    def handled(size, status=READY):
+        body = widget(size, status)
+        copy = f'{{"spec":{{"size":{size}}}}}'
+        body["metadata"]["annotations"] = {"kopf.zalando.org/last-handled-configuration": copy}
+        return body
+
+    ages = status_age.StatusAges()
+    seen = [
+        ages.old_since(status_age.fingerprint(handled(size)), now)
+        for size, now in ((1, 0), (2, 100), (2, 103))
+    ]
+    assert seen == [None, 100, None]
+    assert samples.verdict("healthy", handled(2), now=101, old_since=100).recheck_at == 103
+    assert old_since(handled(1), handled(2), handled(2, {"phase": "Failed"})) is None

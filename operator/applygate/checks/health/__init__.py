@@ -12,6 +12,8 @@ from applygate.model.objects import JOB, POD, Json, dig
 
 # A controller that has nothing new to report writes nothing, so the wait for a newer status must end.
 OLD_STATUS_SECONDS = 30
+# kopf writes its echo and the status in two requests. A status that has not followed by then has not changed.
+AFTER_ECHO_SECONDS = 3
 OLD_STATUS = "its status is from before its spec changed"
 OLD_SUCCESS = f"not judged: {OLD_STATUS}, and no newer one came in {OLD_STATUS_SECONDS} s"
 UNSEEN_SPEC = "its controller has not reported on the latest spec yet"
@@ -83,13 +85,15 @@ def may_await_status(body: Json) -> bool:
     return is_undecided and projects.find(findings.Subject.of(body)) is None
 
 
-def with_old_status(found: Health, old_since: float | None, now: float) -> Health:
+def with_old_status(found: Health, old_since: float | None, now: float, has_echo: bool = False) -> Health:
     """Return the health that counts, given since when the status is older than the spec, if it is.
 
     An old success waits, and is then not judged. An old failure waits for as long as the status stays.
     """
     if old_since is None or not found.judged or found.state not in ("Current", "InProgress", "Failed"):
         return found
+    if has_echo:
+        return Health("InProgress", OLD_STATUS, old_since + AFTER_ECHO_SECONDS, rule=found.rule)
     if found.state != "Current":
         message = words.line(f"{OLD_STATUS}; it last said: {found.message}")
         return replace(found, state="InProgress", message=message)
@@ -106,6 +110,11 @@ def without_waiting(found: Health) -> Health:
 def has_unseen_spec(body: Json) -> bool:
     """Return whether a custom resource's controller echoes another spec than the object has."""
     return _echo(body) is False
+
+
+def has_early_echo(body: Json) -> bool:
+    """Return whether a custom resource's echo is current, but is written before the status is."""
+    return _echo(body) is True and echo.precedes_status(body)
 
 
 def _echo(body: Json) -> bool | None:
@@ -155,7 +164,7 @@ def _custom_staleness(body: Json, ruling: custom.Ruling, ignore_observed_generat
 
 
 def lacks_observed_generation(body: Json) -> bool:
-    """Return whether an object has a status, but neither an `observedGeneration` nor an echo of its spec.
+    """Return whether an object has a status that holds neither an `observedGeneration` nor an echo.
 
     Such a status could be stale without showing it. A number above the object's generation does not count: it
     is a hash, or from before a restore.
@@ -169,7 +178,7 @@ def lacks_observed_generation(body: Json) -> bool:
     def has_generation(holder: object) -> bool:
         return (number := status.integer(dig(holder, "observedGeneration"))) is not None and number <= latest
 
-    if has_generation(body["status"]) or _echo(body) is not None:
+    if has_generation(body["status"]) or (_echo(body) is not None and not has_early_echo(body)):
         return False
     found = None if kind == POD or has_large_status(body) else custom.apply_rules(body).finding
     return not (found and any(map(has_generation, found.sources)))

@@ -28,6 +28,11 @@ def matches_spec(body: Json) -> bool | None:
         return None
 
 
+def precedes_status(body: Json) -> bool:
+    """Return whether the echo is kopf's annotation, which kopf writes just before the status."""
+    return bool(_annotated_copies(body)) and matches_spec(body) is not None
+
+
 def _argo_cd(body: Json) -> bool | None:
     """Compare an Application's `status.sync.comparedTo` with the fields of the spec that it repeats."""
     spec = body.get("spec")
@@ -84,13 +89,11 @@ def _kopf(body: Json) -> bool | None:
 
     While a handler is retried, the earlier copy stays.
     """
-    annotations = dig(body, "metadata", "annotations")
-    annotations = annotations if isinstance(annotations, dict) else {}
     parts = body["status"].values() if isinstance(body.get("status"), dict) else ()
-    copies = [value for key, value in annotations.items() if text(key).rpartition("/")[2] == _KOPF_KEY]
-    copies = copies or [part[_KOPF_KEY] for part in parts if isinstance(part, dict) and _KOPF_KEY in part]
+    in_status = [part[_KOPF_KEY] for part in parts if isinstance(part, dict) and _KOPF_KEY in part]
+    copies = _annotated_copies(body) or in_status
     creating = dig(body, "status", "kopf", "progress") or any(
-        _KOPF_PROGRESS.match(text(value)[:300]) for value in annotations.values()
+        _KOPF_PROGRESS.match(text(value)[:300]) for value in _annotations(body).values()
     )
     if not (copies or creating) or _has_another_controller(body):
         return None
@@ -101,6 +104,15 @@ def _kopf(body: Json) -> bool | None:
     if not all(isinstance(each, dict) for each in handled):
         return None
     return bool(handled) and all(_spec_fields(each) == _spec_fields(body) for each in handled)
+
+
+def _annotations(body: Json) -> Json:
+    annotations = dig(body, "metadata", "annotations")
+    return annotations if isinstance(annotations, dict) else {}
+
+
+def _annotated_copies(body: Json) -> list[Any]:
+    return [value for key, value in _annotations(body).items() if text(key).rpartition("/")[2] == _KOPF_KEY]
 
 
 def _has_another_controller(body: Json) -> bool:
