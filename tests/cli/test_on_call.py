@@ -2,6 +2,7 @@
 
 import json
 
+from applygate.sandbox import commands
 from tests.cli.support import at, cli, mset, row
 from tests.support import manifests as m
 from tests.support.space import message
@@ -37,7 +38,7 @@ def test_back_to_the_last_good_release_and_forward_again(space):
 
     space.stalled(space.set("app", m.service("web", ports=()), revision="bad"))
     assert "never succeeded" in run(space, "rollback", "mset/app", "--to=bad").err
-    assert "rolled back to revision two" in run(space, "rollback", "mset/app", "--timeout=1m").out
+    assert "rolled back to revision one" in run(space, "rollback", "mset/app", "--timeout=1m").out
     assert "Required value" in run(space, "history", "mset/app").out
     space.annotate(app, "applygate.dev/suspend", "why")
     assert "is suspended" in run(space, "rollback", "mset/app").err
@@ -82,3 +83,25 @@ def test_a_tenant_learns_the_root_cause_only_once_it_may_read_it(space):
     assert "Required value" not in message(space.reason(top, "DependencyNotReady", "it may not be read"))
     grant("middle", "hidden")  # nothing polls for this: only the change of rights can tell
     space.reason(top, "DependencyNotReady", "Required value")
+
+
+def test_what_changed_who_went_back_and_holding_the_set(space):
+    def ship(tag, *more):
+        return space.ready(space.set("app", m.deployment("web", f"app:{tag}"), *more, revision=tag))
+
+    ship("one", m.secret("login", {"key": "first-value"}))
+    app = ship("two", m.secret("login", {"key": "second-value"}), m.config_map("new"))
+    changed = run(space, "history", "mset/app", "--release=2").out
+    assert "app:one -> app:two" in changed and "ConfigMap" in changed and "-value" not in changed
+    preview = run(space, "rollback", "mset/app", "--dry-run")
+    assert "app:two -> app:one" in preview.out and "login" in preview.out
+    assert "annotations" not in space.get(app)["metadata"]
+
+    assert run(space, "rollback", "mset/app", "--change-cause=It crashes", "--timeout=1m").code == 0
+    entry = space.get(app)["status"]["history"][0]
+    assert (entry["rolledBackBy"], entry["rollbackCause"]) == (commands.ADMIN, "It crashes")
+    assert run(space, "suspend", "mset/app").code == 0
+    assert "is suspended" in run(space, "rollback", "mset/app", "--to=2").err
+    assert run(space, "resume", "mset/app").code == run(space, "retry", "mset/app").code == 0
+    space.ready(app)
+    assert space.get(m.config_map("new"))

@@ -12,7 +12,8 @@ from tests.support import admission
 from tests.support import manifests as m
 from tests.support.faulty import revive
 from tests.support.promises import condition, entries, is_true
-from tests.support.releases import archives
+from tests.support.releases import SECRETS, archives
+from tests.support.second_server import second_server
 from tests.support.waiting import until
 
 NAMES = [f"map-{number}" for number in range(12)]
@@ -174,21 +175,43 @@ def test_the_cluster_ends_up_as_the_specs_say(proxied, seed):
     assert left == world.foreign.keys()
 
 
+@pytest.fixture(scope="module")
+def second(installed):
+    with second_server(installed) as server:
+        server.lag = 0.05
+        yield server
+
+
 class Releases:
     """One set's good and bad releases. Each move ends when the cluster holds the one that is to run."""
 
     def __init__(self, space, dice):
         self.space, self.dice, self.resource = space, dice, m.obj(m.API, "ManifestSet", "app")
         self.good, self.running, self.number = {}, None, 0  # the content of each good release, by number
+        self.fields = {}  # of the set's CRD
 
-    def ship(self, poisoned=False):
+    def send(self, bodies):
         self.number += 1
-        content = dict.fromkeys(self.dice.sample(NAMES, 3), str(self.number))
+        settings = {"onFailure": "Rollback", "keepReleases": 2, "serviceAccountName": "deployer"}
+        self.space.set("app", *bodies, revision=str(self.number), **settings)
+
+    def custom_objects(self):
+        """A CRD with one more field than before, and an object that sets the field."""
+        field = f"field{self.number}"
+        self.fields[field] = {"type": "string"}
+        schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": self.fields}}}
+        widget = m.obj(f"{self.space.group}/v1", "Widget", "w", spec={field: "set"})
+        return [m.crd(self.space.group, schema=schema), widget]
+
+    def ship(self, poisoned=False, pushes=1):
+        content = dict.fromkeys(self.dice.sample(NAMES, 3), str(self.number + 1))
         bodies = [m.config_map(name, {"value": value}) for name, value in content.items()]
         bodies += [
             m.config_map(self.dice.choice(sorted(set(NAMES) - set(content))), {"value": POISON})
         ] * poisoned
-        self.space.set("app", *bodies, revision=str(self.number), onFailure="Rollback", keepReleases=2)
+        bodies += self.custom_objects()
+        for _ in range(pushes):
+            self.send(bodies)
         if not poisoned:
             self.good[self.number], self.running = content, self.number
         self.settle()
@@ -197,10 +220,22 @@ class Releases:
     def ship_bad(self):
         self.ship(poisoned=True)
 
+    def push_bad_twice(self):
+        self.ship(poisoned=True, pushes=2)
+
+    def lose_archive(self):
+        """Only the release of the spec can be stored again, so that one must run."""
+        if self.running != self.number:
+            self.ship()
+        latest = self.space.get(self.resource)["status"]["history"][0]["sha256"][:16]
+        self.space.api.request("DELETE", f"{SECRETS}?labelSelector={names.ARCHIVE}={latest}")
+        self.settle()
+
     def roll_back(self):
         history = self.space.get(self.resource)["status"]["history"]
-        self.running = self.dice.choice([each["number"] for each in history if "sha256" in each])
-        self.space.annotate(self.resource, names.ROLLBACK_TO, f"{self.running} {self.dice.random()}")
+        chosen = self.dice.choice([each for each in history if "sha256" in each])
+        self.running = int(chosen["revision"])
+        self.space.annotate(self.resource, names.ROLLBACK_TO, f"{chosen['number']} {self.dice.random()}")
         self.settle()
 
     def tamper(self):
@@ -216,12 +251,16 @@ class Releases:
             if (status["observedGeneration"], status.get("lastHandledRollback")) != (self.number, asked):
                 return False
             done = is_true(body, "Ready") or status.get("rollback", {}).get("state") == "Succeeded"
-            named = {each["number"]: each["sha256"][:16] for each in status["history"] if "sha256" in each}
+            # A push that the operator never saw gets no number, so releases are known by their revisions.
+            revisions = {each["number"]: int(each["revision"]) for each in status["history"]}
+            named = {
+                int(each["revision"]): each["sha256"][:16] for each in status["history"] if "sha256" in each
+            }
             found = sorted(each["metadata"]["labels"][names.ARCHIVE] for each in archives(self.space))
             live = self.space.list("v1", "ConfigMap", f"labelSelector={names.OWNER}")
             return (
                 done
-                and status.get("rolledBackTo", self.number) == self.running
+                and revisions.get(status.get("rolledBackTo"), self.number) == self.running
                 and self.running in named
                 and found == sorted(named.values())
                 and {each["metadata"]["name"]: each["data"]["value"] for each in live}
@@ -232,12 +271,17 @@ class Releases:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_rollbacks_and_stored_releases_survive_a_kill_at_any_write(proxied, seed):
+def test_rollbacks_and_stored_releases_survive_a_kill_at_any_write(proxied, second, seed):
+    """The operator's requests go to either of two API servers, of which one lags."""
+    balancer = random.Random(seed)
+    proxied.proxy.upstream = lambda: balancer.choice([proxied.plane.server, second.server])
+    proxied.account()
     admission.policy(proxied, f"object.data.value != '{POISON}'", "'poisoned'")
     dice = random.Random(seed)
     world = Releases(proxied, dice)
     world.ship()
-    for move in dice.sample([world.ship, world.ship_bad, world.roll_back, world.tamper] * 2, 8):
+    moves = [world.ship, world.roll_back, world.tamper] * 2
+    for move in dice.sample([*moves, world.ship_bad, world.push_bad_twice, world.lose_archive], 9):
         kill_at_a_write(proxied, dice, 24)  # a move takes up to some 15 writes, so some are left whole
         move()
     proxied.delete(world.resource)

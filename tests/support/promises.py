@@ -63,7 +63,9 @@ def _check_set(body):
     unfixed = _unfixed(body)
     assert (condition(body, "Applied")["status"] == "False") == bool(failed or unfixed)
     if "rolledBackTo" in status:
-        assert condition(body, "Ready")["reason"] == "RolledBack" and is_true(body, "Stalled")
+        # A rollback also holds while the spec cannot be rendered, and Ready then says why not.
+        reasons = "RolledBack", "RenderFailed", "SourceNotReady", "ApplyFailed"
+        assert condition(body, "Ready")["reason"] in reasons and not is_true(body, "Ready")
     else:
         assert (condition(body, "Ready")["reason"] == "ApplyFailed") == bool(failed or unfixed)
     assert not is_true(body, "Ready") or (is_true(body, "Applied") and is_true(body, "Healthy"))

@@ -25,6 +25,7 @@ class Proxy:
     def __init__(self, plane):
         self._plane = plane
         self.fault = lambda request: None
+        self.upstream = lambda: plane.server  # chooses the API server for each request
         self.seen = []
         self._watches, self._silent = {}, set()
         self._loop = asyncio.new_event_loop()
@@ -98,7 +99,7 @@ class Proxy:
 
     async def _forward(self, request, body, lose):
         headers = {key: value for key, value in request.headers.items() if key.lower() not in _HOP}
-        url = URL(self._plane.server + request.raw_path, encoded=True)
+        url = URL(self.upstream() + request.raw_path, encoded=True)
         async with self._session.request(request.method, url, headers=headers, data=body or None) as upstream:
             if lose:
                 raise ConnectionResetError

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 
 @contextlib.contextmanager
-def _serving(handler, tls=None):
+def serving(handler, tls=None):
     class Server(socketserver.ThreadingTCPServer):
         daemon_threads = True
 
@@ -65,9 +65,7 @@ def proxy(plane, scheme, login):
                 with socket.create_connection(("127.0.0.1", urlsplit(plane.server).port)) as server:
                     _splice(self.request, server)
 
-    with _serving(
-        Handler, server_tls(plane.cert_file, plane.key_file) if scheme == "https" else None
-    ) as port:
+    with serving(Handler, server_tls(plane.cert_file, plane.key_file) if scheme == "https" else None) as port:
         yield port, asked
 
 
@@ -104,5 +102,5 @@ def front(answer, tls=None):
         def log_message(self, *_):
             pass
 
-    with _serving(Handler, tls) as port:
+    with serving(Handler, tls) as port:
         yield f"{'https' if tls else 'http'}://127.0.0.1:{port}"

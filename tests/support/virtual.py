@@ -14,6 +14,7 @@ from applygate.claims.index import ClaimIndex
 from applygate.kube.errors import ApiError
 from applygate.model import names
 from applygate.model.limiter import FairLimiter
+from applygate.model.reasons import Reason
 from applygate.observe.cache import Summary
 from applygate.runtime.queue import WorkQueue
 from applygate.sets.controller import SetController
@@ -225,7 +226,8 @@ class _Performer:
         if removal.mode == decide.Mode.LOOK and name in self._world.cache:
             return outcomes.Waiting("")
         if removal.mode == decide.Mode.DELETE and not removal.entry.keep:
-            self._world.cache.pop(name, None)
+            was_there = self._world.cache.pop(name, None)
+            return outcomes.Gone(was_there and outcomes.Notice(Reason.PRUNED, name))
         return outcomes.Gone()
 
     async def recover(self):

@@ -763,6 +763,9 @@ spec:
                   cause:
                     type: string
                     description: Why the spec's own release was not Ready when the rollback began.
+                  specHash:
+                    description: A hash of the spec when the rollback began.
+                    type: string
                   contentDigest:
                     type: string
                     description: A hash of the spec's objects when the rollback began. Other objects end the rollback.
@@ -789,6 +792,7 @@ spec:
                     type: string
                     description: When the rollback first succeeded.
                 required:
+                - specHash
                 - state
                 - reason
                 - message

@@ -30,7 +30,7 @@ metadata: {name: applygate-lease, namespace: applygate-system}
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 # Stored releases.
-- {apiGroups: [""], resources: [secrets], verbs: [list, create, delete]}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

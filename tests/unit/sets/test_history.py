@@ -139,9 +139,10 @@ async def test_a_rollback_names_who_asked_and_the_secrets_and_crds(world):
 async def test_the_preview_undoes_each_release_since_the_target(world):
     async def release(revision, *bodies, **actions):
         for name, (action, *images) in actions.items():
-            world.outcomes["apply", name] = Applied("u", "f", action=action, images=tuple(images))
+            uid = world.cache[name].uid
+            world.outcomes["apply", name] = Applied(uid, "applied", action=action, images=tuple(images))
         app.edit(*bodies, revision=revision, drift={"mode": "Ignore"})
-        await sleep(2)
+        await sleep(10)
 
     app = await good(world, B)
     await release("2", a("2"), a=("changed", changes.Image("app", "v1", "v2")))

@@ -153,7 +153,8 @@ async def test_a_rollback_keeps_the_failure_in_sight_through_a_restart_and_hands
         assert len(world.tasks) == tasks
     app.annotate(names.REQUESTED_AT, "again")
     await sleep(3600)
-    assert (app.state, value(world)) == ("ApplyFailed stalled", "2"), "it rolls back once for each release"
+    assert (app.state, value(world)) == ("RolledBack stalled", "1"), "a retry that fails is rolled back too"
+    assert len(world.tasks) > tasks
 
 
 @pytest.mark.parametrize(
