@@ -42,6 +42,11 @@ Timeout = Annotated[
     str | None, typer.Option(metavar="DURATION", help="Such as 90s or 10m; 0 looks once. Default: no limit.")
 ]
 ChangeCause = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for `applygate history`.")]
+LOG_LINES = 20
+Logs = Annotated[
+    int,
+    typer.Option(metavar="LINES", min=0, help="How much of a failing container's log to show; 0 for none."),
+]
 Full = Annotated[bool, typer.Option("--full", help="Show every row of a long table.")]
 
 

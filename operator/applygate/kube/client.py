@@ -135,6 +135,13 @@ class Client:
                     raise
                 retries -= 1
 
+    async def read_text(self, path: str, params: Mapping[str, str]) -> bytes:
+        """GET a body that is not JSON, such as a container's log, or raise ApiError."""
+        async with self._open(
+            "GET", path, params, {"Accept": "*/*"}, user=None, data=None, timeout=_TIMEOUT, fenced=False
+        ) as response:
+            return await response.read()
+
     async def stream(
         self,
         path: str,

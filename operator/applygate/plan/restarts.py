@@ -58,6 +58,11 @@ def required(bodies: Mapping[ObjectId, Json]) -> dict[ObjectId, ObjectId]:
     return found
 
 
+def secret_names(pod: Json) -> list[str]:
+    """Return the names of the Secrets that a Pod spec mounts or reads variables from."""
+    return sorted({each.id.name for each in _references(pod, "") if each.id.kind == "Secret"})
+
+
 def _kubelet_secrets(pod: Json) -> list[str]:
     """Return the names of the Secrets with which the kubelet pulls a Pod's images and mounts its volumes."""
     found = [dig(secret, "name") for secret in dig_list(pod, "imagePullSecrets")]

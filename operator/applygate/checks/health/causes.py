@@ -50,7 +50,7 @@ def explain(body: Json, pods: Sequence[Json], events: Sequence[Json]) -> str | N
             f"To go on, delete that Pod"
         )
         return words.join(advice, trouble and f"Pod {name}: {words.line(trouble, 250)}", between=". ")
-    newest_first = [pod for pod in sorted(pods, key=_creation_order, reverse=True) if _is_relevant(body, pod)]
+    newest_first = [pod for pod in sorted(pods, key=_creation_order, reverse=True) if is_relevant(body, pod)]
     for describe in (pod_trouble, lambda pod: _pod_warning(pod, events)):
         for pod in newest_first:
             if trouble := describe(pod):
@@ -158,7 +158,7 @@ def blocking_pod(body: Json, pods: Sequence[Json]) -> Json | None:
     unready = [pod for pod in pods if not status.condition(pod, "Ready", "True") and ordinal(body, pod) >= 0]
     revisions = [dig(pod, "metadata", "labels", "controller-revision-hash") for pod in unready]
     # While a new Pod is not ready or an old Pod is terminating, deleting another would not help.
-    if wanted in revisions or not all(revisions) or not all(_is_relevant(body, pod) for pod in unready):
+    if wanted in revisions or not all(revisions) or not all(is_relevant(body, pod) for pod in unready):
         return None
     # A Pod below the partition would be recreated at the old revision.
     first = status.count(body, "spec", "ordinals", "start")
@@ -246,13 +246,13 @@ def _pod_warning(pod: Json, events: Sequence[Json]) -> str | None:
     return words.cause(max(found, key=last_seen)) if found else None
 
 
-def _is_relevant(body: Json, pod: Json) -> bool:
+def is_relevant(body: Json, pod: Json) -> bool:
     """Return whether a Pod's state says anything about its workload.
 
-    Every Pod of a Job does. For other workloads, a Pod that is terminating, or was evicted and replaced, does
-    not.
+    Every Pod of a Job does, and so does a Pod about itself. For other workloads, a Pod that is terminating,
+    or was evicted and replaced, does not.
     """
-    if status.group_kind(body) == JOB:
+    if status.group_kind(body) in (JOB, POD):
         return True
     return not dig(pod, "metadata", "deletionTimestamp") and dig(pod, "status", "phase") != "Failed"
 

@@ -17,10 +17,11 @@ from applygate.cli.apply import connection, lock, planning
 from applygate.cli.apply.connection import Session
 from applygate.cli.apply.planning import ApplyOptions, PlannedRelease
 from applygate.cli.apply.run import Limits, Run, RunResult
-from applygate.cli.output import page, progress, table
+from applygate.cli.output import logs, page, progress, table
+from applygate.cli.output.report import Report
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
-from applygate.model import names, objects, text
+from applygate.model import masking, names, objects, text
 from applygate.model.reasons import Reason
 from applygate.render import reading
 
@@ -30,6 +31,7 @@ class Output(NamedTuple):
 
     as_json: bool
     full: bool
+    log_lines: int = 0
 
 
 async def apply(
@@ -164,7 +166,16 @@ async def _run(
         run = Run(session, environment, planned, record, held, limits)
         try:
             with shown as display:
-                result = await run.until_over(display.update if display else lambda report: None)
+                secrets = masking.Secrets.among(lambda: (step.body for step in planned.plan.steps.values()))
+                async with logs.printer(session.cluster, output.log_lines, secrets) as printer:
+
+                    def show(report: Report) -> None:
+                        printer.see_report(report)
+                        if display:
+                            display.update(report)
+
+                    result = await run.until_over(show)
+                    printer.see_report(result.report)
                 if display:
                     display.update(result.report, last=True)
             return result

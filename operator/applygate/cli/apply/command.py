@@ -24,6 +24,7 @@ def apply(
     max_prune: options.MaxPrune = None,
     adopt: options.Adopt = False,
     health_rules: options.HealthRules = None,
+    logs: options.Logs = options.LOG_LINES,
     output: options.Output = Format.table,
     full: options.Full = False,
     namespace: options.Namespace = None,
@@ -50,7 +51,7 @@ def apply(
     wanted = planning.ApplyOptions(read, revision, adopt, prune, max_prune, rules, change_cause)
     where = options.Where(kubeconfig, context, namespace)
     limits = run.Limits(timeout, seconds, wait)
-    shown = applying.Output(output == Format.json, full)
+    shown = applying.Output(output == Format.json, full, logs)
     raise typer.Exit(applying.to_the_end(applying.apply(where, set_name, wanted, limits, shown)))
 
 

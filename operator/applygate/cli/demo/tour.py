@@ -165,7 +165,9 @@ def _release(console: Console) -> None:
     console.run("sed 's/1.4.0/fail/' examples/release.yaml > next.yaml")
     console.run("kubectl apply -f next.yaml")
     console.run(f"applygate wait mset/shop {_WAIT}", expect=exits.NO)
-    console.explain("The pipeline stops there, and the app still runs the last good version.")
+    console.explain(
+        "The pipeline stops there, and shows the Job's log. The app still runs the last good version."
+    )
     console.run("kubectl get deployment shop -o custom-columns=NAME:.metadata.name,IMAGE:..image")
     console.explain("Version 1.5.0 fixes the migration. See what it would do, then send it.")
     console.run("sed 's/1.4.0/1.5.0/' examples/release.yaml > next.yaml")

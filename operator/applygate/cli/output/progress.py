@@ -60,6 +60,17 @@ def row_display(full: bool, live: bool = True) -> Iterator[Callable[[list[table.
         yield lambda rows: screen.draw(table.folded_lines(rows, terminal.width(), full))
 
 
+def print_above(lines: Iterable[Line]) -> None:
+    """Print lines to standard error, above a table that is being redrawn and would erase them."""
+    live = _Screen.latest.live if _Screen.latest and _Screen.latest.live.is_started else None
+    drawn = live.get_renderable() if live else ""
+    if live:
+        live.update("", refresh=True)
+    terminal.show(lines, sys.stderr)
+    if live:
+        live.update(drawn, refresh=True)
+
+
 class _Log:
     """Prints a line with the elapsed time for each row that changes, and the headline if it
     adds something.
@@ -148,6 +159,8 @@ def _row_name(row: table.Row) -> str:
 class _Screen:
     """Redraws the table in place, cut to the height of the terminal."""
 
+    latest: "_Screen | None" = None
+
     def __init__(self, several: bool, full: bool) -> None:
         from rich.console import Console
         from rich.live import Live
@@ -161,6 +174,7 @@ class _Screen:
         )
         self._several = several
         self._full = full
+        _Screen.latest = self
         self._pages: dict[str, list[Line]] = {}  # by resource
         self._ready: dict[str, Line] = {}  # the headlines of the Ready resources among several
 

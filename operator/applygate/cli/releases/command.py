@@ -49,6 +49,7 @@ def rollback(
     ] = False,
     change_cause: options.ChangeCause = None,
     timeout: options.Timeout = None,
+    logs: options.Logs = options.LOG_LINES,
     full: options.Full = False,
     namespace: options.Namespace = None,
     context: options.Context = None,
@@ -72,7 +73,7 @@ def rollback(
     if dry_run:
         asyncio.run(rollback.show_preview(where, name, to, seconds))
         return
-    raise typer.Exit(asyncio.run(rollback.roll_back(where, name, to, change_cause, seconds, full)))
+    raise typer.Exit(asyncio.run(rollback.roll_back(where, name, to, change_cause, seconds, full, logs)))
 
 
 def retry(

@@ -6,7 +6,7 @@ import dataclasses
 from typing import NamedTuple
 
 from applygate.cli import exits, options, terminal
-from applygate.cli.output import progress, report
+from applygate.cli.output import logs, progress, report
 from applygate.cli.releases import history, preview, request
 from applygate.cli.releases.request import RollbackRequest
 from applygate.cli.status import resource
@@ -44,11 +44,20 @@ async def show_preview(where: options.Where, name: str, to: str | None, seconds:
 
 
 async def roll_back(
-    where: options.Where, name: str, to: str | None, cause: str | None, seconds: float | None, full: bool
+    where: options.Where,
+    name: str,
+    to: str | None,
+    cause: str | None,
+    seconds: float | None,
+    full: bool,
+    log_lines: int,
 ) -> int:
     """Roll the set back, show the progress, and return the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+    async with (
+        clusters.connect(where.kubeconfig, where.context, light=True) as cluster,
+        logs.printer(cluster, log_lines) as printer,
+    ):
         first = await resource.first(cluster, where, names.SET_KIND, name)
         asked = await request.ask(cluster, *await request.find_target(cluster, first, to, deadline), cause)
         node = causes.ResourceRef.of(first)
@@ -67,6 +76,7 @@ async def roll_back(
                     while (ending := judge(asked, body)) is None:
                         if _is_handled(asked, body):
                             display.update(_report(body))
+                            printer.see_report(_report(body))
                         if (version := await later.next_version()) is None:
                             ending = Ending(exits.NO, "it was deleted")
                             break
@@ -77,6 +87,7 @@ async def roll_back(
                 ending = Ending(exits.NO, f"timed out after {seconds:g}s; {state}")
             if dig(body, "status", "rolledBackTo") == asked.target.number or not ending.code:
                 display.update(_report(body), last=True)
+                printer.see_report(_report(body))
     is_ours = dig(body, "status", "rolledBackTo") == asked.target.number
     if is_ours and (effects := dig(body, "status", "rollback", "effects")):
         terminal.complain("warning", effects)

@@ -12,7 +12,7 @@ from applygate.checks import expression
 from applygate.checks.health import overrides
 from applygate.cli import exits, files, options, terminal
 from applygate.cli.exits import Trouble
-from applygate.cli.output import progress
+from applygate.cli.output import logs, progress
 from applygate.cli.wait import results
 from applygate.cli.wait.looking import Look, Looker, WaitSpec
 from applygate.cli.wait.targets import Target
@@ -60,6 +60,7 @@ async def wait(
     health_rules: tuple[overrides.HealthRule, ...] = (),
     as_json: bool = False,
     full: bool = False,
+    log_lines: int = 0,
 ) -> int:
     """Show progress until the wait has ended, and then the result. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
@@ -76,12 +77,17 @@ async def wait(
             tools.ProbeTools(cluster, cel, health_rules=health_rules), wanted, namespace, woken.set
         )
         stack.callback(looker.close)
+        printer = await stack.enter_async_context(logs.printer(cluster, log_lines, wanted.secrets))
         look = await _first_look(looker)
+        results.print_logs(printer, look.findings)
         if seconds != 0 and not (look.is_met or look.failures):
             with progress.row_display(full, live=not as_json) as show:
-                look = await _follow(
-                    looker, look, woken, deadline, lambda each: show(results.rows(each.findings, namespace))
-                )
+
+                def show_look(latest: Look) -> None:
+                    show(results.rows(latest.findings, namespace))
+                    results.print_logs(printer, latest.findings)
+
+                look = await _follow(looker, look, woken, deadline, show_look)
     return _conclude(look, seconds, as_json, full)
 
 

@@ -59,6 +59,7 @@ def wait(
         typer.Option("--all-namespaces", "-A", help="With a selector or --all, look in every namespace."),
     ] = False,
     health_rules: options.HealthRules = None,
+    logs: options.Logs = options.LOG_LINES,
     output: options.Output = options.Format.table,
 ) -> None:
     """Wait for objects to be healthy or to meet checks; fail once they cannot.
@@ -102,7 +103,7 @@ def wait(
         from applygate.cli.wait import ready
 
         named = list(dict.fromkeys(ours))
-        raise typer.Exit(asyncio.run(ready.wait(where, named, seconds, revision, full, as_json)))
+        raise typer.Exit(asyncio.run(ready.wait(where, named, seconds, revision, full, as_json, logs)))
 
     from applygate.cli import files
     from applygate.cli.wait import checking, looking
@@ -113,7 +114,7 @@ def wait(
     )
     wanted = looking.WaitSpec(found, selectors, asked, fail_when or [], secrets)
     rules = files.health_rules(health_rules)
-    raise typer.Exit(asyncio.run(checking.wait(where, wanted, seconds, rules, as_json, full)))
+    raise typer.Exit(asyncio.run(checking.wait(where, wanted, seconds, rules, as_json, full, logs)))
 
 
 def _check_beside_files(words: list[str], selectors: targets.Selectors) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from applygate.cli import exits, options, terminal
-from applygate.cli.output import page, progress, report
+from applygate.cli.output import logs, page, progress, report
 from applygate.cli.status import resource
 from applygate.cli.subjects import Named
 from applygate.cli.terminal import Line
@@ -37,13 +37,17 @@ async def wait(
     revision: str | None = None,
     full: bool = False,
     as_json: bool = False,
+    log_lines: int = 0,
 ) -> int:
     """Show progress until all are Ready, one has failed, or the timeout passes. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+    async with (
+        clusters.connect(where.kubeconfig, where.context, light=True) as cluster,
+        logs.printer(cluster, log_lines) as printer,
+    ):
         registry: states.Registry = {}
         bodies = [await resource.first(cluster, where, *each) for each in named]
-        waits = [_Wait(cluster, registry, body, revision) for body in bodies]
+        waits = [_Wait(cluster, registry, body, revision, printer) for body in bodies]
         with contextlib.ExitStack() as stack:
             if as_json:  # progress goes to standard error
                 stack.enter_context(contextlib.redirect_stdout(sys.stderr))
@@ -90,8 +94,14 @@ class _Wait:
     """The wait for one set or gate, which has ended once it has a `success` or a `failure` to print."""
 
     def __init__(
-        self, cluster: clusters.Cluster, registry: states.Registry, body: Json, revision: str | None
+        self,
+        cluster: clusters.Cluster,
+        registry: states.Registry,
+        body: Json,
+        revision: str | None,
+        printer: logs.LogPrinter,
     ) -> None:
+        self._printer = printer
         self._cluster = cluster
         self._body = body
         self._revision = revision
@@ -157,6 +167,7 @@ class _Wait:
             words = f"{self._node} cannot become Ready while it waits for {causes.describe(cause)}"
             self.failure = [(terminal.one_line(words), "")]
         display.update(self.report, last=bool(self.success or self.failure))
+        self._printer.see_report(self.report)
 
     def _unobserved(self, message: str) -> report.Report:
         """Return a report that shows nothing of the status, which describes another release."""

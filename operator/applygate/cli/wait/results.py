@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from applygate.checks.evaluate import Verdict
+from applygate.checks.health import causes
 from applygate.cli import terminal
-from applygate.cli.output import table
+from applygate.cli.output import logs, table
 from applygate.kube.resources import Resource
 from applygate.model import objects
 from applygate.model.objects import Json
@@ -69,6 +70,14 @@ def rows(found: Sequence[ObjectResult], namespace: str) -> list[table.Row]:
         )
         for each in found
     ]
+
+
+def print_logs(printer: logs.LogPrinter, found: Sequence[ObjectResult]) -> None:
+    """Have the logs printed of the objects that have failed, or whose message tells of a crash."""
+    for each in found:
+        if each.name and (each.reason == Reason.CHECK_FAILED or causes.mentions_crash(each.message)):
+            group, _ = objects.split_api_version(each.api_version)
+            printer.see(objects.ObjectId(group, each.kind, each.namespace, each.name), each.message)
 
 
 def emit(outcome: Outcome, found: Sequence[ObjectResult]) -> None:

@@ -74,6 +74,11 @@ class Secrets:
 
         return cls((_Known(collect),))
 
+    @classmethod
+    def listed(cls, values: Iterable[str]) -> "Secrets":
+        """Return exactly these values as secrets."""
+        return cls((_Known(lambda: places.Found(set(values), set())),))
+
     def __or__(self, other: "Secrets") -> "Secrets":
         return replace(self, _known=self._known + other._known, _names=self._names + other._names)
 
@@ -101,7 +106,7 @@ def conceal(body: Json, whole: bool, hide: Callable[[object], object]) -> Json:
 
 def mask(text: str, values: Iterable[str]) -> str:
     """Replace each of these values in the text with MASK."""
-    return Secrets((_Known(lambda: places.Found(set(values), set())),)).mask(text)
+    return Secrets.listed(values).mask(text)
 
 
 def without_mistyped_keys(text: str, values: Iterable[object]) -> str:
