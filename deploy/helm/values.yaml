@@ -14,7 +14,7 @@ namespaces: []
 
 # A Deployment for the resources labelled applygate.dev/shard: NAME, besides the one for the unlabelled.
 #   - {name: blue}
-#   - {name: green, replicas: 3, resources: {limits: {memory: 4Gi}}}
+#   - {name: green, replicas: 3, resources: {limits: {memory: 8Gi}}}
 shards: []
 
 crds:
@@ -93,7 +93,8 @@ podDisruptionBudget:
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-  limits: {memory: 2Gi}
+  # The operator sizes its worker processes to fit this limit. Below 4Gi, large renders run one at a time.
+  limits: {memory: 4Gi}
 
 podSecurityContext:
   runAsNonRoot: true

@@ -85,11 +85,12 @@ def test_a_release_that_reuses_the_values_of_0_1_0_gets_the_later_defaults(tmp_p
     """`helm upgrade --reuse-values` renders the new templates with the old chart's values.yaml."""
     reused = shutil.copytree(chart.PATH, tmp_path / "chart")
     shutil.copy(tools.ROOT / "tests/data/released-values.yaml", reused / "values.yaml")
-    assert chart.render(reused, **values) == chart.render(**values)
+    kept = {"resources": {"limits": {"memory": "2Gi"}}}  # a default that has changed since
+    assert chart.render(reused, **values) == chart.render(**values, **kept)
 
 
 def test_a_shard_has_its_own_size():
-    shards = [{"name": "7", "replicas": 1, "resources": {"limits": {"memory": "4Gi"}}}, {"name": "no"}]
+    shards = [{"name": "7", "replicas": 1, "resources": {"limits": {"memory": "8Gi"}}}, {"name": "no"}]
     bodies = chart.render(shards=shards)
     sizes = {
         each["spec"]["selector"]["matchLabels"]["applygate.dev/shard"]: (
@@ -98,7 +99,7 @@ def test_a_shard_has_its_own_size():
         )
         for each in chart.of_kind(bodies, "Deployment")
     }
-    assert sizes == {"": (2, "2Gi"), "7": (1, "4Gi"), "no": (2, "2Gi")}
+    assert sizes == {"": (2, "4Gi"), "7": (1, "8Gi"), "no": (2, "4Gi")}
     budgets = [each["metadata"]["name"] for each in chart.of_kind(bodies, "PodDisruptionBudget")]
     assert budgets == ["applygate", "applygate-no"]
 

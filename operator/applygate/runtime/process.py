@@ -32,11 +32,10 @@ from applygate.sets.controller import SetController
 from applygate.sets.dependants import Dependants
 from applygate.sets.rollback.store import ReleaseStore
 from applygate.sets.shared import Shared
-from applygate.workers import offload
+from applygate.workers import budget, offload
 from applygate.workers.pool import Pool
 
 log = logging.getLogger(__name__)
-_WORKERS = 3  # in each pool: two for any one namespace, and one that is left for the others
 _BETWEEN_RESTORES = 10.0
 _STORE_RETRY = Backoff(1.0, 15.0)
 
@@ -196,10 +195,17 @@ class _Process:
         shard = self._options.shard
         own_shard = f"{names.SHARD}={shard}" if shard else f"!{names.SHARD}"
         other_shards = f"{names.SHARD}!={shard}" if shard else names.SHARD
-        tools = probe_tools.ProbeTools(
-            cluster, Pool(_WORKERS, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
+        workers = budget.within(budget.container_limit(), probe_tools.CEL_MEMORY, rendering.MEMORY)
+        log.info(
+            "workers: up to %d for checks, and %d for renders at %d MiB each",
+            workers.checks,
+            workers.renders,
+            workers.render_memory >> 20,
         )
-        renders = Pool(_WORKERS, rendering.MEMORY)
+        tools = probe_tools.ProbeTools(
+            cluster, Pool(workers.checks, probe_tools.CEL_MEMORY), health_rules=self._options.health_rules
+        )
+        renders = Pool(workers.renders, workers.render_memory)
         cache = Cache(cluster)
         offload.use(renders)
         stack.push_async_callback(tools.cel.close)
