@@ -140,9 +140,14 @@ async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | N
         return None
     # Read as the operator. Otherwise an object that the service account was never allowed to create could
     # never leave the inventory.
-    live = await actor.cluster.reader_for(actor.account, id_.namespace).metadata(
-        resource, id_.namespace, id_.name
-    )
+    reader = actor.cluster.reader_for(actor.account, id_.namespace)
+    try:
+        live = await reader.metadata(resource, id_.namespace, id_.name)
+    except ApiError as error:
+        if error.code != 403 or reader == actor.account:
+            raise
+        # A pipeline that runs `diff` may have no right but to impersonate the account.
+        live = await actor.account.metadata(resource, id_.namespace, id_.name)
     return live if live and ownership.owner(live) == actor.owner else None
 
 

@@ -1,5 +1,6 @@
 """Predicts what `apply` and `prune` would do, by making the same decisions and sending dry runs."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ class Preview:
     refused: ApplyError | None = None  # the error, for REFUSE and RECREATE
     note: str = ""
     warnings: tuple[str, ...] = ()  # the warnings that the set would post as Events
+    is_unread: bool = False  # whether the object exists, and what it holds, is not known
 
 
 async def preview(
@@ -40,6 +42,7 @@ async def preview(
     step = attempt.step
     resource = None
     live = None
+    is_unread = False
 
     def unchecked_if_missing(error: ApiError | None) -> Preview | None:
         if need := error and _missing(step, error, coming, promised):
@@ -81,17 +84,24 @@ async def preview(
             decision.action, live, result, decision.refused, decision.why
         )
 
-    async def read() -> Json | None:
-        nonlocal live
-        assert resource
-        live = await actor.account.get(resource, step.id.namespace, step.id.name)
+    async def read(served: Resource) -> Json | None:
+        nonlocal live, is_unread
+        is_unread = True
+        live = await actor.account.get(served, step.id.namespace, step.id.name)
+        is_unread = False
         return live
 
     try:
+        # The object may exist in another version, if this release adds the manifest's version to the CRD.
+        other = await actor.cluster.catalog.resolve_any(step.api_version, step.id.kind)
+        if other and other.api_version != step.api_version and other.namespaced == bool(step.id.namespace):
+            await read(other)
         resource = await actor.resolve(step)
-        return await writes.retry_on_conflict(read, act)
+        return await writes.retry_on_conflict(functools.partial(read, resource), act)
     except ApiError as error:
         refused = messages.refused(actor.account, resource, step, error, live)
+        if is_unread or refused.reason == Reason.UNAVAILABLE:
+            return Preview(Action.REFUSE, refused=refused, is_unread=True)
         return unchecked_if_missing(error) or Preview(Action.REFUSE, live, step.body, refused)
 
 
@@ -150,9 +160,8 @@ def _refused_removal(
     actor: Actor, resource: Resource | None, removal: Removal, live: Json | None, error: ApiError
 ) -> Preview:
     words = messages.refused_removal(actor.account, resource, removal.entry, error)
-    return Preview(
-        Action.REFUSE, live, refused=ApplyError(api_errors.reason(error), f"cannot be pruned: {words}")
-    )
+    refused = ApplyError(api_errors.reason(error), f"cannot be pruned: {words}")
+    return Preview(Action.REFUSE, live, refused=refused, is_unread=live is None)
 
 
 def _missing(

@@ -1,11 +1,19 @@
 """`applygate diff`."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from applygate.cli import exits, options, terminal
-from applygate.model.reasons import Reason
+
+
+class DiffFormat(StrEnum):
+    """The values of `diff --output`."""
+
+    table = "table"
+    json = "json"
+    markdown = "markdown"
 
 
 def diff(
@@ -21,6 +29,9 @@ def diff(
     summary: Annotated[
         bool, typer.Option("--summary", help="Name each object and each refusal, without the lines.")
     ] = False,
+    output: Annotated[
+        DiffFormat, typer.Option("--output", "-o", help="markdown is for a comment on a pull request.")
+    ] = DiffFormat.table,
     set_name: options.SetName = None,
     revision: options.SetRevision = None,
     prune: options.Prune = True,
@@ -38,7 +49,8 @@ def diff(
 
     from applygate.cli import files, setfiles
     from applygate.cli.apply import planning
-    from applygate.cli.diff import compare, report
+    from applygate.cli.diff import compare, markdown, report
+    from applygate.model import text
     from applygate.model.results import present
     from applygate.render import reading
 
@@ -55,16 +67,21 @@ def diff(
                 where, set_name, planning.ApplyOptions(read, revision, adopt, prune, max_prune)
             )
         )
-    for key, found in compared.items():
-        for change in found:
-            for warning in change.preview.warnings:
-                terminal.complain("warning", f"{change.id}: {warning}")
-        terminal.show(report.report(key, found, terminal.width(), summary))
-
     changes = [change for found in compared.values() for change in found]
-    reasons = {each.preview.refused.reason for each in changes if each.is_refused and each.preview.refused}
-    if Reason.UNAVAILABLE in reasons:
-        raise exits.Trouble("the comparison is not whole: the server could not answer for every object")
-    if reasons and fail_on_refusal:
+    for change in changes:
+        for warning in change.preview.warnings:
+            terminal.complain("warning", f"{change.id}: {warning}")
+    sets = [report.of_set(key, found, summary) for key, found in compared.items()]
+    if output == DiffFormat.json:
+        terminal.emit_json({"sets": [each.to_json() for each in sets]})
+    elif output == DiffFormat.markdown:
+        terminal.emit(markdown.write(sets))
+    else:
+        for each in sets:
+            terminal.show(report.table(each, terminal.width(), summary))
+
+    if unread := [str(each.id) for each in changes if each.preview.is_unread]:
+        raise exits.Trouble(f"the comparison is not whole: could not compare {text.some(unread, 3, ', ')}")
+    if fail_on_refusal and any(each.is_refused for each in changes):
         raise typer.Exit(exits.TROUBLE)
     raise typer.Exit(exits.NO if any(each.differs for each in changes) else 0)

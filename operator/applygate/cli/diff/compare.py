@@ -83,7 +83,7 @@ async def of_sets(
 
     `overrides` replaces fields of each set's spec.
     """
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+    async with where.connect() as cluster:
         default = (await cluster.client.credentials.current()).namespace
         contents = setfiles.sort(manifests, where.namespace, default)
         sets = []

@@ -1,20 +1,20 @@
-"""Formats a diff: a heading and a unified diff for each object, with refusals last, and then the counts."""
+"""Describe what `diff` has predicted, with secrets masked, and print that as a table or as JSON."""
 
 import collections
-import difflib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from applygate.actions import messages, outcomes
 from applygate.actions.decide import Action
 from applygate.actions.update import undo_changes
 from applygate.cli import terminal
-from applygate.cli.diff import masking
+from applygate.cli.diff import lines, masking
 from applygate.cli.diff.compare import PredictedChange
+from applygate.cli.diff.lines import DiffLine
 from applygate.cli.terminal import Line, Style
 from applygate.model import fields, names, objects, ownership
-from applygate.model.objects import Json
-from applygate.render import writing
+from applygate.model.objects import Json, ObjectId
+from applygate.model.results import present
 
 # For each action, in the order of the counts: the word in a heading, the words in the counts, and the colour.
 _ACTIONS: dict[Action, tuple[str, str, Style]] = {
@@ -30,26 +30,94 @@ _ACTIONS: dict[Action, tuple[str, str, Style]] = {
     Action.NOTHING: ("same", "unchanged", ""),
 }
 _OUR_NOTES = (names.OWNER_NAME, names.RELEASE, names.LAST_APPLIED)
-_SIGNS: dict[str, tuple[Style, str]] = {"+": ("green", " (after)"), "-": ("red", " (before)")}
+_SIGNS: dict[str, tuple[Style, str]] = {
+    "+": ("green", " (after)"),
+    "-": ("red", " (before)"),
+    " ": ("", ""),
+    "@": ("dim", ""),
+}
 
 
-def report(
-    key: names.Key, predicted: Sequence[PredictedChange], width: int | None, summary_only: bool = False
-) -> Iterator[Line]:
-    """Yield the output for one set. Lines are wrapped to `width`, unless that is None.
+class ObjectDiff(NamedTuple):
+    """What would happen to one object, in words and lines that hold no secret."""
 
-    With `summary_only`, the unified diffs are left out.
-    """
+    id: ObjectId
+    action: str
+    style: Style
+    is_checked: bool  # the server has accepted or refused a dry run
+    reason: str | None  # of a refusal
+    notes: list[str]
+    warnings: Sequence[str]
+    lines: list[DiffLine]
+
+    def to_json(self) -> Json:
+        """Return the object's entry in `diff -o json`."""
+        marked = (f"@@ {each.text} @@" if each.sign == "@" else each.sign + each.text for each in self.lines)
+        return present(
+            {
+                "group": self.id.group,
+                "kind": self.id.kind,
+                "namespace": self.id.namespace or None,
+                "name": self.id.name,
+                "action": self.action,
+                "checked": self.is_checked,
+                "reason": self.reason,
+                "notes": self.notes,
+                "warnings": list(self.warnings),
+                "diff": "".join(f"{line}\n" for line in marked),
+            }
+        )
+
+
+class SetDiff(NamedTuple):
+    """What would happen to the objects of one set, with the refusals last."""
+
+    key: names.Key
+    objects: list[ObjectDiff]
+
+    @property
+    def heading(self) -> str:
+        return self.key.heading
+
+    @property
+    def counts(self) -> collections.Counter[str]:
+        return collections.Counter(each.action for each in self.objects)
+
+    @property
+    def summary(self) -> str:
+        """The counts as a phrase."""
+        counts = self.counts
+        parts = [f"{counts[action]} {words}" for action, words, _ in _ACTIONS.values() if counts[action]]
+        unchecked = sum(not each.is_checked for each in self.objects)
+        return (", ".join(parts) or "no objects") + (f" ({unchecked} not checked)" if unchecked else "")
+
+    def to_json(self) -> Json:
+        """Return the set's entry in `diff -o json`."""
+        identity = present({"namespace": self.key.namespace, "name": self.key.name or None})
+        return identity | {"counts": self.counts, "objects": [each.to_json() for each in self.objects]}
+
+
+def of_set(key: names.Key, predicted: Sequence[PredictedChange], summary_only: bool) -> SetDiff:
+    """Describe the predictions for one set. With `summary_only`, the lines are left out."""
     owner = names.owner_value(key)
-    for change in sorted(predicted, key=lambda each: each.is_refused):
-        if change.preview.action != Action.NOTHING:
-            yield from _describe(change, owner, width, summary_only)
-    counts = collections.Counter(map(_action, predicted))
-    parts = [f"{counts[action]} {words}" for action, (_, words, _) in _ACTIONS.items() if counts[action]]
-    unchecked = sum(each.preview.action == Action.UNCHECKED for each in predicted)
-    caveat = f" ({unchecked} not checked)" if unchecked else ""
-    total: Line = [(f"{key.heading}: {', '.join(parts) or 'no objects'}{caveat}", "bold")]
-    yield from terminal.fitted([total], width)
+    ordered = sorted(predicted, key=lambda each: each.is_refused)
+    return SetDiff(key, [_describe(each, owner, summary_only) for each in ordered])
+
+
+def table(diff: SetDiff, width: int | None, summary_only: bool) -> Iterator[Line]:
+    """Yield the output for a terminal or a log. Sentences are wrapped to `width`, unless that is None."""
+    for each in diff.objects:
+        if each.action == "same":
+            continue
+        yield from terminal.fitted([[(f"{each.action} ", each.style), (str(each.id), "bold")]], width)
+        for note in each.notes:
+            wrapped = terminal.wrap(terminal.one_line(note), width and width - 2)
+            yield from terminal.lines(wrapped, "red" if each.reason else "cyan", 2)
+        for sign, words in each.lines:
+            yield [(f"  @@ {words}", "dim")] if sign == "@" else [(f"{sign} {words}", _SIGNS[sign][0])]
+        if not summary_only:
+            yield []
+    yield from terminal.fitted([[(f"{diff.heading}: {diff.summary}", "bold")]], width)
 
 
 def _action(change: PredictedChange) -> Action:
@@ -59,11 +127,11 @@ def _action(change: PredictedChange) -> Action:
     return Action.UPDATE if change.preview.live else Action.CREATE
 
 
-def _describe(change: PredictedChange, owner: str, width: int | None, summary_only: bool) -> Iterator[Line]:
+def _describe(change: PredictedChange, owner: str, summary_only: bool) -> ObjectDiff:
     found = change.preview
     word, _, style = _ACTIONS[_action(change)]
-    yield from terminal.fitted([[(f"{word} ", style), (str(change.id), "bold")]], width)
-    changes = [] if summary_only and found.live is None else list(_changes(change, owner))
+    has_lines = change.differs and not (summary_only and found.live is None)
+    changes = list(_changes(change, owner)) if has_lines else []
     notes = [found.note]
     if found.refused and change.is_refused:
         notes.append(f"{found.refused.reason}: {found.refused.message}")
@@ -81,15 +149,19 @@ def _describe(change: PredictedChange, owner: str, width: int | None, summary_on
     elif found.action == Action.UPDATE and not changes:
         is_gate = change.id.group_kind == (names.GROUP, names.GATE_KIND)
         notes.append("re-armed for the new release" if is_gate else "only applygate's own marks change")
-    for note in map(terminal.one_line, filter(None, notes)):
-        yield from terminal.lines(
-            terminal.wrap(note, width and width - 2), "red" if change.is_refused else "cyan", 2
-        )
-    if not summary_only:
-        yield from (*changes, [])
+    return ObjectDiff(
+        change.id,
+        word,
+        style,
+        is_checked=found.action != Action.UNCHECKED,
+        reason=found.refused.reason if found.refused and change.is_refused else None,
+        notes=list(filter(None, notes)),
+        warnings=found.warnings,
+        lines=[] if summary_only else changes,
+    )
 
 
-def _changes(change: PredictedChange, owner: str) -> Iterator[Line]:
+def _changes(change: PredictedChange, owner: str) -> Iterator[DiffLine]:
     """Yield the unified diff of one object, with its secrets masked."""
     step = change.step
     live = change.preview.live
@@ -101,18 +173,9 @@ def _changes(change: PredictedChange, owner: str) -> Iterator[Line]:
         result = step.body
         live = live and _as_written(live, result, names.field_manager(owner), change.preview.refused)
     masks = masking.Masks(messages.secrets(step, change.preview.live))
-    before, after = (
-        writing.to_yaml([_sorted(masks.hide(_unmarked(body), step.secret))]).removesuffix("\n").split("\n")
-        if body
-        else []
-        for body in (live, result)
-    )
-    for line in list(difflib.unified_diff(before, after, lineterm=""))[3:]:  # skips the headers
-        style, remark = _SIGNS.get(line[0], ("", ""))
-        if line.startswith("@@"):
-            yield [("  ...", "dim")]
-        else:
-            yield [(f"{line[0]} {masks.finish(line[1:], remark if before else '')}", style)]
+    before = masks.hide(_unmarked(live), step.secret) if live else None
+    for sign, words in lines.compare(before, masks.hide(_unmarked(result), step.secret)):
+        yield DiffLine(sign, masks.finish(words, _SIGNS[sign][1] if before else ""))
 
 
 def _as_written(live: Json, manifest: Json, manager: str, refused: outcomes.ApplyError | None) -> Json:
@@ -142,9 +205,3 @@ def _unmarked(body: Json) -> Json:
         if kept := {key: value for key, value in entries.items() if key not in keys}:
             body["metadata"][section] = kept
     return body
-
-
-def _sorted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _sorted(value[key]) for key in sorted(value)}
-    return [_sorted(item) for item in value] if isinstance(value, list) else value
