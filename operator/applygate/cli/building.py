@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from applygate.cli import options, setfiles, terminal
 from applygate.cli.exits import Trouble
-from applygate.kube import cluster as clusters
 from applygate.kube.catalog import Catalog
 from applygate.kube.errors import ApiError, ConfigError
 from applygate.kube.resources import Resource
@@ -120,9 +119,7 @@ async def render(manifests: Sequence[Manifest], where: options.Where, offline: b
         default = "default"
         try:
             if not offline:
-                cluster = await stack.enter_async_context(
-                    clusters.connect(where.kubeconfig, where.context, light=True)
-                )
+                cluster = await stack.enter_async_context(where.connect(light=True))
                 default = (await cluster.client.credentials.current()).namespace
                 await cluster.catalog.kinds("", "v1")
                 catalog = cluster.catalog

@@ -1,11 +1,13 @@
 """The flags that several commands share. Most of them are kubectl's."""
 
 import re
+from contextlib import AbstractAsyncContextManager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from applygate.cli import terminal
 from applygate.model import names, times
 
 if TYPE_CHECKING:  # importing it would slow --help
@@ -129,6 +131,15 @@ class Where(NamedTuple):
     kubeconfig: str | None
     context: str | None
     namespace: str | None
+
+    def connect(
+        self, seconds: float | None = None, light: bool = False
+    ) -> "AbstractAsyncContextManager[Cluster]":
+        """Connect to the cluster for a command with this timeout. `light` is for one with few requests."""
+        from applygate.kube import cluster, retries
+
+        policy = retries.CommandRetries(lambda message: terminal.complain("warning", message), seconds)
+        return cluster.connect(self.kubeconfig, self.context, light=light, retries=policy)
 
     async def namespace_in(self, cluster: "Cluster") -> str:
         """Return the namespace of the flag, or else that of the context."""

@@ -128,7 +128,7 @@ class Tasks:
                         exc_info=masking.without_text(error),
                     )
                     outcome = outcomes.Waiting(
-                        f"internal error ({type(error).__name__}); see the operator's log"
+                        f"internal error ({type(error).__name__}); its traceback is logged"
                     )
             self._inbox.append((task, outcome))
             if _is_urgent(task, outcome):

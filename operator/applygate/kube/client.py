@@ -15,11 +15,12 @@ from urllib.parse import quote, urlencode
 import orjson
 
 from applygate.kube.auth.credentials import IMPERSONATE_USER, Credentials, Headers, Login
-from applygate.kube.errors import NOT_SENT, ApiError
+from applygate.kube.errors import GATEWAY, NOT_SENT, ApiError
 from applygate.kube.http import decoding, transport
 from applygate.kube.http.h11_transport import H11Transport
 from applygate.kube.http.transport import Response, Timeout
 from applygate.kube.restores import Restores
+from applygate.kube.retries import CommandRetries
 from applygate.model.limiter import FairLimiter
 from applygate.model.objects import Json
 
@@ -39,7 +40,7 @@ _NAMESPACE = re.compile(r"/namespaces/([^/]+)/")
 _DROPPED = "Dropped"
 _REASONS: dict[type[Exception], str] = {transport.Dropped: _DROPPED, transport.NotSent: NOT_SENT}
 # The server gives up on a request, including its webhook calls, after 34 s.
-_TIMEOUT = Timeout(total=65)
+_SECONDS = 65.0
 # An apply body is parsed as YAML, which rejects these characters or turns them into others.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _WARNING = re.compile(r'^299 \S+ "(.*)"$')
@@ -75,22 +76,34 @@ async def lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
 class Client:
     """A client for one API server, which adds credentials, retries and a limit on concurrent requests."""
 
-    def __init__(self, credentials: Credentials, light: bool = False) -> None:
+    def __init__(
+        self, credentials: Credentials, light: bool = False, retries: CommandRetries | None = None
+    ) -> None:
         """With `light`, use a transport that is quicker to import, but slower for each request."""
         self.credentials = credentials
+        self.retries = retries
         # The count of requests by verb and HTTP code. Code 0 means no response.
         self.requests: Counter[tuple[str, int]] = Counter()
-        self.may_write: Callable[[], bool] = lambda: True  # with leader election: whether we hold the Lease
+        # Says why no write may be sent now, such as a lost Lease or lock. None allows writes.
+        self.why_not_write: Callable[[], str | None] = lambda: None
         self.restores = Restores()
         self._limiter = FairLimiter(_IN_FLIGHT, _IN_FLIGHT_PER_NAMESPACE)
         self._h11 = H11Transport() if light else None
         self._aiohttp: transport.Transport | None = None  # created on first use
+        self._retired: list[transport.Transport] = []  # they finish their requests, and get no new ones
         # Until when the kubeconfig's `as` is known to be allowed to impersonate a user, in monotonic time.
         self._allowed_until: dict[tuple[Headers, str], float] = {}
 
     async def close(self) -> None:
-        for each in filter(None, (self._h11, self._aiohttp)):
-            await each.aclose()
+        self.reconnect()
+        while self._retired:
+            await self._retired.pop().aclose()
+
+    def reconnect(self) -> None:
+        """Send later requests on new connections, since the open ones may have gone silent."""
+        self._retired += filter(None, (self._h11, self._aiohttp))
+        self._h11 = self._h11 and H11Transport()
+        self._aiohttp = None
 
     async def request(
         self,
@@ -104,12 +117,13 @@ class Client:
         user: str | None = None,
         fenced: bool = True,
         urgent: bool = False,
+        seconds: float = _SECONDS,
     ) -> Reply:
         """Send one request and return its reply, or raise ApiError.
 
-        `user` is whom to impersonate. A `fenced` write is not sent unless this replica holds the Lease; only
-        access reviews and writes to a Lease are not fenced. Unless it is `urgent`, a request waits while too
-        many are in flight, in total or for its namespace.
+        `user` is whom to impersonate. A `fenced` write is not sent while `why_not_write` gives a reason. A
+        write that is not fenced must be safe to send twice, like a review or a conditional write to a lock.
+        Unless it is `urgent`, a request waits while too many are in flight, in total or for its namespace.
         """
         data = None if body is None else encode(body)
         if data and content_type != JSON and decoding.CUT_MARK in data:
@@ -121,24 +135,34 @@ class Client:
         # tenant's reads and status updates.
         namespace = _NAMESPACE.search(path)
         lane = namespace and namespace[1], fence and user is not None
+        is_harmless = not fence or "dryRun" in (params or ())
+        began = time.monotonic()
         while True:
             try:
                 async with (
                     contextlib.nullcontext() if urgent else self._limiter.take(lane),
                     self._open(
-                        method, path, params, headers, user=user, data=data, timeout=_TIMEOUT, fenced=fence
+                        method, path, params, headers, user, data, Timeout(seconds), fence, urgent
                     ) as response,
                 ):
                     return Reply(decoding.decode(await response.read()), _warnings(response))
             except ApiError as error:
-                if error.reason != _DROPPED or not retries:
+                if error.reason == _DROPPED and retries:
+                    retries -= 1
+                elif not (self.retries and await self.retries.should_repeat(error, began, is_harmless)):
                     raise
-                retries -= 1
 
     async def read_text(self, path: str, params: Mapping[str, str]) -> bytes:
         """GET a body that is not JSON, such as a container's log, or raise ApiError."""
         async with self._open(
-            "GET", path, params, {"Accept": "*/*"}, user=None, data=None, timeout=_TIMEOUT, fenced=False
+            "GET",
+            path,
+            params,
+            {"Accept": "*/*"},
+            user=None,
+            data=None,
+            timeout=Timeout(_SECONDS),
+            fenced=False,
         ) as response:
             return await response.read()
 
@@ -158,9 +182,7 @@ class Client:
         """
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         timeout = Timeout(read=seconds + 5)
-        async with self._open(
-            "GET", path, params, {"Accept": accept}, user=user, data=None, timeout=timeout, fenced=False
-        ) as response:
+        async with self._open("GET", path, params, {"Accept": accept}, user, None, timeout) as response:
             on_open()
             async for line in lines(response.chunks()):
                 event = decoding.decode(line)
@@ -175,11 +197,11 @@ class Client:
         path: str,
         params: Mapping[str, str] | None,
         headers: dict[str, str],
-        *,
         user: str | None,
         data: bytes | None,
         timeout: Timeout,
-        fenced: bool,
+        fenced: bool = False,
+        urgent: bool = True,
     ) -> AsyncIterator[Response]:
         """Send a request and yield its successful response.
 
@@ -195,30 +217,51 @@ class Client:
             sent = [*headers.items(), *([(IMPERSONATE_USER, user)] if user else login.acting_as)]
             if login.authorization:
                 sent.append(("Authorization", login.authorization))
-            if fenced and not self.may_write():
-                raise ApiError(0, "this replica does not hold the Lease", NOT_SENT)
             route = transport.Route(login.tls, login.server_name, login.proxy)
             request = transport.HttpRequest(method, login.server + path + query, sent, data, timeout)
-            try:
-                async with self._transport(route).open(route, request) as response:
-                    self.requests[verb, response.status] += 1
-                    if response.status < 300:
-                        yield response
-                        return
-                    code = response.status
-                    status = _parse_status(await response.read())
-                    pause = _retry_delay(response, verb)
-            except (transport.NoReply, orjson.JSONDecodeError) as lost:
-                self.requests[verb, 0] += 1
-                reason = _REASONS.get(type(lost), "")
-                why = lost if isinstance(lost, transport.NoReply) else "what it sent is not JSON"
-                raise ApiError(0, f"no reply from the API server: {why}", reason) from None
-            if code == 401 and rejected is None and retries_left:
+            async with (
+                self.retries.turn() if self.retries and not urgent else contextlib.nullcontext(),
+                self._send(route, request, verb, fenced) as response,
+            ):
+                if response.status < 300:
+                    yield response
+                    return
+                error = _api_error(response.status, _parse_status(await response.read()))
+                pause = _retry_delay(response, verb)
+                if error.code >= 500 and not error.reason and not response.header("Audit-Id"):
+                    error.reason = GATEWAY  # the API server gives each of its own replies that header
+            # A 429 also says that the cache of a new kind is not filled yet, which is no overload.
+            if self.retries and error.code == 429 and "initializing" not in error.message:
+                self.retries.slow_down()
+            if error.code == 401 and rejected is None and retries_left:
                 rejected = login
-            elif pause is not None and retries_left:
-                await asyncio.sleep(pause)
+            elif pause is not None and retries_left and not (self.retries and self.retries.is_late):
+                await asyncio.sleep(self.retries.limit(pause) if self.retries else pause)
             else:
-                raise _api_error(code, status)
+                raise error
+
+    @contextlib.asynccontextmanager
+    async def _send(
+        self, route: transport.Route, request: transport.HttpRequest, verb: str, fenced: bool
+    ) -> AsyncIterator[Response]:
+        """Send a request once, and yield its response. Raises ApiError if none comes."""
+        if fenced and (why_not := self.why_not_write()):
+            raise ApiError(0, why_not, NOT_SENT)
+        if self.retries and request.timeout.total:
+            request = request._replace(timeout=Timeout(self.retries.limit(request.timeout.total)))
+        used = self._transport(route)
+        try:
+            async with used.open(route, request) as response:
+                self.requests[verb, response.status] += 1
+                if self.retries and response.status < 500:
+                    self.retries.note_reply()
+                yield response
+        except (transport.NoReply, orjson.JSONDecodeError) as lost:
+            self.requests[verb, 0] += 1
+            if self.retries and isinstance(lost, transport.TimedOut) and used not in self._retired:
+                self.reconnect()
+            why = lost if isinstance(lost, transport.NoReply) else "what it sent is not JSON"
+            raise ApiError(0, f"no reply from the API server: {why}", _REASONS.get(type(lost), "")) from None
 
     def _transport(self, route: transport.Route) -> transport.Transport:
         if self._h11 and not route.proxy:

@@ -9,6 +9,7 @@ from applygate.kube.auth.credentials import Credentials
 from applygate.kube.catalog import Catalog
 from applygate.kube.client import Client
 from applygate.kube.resources import Resource
+from applygate.kube.retries import CommandRetries
 from applygate.kube.stream import Scope
 from applygate.kube.watches import Watches
 
@@ -51,6 +52,7 @@ async def connect(
     namespaces: tuple[str, ...] = (),
     watch_seconds: int = 60,
     light: bool = False,
+    retries: CommandRetries | None = None,
 ) -> AsyncIterator[Cluster]:
     """Load credentials and yield a Cluster, whose shared watches and connections are closed on exit.
 
@@ -59,7 +61,7 @@ async def connect(
     """
     credentials = Credentials(kubeconfig, context)
     await credentials.current()
-    client = Client(credentials, light)
+    client = Client(credentials, light, retries)
     watches = Watches(client, watch_seconds)
     try:
         yield Cluster(client, Catalog(client), watches, namespaces)

@@ -3,6 +3,7 @@
 from applygate.model.objects import Json
 
 NOT_SENT = "NotSent"  # the reason of an error with code 0, if the request was never sent
+GATEWAY = "Gateway"  # the reason of a 5xx that a proxy or a load balancer gave in the API server's place
 
 
 class ApiError(Exception):
@@ -18,6 +19,11 @@ class ApiError(Exception):
     def __reduce__(self) -> tuple[object, ...]:
         # for pickling to and from a worker
         return ApiError, (self.code, self.message, self.reason, self.details)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the API server's own answer is unknown."""
+        return self.code == 0 or self.reason == GATEWAY
 
     @property
     def causes(self) -> list[Json]:

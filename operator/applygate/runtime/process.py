@@ -155,7 +155,7 @@ class _Process:
         namespace = self._options.lease_namespace or (await client.credentials.current()).namespace
         name = f"applygate-{shard}" if shard else "applygate"
         self._lease = lease = Lease(client, namespace, name, f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}")
-        client.may_write = lease.held
+        client.why_not_write = lambda: None if lease.held() else "this replica does not hold the Lease"
         log.info("waiting for the Lease %s/%s", namespace, name)
         self._standing_by = True
         await self._until_stopped(lease.acquire())

@@ -25,6 +25,8 @@ from applygate.model import masking, names, objects, text
 from applygate.model.reasons import Reason
 from applygate.render import reading
 
+_RELEASE_SECONDS = 8.0
+
 
 class Output(NamedTuple):
     """The flags that choose the output."""
@@ -39,7 +41,7 @@ async def apply(
 ) -> int:
     """Apply the manifests, and return the exit code."""
     async with (
-        connection.connect(where, name) as session,
+        connection.connect(where, name, limits.seconds) as session,
         _locked(session, wanted) if name else contextlib.nullcontext() as held,
     ):
         record = connection.record_in(held.secret if held else None)
@@ -60,7 +62,7 @@ async def delete(
     where: options.Where, name: str, orphan: bool, with_hooks: bool, limits: Limits, output: Output
 ) -> int:
     """Remove a set's objects and then its inventory, and return the exit code."""
-    async with connection.connect(where, name) as session:
+    async with connection.connect(where, name, limits.seconds) as session:
         if await session.read_secret() is None:
             raise session.no_such_set()
         async with _locked(session, None) as held:
@@ -125,8 +127,8 @@ async def _locked(session: Session, wanted: ApplyOptions | None) -> AsyncIterato
         with held.renewed():
             yield held
     finally:
-        with contextlib.suppress(ApiError, lock.LockLost):  # the lock then expires by itself
-            await held.release()
+        with contextlib.suppress(ApiError, lock.LockLost, TimeoutError):  # the lock then expires by itself
+            await asyncio.wait_for(held.release(), _RELEASE_SECONDS)
 
 
 async def _create_home(session: Session, wanted: ApplyOptions) -> None:

@@ -69,9 +69,11 @@ class Session:
 
 
 @contextlib.asynccontextmanager
-async def connect(where: options.Where, set_name: str | None) -> AsyncIterator[Session]:
-    """Connect to the cluster. `set_name` is the value of --set."""
-    async with clusters.connect(where.kubeconfig, where.context) as cluster:
+async def connect(
+    where: options.Where, set_name: str | None, seconds: float | None = None
+) -> AsyncIterator[Session]:
+    """Connect to the cluster. `set_name` is the value of --set, and `seconds` that of --timeout."""
+    async with where.connect(seconds) as cluster:
         namespace = await where.namespace_in(cluster)
         # The user may have no rights outside this namespace.
         narrowed = dataclasses.replace(cluster, namespaces=(namespace,))

@@ -21,6 +21,8 @@ from applygate.model import names, objects
 from applygate.model.objects import Json
 
 _RENEW_SECONDS = 1.5
+_RENEWAL_TIMEOUT_SECONDS = 5.0  # short, so that a silent connection is soon replaced
+_STORE_TIMEOUT_SECONDS = 30.0
 _POLL_SECONDS = 0.2
 # Writes stop well before another command may consider the lock expired.
 _VALID_SECONDS = inventory_secret.LOCK_SECONDS - 3
@@ -54,9 +56,12 @@ class InventoryLock:
         """
         seen = None
         seen_at = 0.0
+        gives_up_at = time.monotonic() + _STORE_TIMEOUT_SECONDS
         while True:
             secret = await self._get()
             lock = inventory_secret.lock_on(secret) if secret else None
+            if lock and lock.holder == self._name:  # the reply to an earlier try was lost
+                lock = None
             if lock and seen and lock.holder == seen.holder and lock != seen:
                 raise Trouble(f"another run is at work on the set {self._key}: {lock.holder}")
             if lock and lock != seen:
@@ -70,7 +75,7 @@ class InventoryLock:
                 try:
                     return await self._take(secret)
                 except ApiError as error:
-                    if error.code != 409:
+                    if error.code != 409 and not (error.is_lost and time.monotonic() < gives_up_at):
                         raise
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -79,7 +84,8 @@ class InventoryLock:
         """Keep renewing the lock during the block, and block all other writes while the lock may have
         expired.
         """
-        self._cluster.client.may_write = self.is_valid
+        lapsed = f"the lock of the set {self._key} could not be renewed"
+        self._cluster.client.why_not_write = lambda: None if self.is_valid() else lapsed
         renewing = asyncio.create_task(self._renew())
         try:
             yield
@@ -157,7 +163,14 @@ class InventoryLock:
         patch = fields | {"metadata": objects.preconditions(secret) | {"annotations": notes}}
         path = resources.SECRETS.path(*names.Key.of(secret))
         reply = await self._cluster.client.request(
-            "PATCH", path, {"fieldManager": "applygate"}, body=patch, content_type=MERGE_PATCH, fenced=False
+            "PATCH",
+            path,
+            {"fieldManager": "applygate"},
+            body=patch,
+            content_type=MERGE_PATCH,
+            fenced=False,
+            urgent=True,
+            seconds=_STORE_TIMEOUT_SECONDS if fields else _RENEWAL_TIMEOUT_SECONDS,
         )
         return reply.body
 

@@ -80,6 +80,7 @@ class Run:
         self._actions: dict[str, changes.Action] = {}
         self._warned = set(planned.plan.warnings)  # already printed when the plan was built
         self._retried_at = time.time()
+        self._retries = session.cluster.client.retries
 
     async def until_over(self, show: Callable[[Report], None]) -> RunResult:
         """Run to the end, and call `show` with each report but the last."""
@@ -101,6 +102,8 @@ class Run:
                 return await self._conclude(progress, progress.facts, succeeded)
             is_recreating = any(wait.recreating for wait in progress.facts.waits.values())
             ends_at = deadline + _RECREATE_SECONDS if is_recreating else deadline
+            if self._retries and limits.seconds:
+                self._retries.deadline = ends_at
             if now >= ends_at and (limits.seconds or (progress.idle and not progress.tasks)):
                 return await self._conclude(
                     progress, replace(progress.facts, timed_out=limits.timeout), False
@@ -137,7 +140,8 @@ class Run:
                 break
             except ApiError as error:
                 is_outage = error.code in (0, 429) or error.code >= 500
-                if not is_outage or time.monotonic() > began + _OUTAGE_SECONDS:
+                is_late = self._retries and self._retries.is_late
+                if not is_outage or is_late or time.monotonic() > began + _OUTAGE_SECONDS:
                     raise
                 await asyncio.sleep(_RETRY_SECONDS)
         if not self._policy.deleting:

@@ -6,7 +6,6 @@ from applygate.cli import options, terminal
 from applygate.cli.exits import Trouble
 from applygate.cli.status import resource
 from applygate.cli.subjects import Named
-from applygate.kube import cluster as clusters
 from applygate.kube import resources
 from applygate.model import names, objects, times
 from applygate.model.objects import Json, dig
@@ -41,7 +40,7 @@ async def resume(where: options.Where, name: str) -> None:
 
 
 async def _annotate(where: options.Where, named: Named, key: str, value: str | None) -> Json:
-    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+    async with where.connect(light=True) as cluster:
         body = await resource.first(cluster, where, *named)
         # The field manager is `applygate`, because Flux removes what a manager named `kubectl…` has written.
         patch = {"annotations": {key: value}}

@@ -7,7 +7,6 @@ from applygate.cli.exits import Trouble
 from applygate.cli.output import table
 from applygate.cli.status import resource
 from applygate.cli.terminal import Line, Part, Style
-from applygate.kube import cluster as clusters
 from applygate.model import names, text
 from applygate.model.objects import Json, dig
 from applygate.model.results import Request
@@ -21,7 +20,7 @@ _STYLES: dict[str, Style] = {"Succeeded": "green", "Failed": "red", "Superseded"
 
 async def of_manifest_set(where: options.Where, name: str) -> Json:
     """Read the status of a ManifestSet."""
-    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+    async with where.connect(light=True) as cluster:
         body = await resource.first(cluster, where, names.SET_KIND, name)
     status: Json = body.get("status") or {}
     if Request.of(body).is_new(status):

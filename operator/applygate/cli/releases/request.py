@@ -67,6 +67,8 @@ async def ask(cluster: clusters.Cluster, body: Json, target: Release, cause: str
     head = History.of(body["status"]).latest
     value = Asked(target.number, await _who_am_i(cluster), cause).write(secrets.token_hex(4))
     for _ in range(_CONFLICTS):
+        if objects.annotations(body).get(names.ROLLBACK_TO) == value:  # only the reply was lost
+            return RollbackRequest(body, value, target, head)
         if _basis(body) != _basis(chosen_from):
             break
         try:
@@ -77,7 +79,7 @@ async def ask(cluster: clusters.Cluster, body: Json, target: Release, cause: str
                 await cluster.own.patch_metadata(resources.SETS, body, patch), value, target, head
             )
         except ApiError as error:
-            if error.code != 409:
+            if error.code != 409 and not error.is_lost:
                 raise
         # Usually only the status has changed.
         body = _existing(await cluster.own.get(resources.SETS, *names.Key.of(body)), body)

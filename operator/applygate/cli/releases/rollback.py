@@ -10,7 +10,6 @@ from applygate.cli.output import logs, progress, report
 from applygate.cli.releases import history, preview, request
 from applygate.cli.releases.request import RollbackRequest
 from applygate.cli.status import resource
-from applygate.kube import cluster as clusters
 from applygate.model import conditions, names, objects
 from applygate.model.objects import Json, dig
 from applygate.plan.releases import History
@@ -27,7 +26,7 @@ class Ending(NamedTuple):
 async def show_preview(where: options.Where, name: str, to: str | None, seconds: float | None) -> None:
     """Print what a rollback would change and leave."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+    async with where.connect(light=True) as cluster:
         first = await resource.first(cluster, where, names.SET_KIND, name)
         body, target = await request.find_target(cluster, first, to, deadline)
     found = preview.of(body["status"], target)
@@ -55,7 +54,7 @@ async def roll_back(
     """Roll the set back, show the progress, and return the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     async with (
-        clusters.connect(where.kubeconfig, where.context, light=True) as cluster,
+        where.connect(seconds, light=True) as cluster,
         logs.printer(cluster, log_lines) as printer,
     ):
         first = await resource.first(cluster, where, names.SET_KIND, name)
@@ -82,9 +81,10 @@ async def roll_back(
                             break
                         body = version
             except TimeoutError:
+                body = await later.read_again() or body
                 now = _report(body)
                 state = f"the request stands, and is at {now.reason}: {now.message}"
-                ending = Ending(exits.NO, f"timed out after {seconds:g}s; {state}")
+                ending = judge(asked, body) or Ending(exits.NO, f"timed out after {seconds:g}s; {state}")
             if dig(body, "status", "rolledBackTo") == asked.target.number or not ending.code:
                 display.update(_report(body), last=True)
                 printer.see_report(_report(body))

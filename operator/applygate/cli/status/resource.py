@@ -67,6 +67,16 @@ class ResourceWatch:
         self._last = item
         return item
 
+    async def read_again(self) -> Json | None:
+        """Read the resource on a new connection. Returns None if that fails, or if the resource is gone."""
+        _, kind, namespace, name = objects.identify(self._last)
+        self._cluster.client.reconnect()
+        try:
+            body = await self._cluster.own.get(resources.OURS[kind], namespace, name)
+        except ApiError:
+            return None
+        return body if body and body["metadata"]["uid"] == self._last["metadata"]["uid"] else None
+
     def repeat(self) -> None:
         """Deliver the last version again, unless a later version is waiting."""
         if self._queue.empty():
@@ -99,7 +109,7 @@ class ResourceWatch:
 
 async def show(where: options.Where, kind: str, name: str, watch: bool, as_json: bool, full: bool) -> None:
     """Print the state of a set or gate. With `watch`, print each change until the resource is deleted."""
-    async with clusters.connect(where.kubeconfig, where.context, light=True) as cluster:
+    async with where.connect(light=True) as cluster:
         body = await resource.first(cluster, where, kind, name)
         current = report.of_resource(body)
         if not watch:

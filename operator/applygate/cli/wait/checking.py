@@ -16,7 +16,6 @@ from applygate.cli.output import logs, progress
 from applygate.cli.wait import results
 from applygate.cli.wait.looking import Look, Looker, WaitSpec
 from applygate.cli.wait.targets import Target
-from applygate.kube import cluster as clusters
 from applygate.kube.errors import ApiError
 from applygate.model import objects
 from applygate.model.masking import Secrets
@@ -68,9 +67,7 @@ async def wait(
     cel = pool.Pool(1, tools.CEL_MEMORY)
     async with contextlib.AsyncExitStack() as stack:
         light = len(wanted.targets) <= _FEW_TARGETS
-        cluster = await stack.enter_async_context(
-            clusters.connect(where.kubeconfig, where.context, light=light)
-        )
+        cluster = await stack.enter_async_context(where.connect(seconds, light))
         stack.push_async_callback(cel.close)
         namespace = await where.namespace_in(cluster)
         looker = Looker(
@@ -144,7 +141,9 @@ async def _follow(
                     or (look.failures and not refused)
                     or time.time() > refused_at + _REFUSAL_SECONDS
                 ):
-                    break
+                    return look
+    with contextlib.suppress(ApiError):
+        return await looker.last_look()
     return look
 
 

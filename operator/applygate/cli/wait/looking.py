@@ -77,6 +77,12 @@ class Looker:
         for probe in self._probes:
             probe.close()
 
+    async def last_look(self) -> Look:
+        """Read all that is unmet on new connections, in case a watch has gone silent."""
+        self._tools.cluster.client.reconnect()
+        self._poll_at = 0.0
+        return await self.look()
+
     async def look(self) -> Look:
         """Bring all verdicts up to date. Raises Trouble for a misspelt kind, and ApiError."""
         secrets = self._wanted.secrets or masking.Secrets()

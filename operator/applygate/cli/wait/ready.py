@@ -42,7 +42,7 @@ async def wait(
     """Show progress until all are Ready, one has failed, or the timeout passes. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     async with (
-        clusters.connect(where.kubeconfig, where.context, light=True) as cluster,
+        where.connect(seconds, light=True) as cluster,
         logs.printer(cluster, log_lines) as printer,
     ):
         registry: states.Registry = {}
@@ -88,6 +88,7 @@ async def _follow(waits: Sequence["_Wait"], display: progress.Display, deadline:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+    await limiter.map_concurrently(lambda each: each.last_look(display), waits)
 
 
 class _Wait:
@@ -140,6 +141,12 @@ class _Wait:
                 self._body = body
                 await self.look(display)
         self.close()
+
+    async def last_look(self, display: progress.Display) -> None:
+        """Judge the resource once more at the timeout, in case its watch has gone silent."""
+        if not self.success and (body := await self._versions.read_again()):
+            self._body = body
+            await self.look(display)
 
     async def look(self, display: progress.Display) -> None:
         """Judge the latest version, and show its status if that describes the awaited release."""

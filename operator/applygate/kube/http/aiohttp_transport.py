@@ -107,5 +107,9 @@ class AiohttpTransport:
             is_proxy = isinstance(error, aiohttp.ClientProxyConnectionError)
             host = f"the proxy {error.host}" if is_proxy else error.host
             raise transport.cannot_connect(host, error.port, error.os_error) from None
+        except aiohttp.ConnectionTimeoutError:
+            raise transport.NotSent("timed out") from None
+        except TimeoutError:
+            raise transport.TimedOut from None
         except (aiohttp.ClientError, OSError) as error:
-            raise NoReply("timed out" if isinstance(error, TimeoutError) else type(error).__name__) from None
+            raise NoReply(type(error).__name__) from None

@@ -100,8 +100,10 @@ class H11Transport:
             yield await connection.send(url, request)
         except h11.ProtocolError:  # its message may quote a header, such as Authorization
             raise NoReply("the reply is cut short, or is not HTTP") from None
+        except TimeoutError:
+            raise transport.TimedOut from None
         except OSError as error:
-            raise NoReply("timed out" if isinstance(error, TimeoutError) else type(error).__name__) from None
+            raise NoReply(type(error).__name__) from None
         finally:
             if connection.is_reusable:
                 connection.idle_since = time.monotonic()
@@ -120,7 +122,7 @@ async def _connect(route: Route, url: SplitResult) -> _Connection:
                 host, port, ssl=tls, server_hostname=tls and route.server_name, happy_eyeballs_delay=0.25
             )
     except TimeoutError:
-        raise NoReply("timed out") from None
+        raise transport.NotSent("timed out") from None
     except OSError as error:
         raise transport.cannot_connect(host, port, error) from None
     return _Connection(*streams)

@@ -29,6 +29,13 @@ class Dropped(NoReply):
         super().__init__("it closed the connection")
 
 
+class TimedOut(NoReply):
+    """The connection has been silent for too long."""
+
+    def __init__(self) -> None:
+        super().__init__("timed out")
+
+
 class Route(NamedTuple):
     """How to reach a server."""
 
