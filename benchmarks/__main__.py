@@ -23,6 +23,7 @@ from benchmarks.rig import Row
 
 SCENARIOS = {
     "apps": real_work.hundred_apps,
+    "update": real_work.new_images,
     "bundle": real_work.monitoring_bundle,
     "new": applying.new_objects,
     "change": applying.one_change,

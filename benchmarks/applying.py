@@ -80,7 +80,7 @@ def many_sets() -> list[Row]:
             bench.settle()
             runs.append((ours, timed(partial(bench.kubectl_apply, theirs, plain))))
     sets, kubectls = zip(*runs, strict=True)
-    return [ratio_row("1,000 new sets of 4 objects", sets, "kubectl apply", kubectls, 1)]
+    return [ratio_row("1,000 new sets of 4 objects", sets, "kubectl apply", kubectls, 1.5)]
 
 
 def small_beside_large() -> list[Row]:

@@ -3,12 +3,12 @@
 from applygate.model.objects import Json
 
 
-def apps(count: int) -> list[Json]:
+def apps(count: int, tag: str = "1.4.2") -> list[Json]:
     """Return a ServiceAccount, a ConfigMap, a Service and a 2 KiB Deployment for each app."""
-    return [body for number in range(count) for body in _app(f"app-{number}")]
+    return [body for number in range(count) for body in _app(f"app-{number}", tag)]
 
 
-def _app(name: str) -> list[Json]:
+def _app(name: str, tag: str) -> list[Json]:
     selector = {"app.kubernetes.io/name": name, "app.kubernetes.io/instance": "shop"}
     labels = selector | {"app.kubernetes.io/version": "1.4.2", "app.kubernetes.io/part-of": "shop"}
 
@@ -20,7 +20,7 @@ def _app(name: str) -> list[Json]:
 
     container = {
         "name": "app",
-        "image": f"registry.example.com/shop/{name}:1.4.2",
+        "image": f"registry.example.com/shop/{name}:{tag}",
         "args": ["--config=/etc/app/settings.yaml", "--log-format=json"],
         "ports": [{"name": "http", "containerPort": 8080}, {"name": "metrics", "containerPort": 9090}],
         "env": [{"name": f"SETTING_{number}", "value": f"value-{number}"} for number in range(12)],

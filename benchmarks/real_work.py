@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from applygate.model.names import SET_KIND
+from applygate.model.objects import Json
 from applygate.render import packing, reading
 from applygate.render.manifests import Source
 from benchmarks import apps, bundle
@@ -17,7 +18,7 @@ _RUNS = 5
 
 
 def hundred_apps() -> Iterator[Row]:
-    yield _hundred_apps("100 apps as one set", 0, 0.7)
+    yield _hundred_apps("100 apps as one set", 0, 0.6)
     yield _hundred_apps("the same, 20 ms away", 0.02, 0.25)
 
 
@@ -25,8 +26,7 @@ def _hundred_apps(work: str, round_trip: float, goal: float) -> Row:
     bodies, runs = apps.apps(100), []
     with rig(round_trip=round_trip) as bench, without_controllers():
         plain = bench.file(bodies)
-        manifests = reading.read([], [Source("apps", to_json(bodies))])
-        packed = bench.file(packing.pack({"name": "shop"}, {}, manifests, server_side=True))
+        packed = _packed(bench, bodies)
         for _ in range(_RUNS + 1):
             mine, theirs = bench.namespace(), bench.namespace()
             ours = bench.until(mine, SET_KIND, partial(bench.kubectl_apply, mine, packed), type_="Applied")
@@ -34,6 +34,42 @@ def _hundred_apps(work: str, round_trip: float, goal: float) -> Row:
             runs.append((ours, timed(partial(bench.kubectl_apply, theirs, plain))))
     sets, kubectls = zip(*runs[1:], strict=True)
     return ratio_row(work, sets, "kubectl apply", kubectls, goal)
+
+
+def new_images() -> Iterator[Row]:
+    """Measure the everyday update, a new image for each of 100 apps, by each way of applying."""
+    runs = []
+    with rig() as bench, without_controllers():
+        of_operator, of_set, of_plain, of_kubectl = (bench.namespace() for _ in range(4))
+
+        def apply(namespace: str, file: Path, *flags: str) -> float:
+            command = [APPLYGATE, "apply", "--no-wait", "-n", namespace, "-f", file, *flags]
+            env = bench.plane.env
+            return timed(partial(subprocess.run, command, env=env, check=True, stdout=subprocess.DEVNULL))
+
+        for number in range(_RUNS + 2):  # the first run installs, and the second warms up
+            bodies = apps.apps(100, f"2.{number}")
+            plain = bench.file(bodies)
+            send = partial(bench.kubectl_apply, of_operator, _packed(bench, bodies))
+            by_operator = bench.until(of_operator, SET_KIND, send, type_="Applied")
+            bench.settle()
+            by_set = apply(of_set, plain, "--set", "shop")
+            bench.settle()
+            by_kubectl = timed(partial(bench.kubectl_apply, of_kubectl, plain))
+            by_plain = apply(of_plain, plain)
+            again = apply(of_plain, plain)
+            kubectl_again = timed(partial(bench.kubectl_apply, of_kubectl, plain))
+            runs.append((by_operator, by_set, by_plain, by_kubectl, again, kubectl_again))
+    operators, sets, plains, kubectls, agains, kubectl_agains = zip(*runs[2:], strict=True)
+    yield ratio_row("a new image for 100 apps, by the operator", operators, "kubectl apply", kubectls, 0.5)
+    yield ratio_row("the same, by `apply --set`", sets, "kubectl apply", kubectls, 0.6)
+    yield ratio_row("the same, by plain `apply`", plains, "kubectl apply", kubectls, 0.9)
+    yield ratio_row("the same files again, by plain `apply`", agains, "kubectl apply", kubectl_agains, 0.9)
+
+
+def _packed(bench: Rig, bodies: list[Json]) -> Path:
+    manifests = reading.read([], [Source("apps", to_json(bodies))])
+    return bench.file(packing.pack({"name": "shop"}, {}, manifests, server_side=True))
 
 
 def monitoring_bundle() -> list[Row]:

@@ -28,7 +28,6 @@ from benchmarks import distance
 MIB = 1 << 20
 APPLYGATE = Path(sys.executable).with_name("applygate")
 _TIMEOUT_SECONDS = 900
-_PAUSE_SECONDS = 1.2  # the operator may look idle for this long before it stores releases
 
 
 class Row(NamedTuple):
@@ -201,8 +200,6 @@ class Rig:
 
     def settle(self) -> None:
         """Wait until the operator is idle, so that its work after Ready slows no other measurement."""
-        _until_quiet(self.cpu, 0.015)
-        time.sleep(_PAUSE_SECONDS)
         _until_quiet(self.cpu, 0.015)
 
     def settle_server(self) -> None:
