@@ -11,6 +11,7 @@ from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import names, ownership
 from applygate.model.objects import Json, ObjectId
+from applygate.observe.cache import Summary
 from applygate.plan import steps
 from applygate.workers import offload, pool
 
@@ -55,7 +56,8 @@ class Actor:
     key: names.Key
     account: Account
     adopt: Adopt = "Nothing"
-    on_reply: Callable[[Json], None] = lambda body: None  # called with each object that the server returns
+    # Called with each object that the server returns. It gives the object's summary, if it has made one.
+    on_reply: Callable[[Json], Summary | None] = lambda body: None
 
     @cached_property
     def owner(self) -> str:

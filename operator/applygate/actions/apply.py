@@ -229,21 +229,26 @@ class _Writer:
 
         Warnings are masked with the secrets of the manifest and of `before`.
         """
-        self._actor.on_reply(written.body)
+        summary = self._actor.on_reply(written.body)
         action: changes.Action = "created" if old_version is None else "changed"
         if old_version and old_version == objects.resource_version(written.body):
             action = "unchanged"
         if action == "changed" and self._step.id.group_kind == objects.CRD:
             self._actor.cluster.catalog.note_new_crd(self._step.id.name)
-        fields_hash, values_hash = cache.hashes(written.body, self._actor.manager)
+        if summary and summary.owner == self._actor.owner:
+            hashes = cache.Hashes(summary.fields_hash, summary.values_hash)
+            by_hand = summary.by_hand
+        else:
+            hashes = cache.hashes(written.body, self._actor.manager)
+            by_hand = managers.by_hand_hash(written.body) if ownership.owner(written.body) else ""
         generation = written.body["metadata"].get("generation")
         new_spec = before and before["metadata"].get("generation") != generation
         fingerprint = status_age.fingerprint(written.body) if new_spec else None
         return Applied(
             uid=written.body["metadata"].get("uid", ""),
-            fields_hash=fields_hash,
-            values_hash=values_hash,
-            by_hand=managers.by_hand_hash(written.body),
+            fields_hash=hashes.fields,
+            values_hash=hashes.values,
+            by_hand=by_hand,
             old_status=fingerprint.status if fingerprint else "",
             action=action,
             images=() if self._step.secret else changes.changed_images(before, written.body),

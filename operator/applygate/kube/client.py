@@ -17,7 +17,6 @@ import orjson
 from applygate.kube.auth.credentials import IMPERSONATE_USER, Credentials, Headers, Login
 from applygate.kube.errors import GATEWAY, NOT_SENT, ApiError
 from applygate.kube.http import decoding, transport
-from applygate.kube.http.h11_transport import H11Transport
 from applygate.kube.http.transport import Response, Timeout
 from applygate.kube.restores import Restores
 from applygate.kube.retries import CommandRetries
@@ -88,8 +87,8 @@ class Client:
         self.why_not_write: Callable[[], str | None] = lambda: None
         self.restores = Restores()
         self._limiter = FairLimiter(_IN_FLIGHT, _IN_FLIGHT_PER_NAMESPACE)
-        self._h11 = H11Transport() if light else None
-        self._aiohttp: transport.Transport | None = None  # created on first use
+        self._light = light
+        self._transports: dict[bool, transport.Transport] = {}  # by whether light; each is made on first use
         self._retired: list[transport.Transport] = []  # they finish their requests, and get no new ones
         # Until when the kubeconfig's `as` is known to be allowed to impersonate a user, in monotonic time.
         self._allowed_until: dict[tuple[Headers, str], float] = {}
@@ -101,9 +100,8 @@ class Client:
 
     def reconnect(self) -> None:
         """Send later requests on new connections, since the open ones may have gone silent."""
-        self._retired += filter(None, (self._h11, self._aiohttp))
-        self._h11 = self._h11 and H11Transport()
-        self._aiohttp = None
+        self._retired += self._transports.values()
+        self._transports = {}
 
     async def request(
         self,
@@ -264,13 +262,17 @@ class Client:
             raise ApiError(0, f"no reply from the API server: {why}", _REASONS.get(type(lost), "")) from None
 
     def _transport(self, route: transport.Route) -> transport.Transport:
-        if self._h11 and not route.proxy:
-            return self._h11
-        if self._aiohttp is None:
-            from applygate.kube.http.aiohttp_transport import AiohttpTransport  # slow to import
+        light = self._light and not route.proxy
+        if light not in self._transports:  # each is slow to import
+            if light:
+                from applygate.kube.http.h11_transport import H11Transport
 
-            self._aiohttp = AiohttpTransport()
-        return self._aiohttp
+                self._transports[light] = H11Transport()
+            else:
+                from applygate.kube.http.aiohttp_transport import AiohttpTransport
+
+                self._transports[light] = AiohttpTransport()
+        return self._transports[light]
 
     async def _check_impersonation(self, login: Login, user: str) -> None:
         """Raise a 403 unless the kubeconfig's `as` may impersonate this user.

@@ -61,9 +61,8 @@ def meaning(spec: BaseModel, without: set[str] | None = None) -> str:
 class Model(BaseModel):
     """The base of every part of a resource: immutable, and camelCase in JSON."""
 
-    model_config = ConfigDict(
-        defer_build=True, alias_generator=to_camel, frozen=True, use_attribute_docstrings=True
-    )
+    # Without `use_attribute_docstrings`, which parses the source at each start. `crds` reads the docstrings.
+    model_config = ConfigDict(defer_build=True, alias_generator=to_camel, frozen=True)
 
 
 class Condition(Model):

@@ -1,11 +1,16 @@
 """Generates the CRDs from the models. `make crds` writes the files."""
 
+import ast
+import inspect
+import itertools
 from typing import Any, NamedTuple
 
 import yaml
 from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
 
-from applygate.model import manifestset, names, waitgate
+from applygate.model import base, manifestset, names, waitgate
 from applygate.model.objects import Json
 
 
@@ -104,8 +109,25 @@ def _definition(kind: str, short: str, about: str, spec: type[BaseModel], status
 
 
 def _schema(model: type[BaseModel]) -> Json:
-    schema = model.model_json_schema()
+    schema = model.model_json_schema(schema_generator=_WithDocstrings)
     return _structural(schema, schema.pop("$defs", {}))
+
+
+class _WithDocstrings(GenerateJsonSchema):
+    """Describes each field by the docstring below the field."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> Json:
+        generated = super().model_schema(schema)
+        for model in reversed(schema["cls"].__mro__):
+            if not issubclass(model, base.Model):
+                continue
+            definition = ast.parse(inspect.getsource(model)).body[0]
+            assert isinstance(definition, ast.ClassDef)
+            for statement, following in itertools.pairwise(definition.body):
+                match statement, following:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(docstring))):
+                        generated["properties"][model.model_fields[name].alias]["description"] = docstring
+        return generated
 
 
 def _structural(node: Json, definitions: Json, in_list: bool = False) -> Json:

@@ -122,7 +122,7 @@ def summarise(body: Json) -> Summary:
         deleting=deleting,
         finished=health.finished(body),
         values_hash=values_hash,
-        by_hand=managers.by_hand_hash(body),
+        by_hand=managers.by_hand_hash(body) if owner else "",  # without a set, we write as kubectl does
         generation=body["metadata"].get("generation") or 0,
         content_version=version,
         fingerprint=fingerprint if fingerprint and not health.needs_no_status(body) else None,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from applygate.checks.evaluate import Verdict
 from applygate.checks.health import Health, overrides, with_old_status
 from applygate.kube.access import Account
-from applygate.model import inventory, masking, times
+from applygate.model import inventory, masking, objects, times
 from applygate.model.inventory import Entry
 from applygate.model.masking import Secrets
 from applygate.model.objects import Json, ObjectId
@@ -59,6 +59,7 @@ class HealthTracker:
         self.endings = {id_: _Ending("", outcome) for id_, outcome in (endings or {}).items()}
         self.over: set[ObjectId] = set()  # Jobs and Pods that ran and were removed, and must not be recreated
         self.probes: dict[ObjectId, Probe] = {}  # for the objects that the cache cannot show to be healthy
+        self._replies: dict[ObjectId, Json] = {}  # since the last refresh
         self.old_statuses: dict[ObjectId, float] = {}  # since when each status is older than its spec
         # For each applied object whose API version is no longer served: that version, and one that is.
         self.unserved: dict[ObjectId, tuple[str, str]] = {}
@@ -79,6 +80,11 @@ class HealthTracker:
         """Take in a new version of an object. Returns True if its health may differ, summary aside."""
         old_since = self._tools.status_ages.old_since(summary.fingerprint, self._tools.clock())
         return id_ in self.probes or old_since != self.old_statuses.get(id_)
+
+    def note_reply(self, id_: ObjectId, summary: Summary, body: Json) -> None:
+        """Keep an unhealthy object that the set's account was just sent, so that no read has to follow."""
+        if not _is_plainly_current(summary.health):
+            self._replies[id_] = body
 
     def note_ending(self, id_: ObjectId, summary: Summary) -> None:
         """Remember how a Job or Pod ended. With a TTL of zero, it may be gone by the next refresh."""
@@ -153,6 +159,7 @@ class HealthTracker:
                 to_read[id_] = self._probe(account, entry, step, summary)
                 resets[id_] = kind.resets if kind else 0
 
+        self._replies = {}
         for id_ in self.probes.keys() - to_read.keys():
             self.probes.pop(id_).close()
         found |= await self._read(to_read, planned, now)
@@ -257,8 +264,17 @@ class HealthTracker:
                 probe.close()
             probe = self.probes[id_] = Probe(self._tools, account, question, self._wake, watched=own_watch)
         if summary and not 0 < summary.version <= probe.version:
-            probe.touch()
+            probe.touch(self._known_body(id_, summary, api_version))
         return probe
+
+    def _known_body(self, id_: ObjectId, summary: Summary, api_version: str) -> Json | None:
+        """Return the cached version of an object in full, if the account has been sent that version."""
+        kind = self._objects.kind_of(id_)
+        body = summary.body or self._replies.get(id_)
+        if body is None or kind is None or kind.error or kind.scope.metadata_only:
+            return None
+        is_cached = body["apiVersion"] == api_version and objects.resource_version(body) == summary.version
+        return body if is_cached else None
 
 
 def _is_plainly_current(found: Health) -> bool:

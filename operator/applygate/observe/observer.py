@@ -6,7 +6,7 @@ from typing import Protocol
 from applygate.checks.health import Health
 from applygate.kube.access import Account
 from applygate.kube.catalog import Catalog
-from applygate.model import inventory
+from applygate.model import inventory, objects
 from applygate.model.inventory import Entry
 from applygate.model.objects import Json, ObjectId
 from applygate.observe.cache import Cache, Summary
@@ -120,9 +120,17 @@ class Observer:
         """Forget how a Job's last run ended, because its next run is about to be created."""
         self._tracker.forget_ending(id_)
 
-    def put(self, body: Json) -> None:
-        """Store an object from a reply in the cache."""
+    def put(self, body: Json) -> Summary | None:
+        """Store an object from a reply in the cache. Return its summary, unless the cache has a later one."""
         self._objects.put(body)
+        id_ = objects.identify(body)
+        summary = self._objects.get(id_)
+        kind = self._objects.kind_of(id_)
+        is_same = kind and kind.scope.resource.api_version == body["apiVersion"]
+        if not (is_same and summary and 0 < summary.version == objects.resource_version(body)):
+            return None
+        self._tracker.note_reply(id_, summary, body)
+        return summary
 
     def await_kinds(self, ids: Iterable[ObjectId]) -> None:
         """Notify the listener when the kinds of these objects may have become served."""

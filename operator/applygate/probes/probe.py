@@ -160,9 +160,10 @@ class Probe:
         if self._runs and self._runs.forget():
             self._touch_and_wake()
 
-    def touch(self) -> None:
-        """Make the next `refresh` read from the server."""
+    def touch(self, known: Json | None = None) -> None:
+        """Make the next `refresh` read from the server, or take `known`, which the account has just read."""
         self._must_read = True
+        self._reader.known = known
 
     def close(self) -> None:
         """Stop watching the objects and their kind."""

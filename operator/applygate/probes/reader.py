@@ -46,6 +46,7 @@ class Reader:
         self.resource: Resource | None = None  # None while the kind is not known to be served
         self.subscription: watches.Subscription | None = None
         self.failures = 0  # reads that have failed in a row; the caller resets it
+        self.known: Json | None = None  # the named object, if the next fetch need not read it
         tools.cluster.catalog.listen(self.group, on_kind_change)
 
     def close(self) -> None:
@@ -97,7 +98,8 @@ class Reader:
         """
         bodies: list[Json] = []
         if name := self._question.name:
-            body = await self._get(resource, name, metadata_only, may_share)
+            body = self.known or await self._get(resource, name, metadata_only, may_share)
+            self.known = None
             version = objects.resource_version(body) if body else 0
             if body and self.selects(body):
                 bodies.append(body)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import operator
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable
@@ -60,7 +61,7 @@ def is_small(value: Any, limit: int) -> bool:
             count += len(item) // _CHARACTERS_PER_VALUE
         elif isinstance(item, dict):
             pending += item.values()
-            pending += item.keys()
+            count += len(item) + sum(map(operator.length_hint, item)) // _CHARACTERS_PER_VALUE
         elif isinstance(item, list | tuple | set | frozenset):
             pending += item
         elif isinstance(item, bytes):
