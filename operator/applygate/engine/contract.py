@@ -85,6 +85,7 @@ class Policy:
     deleting: bool = False  # the set is being deleted, and the plan holds at most its delete hooks
     pod_seconds: float = 0.0  # how long the set's deletion waits for a workload's Pods to go
     succeeded: bool = False  # this release has been applied and healthy once
+    replaces_pods: bool = True  # delete a StatefulSet's broken Pod of an abandoned revision
     follows_success: bool = False  # this release or an earlier one has
     repair_only: bool = False  # nothing is pruned
     unawaited: frozenset[ObjectId] = frozenset()  # the objects whose health holds back no later wave

@@ -311,7 +311,7 @@ class Engine:
         tasks = self._applies.applies(
             performer, plan, list(unblocked.values()), policy.drift == "Repair", now
         )
-        if state and dry_runs is None:
+        if state and dry_runs is None and policy.replaces_pods:
             being_applied = {task.id for task in tasks}
             replacements = self._applies.pod_replacements(performer, plan, self._health.counted, now)
             tasks += (task for task in replacements if task.id not in being_applied)

@@ -56,6 +56,7 @@ def policy(
         additions=spec.drift.additions or "Report",
         suspended=suspension(spec, request),
         succeeded=history.has_succeeded,
+        replaces_pods=history.has_current_rules,  # upgrading the operator deletes nothing
         follows_success=history.last_good is not None,
         handover_seconds=handover_seconds(spec, request),
     )

@@ -64,7 +64,12 @@ class ActiveRelease:
         if self.rollback:
             succeeded = self.rollback.succeeded
             return replace(
-                of_spec, succeeded=succeeded, follows_success=True, preflight=False, max_prune=None
+                of_spec,
+                succeeded=succeeded,
+                follows_success=True,
+                preflight=False,
+                max_prune=None,
+                replaces_pods=True,
             )
         if self.obstacle:
             return replace(of_spec, succeeded=True, preflight=False, repair_only=True)
