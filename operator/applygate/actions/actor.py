@@ -67,7 +67,12 @@ class Actor:
     @cached_property
     def manager(self) -> str:
         """The name of this set's field manager."""
-        return names.field_manager(self.owner)
+        return self.account.options.server_side_manager or names.field_manager(self.owner)
+
+    @property
+    def is_client_side(self) -> bool:
+        """Whether manifests are merged here, as by `kubectl apply`, and not by the server."""
+        return not (self.owner or self.account.options.server_side_manager)
 
     async def resolve(self, step: steps.Step) -> Resource:
         """Look up the kind of a step's object in discovery. Raises a 404 if the kind is not served."""

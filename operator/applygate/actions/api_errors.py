@@ -18,6 +18,7 @@ _WEBHOOK_DENIAL = re.compile(r'admission webhook "([^"]+)" denied the request')
 _POLICY_DENIAL = re.compile(
     _FORBIDDEN + r"""(?:\w*AdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding \S+)? denied request"""
 )
+FIELD_CONFLICT = "FieldManagerConflict"
 _POD_SECURITY_DENIAL = re.compile(_FORBIDDEN + "violates PodSecurity")
 _WEBHOOK_FAILURE = re.compile(_INTERNAL + r'failed calling webhook "([^"]+)"')
 _OVER_QUOTA = re.compile(_FORBIDDEN + "exceeded quota")
@@ -72,6 +73,8 @@ def is_over_quota(error: ApiError) -> bool:
 
 def is_about_content(error: ApiError) -> bool:
     """Return whether the object's values are at fault, so that it may pass as a new or a changed object."""
+    if error.reason == FIELD_CONFLICT:  # another manager's field is no reason to recreate an object
+        return False
     if reason(error) == Reason.FORBIDDEN:
         return not rbac_denial(error) and not is_over_quota(error)
     return reason(error) in (Reason.INVALID, Reason.ADMISSION_DENIED) and not _is_malformed(error)

@@ -24,7 +24,7 @@ async def instead_of_prune(actor: Actor, removal: Removal) -> Decision | None:
         return None
     reader = actor.cluster.reader_for(actor.account, id_.name if id_.group_kind == objects.NAMESPACE else "")
     errors: list[ApiError] = []
-    places = await _kinds_inside(actor, id_, errors.append)
+    places = await kinds_inside(actor, id_, errors.append)
 
     def is_ours_or_stays(body: Json) -> bool:
         is_ours = _is_applied(body) and ownership.owner(body) == actor.owner
@@ -87,7 +87,7 @@ async def owned_claim(actor: Actor, live: Json, lists: Lists) -> ObjectId | None
     return None
 
 
-async def _kinds_inside(
+async def kinds_inside(
     actor: Actor, id_: ObjectId, on_failure: Callable[[ApiError], None]
 ) -> list[tuple[Resource, str]]:
     """Return each kind and namespace to list in order to find the contents of a Namespace or CRD."""
@@ -102,13 +102,18 @@ async def _kinds_inside(
     return [(each, "") for each in served]
 
 
+def is_copy_or_going(body: Json) -> bool:
+    """Return whether an object's marks do not count: it is being deleted, or they are its owner's."""
+    metadata = body["metadata"]
+    # Controllers copy labels and annotations to what they create, as from a Deployment to its ReplicaSet.
+    is_copy = steps.is_built_in(objects.identify(body).group) and metadata.get("ownerReferences")
+    return bool(is_copy) or "deletionTimestamp" in metadata
+
+
 def _must_stay(actor: Actor, removal: Removal, body: Json) -> bool:
     """Return whether an object must survive: it is marked to be kept, is another set's, or is a set."""
     id_ = objects.identify(body)
-    metadata = body["metadata"]
-    # Controllers copy labels and annotations to what they create, as from a Deployment to its ReplicaSet.
-    is_copy = steps.is_built_in(id_.group) and metadata.get("ownerReferences")
-    if "deletionTimestamp" in metadata or is_copy:
+    if is_copy_or_going(body):
         return False
     if id_.group_kind == (names.GROUP, names.SET_KIND) and ownership.owner(body) != actor.owner:
         return True

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from applygate.actions import adoption, api_errors
 from applygate.actions.actor import Actor
 from applygate.actions.decide import Action
-from applygate.actions.update import client_side, nulls
+from applygate.actions.update import client_side, nulls, server_side
 from applygate.actions.update.planning import Update
 from applygate.checks import health
 from applygate.kube.client import Reply
@@ -47,7 +47,7 @@ async def apply(
 
 async def create(actor: Actor, resource: Resource, step: steps.Step, *, dry: bool) -> Written:
     """Create an object, unless it exists."""
-    if not actor.owner:
+    if actor.is_client_side:
         body = client_side.with_record(step)
         return Written(*await actor.account.create(resource, body, actor.manager, dry))
     return await apply(actor, resource, step.body, ONLY_IF_ABSENT, dry=dry)
@@ -84,6 +84,8 @@ async def update(actor: Actor, resource: Resource, live: Json, planned: Update) 
 
     Only one request changes the content, so there is one rollout. Only the first request can conflict.
     """
+    if actor.account.options.server_side_manager:
+        return Written(*await server_side.apply(actor, resource, planned.body, live, dry=False))
     condition = objects.preconditions(live)
     warnings = list[str]()
     if patch := planned.patch:

@@ -125,7 +125,7 @@ async def render(manifests: Sequence[Manifest], where: options.Where, offline: b
                 catalog = cluster.catalog
                 fetch = functools.partial(sources.get, cluster.own)
         except (ConfigError, ApiError) as error:
-            if where.kubeconfig or where.context:  # the user asked for this very cluster
+            if where.kubeconfig or where.context or where.as_user:  # the user asked for this very cluster
                 raise
             alone.why = str(error)
             terminal.complain("warning", f"rendering without a cluster, as --offline would: {error}")

@@ -1,15 +1,16 @@
-"""Reads the files, folders and standard input that `-f` names."""
+"""Reads the manifests that `-f`, `-k` and `-l` name, for every command."""
 
 import codecs
+import glob
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from applygate.cli import terminal
+from applygate.cli import options, terminal
 from applygate.render.errors import RenderError
 from applygate.render.manifests import Source
 
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 _SUFFIXES = (".yaml", ".yml", ".json")
 # The lines that Helm prints before the manifests of a chart from an OCI registry.
 _PULLED = re.compile(rb"(?m)^(\xef\xbb\xbf)?Pulled: \S+\r?\nDigest: \w+:[0-9a-f]+(?=\r?$)")
+
+_URL = re.compile(r"https?://")
+# Not the field's entry in a CRD's schema, which has a map as its value.
+_GENERATE_NAME = re.compile(rb"""generateName["']? *: *[^\s{]""")
 
 _CHART = "Chart.yaml"
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -33,10 +38,65 @@ class Input(NamedTuple):
     skipped: list[str]  # a sentence about each skipped folder of manifests, unless skipped on purpose
 
 
-def read(filenames: Sequence[str], recursive: bool | None) -> Input:
-    """Read each file, or each YAML and JSON file of a folder. `-` is standard input.
+def read(paths: options.Paths, name_seed: str | None = None) -> Input:
+    """Read the manifests that the flags name. Raises RenderError.
 
-    `recursive` is None without the flag.
+    An object with a generateName gets a name that follows from the object and `name_seed`, if given.
+    """
+    if paths.kustomize is None and not paths.filenames:
+        raise RenderError("name the manifests with -f PATH or -k DIR")
+    if paths.kustomize is not None and (paths.filenames or paths.more or paths.recursive):
+        raise RenderError("-k takes one folder, and cannot be used with -f or -R")
+    if paths.kustomize is None:
+        given = [*(paths.filenames or ()), *(paths.more or ())]
+        found = _read_paths([path for each in given for path in _expand(each)], paths.recursive)
+    else:
+        found = Input([_kustomize(paths.kustomize)], [])
+
+    def needs_rewrite(source: Source) -> bool:
+        content = source.content if isinstance(source.content, bytes) else source.content.encode()
+        return bool(paths.selector or (name_seed is not None and _GENERATE_NAME.search(content)))
+
+    if not any(map(needs_rewrite, found.sources)):
+        return found
+    from applygate.render import selecting
+
+    rewrite = selecting.rewriter(paths.selector, name_seed)
+    return found._replace(sources=[rewrite(each) if needs_rewrite(each) else each for each in found.sources])
+
+
+def _expand(filename: str) -> list[str]:
+    """Return the paths in one value of -f. As in kubectl, it may be a list with commas, or a pattern."""
+    if not filename:  # as from an unset variable; Path would take it for the working directory
+        raise RenderError("-f has an empty path")
+    if _URL.match(filename) or os.path.lexists(filename):
+        return [filename]
+    if "," in filename:
+        return [path for each in filename.split(",") for path in _expand(each)]
+    return sorted(glob.glob(filename)) or [filename]
+
+
+def _kustomize(folder: str) -> Source:
+    """Build a kustomization with the user's kustomize or kubectl, which prints its own errors."""
+    import shutil
+    import subprocess
+
+    if not folder:
+        raise RenderError("-k has an empty path")
+    for program, verb in (("kustomize", "build"), ("kubectl", "kustomize")):
+        if path := shutil.which(program):
+            done = subprocess.run(
+                [path, verb, "--", folder], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+            )
+            if done.returncode:
+                raise RenderError(f"`{program} {verb}` exited with {done.returncode}")
+            return Source(f"the output of `{program} {verb}`", done.stdout)
+    raise RenderError("-k needs kustomize or kubectl on the PATH")
+
+
+def _read_paths(filenames: list[str], recursive: bool | None) -> Input:
+    """Read each URL or file, or each YAML and JSON file of a folder. `-` is standard input.
+
     Raises RenderError for a chart or a kustomization, with the command that renders it.
     """
     sources: list[Source] = []
@@ -44,6 +104,10 @@ def read(filenames: Sequence[str], recursive: bool | None) -> Input:
     for filename in filenames:
         if filename == "-":
             found = [Source("standard input", _take_standard_input())]
+        elif _URL.match(filename):
+            from applygate.cli import download
+
+            found = [download.fetch(filename)]
         else:
             found = [
                 Source(str(file), file.read_bytes())
@@ -159,7 +223,8 @@ def _explain_marker(file: Path) -> str | None:
     if file.name == _CHART:
         return _explain_chart(file.parent)
     command = f"kubectl kustomize {shlex.quote(file.parent.as_posix())}"
-    return f"{file.parent} is a kustomization, not plain manifests. Render it with `{command}`, {_THEN}"
+    way_out = f"Use -k, or render it with `{command}`, {_THEN}"
+    return f"{file.parent} is a kustomization, not plain manifests. {way_out}"
 
 
 def _explain_template(file: Path) -> str | None:

@@ -6,9 +6,7 @@ from applygate.cli import exits, options
 
 
 def health(
-    filenames: options.Paths,
-    more: options.MorePaths = None,
-    recursive: options.Recursive = None,
+    paths: options.Paths,
     health_rules: options.HealthRules = None,
     output: options.Output = options.Format.table,
 ) -> None:
@@ -27,7 +25,7 @@ def health(
     from applygate.render import reading
 
     rules = files.health_rules(health_rules)
-    sources = files.read([*filenames, *(more or ())], recursive).sources
+    sources = files.read(paths).sources
     # Without the CRDs, every kind is assumed to get a status.
     context = CheckContext(time.time(), signs=StatusSigns(printed=True))
     found = []

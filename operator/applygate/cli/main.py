@@ -3,14 +3,12 @@
 import atexit
 import gc
 import os
-import re
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperGroup
 
-from applygate.cli import completion, exits, options
+from applygate.cli import completion, exits, options, parsing
 from applygate.cli.apply.command import apply, delete
 from applygate.cli.demo.command import demo
 from applygate.cli.diff.command import diff
@@ -22,39 +20,17 @@ from applygate.cli.run import run
 from applygate.cli.status.command import status
 from applygate.cli.wait.command import wait
 
-# The short flags that take a value. By default the parser takes the `=` of `-o=json` for part of the value.
-_WITH_EQUALS = re.compile(r"(-[flno])=(.*)", re.DOTALL)
-
-
-class Commands(TyperGroup):
-    """The group of all commands, which reads `-o=json` and `--recursive=false` as kubectl does."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        split = [part for word in args[:end] for part in _split(word)]
-        return super().parse_args(ctx, [*split, *args[end:]])
-
-
-def _split(word: str) -> tuple[str, ...]:
-    flag, _, value = word.partition("=")
-    if flag in ("-R", "--recursive") and value.lower() in ("true", "false"):
-        return ("--recursive" if value.lower() == "true" else "--no-recursive",)
-    found = _WITH_EQUALS.fullmatch(word)
-    return found.groups() if found else (word,)
-
-
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,  # typer's flags edit the shell's files; `completion` is a command, as in kubectl
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they can print local variables, which hold Secrets
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    cls=Commands,
 )
 _TO_SHIP = demo, apply, delete, pack, render, diff, health, status, wait
 _ON_CALL = history, rollback, retry, suspend, resume
 for command in (*_TO_SHIP, *_ON_CALL, run, completion.completion):
-    app.command()(exits.guarded(command))
+    app.command(cls=parsing.Command)(exits.guarded(parsing.with_groups(command)))
 
 
 def _print_version(asked: bool) -> None:

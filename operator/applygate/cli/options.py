@@ -2,8 +2,9 @@
 
 import re
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,9 +12,10 @@ from applygate.cli import terminal
 from applygate.model import names, times
 
 if TYPE_CHECKING:  # importing it would slow --help
+    from applygate.kube.access import WriteOptions
     from applygate.kube.cluster import Cluster
 
-KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
+KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group", "--as-uid")
 
 Kubeconfig = Annotated[
     str | None, typer.Option(metavar="FILE", help="Default: $KUBECONFIG, or ~/.kube/config.")
@@ -22,12 +24,31 @@ Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfi
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's.")
 ]
-Paths = Annotated[
-    list[str],
-    typer.Option("--filename", "-f", metavar="PATH", help="A file, a folder, or - for standard input."),
+Filenames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filename", "-f", metavar="PATH", help="A file, a folder, a URL, or - for standard input."
+    ),
 ]
-# The other paths that the shell makes of `-f *.yaml`.
-MorePaths = Annotated[list[str] | None, typer.Argument(metavar="PATH", hidden=True)]
+Kustomize = Annotated[
+    str | None,
+    typer.Option("--kustomize", "-k", metavar="DIR", help="What your kustomize or kubectl builds."),
+]
+
+
+def check_not_empty(value: str | None) -> str | None:
+    """Return a flag's value, or raise BadParameter if it is empty, as from an unset variable."""
+    if value is not None and not value.strip():
+        raise typer.BadParameter("it is empty")
+    return value
+
+
+Selector = Annotated[
+    str | None,
+    typer.Option(
+        "--selector", "-l", metavar="LABELS", callback=check_not_empty, help="Such as app=web,tier!=db."
+    ),
+]
 Recursive = Annotated[
     bool | None,
     typer.Option(
@@ -36,6 +57,20 @@ Recursive = Annotated[
         help="Read subfolders too. --recursive=false skips them on purpose.",
     ),
 ]
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The flags that name manifests. `files.read` reads them."""
+
+    filenames: Filenames = None
+    # The other paths that the shell makes of `-f *.yaml`.
+    more: Annotated[list[str] | None, typer.Argument(metavar="PATH", hidden=True)] = None
+    kustomize: Kustomize = None
+    recursive: Recursive = None
+    selector: Selector = None
+
+
 HealthRules = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Checks that replace built-in health, written like healthChecks."),
@@ -70,7 +105,9 @@ SetRevision = Annotated[
     str | None,
     typer.Option("--revision", metavar="TEXT", help="With --set: free text that names the release."),
 ]
-Prune = Annotated[bool, typer.Option(help="With --set: delete what has left the files, or else release it.")]
+Prune = Annotated[
+    bool | None, typer.Option(help="With --set: delete what has left the files (the default), or release it.")
+]
 Adopt = Annotated[bool, typer.Option("--adopt", help="Take over objects that someone else has made.")]
 
 
@@ -90,15 +127,76 @@ MaxPrune = Annotated[
 ]
 
 
-def check_needs_set(set_name: str | None, revision: str | None, max_prune: str | None = None) -> None:
-    """Raise BadParameter for --revision or --max-prune without --set, and for a revision of
-    a wrong length.
-    """
-    if max_prune is not None and set_name is None:
-        raise typer.BadParameter("it needs --set", param_hint="--max-prune")
-    if revision is not None and (set_name is None or not 0 < len(revision) <= 253):
-        why = "it needs --set" if set_name is None else "it must have 1 to 253 characters"
-        raise typer.BadParameter(why, param_hint="--revision")
+def refuse(why: str, **flags: object) -> None:
+    """Raise BadParameter for the first of these flags that was given: one that is neither None nor False."""
+    for name, value in flags.items():
+        if value is not None and value is not False:
+            raise typer.BadParameter(why, param_hint="--" + name.replace("_", "-"))
+
+
+def check_set_flags(set_name: str | None, paths: Paths, revision: str | None, **of_sets: object) -> None:
+    """Raise BadParameter for a set's flags without --set, for -l with it, and for a bad revision."""
+    if set_name is None:
+        refuse("it needs --set NAME, which records what was applied", revision=revision, **of_sets)
+    else:
+        refuse(WOULD_PRUNE, selector=paths.selector)
+    if revision is not None and not 0 < len(revision) <= 253:
+        refuse("it must have 1 to 253 characters", revision=revision)
+
+
+WOULD_PRUNE = "a set would prune the objects that do not match. Give the selected objects files of their own"
+
+
+class DryRun(StrEnum):
+    """The values of --dry-run."""
+
+    none = "none"
+    client = "client"
+    server = "server"
+
+
+DryRunFlag = Annotated[
+    DryRun, typer.Option(help="Change nothing. With =server, the API server checks each request.")
+]
+_VALIDATIONS = {"strict": "Strict", "true": "Strict", "warn": "Warn", "ignore": "Ignore", "false": "Ignore"}
+
+
+@dataclass(frozen=True)
+class Writing:
+    """kubectl's flags that say how to write an object."""
+
+    server_side: Annotated[
+        bool, typer.Option("--server-side", help="Use server-side apply, as --set always does.")
+    ] = False
+    force_conflicts: Annotated[
+        bool, typer.Option("--force-conflicts", help="Take fields from other managers, as --set always does.")
+    ] = False
+    field_manager: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --server-side. Default: kubectl.")
+    ] = None
+    validate: Annotated[
+        str, typer.Option(metavar="strict|warn|ignore", help="What to do about an unknown field.")
+    ] = "strict"
+
+    def options(self, has_set: bool) -> "WriteOptions":
+        """Return the options for the requests. Raises BadParameter for a flag that would have no effect."""
+        from applygate.kube.access import WriteOptions
+
+        if self.validate.lower() not in _VALIDATIONS:
+            refuse("it must be strict, warn, ignore, true or false", validate=True)
+        validation = _VALIDATIONS[self.validate.lower()]
+        if has_set:
+            refuse("a set has a field manager of its own", field_manager=self.field_manager)
+            refuse("a set rejects unknown fields. Remove them", validate=validation != "Strict")
+            return WriteOptions()
+        if self.server_side:
+            is_taken = self.field_manager == names.CLIENT_SIDE_MANAGER
+            refuse("that is the manager of client-side applies", field_manager=is_taken)
+            return WriteOptions(validation, self.field_manager or "kubectl", self.force_conflicts)
+        refuse(
+            "it needs --server-side", force_conflicts=self.force_conflicts, field_manager=self.field_manager
+        )
+        return WriteOptions(validation)
 
 
 def seconds(timeout: str | None) -> float | None:
@@ -125,12 +223,19 @@ class Format(StrEnum):
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print.")]
 
 
-class Where(NamedTuple):
-    """The values of --kubeconfig, --context and --namespace. None stands for the default."""
+@dataclass(frozen=True)
+class Where:
+    """The flags that say which cluster to use, and as whom. None stands for the default."""
 
-    kubeconfig: str | None
-    context: str | None
-    namespace: str | None
+    namespace: Namespace = None
+    context: Context = None
+    kubeconfig: Kubeconfig = None
+    as_user: Annotated[
+        str | None,
+        typer.Option("--as", metavar="USER", callback=check_not_empty, help="Whom to impersonate."),
+    ] = None
+    as_group: Annotated[list[str] | None, typer.Option(metavar="GROUP", help="With --as. Repeatable.")] = None
+    as_uid: Annotated[str | None, typer.Option(metavar="UID", help="With --as.")] = None
 
     def connect(
         self, seconds: float | None = None, light: bool = False
@@ -139,7 +244,9 @@ class Where(NamedTuple):
         from applygate.kube import cluster, retries
 
         policy = retries.CommandRetries(lambda message: terminal.complain("warning", message), seconds)
-        return cluster.connect(self.kubeconfig, self.context, light=light, retries=policy)
+        flags = {"as": self.as_user, "as-groups": self.as_group, "as-uid": self.as_uid}
+        fields = {field: value for field, value in flags.items() if value}
+        return cluster.connect(self.kubeconfig, self.context, light=light, retries=policy, user_fields=fields)
 
     async def namespace_in(self, cluster: "Cluster") -> str:
         """Return the namespace of the flag, or else that of the context."""

@@ -9,14 +9,12 @@ from applygate.cli import exits, options, terminal
 
 def pack(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The ManifestSet's name.")],
-    filenames: options.Paths,
-    more: options.MorePaths = None,
+    paths: options.Paths,
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="For the set and its sources.")
     ] = None,
     service_account: Annotated[str | None, typer.Option(help="The account that the set acts as.")] = None,
     revision: Annotated[str | None, typer.Option(help="Free text that names the release.")] = None,
-    recursive: options.Recursive = None,
     server_side: Annotated[
         bool, typer.Option("--server-side", help="Allow larger parts, for `kubectl apply --server-side`.")
     ] = False,
@@ -29,6 +27,8 @@ def pack(
     change_cause: options.ChangeCause = None,
 ) -> None:
     """Print files as a ManifestSet, with any sources that it needs."""
+    options.refuse(options.WOULD_PRUNE, selector=paths.selector)
+
     from applygate.cli import files
     from applygate.model import names, text
     from applygate.model.objects import Json
@@ -46,7 +46,7 @@ def pack(
     metadata = rest["metadata"] | ({} if namespace is None else {"namespace": namespace})
     if change_cause:
         metadata["annotations"] = (metadata.get("annotations") or {}) | {names.CHANGE_CAUSE: change_cause}
-    sources, gaps = files.read([*filenames, *(more or ())], recursive)
+    sources, gaps = files.read(paths, name_seed=spec.get("revision") or "")
     blank: list[str] = []
     read = reading.read([], sources, blank.append)
     gaps += map(reading.describe_blank, blank)

@@ -14,14 +14,11 @@ class Format(StrEnum):
 
 
 def render(
-    filenames: options.Paths,
-    more: options.MorePaths = None,
-    recursive: options.Recursive = None,
+    paths: options.Paths,
     output: Annotated[Format, typer.Option("--output", "-o", help="JSON is one List.")] = Format.yaml,
     offline: Annotated[bool, typer.Option("--offline", help="Contact no cluster.")] = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
+    *,
+    where: options.Where,
 ) -> None:
     """Print the objects that a set would apply.
 
@@ -33,8 +30,7 @@ def render(
     from applygate.cli import building, setfiles
     from applygate.render import writing
 
-    where = options.Where(kubeconfig, context, namespace)
-    manifests = setfiles.read([*filenames, *(more or ())], recursive)
+    manifests = setfiles.read(paths)
     bodies = asyncio.run(building.render(manifests, where, offline))
     if output == Format.json:
         terminal.emit_json({"apiVersion": "v1", "kind": "List", "items": bodies})

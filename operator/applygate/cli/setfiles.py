@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 import pydantic
 
-from applygate.cli import files, setfiles, terminal
+from applygate.cli import files, options, setfiles, terminal
 from applygate.model import base, manifestset, names, objects, text
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.render import parts, placing, reading, targets, validating
@@ -38,12 +38,12 @@ class Contents:
     beside: dict[ObjectId, Json]
 
 
-def read(filenames: Sequence[str], recursive: bool | None) -> list[Manifest]:
+def read(paths: options.Paths) -> list[Manifest]:
     """Return the objects in the paths of `-f`.
 
     Raises RenderError unless there is a ManifestSet among them.
     """
-    sources = files.read(filenames, recursive).sources
+    sources = files.read(paths).sources
     manifests = reading.read([], sources)
     if not has_set(manifests):
         where = ", ".join(source.name for source in sources)

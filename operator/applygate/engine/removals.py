@@ -162,8 +162,8 @@ class Removals:
         """Return the objects that are last in the order of applying, and those whose deletion is on hold."""
         held = {id_ for id_, wait in self._schedule.waits().items() if wait.held}
         groups = {each.id.name.partition(".")[2] for each in leaving if _is_deleted_crd(each)}
-        last = max((_deletion_rank(each, groups) for each in leaving if each.id not in held), default=None)
-        return [each for each in leaving if each.id in held or _deletion_rank(each, groups) == last]
+        last = max((deletion_rank(each, groups) for each in leaving if each.id not in held), default=None)
+        return [each for each in leaving if each.id in held or deletion_rank(each, groups) == last]
 
     def _remove_silent_webhooks(self, performer: Performer, final: bool, now: float) -> list[Task]:
         """Return early deletions of the leaving webhook configurations that may be blocking other writes."""
@@ -198,7 +198,7 @@ def _is_deleted_crd(entry: Entry) -> bool:
     return entry.id.group_kind == objects.CRD and not (entry.keep or entry.foreign)
 
 
-def _deletion_rank(entry: Entry, deleted_groups: Collection[str]) -> tuple[int, ...]:
+def deletion_rank(entry: Entry, deleted_groups: Collection[str]) -> tuple[int, ...]:
     """Return a key that is highest for what is deleted first.
 
     `deleted_groups` are API groups that lose a CRD.

@@ -26,6 +26,19 @@ _PAGE_SIZE = "500"
 
 
 @dataclass(frozen=True, slots=True)
+class WriteOptions:
+    """How objects are written. Only kubectl's flags on a command without --set change these."""
+
+    validation: str = "Strict"  # what the server does about an unknown field
+    server_side_manager: str | None = None  # the field manager of --server-side
+    force_conflicts: bool = True
+    grace_seconds: int | None = None  # of a deletion; None for the object's own
+
+
+USUAL_WRITES = WriteOptions()
+
+
+@dataclass(frozen=True, slots=True)
 class Account:
     """Read and write objects as one identity. Each method raises ApiError if its request fails.
 
@@ -36,6 +49,7 @@ class Account:
     client: Client
     user: str | None = None  # whom to impersonate; None for the credentials' own identity
     confined: str | None = None  # the only namespace that it may touch
+    options: WriteOptions = USUAL_WRITES
 
     def check(self, resource: Resource, namespace: str) -> None:
         """Raise a 403 if the account is confined to a namespace, and the request would reach outside it."""
@@ -104,9 +118,10 @@ class Account:
     async def apply(
         self, resource: Resource, body: Json, manager: str, dry: bool = False, metadata_only: bool = False
     ) -> Reply:
-        """Server-side apply an object as the field manager `manager`, and force any conflicts."""
+        """Server-side apply an object as the field manager `manager`."""
+        force = "true" if self.options.force_conflicts else "false"
         # An apply rejects unknown fields anyway. Strict would only parse the body a second time.
-        params = _write_params(manager, dry) | {"force": "true", "fieldValidation": "Ignore"}
+        params = self._write_params(manager, dry) | {"force": force, "fieldValidation": "Ignore"}
         return await self._send(
             "PATCH",
             resource,
@@ -123,7 +138,13 @@ class Account:
         """Create an object. The server answers 409 if an object of that name exists."""
         namespace, _ = _namespace_and_name(body)
         return await self._send(
-            "POST", resource, namespace, None, _write_params(manager, dry), body, metadata_only=metadata_only
+            "POST",
+            resource,
+            namespace,
+            None,
+            self._write_params(manager, dry),
+            body,
+            metadata_only=metadata_only,
         )
 
     async def rewrite(
@@ -147,7 +168,7 @@ class Account:
         if managed is not None:
             metadata["managedFields"] = managed
         place = _namespace_and_name(live)
-        params = _write_params(manager, dry)
+        params = self._write_params(manager, dry)
         return await self._send(
             "PATCH", resource, *place, params, patch | {"metadata": metadata}, MERGE_PATCH
         )
@@ -174,7 +195,13 @@ class Account:
         options: Json = {"preconditions": objects.preconditions(live), "propagationPolicy": propagation}
         if dry:
             options["dryRun"] = ["All"]
+        if self.options.grace_seconds is not None:
+            options["gracePeriodSeconds"] = self.options.grace_seconds
         return (await self._send("DELETE", resource, *_namespace_and_name(live), {}, options)).body
+
+    def _write_params(self, manager: str, dry: bool) -> dict[str, str]:
+        params = {"fieldManager": manager, "fieldValidation": self.options.validation}
+        return params | {"dryRun": "All"} if dry else params
 
     async def may(self, verb: str, resource: Resource, namespace: str, name: str) -> bool:
         """Return whether the account may use a verb on an object, by a SelfSubjectAccessReview.
@@ -251,8 +278,3 @@ def explain_forbidden(
 
 def _namespace_and_name(body: Json) -> tuple[str, str]:
     return body["metadata"].get("namespace") or "", body["metadata"]["name"]
-
-
-def _write_params(manager: str, dry: bool) -> dict[str, str]:
-    params = {"fieldManager": manager, "fieldValidation": "Strict"}
-    return params | {"dryRun": "All"} if dry else params

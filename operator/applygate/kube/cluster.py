@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from applygate.kube.access import Account
+from applygate.kube.access import USUAL_WRITES, Account, WriteOptions
 from applygate.kube.auth.credentials import Credentials
 from applygate.kube.catalog import Catalog
 from applygate.kube.client import Client
@@ -12,6 +12,7 @@ from applygate.kube.resources import Resource
 from applygate.kube.retries import CommandRetries
 from applygate.kube.stream import Scope
 from applygate.kube.watches import Watches
+from applygate.model.objects import Json
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,12 @@ class Cluster:
     catalog: Catalog
     watches: Watches
     namespaces: tuple[str, ...]  # where our own credentials have permissions; empty for everywhere
+    write_options: WriteOptions = USUAL_WRITES  # for our own credentials
 
     @property
     def own(self) -> Account:
         """An Account with our own credentials, which impersonates nobody."""
-        return Account(self.client)
+        return Account(self.client, options=self.write_options)
 
     def reader_for(self, account: Account, namespace: str) -> Account:
         """Choose the Account that reads and watches a namespace on behalf of `account`.
@@ -53,13 +55,14 @@ async def connect(
     watch_seconds: int = 60,
     light: bool = False,
     retries: CommandRetries | None = None,
+    user_fields: Json | None = None,
 ) -> AsyncIterator[Cluster]:
     """Load credentials and yield a Cluster, whose shared watches and connections are closed on exit.
 
     `light` is for a command that makes few requests, and starts it sooner. Raises ConfigError if there are
     no usable credentials.
     """
-    credentials = Credentials(kubeconfig, context)
+    credentials = Credentials(kubeconfig, context, user_fields)
     await credentials.current()
     client = Client(credentials, light, retries)
     watches = Watches(client, watch_seconds)

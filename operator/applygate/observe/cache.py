@@ -99,13 +99,12 @@ def hashes(body: Json, manager: str) -> Hashes:
 Listener = Callable[[ObjectId, Summary, bool], None]
 
 
-def summarise(body: Json) -> Summary:
-    """Reduce a live object to what the cache keeps."""
+def summarise(body: Json, manager: str | None = None) -> Summary:
+    """Reduce a live object to what the cache keeps. `manager` defaults to that of the object's owner."""
     owner = sys.intern(ownership.owner(body))
     suspension = ownership.suspension(body)
     deleting = "deletionTimestamp" in body["metadata"]
-    manager = names.field_manager(owner)
-    fields_hash, values_hash = hashes(body, manager)
+    fields_hash, values_hash = hashes(body, manager or names.field_manager(owner))
     of_sets = [each for each in managers.entries(body) if ownership.is_set_manager(each.get("manager", ""))]
     only_applied = bool(fields_hash) and len(of_sets) == 1
     version = objects.resource_version(body)
@@ -129,10 +128,10 @@ def summarise(body: Json) -> Summary:
     )
 
 
-def _summarise_safely(body: Json) -> Summary:
+def _summarise_safely(body: Json, cluster: Cluster) -> Summary:
     """Summarise an object without raising. Anyone can set our label, and must not break the shared watch."""
     try:
-        return summarise(body)
+        return summarise(body, cluster.write_options.server_side_manager)
     except Exception as error:
         log.warning("cannot read %s: %s", objects.identify(body), type(error).__name__)
         kept = {key: body["metadata"].get(key) for key in ("uid", "resourceVersion", "labels")}
@@ -185,7 +184,7 @@ class KindCache:
         is_known = old and 0 < version <= old.version
         # A deletion may carry the resourceVersion of the object's last update.
         if not is_known or (old and is_deletion and version == old.version):
-            self._store(id_, _summarise_safely(body).following(old), gone=is_deletion)
+            self._store(id_, _summarise_safely(body, self._cluster).following(old), gone=is_deletion)
 
     def _store(self, id_: ObjectId, summary: Summary, gone: bool = False) -> None:
         old = self.items.pop(id_, None)
@@ -212,7 +211,7 @@ class KindCache:
                         went_back = str(id_), old.version, version
                         self.resets += 1
                         if self.items.get(id_) is old:
-                            self._store(id_, _summarise_safely(body))
+                            self._store(id_, _summarise_safely(body, self._cluster))
                     self._on_event("MODIFIED", body)
             # Only a restore of the cluster's own etcd calls the operator's other state into question.
             if went_back and not await is_aggregated(self._cluster.own, self.scope.resource):

@@ -115,7 +115,7 @@ def place(
     """
     if not any(named(each.body) for each in manifests):
         return placing.place(manifests, namespace, namespaced)
-    placed = [placing.place([each], namespace, namespaced)[0] for each in manifests]
+    placed = placing.without_repeats([placing.place([each], namespace, namespaced)[0] for each in manifests])
     refuse_twins(placed, ("Install", "Upgrade"), enabled)
     return placed
 

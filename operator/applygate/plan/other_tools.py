@@ -10,6 +10,7 @@ from applygate.render.manifests import Manifest
 
 FLUX_PRUNE = "kustomize.toolkit.fluxcd.io/prune"  # a label or an annotation
 _LOCAL_CONFIG = "config.kubernetes.io/local-config"
+_KPT_INVENTORY = "cli-utils.sigs.k8s.io/inventory-id"
 _ARGO_HOOK = "argocd.argoproj.io/hook"
 _ARGO_WAVE = "argocd.argoproj.io/sync-wave"
 _KEEP = {
@@ -60,6 +61,10 @@ def why_left_out(body: Json) -> str | None:
     notes = objects.annotations(body)
     if notes.get(_LOCAL_CONFIG) not in (None, "false"):
         return f"{_LOCAL_CONFIG} marks what is not meant for a cluster"
+    if body["apiVersion"].startswith("kpt.dev/") and (
+        body["kind"] == "Kptfile" or _KPT_INVENTORY in objects.labels(body)
+    ):
+        return "kpt keeps its own records there"
     hooks = _words(notes.get(_ARGO_HOOK))
     if hooks & _OTHER_HOOKS and not hooks & _SYNC_HOOKS:
         return f"its Argo CD hook ({_ARGO_HOOK}) does not run"

@@ -13,7 +13,8 @@ def place(
 ) -> list[Manifest]:
     """Return copies in which namespaced objects default to `namespace`, and the others have none.
 
-    `namespaced` takes an apiVersion and a kind. Raises RenderError if two objects turn out to be the same.
+    `namespaced` takes an apiVersion and a kind. An exact repeat is dropped. Raises RenderError if two
+    different manifests are of the same object.
     """
     placed = []
     for manifest in manifests:
@@ -23,8 +24,20 @@ def place(
         else:
             metadata.pop("namespace", None)
         placed.append(dataclasses.replace(manifest, body=manifest.body | {"metadata": metadata}))
+    placed = without_repeats(placed)
     reject_duplicates(placed)
     return placed
+
+
+def without_repeats(placed: Sequence[Manifest]) -> list[Manifest]:
+    """Drop each manifest that equals the first of its object, as when several files have one Namespace."""
+    firsts: dict[objects.ObjectId, Manifest] = {}
+    kept = []
+    for manifest in placed:
+        first = firsts.setdefault(objects.identify(manifest.body), manifest)
+        if first is manifest or (first.body, first.secret) != (manifest.body, manifest.secret):
+            kept.append(manifest)
+    return kept
 
 
 def reject_duplicates(placed: Sequence[Manifest]) -> None:

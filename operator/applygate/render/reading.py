@@ -28,11 +28,15 @@ _Read = Callable[[Source], list[Json]]
 
 
 def read(
-    inline: Sequence[Json], sources: Sequence[Source], on_blank: Callable[[str], None] = lambda name: None
+    inline: Sequence[Json],
+    sources: Sequence[Source],
+    on_blank: Callable[[str], None] = lambda name: None,
+    prepare: Callable[[Any], None] = lambda body: None,
 ) -> list[Manifest]:
     """Return the objects of the inline manifests and then of the sources, with each List flattened.
 
-    `on_blank` is called with the name of each source that holds only whitespace.
+    `on_blank` is called with the name of each source that holds only whitespace, and `prepare` may change
+    each object of a source before the object is checked.
     Raises RenderError for the first error, and TooLarge past a limit.
     """
     budget = limits.Budget()
@@ -54,6 +58,7 @@ def read(
             on_blank(source.name)
         for document, start in parsing.documents(source.name, text, budget, source.secret):
             for body, origin in _unwrap(document, start):
+                prepare(body)
                 validating.check(body, origin, source.secret)
                 budget.charge(body, origin)
                 manifests.append(Manifest(body, origin, source.secret))

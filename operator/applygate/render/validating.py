@@ -33,7 +33,7 @@ def _check(body: Any, secret: bool) -> None:
     if "items" in body and not metadata.get("name"):
         raise ValueError("metadata.name is missing; a list of objects has the kind List")
     if metadata.get("generateName") and not metadata.get("name"):
-        raise ValueError("metadata.name is missing; generateName cannot be applied, so choose a fixed name")
+        raise ValueError("metadata.name is missing; only `apply` and `pack` make one from generateName")
     _require_url_segment(metadata.get("name"), "metadata.name")
     if metadata.get("namespace") not in (None, ""):
         _require_url_segment(metadata["namespace"], "metadata.namespace")

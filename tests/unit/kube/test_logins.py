@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from applygate.cli import files
+from applygate.cli import files, options
 from applygate.kube.auth import credentials, kubeconfig
 from applygate.kube.errors import ConfigError
 from applygate.kube.http import tls
@@ -71,7 +71,7 @@ async def test_a_plugin_gets_the_terminal_unless_the_manifests_came_from_it(load
     for mode in ("Always", "IfAvailable", "Never"):
         await load(plugin(tmp_path, interactiveMode=mode)).current()
     os.write(keyboard, b"kind: Typed\n\x04")
-    files.read(["-"], recursive=False)
+    files.read(options.Paths(["-"]))
     os.close(keyboard)
     await load(plugin(tmp_path)).current()
     assert [each["interactive"] for each in runs(tmp_path)] == [True, True, False, False]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from applygate.actions import adoption, api_errors
 from applygate.actions.actor import Actor, off_loop
 from applygate.actions.decide import Attempt
-from applygate.actions.update import client_side, defaults, edits, ignored_fields, merging, nulls
+from applygate.actions.update import client_side, defaults, edits, ignored_fields, merging, nulls, server_side
 from applygate.actions.update.dry_runs import DryRuns
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
@@ -72,6 +72,8 @@ class Desired(NamedTuple):
 async def desired_state(actor: Actor, attempt: Attempt, live: Json) -> Desired:
     """Compare a manifest with its live object, to find what an update should achieve."""
     step = attempt.step
+    if actor.account.options.server_side_manager:
+        return Desired(step, {}, step.body, set(), [], [])
     was_zero = attempt.had_zero_replicas
     if not actor.owner:
         old = client_side.last_manifest(live)
@@ -187,6 +189,14 @@ async def with_dry_runs(
 ) -> Update | Blocked:
     """Plan any update, using dry runs. `is_known` recognises an error that was diagnosed before."""
     manager = actor.manager
+    if actor.account.options.server_side_manager:
+        try:
+            result, _ = await server_side.apply(actor, resource, desired.body, live, dry=True)
+        except ApiError as error:
+            if not api_errors.is_about_content(error):
+                raise
+            return Blocked(desired.body, error, by_patch=True)
+        return Update(desired.body, result)
     dry_runs = DryRuns(actor, resource, live)
     if not actor.owner:
         patch = _client_side_patch(desired, live)

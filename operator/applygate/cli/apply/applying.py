@@ -41,7 +41,7 @@ async def apply(
 ) -> int:
     """Apply the manifests, and return the exit code."""
     async with (
-        connection.connect(where, name, limits.seconds) as session,
+        connection.connect(where, name, limits.seconds, wanted.writes) as session,
         _locked(session, wanted) if name else contextlib.nullcontext() as held,
     ):
         record = connection.record_in(held.secret if held else None)
@@ -59,11 +59,19 @@ async def apply(
 
 
 async def delete(
-    where: options.Where, name: str, orphan: bool, with_hooks: bool, limits: Limits, output: Output
+    where: options.Where,
+    name: str,
+    orphan: bool,
+    with_hooks: bool,
+    may_be_gone: bool,
+    limits: Limits,
+    output: Output,
 ) -> int:
     """Remove a set's objects and then its inventory, and return the exit code."""
     async with connection.connect(where, name, limits.seconds) as session:
         if await session.read_secret() is None:
+            if may_be_gone:
+                return 0
             raise session.no_such_set()
         async with _locked(session, None) as held:
             await session.refuse_if_taken_over()  # check again: a later ManifestSet waits for the lock

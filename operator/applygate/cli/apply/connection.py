@@ -11,6 +11,7 @@ from applygate.cli import options
 from applygate.cli.exits import Trouble
 from applygate.engine.engine import Environment
 from applygate.kube import cluster as clusters
+from applygate.kube.access import USUAL_WRITES, WriteOptions
 from applygate.kube.errors import ApiError
 from applygate.model import inventory, names
 from applygate.model.limiter import FairLimiter
@@ -70,13 +71,16 @@ class Session:
 
 @contextlib.asynccontextmanager
 async def connect(
-    where: options.Where, set_name: str | None, seconds: float | None = None
+    where: options.Where,
+    set_name: str | None,
+    seconds: float | None = None,
+    writes: WriteOptions = USUAL_WRITES,
 ) -> AsyncIterator[Session]:
     """Connect to the cluster. `set_name` is the value of --set, and `seconds` that of --timeout."""
     async with where.connect(seconds) as cluster:
         namespace = await where.namespace_in(cluster)
         # The user may have no rights outside this namespace.
-        narrowed = dataclasses.replace(cluster, namespaces=(namespace,))
+        narrowed = dataclasses.replace(cluster, namespaces=(namespace,), write_options=writes)
         yield Session(narrowed, names.CommandKey(namespace, set_name or ""), bool(where.namespace))
 
 

@@ -16,6 +16,7 @@ from applygate.cli.apply.connection import Session
 from applygate.cli.exits import Trouble
 from applygate.cli.files import Input
 from applygate.engine.contract import NewAttempt, Policy
+from applygate.kube.access import USUAL_WRITES, WriteOptions
 from applygate.model import limiter, manifestset, names, objects, ownership, text
 from applygate.model.objects import Json
 from applygate.model.results import Request
@@ -35,6 +36,12 @@ class ApplyOptions:
     max_prune: str | None = None
     health_rules: Sequence[overrides.HealthRule] = ()
     change_cause: str | None = None
+    writes: WriteOptions = USUAL_WRITES
+
+
+def name_seed(set_name: str | None, revision: str | None) -> str:
+    """Return the seed for generateName: without a set each run has new names, and with one each revision."""
+    return (revision or "") if set_name else secrets.token_hex(8)
 
 
 @dataclass(frozen=True)

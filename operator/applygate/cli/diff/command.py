@@ -17,15 +17,10 @@ class DiffFormat(StrEnum):
 
 
 def diff(
-    filenames: options.Paths,
+    paths: options.Paths,
     fail_on_refusal: Annotated[
         bool, typer.Option("--fail-on-refusal", help="Exit with 2, not 1, if anything would be refused.")
     ] = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
-    more: options.MorePaths = None,
-    recursive: options.Recursive = None,
     summary: Annotated[
         bool, typer.Option("--summary", help="Name each object and each refusal, without the lines.")
     ] = False,
@@ -34,16 +29,19 @@ def diff(
     ] = DiffFormat.table,
     set_name: options.SetName = None,
     revision: options.SetRevision = None,
-    prune: options.Prune = True,
+    prune: options.Prune = None,
     max_prune: options.MaxPrune = None,
     adopt: options.Adopt = False,
+    *,
+    writing: options.Writing,
+    where: options.Where,
 ) -> None:
     """Show what would change, and what would be refused.
 
     Files with a ManifestSet are compared as the operator would apply them, and others as `applygate apply`
     would. It makes only dry runs, and masks Secrets. Exit code: 0 same, 1 differs, 2 trouble.
     """
-    options.check_needs_set(set_name, revision)
+    options.check_set_flags(set_name, paths, revision, prune=prune)
 
     import asyncio
 
@@ -54,19 +52,18 @@ def diff(
     from applygate.model.results import present
     from applygate.render import reading
 
-    where = options.Where(kubeconfig, context, namespace)
-    read = files.read([*filenames, *(more or ())], recursive)
+    read = files.read(paths, planning.name_seed(set_name, revision))
     if set_name is None and setfiles.has_set(manifests := reading.read([], read.sources)):
+        writing.options(has_set=True)
+        options.refuse("set spec.prune in the ManifestSet", no_prune=prune is False)
         # The flags act as they would on `pack`.
         overrides = {"max_prune": max_prune, "adopt": adopt or None}
         compared = asyncio.run(compare.of_sets(manifests, where, present(overrides)))
     else:
-        options.check_needs_set(set_name, revision, max_prune)
-        compared = asyncio.run(
-            compare.of_manifests(
-                where, set_name, planning.ApplyOptions(read, revision, adopt, prune, max_prune)
-            )
-        )
+        options.check_set_flags(set_name, paths, revision, max_prune=max_prune)
+        writes = writing.options(has_set=bool(set_name))
+        wanted = planning.ApplyOptions(read, revision, adopt, prune is not False, max_prune, writes=writes)
+        compared = asyncio.run(compare.of_manifests(where, set_name, wanted))
     changes = [change for found in compared.values() for change in found]
     for change in changes:
         for warning in change.preview.warnings:

@@ -64,7 +64,7 @@ async def of_manifests(
     where: options.Where, set_name: str | None, wanted: planning.ApplyOptions
 ) -> dict[names.Key, list[PredictedChange]]:
     """Predict what `applygate apply` would do with plain manifests."""
-    async with connection.connect(where, set_name) as session:
+    async with connection.connect(where, set_name, writes=wanted.writes) as session:
         cluster = session.cluster
         record = connection.record_in(
             await inventory_secret.get(cluster.own, session.key) if set_name else None

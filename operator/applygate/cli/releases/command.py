@@ -16,9 +16,8 @@ def history(
     ] = None,
     set_name: options.SetName = None,
     output: options.Output = options.Format.table,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
+    *,
+    where: options.Where,
 ) -> None:
     """List a set's releases, newest first, and say which one runs."""
     if bool(subject) == bool(set_name):
@@ -29,7 +28,6 @@ def history(
 
     from applygate.cli.releases import history
 
-    where = options.Where(kubeconfig, context, namespace)
     read = history.of_command_set if set_name else history.of_manifest_set
     history.show(asyncio.run(read(where, name)), release, as_json=output == options.Format.json)
 
@@ -51,9 +49,8 @@ def rollback(
     timeout: options.Timeout = None,
     logs: options.Logs = options.LOG_LINES,
     full: options.Full = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
+    *,
+    where: options.Where,
 ) -> None:
     """Go back to an earlier release, and wait until it is healthy.
 
@@ -69,7 +66,6 @@ def rollback(
 
     from applygate.cli.releases import rollback
 
-    where = options.Where(kubeconfig, context, namespace)
     if dry_run:
         asyncio.run(rollback.show_preview(where, name, to, seconds))
         return
@@ -78,9 +74,8 @@ def rollback(
 
 def retry(
     subject: _Set,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
+    *,
+    where: options.Where,
 ) -> None:
     """Make a set try its release again, or re-arm a gate.
 
@@ -92,15 +87,14 @@ def retry(
 
     from applygate.cli.releases import annotate
 
-    asyncio.run(annotate.retry(options.Where(kubeconfig, context, namespace), named))
+    asyncio.run(annotate.retry(where, named))
 
 
 def suspend(
     subject: _Set,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Shown in the set's status.")] = None,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
+    *,
+    where: options.Where,
 ) -> None:
     """Stop a set from writing to its objects, so that you can repair them by hand."""
     name = subjects.one_set(subject)
@@ -109,14 +103,13 @@ def suspend(
 
     from applygate.cli.releases import annotate
 
-    asyncio.run(annotate.suspend(options.Where(kubeconfig, context, namespace), name, reason))
+    asyncio.run(annotate.suspend(where, name, reason))
 
 
 def resume(
     subject: _Set,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
+    *,
+    where: options.Where,
 ) -> None:
     """Let a suspended set write again. It then repairs what was changed by hand."""
     name = subjects.one_set(subject)
@@ -125,4 +118,4 @@ def resume(
 
     from applygate.cli.releases import annotate
 
-    asyncio.run(annotate.resume(options.Where(kubeconfig, context, namespace), name))
+    asyncio.run(annotate.resume(where, name))

@@ -14,14 +14,13 @@ def status(
     output: Annotated[
         Format, typer.Option("--output", "-o", help="With --watch, JSON is one line for each change.")
     ] = Format.table,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="With no name, show every namespace.")
     ] = False,
     full: options.Full = False,
     set_name: options.SetName = None,
+    *,
+    where: options.Where,
 ) -> None:
     """Show a set's objects or a gate's checks, or all sets and gates.
 
@@ -38,7 +37,6 @@ def status(
 
     import asyncio
 
-    where = options.Where(kubeconfig, context, namespace)
     as_json = output == Format.json
     if set_name:
         from applygate.cli.apply import records

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from applygate.cli import options, subjects, terminal
 from applygate.cli.exits import Trouble
 from applygate.cli.output import report, table
-from applygate.cli.status import overview
+from applygate.cli.status import command_sets, overview
 from applygate.cli.status.resource import not_installed
 from applygate.cli.terminal import Line, Style
 from applygate.kube import cluster as clusters
@@ -159,7 +159,13 @@ async def show(where: options.Where, all_namespaces: bool, as_json: bool, full: 
     """Print the overview of one namespace, or of all namespaces."""
     async with where.connect(light=True) as cluster:
         namespace = "" if all_namespaces else await where.namespace_in(cluster)
-        known, kinds = await _list(cluster, namespace)
+        try:
+            of_commands = await command_sets.find(cluster.own, namespace)
+        except ApiError as error:
+            if error.code != 403:  # most people who may look at sets may not list Secrets
+                raise
+            of_commands = []
+        known, kinds = await _list(cluster, namespace, is_needed=not of_commands)
         listed = list(known)
 
         async def state_of(node: ResourceRef) -> ResourceState:
@@ -175,9 +181,13 @@ async def show(where: options.Where, all_namespaces: bool, as_json: bool, full: 
                 await states.explore([known[need.node]], known, state_of)
     found = overview.build(listed, known)
     if as_json:
-        terminal.emit_json(found)
-    elif listed:
-        terminal.show(overview.lines(found, namespace or None, terminal.width(), full))
+        terminal.emit_json(found | present({"commandSets": of_commands or None}))
+    elif listed or of_commands:
+        if listed:
+            terminal.show(overview.lines(found, namespace or None, terminal.width(), full))
+        if of_commands:
+            terminal.show([[]] if listed else [])
+            terminal.show(command_sets.lines(of_commands, not namespace, terminal.width()))
     else:
         what = " or ".join(f"{kind}s" for kind in kinds)
         terminal.say(
@@ -186,9 +196,12 @@ async def show(where: options.Where, all_namespaces: bool, as_json: bool, full: 
 
 
 async def _list(
-    cluster: clusters.Cluster, namespace: str
+    cluster: clusters.Cluster, namespace: str, is_needed: bool
 ) -> tuple[dict[ResourceRef, ResourceState], list[str]]:
-    """Return the state of each set and gate, and the kinds that the user may list. One kind is enough."""
+    """Return the state of each set and gate, and the kinds that the user may list. One kind is enough.
+
+    Unless the list `is_needed`, so is none, as on a cluster without the operator.
+    """
     found: dict[ResourceRef, ResourceState] = {}
     refused: dict[str, ApiError] = {}
     for kind, served in resources.OURS.items():
@@ -196,12 +209,14 @@ async def _list(
             async for page in cluster.own.pages(served, namespace, {"limit": _PAGE}):
                 found |= {ResourceRef.of(body): causes.state_of(body) for body in page["items"]}
         except ApiError as error:
+            if error.code == 404 and not is_needed:
+                return {}, []
             if error.code == 404:
                 raise not_installed(served) from None
             if error.code != 403:
                 raise
             refused[kind] = error
-    if len(refused) == len(resources.OURS):
+    if is_needed and len(refused) == len(resources.OURS):
         raise Trouble(next(iter(refused.values())).message)
     for kind, refusal in refused.items():
         terminal.complain("warning", f"{kind}s are not listed: {refusal.message}")

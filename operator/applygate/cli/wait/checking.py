@@ -20,6 +20,7 @@ from applygate.kube.errors import ApiError
 from applygate.model import objects
 from applygate.model.masking import Secrets
 from applygate.model.reasons import Reason
+from applygate.plan import other_tools
 from applygate.probes import tools
 from applygate.render import reading
 from applygate.workers import pool
@@ -168,13 +169,13 @@ def _conclude(look: Look, seconds: float | None, as_json: bool, full: bool) -> i
     return exits.NO
 
 
-def targets_in_files(filenames: Sequence[str], recursive: bool | None) -> tuple[list[Target], Secrets]:
+def targets_in_files(paths: options.Paths) -> tuple[list[Target], Secrets]:
     """Return a target for each distinct object of the files, and their secrets.
 
     Raises Trouble if there is none.
     """
-    sources = files.read(filenames, recursive).sources
-    bodies = [each.body for each in reading.read([], sources)]
+    sources = files.read(paths).sources
+    bodies = [each.body for each in reading.read([], sources) if not other_tools.why_left_out(each.body)]
     if not bodies:
         raise Trouble(f"there is no object in {', '.join(each.name for each in sources)}")
     defined = {

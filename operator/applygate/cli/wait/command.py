@@ -14,9 +14,6 @@ Subject = Annotated[list[str] | None, typer.Argument(metavar="KIND/NAME", hidden
 def wait(
     subject: Subject = None,
     timeout: options.Timeout = None,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
     revision: Annotated[
         str | None,
         typer.Option(
@@ -37,19 +34,10 @@ def wait(
     fail_when: Annotated[
         list[str] | None, typer.Option(metavar="CHECK", help="Fail as soon as this is met. Repeatable.")
     ] = None,
-    filenames: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--filename",
-            "-f",
-            metavar="PATH",
-            help="The objects of a file, a folder, or - for standard input.",
-        ),
-    ] = None,
+    filenames: options.Filenames = None,
+    kustomize: options.Kustomize = None,
     recursive: options.Recursive = None,
-    selector: Annotated[
-        str | None, typer.Option("--selector", "-l", metavar="LABELS", help="Such as app=web,tier!=db.")
-    ] = None,
+    selector: options.Selector = None,
     field_selector: Annotated[
         str | None, typer.Option(metavar="FIELDS", help="Such as spec.nodeName=a.")
     ] = None,
@@ -61,6 +49,8 @@ def wait(
     health_rules: options.HealthRules = None,
     logs: options.Logs = options.LOG_LINES,
     output: options.Output = options.Format.table,
+    *,
+    where: options.Where,
 ) -> None:
     """Wait for objects to be healthy or to meet checks; fail once they cannot.
 
@@ -73,17 +63,16 @@ def wait(
     words = subject or []
     seconds = options.seconds(timeout)
     # An empty value, as from an unset variable, would be waited for in vain or would select everything.
-    for flag, value in (
-        ("--revision", revision),
-        ("--selector", selector),
-        ("--field-selector", field_selector),
-    ):
+    for flag, value in (("--revision", revision), ("--field-selector", field_selector)):
         if value is not None and not value.strip():
             raise typer.BadParameter("it is empty", param_hint=flag)
     selectors = targets.Selectors(selector, field_selector, everything, all_namespaces)
-    if filenames:
+    # `kubectl wait` reads subfolders by default, unlike `kubectl apply`.
+    paths = options.Paths(filenames, words, kustomize, kustomize is None if recursive is None else recursive)
+    has_files = bool(filenames) or kustomize is not None
+    if has_files:
         _check_beside_files(words, selectors)
-    found = [] if filenames else targets.from_words(words, selectors)
+    found = [] if has_files else targets.from_words(words, selectors)
     ours = [
         subjects.Named(kind, each.name)
         for each in found
@@ -97,7 +86,6 @@ def wait(
 
     import asyncio
 
-    where = options.Where(kubeconfig, context, namespace)
     as_json = output == options.Format.json
     if follows_releases:
         from applygate.cli.wait import ready
@@ -109,9 +97,7 @@ def wait(
     from applygate.cli.wait import checking, looking
 
     asked = checking.checks(checks or [], fail_when or [])
-    found, secrets = (
-        checking.targets_in_files([*filenames, *words], recursive) if filenames else (found, None)
-    )
+    found, secrets = checking.targets_in_files(paths) if has_files else (found, None)
     wanted = looking.WaitSpec(found, selectors, asked, fail_when or [], secrets)
     rules = files.health_rules(health_rules)
     raise typer.Exit(asyncio.run(checking.wait(where, wanted, seconds, rules, as_json, full, logs)))

@@ -16,7 +16,7 @@ from applygate.kube.auth.exec_plugin import Credential
 from applygate.kube.auth.kubeconfig import ConfigEntry, KubeContext
 from applygate.kube.errors import ConfigError
 from applygate.kube.http import proxies, tls
-from applygate.model.objects import dig
+from applygate.model.objects import Json, dig
 
 log = logging.getLogger(__name__)
 IMPERSONATE_USER = "Impersonate-User"
@@ -50,7 +50,10 @@ class Credentials:
     reload, because a slow plugin must not make the operator lose its Lease.
     """
 
-    def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
+    def __init__(
+        self, kubeconfig: str | None = None, context: str | None = None, user_fields: Json | None = None
+    ) -> None:
+        self._user_fields = user_fields or {}  # from flags such as --as, which overrule the kubeconfig's
         self._kubeconfig = kubeconfig
         self._context = context
         self._chosen: KubeContext | None = None  # what the files said when they were last read
@@ -113,7 +116,9 @@ class Credentials:
         if self._login and server != self._login.server:
             raise ConfigError(f"the context {self._context} now names another server")
         proxy = proxies.choose(server, cluster.text("proxy-url"))
-        acting_as = _impersonation_headers(chosen.user)
+        acting_as = _impersonation_headers(
+            chosen.user._replace(fields=chosen.user.fields | self._user_fields)
+        )
         # As in kubectl, credentials never go over plain HTTP, which is what `kubectl proxy` serves.
         credential = Credential()
         settings = tls.Settings(insecure=True)

@@ -13,6 +13,7 @@ from datetime import datetime
 import orjson
 import yaml
 
+from applygate.kube.auth import kuberc
 from applygate.kube.auth.kubeconfig import ConfigEntry
 from applygate.kube.errors import ConfigError
 from applygate.model.objects import Json, dig
@@ -42,6 +43,7 @@ async def run(user: ConfigEntry, cluster: ConfigEntry) -> Credential:
     exec_info = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     env = os.environ | {each["name"]: str(each.get("value") or "") for each in plugin.get("env") or ()}
     command = user.path(name) if os.path.dirname(name) else name
+    kuberc.check_plugin(command)
     try:
         # The plugin shares our standard error, where it may tell a person how to log in.
         process = await asyncio.create_subprocess_exec(
