@@ -55,7 +55,7 @@ def test_hooks_that_will_not_run_are_named(pack):
     ],
 )
 def test_objects_may_share_a_name_unless_they_are_due_together(pack, first, second, code):
-    text = m.text(m.job("x", notes=m.hook(first)), m.job("x", notes=m.hook(second)))
+    text = m.text(m.job("x", notes=m.hook(first)), m.job("x", "task:fail", notes=m.hook(second)))
     assert pack(mset(helmHooks=["delete"]), text=text).code == code
 
 

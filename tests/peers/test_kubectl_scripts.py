@@ -71,10 +71,20 @@ def test_kustomizations(both, tmp_path):
 
 def test_a_server_side_apply_waits_for_health(plane):
     space = Space(plane)
-    done = apply(space, m.deployment("web"), flags=["--server-side", "--timeout=2s"])
-    assert done.code == 1 and "InProgress" in done.out
-    (entry,) = space.get(m.deployment("web"))["metadata"]["managedFields"]
-    assert (entry["manager"], entry["operation"]) == ("kubectl", "Apply")
+    done = apply(space, m.deployment("web"), flags=["--server-side"])
+    live = space.get(m.deployment("web"))
+    assert done.code == 0 and live["status"]["readyReplicas"] == 1
+    writers = [each for each in live["metadata"]["managedFields"] if "subresource" not in each]
+    assert [(each["manager"], each["operation"]) for each in writers] == [("kubectl", "Apply")]
+
+
+def test_a_conflict_recreates_nothing(plane):
+    space = Space(plane)
+    applied(space, m.config_map("a"), flags=["--server-side"])
+    uid = space.apply(m.config_map("a", {"mode": "theirs"}), manager="other")["metadata"]["uid"]
+    changed = m.config_map("a", {"mode": "new"}, notes={"applygate.dev/on-immutable": "Recreate"})
+    assert apply(space, changed, flags=["--server-side"]).code == 1
+    assert space.get(changed)["metadata"]["uid"] == uid
 
 
 def delete(space, *bodies, flags=()):

@@ -7,7 +7,7 @@ import typer
 from hypothesis import given
 from typer.testing import CliRunner
 
-from applygate.cli import exits
+from applygate.cli import exits, parsing
 from applygate.cli import pack as command
 from applygate.render import packing, parts, reading, writing
 from applygate.render.errors import RenderError, TooLarge
@@ -41,7 +41,7 @@ def noise(count, size):
 
 def run(*args, input=None):
     app = typer.Typer()
-    app.command()(exits.guarded(command.pack))
+    app.command()(exits.guarded(parsing.with_groups(command.pack)))
     return CliRunner().invoke(app, [str(arg) for arg in args], input=input, catch_exceptions=False)
 
 
@@ -117,7 +117,7 @@ def test_the_command_reads_files_folders_and_standard_input(tmp_path):
 
 
 def test_the_command_refuses_the_same_object_twice():
-    result = run("shop", "-f", "-", input=f"{WIDGET}---\n{WIDGET}")
+    result = run("shop", "-f", "-", input=f"{WIDGET}---\n{WIDGET}other: 1\n")
     assert result.exit_code == 2 and "twice" in result.stderr
 
 
