@@ -8,7 +8,10 @@ from tests.support import manifests as m
 CHART = (
     "apps/my chart is a Helm chart, not plain manifests. Render it with `helm template NAME 'apps/my chart'"
 )
-OVERLAY = "base/prod is a kustomization, not plain manifests. Use -k, or render it with `kubectl kustomize base/prod`"
+OVERLAY = (
+    "base/prod is a kustomization, not plain manifests. "
+    "Use -k, or render it with `kubectl kustomize base/prod`"
+)
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,8 @@ def test_the_three_sources_combine_and_a_duplicate_names_both(space):
         space.set("app", m.config_map("a"), manifestsYaml=m.text(m.config_map("b")), manifestsFrom=sources)
     )
     assert [id_.name for id_ in entries(body)] == ["a", "b", "c", "d"]
-    body = space.reason(space.set("app", m.config_map("c"), manifestsFrom=sources), "RenderFailed")
+    other = m.config_map("c", {"mode": "other"})
+    body = space.reason(space.set("app", other, manifestsFrom=sources), "RenderFailed")
     assert "manifests[0]" in message(body) and "ConfigMap bundle, key all.gz" in message(body)
 
 
