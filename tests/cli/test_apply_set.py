@@ -91,7 +91,7 @@ def test_a_failure_is_stored_and_holds_back_pruning(space):
 
 
 def test_bad_input_and_a_bad_inventory_change_nothing(space):
-    for text in ("# nothing\n", "kind: [", m.text(m.config_map("a"), m.config_map("a"))):
+    for text in ("# nothing\n", "kind: [", m.text(m.config_map("a"), m.config_map("a", {"b": "c"}))):
         assert cli("apply", "-f", "-", *SET, *at(space), input=text).code == 2
     assert space.list("v1", "Secret") == []
     applied(space, m.config_map("a"), flags=SET)
