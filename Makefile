@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo check test image-test lint bench crds
+.PHONY: demo check test image-test lint bench crds picture
 
 # Flags go in ARGS: make demo ARGS=--keep
 demo: $(READY)
@@ -29,6 +29,10 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The README's picture, from a real failing release on the sandbox.
+picture: $(READY)
+	$(BIN)/python docs/picture.py
 
 # The chart has a copy and not a link, because Flux drops links from its artifacts.
 crds: $(READY)

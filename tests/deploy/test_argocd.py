@@ -1,4 +1,4 @@
-"""Sets and gates behind the real Argo CD, and what docs/pipelines.md says to expect and to do.
+"""Sets and gates behind the real Argo CD, and what docs/guides/argo-cd.md says to expect and to do.
 
 One control plane and one Argo CD serve them all. Argo CD mostly waits, so the tests run side by side, each
 with an Application and a namespace of its own; pytest only collects how each has ended.
@@ -14,7 +14,7 @@ import pytest
 from applygate.sandbox import operator as operators
 from applygate.sandbox.plane import ControlPlane
 from tests.deploy import tools
-from tests.support import argocd
+from tests.support import argocd, pages
 from tests.support import manifests as m
 from tests.support.argocd_story import Story, gate, in_wave, mset
 from tests.support.promises import is_true
@@ -191,9 +191,8 @@ def test_the_output_of_pack_is_synced_and_loses_its_old_parts(app):
 
 @story()
 def test_a_chart_passes_the_commit_on_as_the_revision(app):
-    app.source = {
-        "helm": {"parameters": [{"name": "revision", "value": "$ARGOCD_APP_REVISION", "forceString": True}]}
-    }
+    [block] = pages.blocks("guides/argo-cd.md", "Use the commit as the revision")
+    app.source = tools.documents(block.text)[0]["spec"]["source"]
     template = json.dumps(mset("s", A, revision="{{ .Values.revision }}"))
     app.release(
         files={"Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}", "templates/set.yaml": template}

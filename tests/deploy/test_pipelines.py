@@ -138,16 +138,6 @@ def test_the_sync_wave_example_holds_its_second_wave(space, argo):
     assert argo(space.ready(gate))[0] == argo(space.ready(space.apply(web)))[0] == "Healthy"
 
 
-def test_the_flux_example_fits_the_real_crd(space, flux_example):
-    export = tools.run("flux", "install", "--export", "--components=kustomize-controller", plane=space.plane)
-    [crd] = [each for each in tools.documents(export.stdout) if each["kind"] == "CustomResourceDefinition"]
-    space.apply(crd)
-    for body in flux_example:
-        body = body | {"metadata": {"name": body["metadata"]["name"]}}
-        assert len(space.apply(body)["spec"]["healthCheckExprs"]) == 2
-    space.delete(crd)
-
-
 def helm_wait(space, folder, body, seconds=60):
     (folder / "templates").mkdir(exist_ok=True)
     (folder / "Chart.yaml").write_text("{apiVersion: v2, name: app, version: 1.0.0}")
