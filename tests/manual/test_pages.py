@@ -1,6 +1,5 @@
 """The commands of the tutorial, the guides and the on-call page, with the rights that each page grants."""
 
-import contextlib
 import subprocess
 import uuid
 
@@ -30,27 +29,35 @@ apiVersion: v1
 kind: Secret
 metadata: {name: login, namespace: {{ .Release.Namespace }}}
 data:
-  password: {{ if .Release.IsInstall }}{{ randAlphaNum 16 | b64enc }}{{ else }}{{ $old.data.password }}{{ end }}
+{{- if .Release.IsInstall }}
+  password: {{ randAlphaNum 16 | b64enc }}
+{{- else }}
+  password: {{ $old.data.password }}
+{{- end }}
 ---
 """ + m.text(
     m.config_map("settings", {"mode": "{{ .Values.mode }}"}), m.job("seed", notes=m.hook("pre-install"))
 )
 
 
-@contextlib.contextmanager
-def new_reader(plane, operator, folder):
-    """Yield a Reader who has the tutorial's account and files. `space` is the namespace that pages call shop."""
-    reader = Reader(plane, folder, f"shop{uuid.uuid4().hex[:6]}")
+@pytest.fixture(scope="module")
+def own():
+    """A control plane with the chart installed, and its operator. The last test uninstalls the chart."""
+    with ControlPlane(audit=True) as plane:
+        chart.install(plane)
+        with operators.Operator(plane) as operator:
+            yield plane, operator
+
+
+@pytest.fixture
+def reader(own, tmp_path):
+    """A Reader who has the tutorial's account and files. `space` and `set` are what the pages call `shop`."""
+    plane, operator = own
+    reader = Reader(plane, tmp_path, f"shop{uuid.uuid4().hex[:6]}")
     reader.follow(TUTORIAL, "Create the account", "Write the application")
     reader.set = m.obj(m.API, "ManifestSet", reader.name)
     with watched_space(plane, operator, name=reader.name) as reader.space:
         yield reader
-
-
-@pytest.fixture
-def reader(installed, operator, tmp_path):
-    with new_reader(installed, operator, tmp_path) as found:
-        yield found
 
 
 def image(space, name="web"):
@@ -178,7 +185,7 @@ def test_secrets(reader):
     reader.follow(page, "Encrypt a Secret", "Release", PASSWORD="other")
     assert reader.space.get(LOGIN)["data"] == {"password": "b3RoZXI="}
     reader.write("age.key", "")
-    with pytest.raises(AssertionError, match="error: .*standard input"):
+    with pytest.raises(AssertionError, match=r"error: .*standard input"):
         reader.follow(page, "Release")
     assert reader.space.get(reader.set)["metadata"]["generation"] == 2
 
@@ -210,26 +217,26 @@ def test_previews(reader):
     assert service["spec"]["selector"] == {"app": "web", "preview": "pr-42"}
 
 
-def test_argo_cd(space, tmp_path):
+def test_argo_cd(reader, tmp_path):
     """tests/deploy/test_argocd.py runs the rest of the page behind Argo CD itself."""
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")
-    argo = Space(space.plane, name="argocd")
+    argo = Space(reader.plane, name="argocd")
     settings = argo.apply(m.config_map("argocd-cm", {"url": "kept"}))
-    Reader(space.plane, tmp_path, space.name).follow("guides/argo-cd.md", "Add the health checks")
+    reader.follow("guides/argo-cd.md", "Add the health checks")
     checks = {f"resource.customizations.health.applygate.dev_{kind}" for kind in ("ManifestSet", "WaitGate")}
     assert set(argo.get(settings)["data"]) == {"url", *checks}
 
 
-def test_flux(space, tmp_path):
+def test_flux(reader, tmp_path):
+    space = reader.space
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")
-    Reader(space.plane, tmp_path, space.name).follow("guides/flux.md", "Add the health checks")
+    reader.follow("guides/flux.md", "Add the health checks")
     export = tools.run("flux", "install", "--export", "--components=kustomize-controller", plane=space.plane)
     [crd] = chart.of_kind(tools.documents(export.stdout), "CustomResourceDefinition")
     space.apply(crd)
     bodies = tools.documents((tmp_path / "kustomizations.yaml").read_text())
     applied = [space.apply(each | {"metadata": {"name": each["metadata"]["name"]}}) for each in bodies]
     assert [len(each["spec"]["healthCheckExprs"]) for each in applied] == [2, 2]
-    space.delete(crd)
 
 
 def test_moving_in_from_helm_and_out_again(reader):
@@ -265,20 +272,16 @@ def test_helm_can_force_what_applygate_did_not_let_go(reader):
     assert reader.space.get(SETTINGS)["data"] == {"mode": "later"}
 
 
-@pytest.mark.external
-def test_helm_takes_the_objects_after_an_uninstall(tmp_path):
-    with ControlPlane() as plane:
-        chart.install(plane)
-        reader = Reader(plane, tmp_path, "shop")
-        reader.follow(TUTORIAL, "Create the account")
-        space = Space(plane, name="shop")
-        write_chart(reader)
-        with operators.Operator(plane):
-            reader.follow("guides/helm.md", "Release")
-            before = identities(space, LOGIN)
-            reader.follow(MOVING_OUT, "Uninstall")
-        reader.write("values.yaml", "mode: later")
-        reader.follow(MOVING_OUT, "Hand over to Helm")
-        assert identities(space, LOGIN) == before
-        assert space.get(SETTINGS)["data"] == {"mode": "later"}
-        assert "applygate.dev/owner" not in space.get(SETTINGS)["metadata"]["labels"]
+def test_helm_takes_the_objects_after_an_uninstall(own, tmp_path):
+    plane, _ = own
+    reader = Reader(plane, tmp_path, "shop")
+    reader.follow(TUTORIAL, "Create the account")
+    space = Space(plane, name="shop")
+    write_chart(reader)
+    reader.follow("guides/helm.md", "Release")
+    before = identities(space, LOGIN)
+    reader.write("values.yaml", "mode: later")
+    reader.follow(MOVING_OUT, "Uninstall", "Hand over to Helm")
+    assert identities(space, LOGIN) == before
+    assert space.get(SETTINGS)["data"] == {"mode": "later"}
+    assert "applygate.dev/owner" not in space.get(SETTINGS)["metadata"]["labels"]
