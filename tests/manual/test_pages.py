@@ -139,7 +139,7 @@ def test_environments(reader):
     reader.follow(page, "Approve")
     reader.log_in("ci")
     reader.follow(page, "Follow production")
-    reader.run("applygate pack shop -k app/base -n shop-staging --revision 2.1.0 | kubectl apply -f -")
+    reader.run("applygate pack shop -k app/staging -n shop-staging --revision 2.1.0 | kubectl apply -f -")
     reader.space.delete(WEB)
     until(lambda: reader.space.get(WEB))
     assert reader.space.ready(reader.set)["status"]["revision"] == "2.0.0"
