@@ -119,7 +119,7 @@ async def render(manifests: Sequence[Manifest], where: options.Where, offline: b
         default = "default"
         try:
             if not offline:
-                cluster = await stack.enter_async_context(where.connect(light=True))
+                cluster = await stack.enter_async_context(where.connect())
                 default = (await cluster.client.credentials.current()).namespace
                 await cluster.catalog.kinds("", "v1")
                 catalog = cluster.catalog

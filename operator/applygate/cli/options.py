@@ -237,16 +237,14 @@ class Where:
     as_group: Annotated[list[str] | None, typer.Option(metavar="GROUP", help="With --as. Repeatable.")] = None
     as_uid: Annotated[str | None, typer.Option(metavar="UID", help="With --as.")] = None
 
-    def connect(
-        self, seconds: float | None = None, light: bool = False
-    ) -> "AbstractAsyncContextManager[Cluster]":
-        """Connect to the cluster for a command with this timeout. `light` is for one with few requests."""
+    def connect(self, seconds: float | None = None) -> "AbstractAsyncContextManager[Cluster]":
+        """Connect to the cluster for a command with this timeout."""
         from applygate.kube import cluster, retries
 
         policy = retries.CommandRetries(lambda message: terminal.complain("warning", message), seconds)
         flags = {"as": self.as_user, "as-groups": self.as_group, "as-uid": self.as_uid}
         fields = {field: value for field, value in flags.items() if value}
-        return cluster.connect(self.kubeconfig, self.context, light=light, retries=policy, user_fields=fields)
+        return cluster.connect(self.kubeconfig, self.context, light=True, retries=policy, user_fields=fields)
 
     async def namespace_in(self, cluster: "Cluster") -> str:
         """Return the namespace of the flag, or else that of the context."""

@@ -78,7 +78,7 @@ class Client:
     def __init__(
         self, credentials: Credentials, light: bool = False, retries: CommandRetries | None = None
     ) -> None:
-        """With `light`, use a transport that is quicker to import, but slower for each request."""
+        """With `light`, use the transport that is quick to import, where no proxy rules it out."""
         self.credentials = credentials
         self.retries = retries
         # The count of requests by verb and HTTP code. Code 0 means no response.

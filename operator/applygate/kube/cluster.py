@@ -59,7 +59,7 @@ async def connect(
 ) -> AsyncIterator[Cluster]:
     """Load credentials and yield a Cluster, whose shared watches and connections are closed on exit.
 
-    `light` is for a command that makes few requests, and starts it sooner. Raises ConfigError if there are
+    `light` chooses the transport that is quick to import. Raises ConfigError if there are
     no usable credentials.
     """
     credentials = Credentials(kubeconfig, context, user_fields)

@@ -117,6 +117,16 @@ def leaves(value: Any, path: Path = ()) -> Iterator[Path]:
         yield path
 
 
+def blanks(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yield each null, empty map and empty list, with its path."""
+    if value and isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if type(child) is not str:
+                yield from blanks(child, (*path, key))
+    elif value in (None, {}, []):
+        yield path, value
+
+
 def merge_patch(old: Json, new: Json) -> Json:
     """Return the JSON merge patch that turns one map into the other."""
     patch: Json = dict.fromkeys(old.keys() - new.keys())

@@ -168,7 +168,8 @@ def _tracks_another(live: Json, tracking_id: str) -> bool:
 
 
 def _is_by_argo(live: Json, section: str, key: str) -> bool:
-    return any(manager in ARGO_MANAGERS for manager in _writers(live, section, key))
+    has_written = any(each.get("manager") in ARGO_MANAGERS for each in managers.entries(live))
+    return has_written and any(manager in ARGO_MANAGERS for manager in _writers(live, section, key))
 
 
 def _writers(live: Json, section: str, key: str) -> list[str]:

@@ -217,8 +217,9 @@ def _without_blank_protocols(body: Json) -> Json:
     """Return a copy without `protocol: null` in ports, which server-side apply would take
     for another port.
     """
-    blank = [path for path in fields.leaves(body) if path[-3:-2] == ("ports",) and path[-1] == "protocol"]
-    return fields.edited(body, [(path, fields.ABSENT) for path in blank if objects.dig(body, *path) is None])
+    nulls = (path for path, value in fields.blanks(body) if value is None)
+    blank = [path for path in nulls if path[-3:-2] == ("ports",) and path[-1] == "protocol"]
+    return fields.edited(body, [(path, fields.ABSENT) for path in blank])
 
 
 def _with_needs(

@@ -11,7 +11,7 @@ from applygate.model.objects import Json, Path, dig
 def without_rejected(body: Json, rejection: ApiError) -> Json:
     """Return the manifest without the null fields that an error blames."""
     blamed = {each.get("field") for each in rejection.causes}
-    nulls = [path for path in fields.leaves(body) if isinstance(path[-1], str) and dig(body, *path) is None]
+    nulls = [path for path, value in fields.blanks(body) if isinstance(path[-1], str) and value is None]
     if body.get("parameters") == {} and not _is_custom(body):
         nulls.append(("parameters",))  # a StorageClass treats `{}` as a change from no parameters
     rejected = [path for path in nulls if fields.spell(path).replace("\\.", ".") in blamed]
@@ -29,8 +29,8 @@ def over_our_maps(body: Json, live: Json, written: Json) -> list[Path]:
     if _is_custom(body):
         return []
     found = []
-    for path in fields.leaves(body):
-        in_live = fields.translate(path, body, live) if dig(body, *path) is None else None
+    for path, value in fields.blanks(body):
+        in_live = fields.translate(path, body, live) if value is None else None
         if in_live is None or not isinstance(in_live[-1], str):
             continue
         if _holds_part_of(written, live, in_live) or defaults.is_empty_map(in_live, dig(live, *in_live)):
@@ -41,7 +41,7 @@ def over_our_maps(body: Json, live: Json, written: Json) -> list[Path]:
 def empty_values(body: Json) -> list[Path]:
     """Return the paths of a manifest's empty maps, and of its empty lists if the server stores those."""
     empty: tuple[Any, ...] = ({}, []) if _is_custom(body) else ({},)
-    return [path for path in fields.leaves(body) if dig(body, *path) in empty]
+    return [path for path, value in fields.blanks(body) if value in empty]
 
 
 def may_lose_empty_value(body: Json, live: Json, written: Json) -> bool:

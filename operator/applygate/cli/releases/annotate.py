@@ -40,7 +40,7 @@ async def resume(where: options.Where, name: str) -> None:
 
 
 async def _annotate(where: options.Where, named: Named, key: str, value: str | None) -> Json:
-    async with where.connect(light=True) as cluster:
+    async with where.connect() as cluster:
         body = await resource.first(cluster, where, *named)
         # The field manager is `applygate`, because Flux removes what a manager named `kubectl…` has written.
         patch = {"annotations": {key: value}}

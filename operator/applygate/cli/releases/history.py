@@ -20,7 +20,7 @@ _STYLES: dict[str, Style] = {"Succeeded": "green", "Failed": "red", "Superseded"
 
 async def of_manifest_set(where: options.Where, name: str) -> Json:
     """Read the status of a ManifestSet."""
-    async with where.connect(light=True) as cluster:
+    async with where.connect() as cluster:
         body = await resource.first(cluster, where, names.SET_KIND, name)
     status: Json = body.get("status") or {}
     if Request.of(body).is_new(status):

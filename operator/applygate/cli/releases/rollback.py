@@ -26,7 +26,7 @@ class Ending(NamedTuple):
 async def show_preview(where: options.Where, name: str, to: str | None, seconds: float | None) -> None:
     """Print what a rollback would change and leave."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
-    async with where.connect(light=True) as cluster:
+    async with where.connect() as cluster:
         first = await resource.first(cluster, where, names.SET_KIND, name)
         body, target = await request.find_target(cluster, first, to, deadline)
     found = preview.of(body["status"], target)
@@ -54,7 +54,7 @@ async def roll_back(
     """Roll the set back, show the progress, and return the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     async with (
-        where.connect(seconds, light=True) as cluster,
+        where.connect(seconds) as cluster,
         logs.printer(cluster, log_lines) as printer,
     ):
         first = await resource.first(cluster, where, names.SET_KIND, name)

@@ -157,7 +157,7 @@ def _name(entry: Json, namespace: str) -> str:
 
 async def show(where: options.Where, all_namespaces: bool, as_json: bool, full: bool) -> None:
     """Print the overview of one namespace, or of all namespaces."""
-    async with where.connect(light=True) as cluster:
+    async with where.connect() as cluster:
         namespace = "" if all_namespaces else await where.namespace_in(cluster)
         try:
             of_commands = await command_sets.find(cluster.own, namespace)

@@ -109,7 +109,7 @@ class ResourceWatch:
 
 async def show(where: options.Where, kind: str, name: str, watch: bool, as_json: bool, full: bool) -> None:
     """Print the state of a set or gate. With `watch`, print each change until the resource is deleted."""
-    async with where.connect(light=True) as cluster:
+    async with where.connect() as cluster:
         body = await resource.first(cluster, where, kind, name)
         current = report.of_resource(body)
         if not watch:

@@ -31,7 +31,6 @@ _REFUSAL_SECONDS = 5.0
 # The pause between two looks, so that busy objects do not cost a list for each event.
 _PAUSE_SECONDS = 0.05
 _FIRST_ATTEMPTS = 5
-_FEW_TARGETS = 50  # with more targets, the faster HTTP client is worth its slower start
 _TROUBLE = (Reason.INVALID_CHECK, Reason.FORBIDDEN)
 
 
@@ -67,8 +66,7 @@ async def wait(
     woken = asyncio.Event()
     cel = pool.Pool(1, tools.CEL_MEMORY)
     async with contextlib.AsyncExitStack() as stack:
-        light = len(wanted.targets) <= _FEW_TARGETS
-        cluster = await stack.enter_async_context(where.connect(seconds, light))
+        cluster = await stack.enter_async_context(where.connect(seconds))
         stack.push_async_callback(cel.close)
         namespace = await where.namespace_in(cluster)
         looker = Looker(

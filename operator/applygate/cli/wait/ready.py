@@ -42,7 +42,7 @@ async def wait(
     """Show progress until all are Ready, one has failed, or the timeout passes. Returns the exit code."""
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     async with (
-        where.connect(seconds, light=True) as cluster,
+        where.connect(seconds) as cluster,
         logs.printer(cluster, log_lines) as printer,
     ):
         registry: states.Registry = {}

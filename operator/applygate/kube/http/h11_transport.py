@@ -78,7 +78,7 @@ class _Connection:
 
 
 class H11Transport:
-    """A Transport for a few requests to one server. It cannot use a proxy."""
+    """A Transport for one server. It cannot use a proxy."""
 
     def __init__(self) -> None:
         self._idle: dict[Route, list[_Connection]] = {}

@@ -1,7 +1,7 @@
 """The interface for sending one HTTP request, with no retry and no knowledge of Kubernetes.
 
-There are two implementations. `aiohttp_transport` is quick for many requests, but takes longer to import than
-kubectl takes to run. `h11_transport` starts at once, and is for commands that make a few requests.
+There are two implementations. `aiohttp_transport` serves the operator and proxies, but takes longer to import
+than kubectl takes to run. `h11_transport` starts at once, and serves the commands.
 """
 
 import ssl
