@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo check test image-test lint bench crds picture
+.PHONY: demo check test image-test lint bench crds picture docs
 
 # Flags go in ARGS: make demo ARGS=--keep
 demo: $(READY)
@@ -39,6 +39,9 @@ crds: $(READY)
 	$(BIN)/python -c 'import pathlib; from applygate.model import crds; \
 		[pathlib.Path("deploy/crds", name).write_text(text) for name, text in crds.files().items()]'
 	cp deploy/crds/*.yaml deploy/helm/definitions/
+
+docs: $(READY)
+	$(BIN)/python docs/generate.py
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

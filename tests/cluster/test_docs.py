@@ -1,6 +1,7 @@
 """The docs against the product: their examples, their links and their list of reasons."""
 
 import re
+import runpy
 import textwrap
 from pathlib import Path
 from urllib.parse import unquote
@@ -80,6 +81,11 @@ def test_relative_links_resolve():
     ]
     assert links
     assert [f"{page.name}: {link}" for page, link in links if not resolves(page, link)] == []
+
+
+def test_the_generated_pages_are_current():
+    generated = runpy.run_path(ROOT / "docs/generate.py")["pages"]()
+    assert {name: (ROOT / "docs" / name).read_text() for name in generated} == generated, "run `make docs`"
 
 
 def test_the_listed_reasons_are_those_that_the_source_can_give():

@@ -121,12 +121,6 @@ def test_the_monitor_finds_every_pod_and_the_dashboard_arrives_whole():
     assert json.loads(board["data"]["applygate.json"]) == json.loads(shipped)
 
 
-def test_the_manual_lists_every_value():
-    manual = (tools.ROOT / "docs/install.md").read_text()
-    [values] = tools.documents((chart.PATH / "values.yaml").read_text())
-    assert [key for key in values if f"`{key}`" not in manual and f"`{key}." not in manual] == []
-
-
 @pytest.mark.external
 def test_health_rules_reach_the_operator_as_a_file_and_other_rules_give_other_pods():
     def rendered(*rules):

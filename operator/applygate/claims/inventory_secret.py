@@ -1,6 +1,14 @@
 """The second source of claims: the Secret in which `applygate apply --set` keeps its inventory.
 
-docs/formats.md specifies the Secret.
+The Secret holds gzipped JSON with these keys. Clusters keep such Secrets, so the keys must not change.
+
+- `format`: 1. Another format is left alone, and claims every object that has the set's label.
+- `inventory`, `history`, `installed`: as in a ManifestSet's status.
+- `objects`: the entries of `status.objects` whose apply has failed.
+- `rules`: by inventory position, `skipHealth`, `mustSucceed`, `ifAbsent` and `check`.
+- `unpruned`: by inventory position, why the last run did not prune the object. May be absent.
+- `deleteHooks`, `plurals`: as in the archive of a release. May be absent.
+- `deletion`: the stage that an unfinished `delete` had reached.
 """
 
 import base64

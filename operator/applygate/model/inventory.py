@@ -1,4 +1,4 @@
-"""The stored form of `status.inventory`: one line for each object. docs/formats.md specifies the format.
+"""The stored form of `status.inventory`: one line for each object. docs/formats.md gives the outline.
 
 A line looks like `1 apps/v1 Deployment shop web Failed:Invalid c=Zm9vYmFy w=2 s`. Lines are strings because
 the API server takes ten times as long to store structured entries.
@@ -148,7 +148,8 @@ _FLAGS = {
 def encode(entry: Entry, outcome: Outcome | None = None) -> str:
     """Write an entry as one line.
 
-    `outcome` is how a Job or a Pod ended. The outcome is stored because a TTL may delete the object.
+    `outcome` is how a Job or a Pod ended. The outcome is stored because a TTL may delete the object. Tags are
+    written in a fixed order, and left out if empty, zero or false. `decode` shows the field of each tag.
     """
     identity = (entry.api_version, entry.id.kind, entry.id.namespace or "-", entry.id.name)
     plain = _PLAIN.fullmatch("".join(identity))  # a shortcut, as `quote` is slow

@@ -1,6 +1,14 @@
 """The archive of a release, which holds everything that a rollback needs to plan the release again.
 
-docs/formats.md specifies the format.
+An archive is gzipped JSON with these keys. Clusters keep archives, so the keys must not change.
+
+- `format`: 1. An archive of another format is not used.
+- `salt`: random text, so that the hash in the status tells nothing of a Secret's values.
+- `objects`: each object's patched `body`, its `origin`, and whether it came from a `secret` source.
+- `deleteHooks`: the delete hooks, in the same form. May be absent.
+- `secretVersions`: lists of group, kind, namespace, name and `restart-on` version. May be absent.
+- `healthChecks`: those of the spec.
+- `plurals`, `leftOut`: lists of group, kind and resource name; and of group, kind, namespace and name.
 """
 
 import gzip
