@@ -28,6 +28,7 @@ from benchmarks import distance
 MIB = 1 << 20
 APPLYGATE = Path(sys.executable).with_name("applygate")
 _TIMEOUT_SECONDS = 900
+_PAUSE_SECONDS = 1.2  # the operator looks idle for a second before it reads an unhealthy workload's Pods
 
 
 class Row(NamedTuple):
@@ -200,6 +201,8 @@ class Rig:
 
     def settle(self) -> None:
         """Wait until the operator is idle, so that its work after Ready slows no other measurement."""
+        _until_quiet(self.cpu, 0.015)
+        time.sleep(_PAUSE_SECONDS)
         _until_quiet(self.cpu, 0.015)
 
     def settle_server(self) -> None:

@@ -105,7 +105,8 @@ class OldParts:
         if old := set(self._marks).difference(sources.marks_of(self._key.name, spec)):
             await _retrying(lambda: self._unmark(spec, account, old))
             self._marks = [each for each in self._marks if each not in old]
-            self._wake()
+            # Not at once: the release is being applied, and its next status usually stores this anyway.
+            asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._wake)
         if moved_at is None:
             return
 

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import dataclasses
+import itertools
 import operator
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any, TypeVar, TypeVarTuple
 
 import pydantic
@@ -52,25 +53,36 @@ def is_small(value: Any, limit: int) -> bool:
 
     Keys count too, and a long text counts as several. A shared value (a YAML alias) counts at each use.
     """
-    pending = [value]
-    count = 0
-    while pending and count + len(pending) <= limit:
-        item = pending.pop()
-        count += 1
-        if isinstance(item, str):
-            count += len(item) // _CHARACTERS_PER_VALUE
-        elif isinstance(item, dict):
-            pending += item.values()
-            count += len(item) + sum(map(operator.length_hint, item)) // _CHARACTERS_PER_VALUE
-        elif isinstance(item, list | tuple | set | frozenset):
-            pending += item
-        elif isinstance(item, bytes):
-            count += len(item) // _BYTES_PER_VALUE
-        elif isinstance(item, Parcel | pydantic.BaseModel):
-            pending += vars(item).values()  # this does not unpickle a Parcel
-        elif dataclasses.is_dataclass(item):
-            pending += (getattr(item, field.name) for field in dataclasses.fields(item))
-    return count + len(pending) <= limit
+    # One level at a time, because `sum` and `chain` are quicker than a loop over the values.
+    level = [value]
+    count = 1
+    while level:
+        maps = [each for each in level if type(each) is dict]
+        texts = [each for each in level if type(each) is str]
+        others = [each for each in level if type(each) not in (dict, str)]
+        children = [*map(dict.values, maps), *map(_children, others)]
+        count += sum(map(len, children)) + sum(map(len, maps))
+        if count > limit:
+            return False
+        characters = sum(map(operator.length_hint, itertools.chain(texts, *maps)))
+        size = sum(len(each) for each in others if isinstance(each, bytes))
+        count += characters // _CHARACTERS_PER_VALUE + size // _BYTES_PER_VALUE
+        level = list(itertools.chain.from_iterable(children))
+    return count <= limit
+
+
+def _children(item: Any) -> Collection[Any]:
+    if item is None or isinstance(item, int):
+        return ()
+    if isinstance(item, list | tuple | set | frozenset):
+        return item
+    if isinstance(item, dict):
+        return item.values()
+    if isinstance(item, Parcel | pydantic.BaseModel):
+        return vars(item).values()  # this does not unpickle a Parcel
+    if dataclasses.is_dataclass(item):
+        return [getattr(item, field.name) for field in dataclasses.fields(item)]
+    return ()
 
 
 def is_simple_path(jsonpath: str) -> bool:
