@@ -29,7 +29,7 @@ def _item(name: str, text: str) -> str:
 
 def _fields() -> Iterator[str]:
     yield "# Fields\n"
-    yield "These are the fields of each `spec`. `kubectl explain` also describes nested fields and the status."
+    yield "These are the fields of each `spec`. `kubectl explain` also has nested fields and the status."
     for crd in crds.definitions():
         yield f"\n## {crd['spec']['names']['kind']}\n"
         spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]

@@ -2,6 +2,6 @@ apiVersion: v2
 name: applygate
 description: Applies manifests, keeps each failure in sight, and waits for what is not there yet.
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.30.0-0"

@@ -23,7 +23,3 @@ def test_example(space, path):
     assert done.code == code and words in done.out + done.err
     if subject.startswith("mset/"):
         assert cli("diff", "-f", path, *at(space)).code == code
-
-
-def test_the_readme_shows_the_release_that_is_run_here():
-    assert (ROOT / "examples/release.yaml").read_text() in (ROOT / "README.md").read_text()

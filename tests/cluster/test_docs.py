@@ -75,7 +75,7 @@ def resolves(page, link):
 def test_relative_links_resolve():
     links = [
         (page, link)
-        for page in PAGES
+        for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
         for link in re.findall(r"\]\(([^)\s]+)", re.sub(r"`[^`\n]*`", "", prose(page)))
         if not re.match(r"[a-z]+:", link)
     ]

@@ -18,11 +18,13 @@ if TYPE_CHECKING:  # importing it would slow --help
 KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group", "--as-uid")
 
 Kubeconfig = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Default: $KUBECONFIG, or ~/.kube/config.")
+    str | None,
+    typer.Option(metavar="FILE", help="The file to read. Default: $KUBECONFIG, or ~/.kube/config."),
 ]
 Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's.")
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NAME", help="The namespace. Default: the context's."),
 ]
 Filenames = Annotated[
     list[str] | None,
@@ -78,7 +80,9 @@ HealthRules = Annotated[
 Timeout = Annotated[
     str | None, typer.Option(metavar="DURATION", help="Such as 90s or 10m; 0 looks once. Default: no limit.")
 ]
-ChangeCause = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for `applygate history`.")]
+ChangeCause = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The reason to show in `applygate history`.")
+]
 LOG_LINES = 20
 Logs = Annotated[
     int,
@@ -106,7 +110,7 @@ SetRevision = Annotated[
     typer.Option("--revision", metavar="TEXT", help="With --set: free text that names the release."),
 ]
 Prune = Annotated[
-    bool | None, typer.Option(help="With --set: delete what has left the files (the default), or release it.")
+    bool | None, typer.Option(help="With --set: delete what has left the files (the default), or orphan it.")
 ]
 Adopt = Annotated[bool, typer.Option("--adopt", help="Take over objects that someone else has made.")]
 
@@ -220,7 +224,7 @@ class Format(StrEnum):
     json = "json"
 
 
-Output = Annotated[Format, typer.Option("--output", "-o", help="How to print.")]
+Output = Annotated[Format, typer.Option("--output", "-o", help="The output format.")]
 
 
 @dataclass(frozen=True)
