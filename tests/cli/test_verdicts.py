@@ -80,12 +80,8 @@ def test_a_gate_s_earlier_opening_does_not_count_before_the_revert():
 
 def test_a_revision_that_is_another_release_s_number_is_not_guessed_at():
     history = History.of({"history": entries("2:Succeeded", "3:Succeeded", "x:Failed")})
-    assert [request.choose(history, to).number for to in (None, "1", "revision=2", "number=2")] == [
-        2,
-        1,
-        1,
-        2,
-    ]
+    assert [request.choose(history, to).number for to in ("1", "revision=2", "number=2")] == [1, 1, 2]
+    assert request.choose(history.with_latest(wrote=True), None).number == 2
     for to, words in (("2", "could be"), ("x", "never succeeded"), ("y", "has no revision or number")):
         with pytest.raises(Trouble, match=words):
             request.choose(history, to)

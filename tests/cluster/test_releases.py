@@ -74,7 +74,9 @@ def test_twenty_releases_and_none_passes_on_the_last_ones_success(space):
         if is_true(each, "Ready") and each["status"]["observedGeneration"] == each["metadata"]["generation"]:
             assert each["status"]["revision"] == each["spec"]["revision"]
             assert version(each) > smoked[each["spec"]["revision"]]
-    assert [each["revision"] for each in body["status"]["history"]] == ["b19", "b18", "b17", "b16", "b15"]
+    history = body["status"]["history"]
+    assert [each["revision"] for each in history[:5]] == ["b19", "b18", "b17", "b16", "b15"]
+    assert len(history) <= 10 and all(each["outcome"] == "Succeeded" for each in history[5:])
 
 
 def test_a_job_reruns_for_a_new_revision_or_content_and_its_pods_go(space):

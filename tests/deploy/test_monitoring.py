@@ -118,7 +118,8 @@ def test_prometheus_alerts_on_a_service_without_ports_and_fills_the_dashboard(al
             until(lambda query=query: ask("query", query=query)["result"], say=query.__str__)
         # A name that is wrong can hide behind `or`, `unless` and `absent`.
         text = " ".join([*panels, str(BOARD["templating"]), *(rule["expr"] for rule in RULES)])
-        scraped = set(ask("label/__name__/values"))
+        declared = re.findall(r"^# TYPE (\w+) gauge", alone.operator.get("/metrics")[1], re.MULTILINE)
+        scraped = {*ask("label/__name__/values"), *declared}  # some gauges have no series while all is well
         assert set(re.findall(r"\b(?:applygate|process)_\w+", text)) <= scraped
         manual = (tools.ROOT / "docs/alerts.md").read_text()
         ours = {name for name in scraped if name.startswith("applygate_") and not name.endswith("_created")}

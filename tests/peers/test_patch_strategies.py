@@ -51,7 +51,7 @@ def test_lists_are_merged_by_the_servers_keys(built_in_fields):
     wrong = []
     for kind, path, field in lists:
         key = field.get("x-kubernetes-patch-merge-key", "") if "merge" in strategies(field) else None
-        if client_side.Schema(kind, is_custom=False).merge_key(path) != key:
+        if client_side.MergeRules(kind, is_custom=False).merge_key(path) != key:
             wrong.append((kind, path, key))
     assert len(lists) > 100 and wrong == []
 
@@ -61,7 +61,7 @@ def test_the_same_structures_keep_only_the_manifests_keys(built_in_fields):
     for kind, path, field in built_in_fields:
         if field.get("type") not in (None, "object") and "merge" not in strategies(field):
             continue
-        schema = client_side.Schema(kind, is_custom=False)
+        schema = client_side.MergeRules(kind, is_custom=False)
         ours = {"retainKeys": schema.retains_keys(path), "replace": schema.is_replaced(path)}
         if ours != {name: name in strategies(field) for name in ours}:
             wrong.append((kind, path, strategies(field)))

@@ -45,6 +45,7 @@ def test_writes_are_synced_only_when_asked(tmp_path, fsync):
     etcd = processes.spawn(command, log, {})
     try:
         before = syncs_after_a_write()
-        assert (syncs_after_a_write() > before) is fsync
+        # etcd may answer a write just before it counts the sync, so more writes follow.
+        assert (max(syncs_after_a_write() for _ in range(3)) > before) is fsync
     finally:
         processes.stop(etcd, grace=0)

@@ -112,7 +112,7 @@ def test_accounts_are_authorised_and_audited(own):
 
 
 def test_a_watch_of_a_quiet_kind_is_current_and_closes_from_another_thread(own):
-    path = "/api/v1/namespaces/default/secrets"
+    path = "/api/v1/namespaces/kube-public/secrets"
     version = own.api.request("GET", path)["metadata"]["resourceVersion"]
     watches = [own.api.watch(path), own.api.watch(f"{path}?resourceVersion={version}")]
     own.api.request("POST", path, {"metadata": {"name": "seen"}})
