@@ -54,6 +54,8 @@ class World:
         cluster = SimpleNamespace(
             client=None, catalog=SimpleNamespace(resolve=nothing), own=own, reader_for=lambda *_: own
         )
+        silent = SimpleNamespace(start=lambda: None, close=lambda: None)
+        cluster.namespaces, cluster.watches = (), SimpleNamespace(subscribe=lambda *_: silent)
         self.tools = SimpleNamespace(cluster=cluster, clock=lambda: EPOCH + self.now, health_rules=())
         self.store = Store()
         self.dependants = SimpleNamespace(note=lambda body: None, forget=lambda uid: None)

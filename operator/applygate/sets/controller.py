@@ -20,6 +20,7 @@ from applygate.plan.releases import History
 from applygate.sets import cascade, inputs, status, takeover
 from applygate.sets.deletion import DeletedSet, Deletion
 from applygate.sets.dependencies import Dependencies
+from applygate.sets.grants import Grants
 from applygate.sets.old_parts import OldParts
 from applygate.sets.planner import Planner
 from applygate.sets.rollback import rules
@@ -61,6 +62,7 @@ class SetController:
         self._engine = Engine(shared.environment(self._account), self._key, stored, wake)
         self._deletion = Deletion(shared.store, body)
         self._old_parts = OldParts(cluster, self._key, self._status, shared.tools.clock, wake)
+        self._grants = Grants(cluster, self._engine.retry_now)
         self._takeover = takeover.Takeover(cluster, self._key, self._status)
         self._claims = _SetClaims(shared, self._key, self._engine, self._planner, self._request, self._spec)
 
@@ -96,6 +98,7 @@ class SetController:
             self._dependencies,
             self._selector.archiver,
             self._old_parts,
+            self._grants,
         ):
             part.close()
 
@@ -125,6 +128,7 @@ class SetController:
         desired = await (self._plan_deletion if request.deleting else self._plan_release)(spec, request)
         active = await self._selector.select(desired)
         progress, is_new_attempt = await self._step(desired, active)
+        self._grants.follow(progress.facts)
         events = [*active.events, *progress.events, *archiver.take_events()]
         events += self._deletion.advance(progress, spec.timeout, self._now())
         if request.deleting and not self._engine.entries and progress.idle and self._deletion.is_last_stage:
