@@ -180,7 +180,7 @@ class WorstWorkload:
         self._wake = wake
         self._key = key
         # Outlives each explanation, so that the Events are not listed again for each Pod that is worst.
-        self._events = WarningEvents(cluster, account)
+        self._events: WarningEvents | None = None
         self._explanation: _Explanation | None = None
 
     @property
@@ -209,6 +209,7 @@ class WorstWorkload:
         else:
             if self._explanation:
                 self._explanation.close()
+            self._events = self._events or WarningEvents(self._cluster, self._account)
             self._explanation = _Explanation(
                 self._cluster, self._account, self._events, body, self._wake, now
             )
@@ -218,7 +219,8 @@ class WorstWorkload:
             await self._explanation.refresh(now, at_once)
 
     def close(self) -> None:
-        self._events.close()
+        if self._events:
+            self._events.close()
         if self._explanation:
             self._explanation.close()
         self._explanation = None
