@@ -11,6 +11,7 @@ _M_MMAP_THRESHOLD = -3
 _YOUNG_THRESHOLDS = 5_000, 5
 _FULL_THRESHOLD = 5
 _LONGEST_LOAD_SECONDS = 60
+_TRIM_SECONDS = 60
 
 
 def tune() -> None:
@@ -24,6 +25,13 @@ def tune() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 128 << 10)
         libc.mallopt(_M_TRIM_THRESHOLD, 4 << 20)
+
+
+async def keep_trimming() -> None:
+    """Return the free pages within the heap to the system, which glibc never does after a burst of work."""
+    while platform.libc_ver()[0] == "glibc":
+        await asyncio.sleep(_TRIM_SECONDS)
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 async def spare_while_loading(is_loaded: Callable[[], bool]) -> None:

@@ -237,6 +237,7 @@ class _Process:
         log.info("working on %s", ", ".join(cluster.namespaces) or "all namespaces")
         stack.callback(asyncio.create_task(metrics.watch_event_loop(meters.loop_lag.observe)).cancel)
         stack.callback(asyncio.create_task(memory.spare_while_loading(lambda: watcher.is_watching)).cancel)
+        stack.callback(asyncio.create_task(memory.keep_trimming()).cancel)
         return [watching, recorder.run(), dependants.run(), store.run(lambda: watcher.is_watching)]
 
     async def _until_stopped(self, *work: Awaitable[None]) -> None:
