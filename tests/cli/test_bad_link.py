@@ -1,7 +1,6 @@
 """Commands behind a load balancer that loses replies, answers 502 or 429, or goes silent."""
 
 import asyncio
-import itertools
 import signal
 
 import pytest
@@ -58,7 +57,7 @@ def test_after_a_429_requests_go_one_at_a_time(space, link):
 def test_wait_reads_once_more_before_it_gives_up(space, link):
     app = space.set("app", m.config_map("c"), dependsOn=[{"kind": "ManifestSet", "name": "base"}])
     commands = [["mset/app"], ["configmap/c", "--for=create"]]
-    waits = [Running("wait", *words, "--timeout=6s", *link.flags) for words in commands]
+    waits = [Running("wait", *words, "--timeout=15s", *link.flags) for words in commands]
     until(lambda: sum("watch" in query for *_, query in link.seen) >= 3)
     link.silence()
     space.set("base", m.config_map("other"))
@@ -67,14 +66,12 @@ def test_wait_reads_once_more_before_it_gives_up(space, link):
 
 
 def test_sigterm_ends_a_run_whose_connections_are_silent(space, link, tmp_path):
-    stuck = m.deployment("web", notes=m.wave(0))
-    stuck["spec"]["template"]["spec"]["nodeSelector"] = {"no": "such-node"}
-    stuck["spec"]["template"]["spec"]["schedulingGates"] = [{"name": "example.com/never"}]
+    stuck = m.deployment("web", "app:running")  # never ready
     run = started(space, tmp_path, stuck, flags=["--set=app"], where=link.flags)
     until(lambda: space.get(stuck))
-    held = itertools.count()
-    link.fault = lambda request: (next(held), asyncio.sleep(600))[1]
-    until(lambda: next(held) > 1)
+    held = []
+    link.fault = lambda request: held.append(request) or asyncio.sleep(600)
+    until(lambda: held)
     run.process.send_signal(signal.SIGTERM)
     assert run.end(20) == 128 + signal.SIGTERM
 

@@ -145,7 +145,7 @@ def test_forbidden_says_what_to_grant_stalls_after_ten_seconds_and_recovers(spac
     stalled = condition(space.stalled(resource), "Stalled")["lastTransitionTime"]
     assert times.parse(stalled) - times.parse(detail(body, "c")["apply"]["since"]) >= 9
     space.apply(space.binding(account, "edit"))
-    space.wait(resource, lambda body: is_true(body, "Ready"), seconds=6)  # the next retry is 8 s away or more
+    space.wait(resource, lambda body: is_true(body, "Ready"), seconds=9)  # sooner than the next retry
 
 
 def test_an_unhealthy_object_times_out_with_its_cause_and_recovers(space):

@@ -36,7 +36,9 @@ def test_a_job_that_is_removed_as_it_ends_still_counts_even_after_a_restart(alon
         )
     )
     alone.gone(jobs["b"])
-    before = alone.reason(failed, "CheckFailed", "has since been removed")
+    alone.reason(failed, "CheckFailed", "has since been removed")
+    # The message goes on to quote the Job's Pod until the gate has seen the Job go.
+    before = alone.wait(failed, lambda body: body["status"]["checks"][0]["message"].endswith("been removed"))
     alone.wait(later, lambda body: body["status"]["checks"][0].get("observed") == "(removed)")
     alone.operator.kill()
     alone.operator.start()
