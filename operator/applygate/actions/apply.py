@@ -37,7 +37,7 @@ async def apply(actor: Actor, attempt: Attempt) -> Applied | ApplyError | Waitin
         if api_errors.is_conflict(error):
             return Waiting("it changes faster than it can be read and written", seconds=1)
         outcome = messages.refused(actor.account, resource, step, error, writer.live if writer else None)
-    if isinstance(outcome, ApplyError) and resource and actor.cluster.catalog.has_new_crd(resource):
+    if isinstance(outcome, ApplyError) and resource and actor.cluster.catalog.has_recent_crd_update(resource):
         return replace(outcome, may_be_lag=True)
     return outcome
 
@@ -234,7 +234,7 @@ class _Writer:
         if old_version and old_version == objects.resource_version(written.body):
             action = "unchanged"
         if action == "changed" and self._step.id.group_kind == objects.CRD:
-            self._actor.cluster.catalog.note_new_crd(self._step.id.name)
+            self._actor.cluster.catalog.note_crd_update(self._step.id.name)
         if summary and summary.owner == self._actor.owner:
             hashes = cache.Hashes(summary.fields_hash, summary.values_hash)
             by_hand = summary.by_hand

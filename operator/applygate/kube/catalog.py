@@ -75,11 +75,11 @@ class Catalog:
         """Return whether a CRD of the group changed so recently that its published schema may be old."""
         return group in self._changed_at and time.monotonic() - self._changed_at[group] < _SETTLE_SECONDS
 
-    def note_new_crd(self, name: str) -> None:
+    def note_crd_update(self, name: str) -> None:
         """Record that an existing CRD has been updated."""
         self._updated_at[name] = time.monotonic()
 
-    def has_new_crd(self, resource: Resource) -> bool:
+    def has_recent_crd_update(self, resource: Resource) -> bool:
         """Return whether a kind's CRD was updated so recently that a server may still use the old one."""
         return time.monotonic() < self._updated_at.get(resource.full_name, -math.inf) + LAG_SECONDS
 
@@ -207,7 +207,7 @@ class Catalog:
             return
         self._invalidate(body["metadata"]["name"])
         if type_ == "MODIFIED" and body["metadata"].get("generation", 1) > 1:
-            self.note_new_crd(body["metadata"]["name"])
+            self.note_crd_update(body["metadata"]["name"])
         group = body["metadata"]["name"].partition(".")[2]
         self._changed_at[group] = moment = time.monotonic()
         for delay in _REPEAT_DELAYS:

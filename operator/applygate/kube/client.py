@@ -39,7 +39,7 @@ _NAMESPACE = re.compile(r"/namespaces/([^/]+)/")
 _DROPPED = "Dropped"
 _REASONS: dict[type[Exception], str] = {transport.Dropped: _DROPPED, transport.NotSent: NOT_SENT}
 # The server gives up on a request, including its webhook calls, after 34 s.
-_SECONDS = 65.0
+_REQUEST_SECONDS = 65.0
 # An apply body is parsed as YAML, which rejects these characters or turns them into others.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _WARNING = re.compile(r'^299 \S+ "(.*)"$')
@@ -115,7 +115,7 @@ class Client:
         user: str | None = None,
         fenced: bool = True,
         urgent: bool = False,
-        seconds: float = _SECONDS,
+        seconds: float = _REQUEST_SECONDS,
     ) -> Reply:
         """Send one request and return its reply, or raise ApiError.
 
@@ -128,7 +128,7 @@ class Client:
             raise ApiError(422, f"the live object is nested more than {decoding.MAX_DEPTH} levels deep")
         headers = {"Accept": accept} if data is None else {"Accept": accept, "Content-Type": content_type}
         fence = fenced and method != "GET"
-        retries = _READ_ATTEMPTS - 1 if method == "GET" else 0
+        rereads_left = _READ_ATTEMPTS - 1 if method == "GET" else 0
         # Webhooks can hold up a tenant's writes. Those are limited separately, which leaves room for the
         # tenant's reads and status updates.
         namespace = _NAMESPACE.search(path)
@@ -140,28 +140,27 @@ class Client:
                 async with (
                     contextlib.nullcontext() if urgent else self._limiter.take(lane),
                     self._open(
-                        method, path, params, headers, user, data, Timeout(seconds), fence, urgent
+                        method,
+                        path,
+                        params,
+                        headers,
+                        Timeout(seconds),
+                        user=user,
+                        data=data,
+                        fenced=fence,
+                        urgent=urgent,
                     ) as response,
                 ):
                     return Reply(decoding.decode(await response.read()), _warnings(response))
             except ApiError as error:
-                if error.reason == _DROPPED and retries:
-                    retries -= 1
+                if error.reason == _DROPPED and rereads_left:
+                    rereads_left -= 1
                 elif not (self.retries and await self.retries.should_repeat(error, began, is_harmless)):
                     raise
 
     async def read_text(self, path: str, params: Mapping[str, str]) -> bytes:
         """GET a body that is not JSON, such as a container's log, or raise ApiError."""
-        async with self._open(
-            "GET",
-            path,
-            params,
-            {"Accept": "*/*"},
-            user=None,
-            data=None,
-            timeout=Timeout(_SECONDS),
-            fenced=False,
-        ) as response:
+        async with self._open("GET", path, params, {"Accept": "*/*"}, Timeout(_REQUEST_SECONDS)) as response:
             return await response.read()
 
     async def stream(
@@ -180,7 +179,7 @@ class Client:
         """
         params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         timeout = Timeout(read=seconds + 5)
-        async with self._open("GET", path, params, {"Accept": accept}, user, None, timeout) as response:
+        async with self._open("GET", path, params, {"Accept": accept}, timeout, user=user) as response:
             on_open()
             async for line in lines(response.chunks()):
                 event = decoding.decode(line)
@@ -195,9 +194,10 @@ class Client:
         path: str,
         params: Mapping[str, str] | None,
         headers: dict[str, str],
-        user: str | None,
-        data: bytes | None,
         timeout: Timeout,
+        *,
+        user: str | None = None,
+        data: bytes | None = None,
         fenced: bool = False,
         urgent: bool = True,
     ) -> AsyncIterator[Response]:
@@ -218,7 +218,7 @@ class Client:
             route = transport.Route(login.tls, login.server_name, login.proxy)
             request = transport.HttpRequest(method, login.server + path + query, sent, data, timeout)
             async with (
-                self.retries.turn() if self.retries and not urgent else contextlib.nullcontext(),
+                self.retries.throttle() if self.retries and not urgent else contextlib.nullcontext(),
                 self._send(route, request, verb, fenced) as response,
             ):
                 if response.status < 300:

@@ -49,8 +49,8 @@ class CommandRetries:
         """Send requests one at a time for a while, as kubectl always does."""
         self._slow_until = time.monotonic() + _SLOW_SECONDS
 
-    def turn(self) -> AbstractAsyncContextManager[None]:
-        """Return the context in which to send a request."""
+    def throttle(self) -> AbstractAsyncContextManager[None]:
+        """Return a context that admits one request at a time after `slow_down`, and otherwise all."""
         return self._one_at_a_time if time.monotonic() < self._slow_until else contextlib.nullcontext()
 
     async def should_repeat(self, error: ApiError, began: float, is_harmless: bool) -> bool:

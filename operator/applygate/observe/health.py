@@ -77,7 +77,7 @@ class HealthTracker:
         )
 
     def note_version(self, id_: ObjectId, summary: Summary) -> bool:
-        """Take in a new version of an object. Returns True if its health may differ, summary aside."""
+        """Take in a new version of an object. Returns True if a refresh is due even with an equal summary."""
         old_since = self._tools.status_ages.old_since(summary.fingerprint, self._tools.clock())
         return id_ in self.probes or old_since != self.old_statuses.get(id_)
 

@@ -79,7 +79,7 @@ class Observer:
 
     @property
     def unserved(self) -> dict[ObjectId, str]:
-        """Say of each applied object whose API version is no longer served what that means."""
+        """A warning for each applied object whose API version is no longer served."""
         return {
             id_: f"{own} is no longer served, so the object cannot be repaired; use {served} in its manifest"
             for id_, (own, served) in self._tracker.unserved.items()

@@ -230,12 +230,10 @@ class SetController:
                 history = history.with_latest(wrote=True)
         cause = desired.request.change_cause
         is_taken = cause and history.latest.change_cause == releases.short_cause(cause)
-        handled = {
-            "lastHandledChangeCause": history.latest.change_cause
-            if is_taken
-            else _handled_cause(desired.last)
-        }
-        observed = {} if deleting else {"observedSources": self._planner.observed_sources or None}
+        handled = history.latest.change_cause if is_taken else _handled_cause(desired.last)
+        more: Json = {"lastHandledChangeCause": handled}
+        if not deleting:
+            more["observedSources"] = self._planner.observed_sources or None
         given = status.StatusInputs(
             spec=spec,
             request=desired.request,
@@ -248,10 +246,7 @@ class SetController:
             unplanned=desired.plan if isinstance(desired.plan, Obstacle) else None,
             rollback_error=active.refusal,
             at_same_revision=self._dependencies.at_same_revision if spec.depends_on else [],
-            more=handled
-            | observed
-            | self._deletion.status
-            | self._old_parts.follow(spec, history, desired.last),
+            more=more | self._deletion.status | self._old_parts.follow(spec, history, desired.last),
         )
         self._status, deadline = status.build(progress.facts, given, desired.last)
         timed_out = deadline is None and "waitingSince" in self._status

@@ -11,7 +11,7 @@ from applygate.model import names
 from applygate.model.objects import ObjectId
 from applygate.plan import changes
 from applygate.plan.releases import History
-from applygate.sets.rollback.rules import Asked
+from applygate.sets.rollback.rules import RollbackAnnotation
 from tests.support import manifests as m
 from tests.support.space import message
 from tests.unit.sets.test_rollback import B, a, ask, fails, good, ship, stored, value
@@ -130,7 +130,7 @@ async def test_a_rollback_names_who_asked_and_the_secrets_and_crds(world):
 
     app = await good(world, m.secret("login", {"k": "revoked"}), m.secret("same", {"k": "v"}), crd("old"))
     await ship(app, "2", m.secret("login", {"k": "rotated"}), m.secret("same", {"k": "v"}), crd("new"))
-    await ask(app, Asked(1, "ops@example.com", 'it "crashes"').write("token"))
+    await ask(app, RollbackAnnotation(1, "ops@example.com", 'it "crashes"').write("token"))
     entry = app.status["history"][0]
     assert (entry["rolledBackBy"], entry["rollbackCause"]) == ("ops@example.com", 'it "crashes"')
     assert "values back: shop/login. These CRDs are left as they are: widgets." in message(app.body)

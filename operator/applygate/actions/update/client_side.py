@@ -15,6 +15,8 @@ from applygate.model import fields, managers, names, objects
 from applygate.model.objects import Json, Path, dig
 from applygate.plan import exports, steps
 
+# The annotation as a field in managedFields.
+RECORD_FIELD: Json = {"f:metadata": {"f:annotations": {f"f:{names.LAST_APPLIED}": {}}}}
 _ANNOTATION_BYTES = 240 << 10  # all the annotations of an object have 256 KiB together
 
 # The lists of built-in kinds that a strategic merge patch merges item by item, each with its merge key. An

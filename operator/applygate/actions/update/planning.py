@@ -169,10 +169,8 @@ def _client_side_patch(desired: Desired, live: Json) -> Patch:
     managed = [each for each in managers.entries(live) if each.get("manager") != names.OLD_PLAIN_MANAGER]
     if managed == managers.entries(live):
         return Patch(target, None)
-    record: Json = {"f:metadata": {"f:annotations": {f"f:{names.LAST_APPLIED}": {}}}}
-    return Patch(
-        target, managed or [adoption.entry(names.CLIENT_SIDE_MANAGER, "Update", live["apiVersion"], record)]
-    )
+    ours = adoption.entry(names.CLIENT_SIDE_MANAGER, "Update", live["apiVersion"], client_side.RECORD_FIELD)
+    return Patch(target, managed or [ours])
 
 
 async def try_client_side(dry_runs: DryRuns, desired: Desired) -> Json | ApiError:

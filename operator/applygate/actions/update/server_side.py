@@ -2,12 +2,12 @@
 
 from applygate.actions import adoption, api_errors
 from applygate.actions.actor import Actor
+from applygate.actions.update import client_side
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import fields, managers, names, objects
 from applygate.model.objects import Json
 
-_RECORD: Json = {"f:metadata": {"f:annotations": {f"f:{names.LAST_APPLIED}": {}}}}
 _RECORD_KEEPER = "kubectl-last-applied"
 
 
@@ -39,7 +39,7 @@ async def apply(
     held = managers.union(managers.fields_of(each, result) for each in (earlier, ours) if each)
     others = [each for each in managers.entries(result) if each is not earlier]
     if actor.manager == "kubectl":  # the server keeps the annotation current only for this manager
-        others = adoption.with_ours(others, result["apiVersion"], _RECORD_KEEPER, _RECORD)
+        others = adoption.with_ours(others, result["apiVersion"], _RECORD_KEEPER, client_side.RECORD_FIELD)
     entries = adoption.with_ours(others, result["apiVersion"], actor.manager, held)
     await actor.account.patch_metadata(resource, result, {"managedFields": entries})
     return await send({"uid": result["metadata"]["uid"]})

@@ -25,7 +25,7 @@ from applygate.model import masking, names, objects, text
 from applygate.model.reasons import Reason
 from applygate.render import reading
 
-_RELEASE_SECONDS = 8.0
+_UNLOCK_SECONDS = 8.0
 
 
 class Output(NamedTuple):
@@ -136,7 +136,7 @@ async def _locked(session: Session, wanted: ApplyOptions | None) -> AsyncIterato
             yield held
     finally:
         with contextlib.suppress(ApiError, lock.LockLost, TimeoutError):  # the lock then expires by itself
-            await asyncio.wait_for(held.release(), _RELEASE_SECONDS)
+            await asyncio.wait_for(held.release(), _UNLOCK_SECONDS)
 
 
 async def _create_home(session: Session, wanted: ApplyOptions) -> None:

@@ -61,8 +61,12 @@ async def delete(where: options.Where, manifests: Sequence[Manifest], wanted: Wa
                 await deletion.run()
         except TimeoutError:
             terminal.complain("error", "time is out")
-    fine = {"Deleted", "NotFound" if wanted.ignore_not_found else "", "" if deletion.waits else "Deleting"}
-    failed = [each for each in found if each.state not in fine]
+    good_states = {"Deleted"}
+    if wanted.ignore_not_found:
+        good_states.add("NotFound")
+    if not deletion.waits:
+        good_states.add("Deleting")
+    failed = [each for each in found if each.state not in good_states]
     for each in failed:
         terminal.complain("error", f"{each.id}: {each.message}")
     if wanted.as_json:
@@ -234,8 +238,9 @@ class _Deletion:
         if held:
             inside = sorted(str(objects.identify(body)) for _, body in held)
             return f"holds what a set owns or a mark keeps: {text.some(inside, 3, ', ')}"
-        for error in (*errors, *failed):
-            return f"may hold objects that must stay: {error.message}. `kubectl delete` does not look"
+        errors += failed
+        if errors:
+            return f"may hold objects that must stay: {errors[0].message}. `kubectl delete` does not look"
         return None
 
     def _note(self, target: _Target, state: str, message: str = "deleted") -> None:

@@ -33,12 +33,10 @@ async def on_server(
     except TimeoutError:
         terminal.complain("error", "time is out, and the dry run has not ended")
         return exits.NO
-    for change in changes:
-        for warning in change.preview.warnings:
-            terminal.complain("warning", f"{change.id}: {warning}")
+    report.warn(changes)
     found = report.of_set(key, changes, summary_only=True)
     if as_json:
-        terminal.emit_json({"sets": [found.to_json()]})
+        terminal.emit_json(report.to_json([found]))
     else:
         terminal.show(report.table(found, terminal.width(), summary_only=True))
         terminal.say("Nothing was changed (server dry run)")

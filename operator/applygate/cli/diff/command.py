@@ -65,12 +65,10 @@ def diff(
         wanted = planning.ApplyOptions(read, revision, adopt, prune is not False, max_prune, writes=writes)
         compared = asyncio.run(compare.of_manifests(where, set_name, wanted))
     changes = [change for found in compared.values() for change in found]
-    for change in changes:
-        for warning in change.preview.warnings:
-            terminal.complain("warning", f"{change.id}: {warning}")
+    report.warn(changes)
     sets = [report.of_set(key, found, summary) for key, found in compared.items()]
     if output == DiffFormat.json:
-        terminal.emit_json({"sets": [each.to_json() for each in sets]})
+        terminal.emit_json(report.to_json(sets))
     elif output == DiffFormat.markdown:
         terminal.emit(markdown.write(sets))
     else:

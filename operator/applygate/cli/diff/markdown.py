@@ -16,7 +16,7 @@ _MOST_LINES = 400  # of one object, so that a large CRD leaves room for the othe
 def write(sets: Sequence[SetDiff]) -> str:
     """Return the counts, what a reviewer must not miss, and each object's diff, as far as they fit."""
     changed = [each for one in sets for each in one.objects if each.action != "same"]
-    blocks = [f"**{_code(each.heading)}: {each.summary}**\n\n" for each in sets]
+    blocks = [f"**{_code(each.key.heading)}: {each.summary}**\n\n" for each in sets]
     sections = {
         "Refused": [each for each in changed if each.action == "refused"],
         "Deleted": [each for each in changed if each.action == "prune"],

@@ -1,7 +1,7 @@
 """Describe what `diff` has predicted, with secrets masked, and print that as a table or as JSON."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from applygate.actions import messages, outcomes
@@ -76,10 +76,6 @@ class SetDiff(NamedTuple):
     objects: list[ObjectDiff]
 
     @property
-    def heading(self) -> str:
-        return self.key.heading
-
-    @property
     def counts(self) -> collections.Counter[str]:
         return collections.Counter(each.action for each in self.objects)
 
@@ -104,6 +100,18 @@ def of_set(key: names.Key, predicted: Sequence[PredictedChange], summary_only: b
     return SetDiff(key, [_describe(each, owner, summary_only) for each in ordered])
 
 
+def warn(predicted: Iterable[PredictedChange]) -> None:
+    """Print the warnings that the applies would give, to standard error."""
+    for change in predicted:
+        for warning in change.preview.warnings:
+            terminal.complain("warning", f"{change.id}: {warning}")
+
+
+def to_json(sets: Iterable[SetDiff]) -> Json:
+    """Return the document that `-o json` prints."""
+    return {"sets": [each.to_json() for each in sets]}
+
+
 def table(diff: SetDiff, width: int | None, summary_only: bool) -> Iterator[Line]:
     """Yield the output for a terminal or a log. Sentences are wrapped to `width`, unless that is None."""
     for each in diff.objects:
@@ -117,7 +125,7 @@ def table(diff: SetDiff, width: int | None, summary_only: bool) -> Iterator[Line
             yield [(f"  @@ {words}", "dim")] if sign == "@" else [(f"{sign} {words}", _SIGNS[sign][0])]
         if not summary_only:
             yield []
-    yield from terminal.fitted([[(f"{diff.heading}: {diff.summary}", "bold")]], width)
+    yield from terminal.fitted([[(f"{diff.key.heading}: {diff.summary}", "bold")]], width)
 
 
 def _action(change: PredictedChange) -> Action:

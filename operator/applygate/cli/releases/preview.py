@@ -69,8 +69,10 @@ def _lineage(history: History, number: int) -> Iterator[int]:
         yield number
         previous = history.find(number - 1)
         # A release that was retried after its rollback has written again.
-        is_undone = previous and previous.rolled_back_to and not previous.wrote
-        number = previous.rolled_back_to or 0 if previous and is_undone else number - 1
+        if previous and previous.rolled_back_to and not previous.wrote:
+            number = previous.rolled_back_to
+        else:
+            number -= 1
 
 
 def _reversed(change: Change) -> Change:

@@ -18,7 +18,7 @@ from applygate.model.objects import Json
 from applygate.model.results import Request
 from applygate.plan.releases import History, Release
 from applygate.sets.causes import ResourceRef
-from applygate.sets.rollback.rules import Asked
+from applygate.sets.rollback.rules import RollbackAnnotation
 
 _STORING_SECONDS = 5.0
 _CONFLICTS = 20
@@ -65,7 +65,7 @@ async def ask(cluster: clusters.Cluster, body: Json, target: Release, cause: str
     """Annotate the set. Raises Trouble, having changed nothing, if the set has changed since `body`."""
     chosen_from = body
     head = History.of(body["status"]).latest
-    value = Asked(target.number, await _who_am_i(cluster), cause).write(secrets.token_hex(4))
+    value = RollbackAnnotation(target.number, await _who_am_i(cluster), cause).write(secrets.token_hex(4))
     for _ in range(_CONFLICTS):
         if objects.annotations(body).get(names.ROLLBACK_TO) == value:  # only the reply was lost
             return RollbackRequest(body, value, target, head)

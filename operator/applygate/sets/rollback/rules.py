@@ -65,7 +65,7 @@ def continued(rollback: Rollback, request: Request, last: Json, history: History
     return None if request.deleting or request.asks_again(last) or has_other_objects else rollback
 
 
-class Asked(NamedTuple):
+class RollbackAnnotation(NamedTuple):
     """A value of the annotation `rollback-to`: a number, any token, and optionally a JSON object."""
 
     number: int
@@ -73,7 +73,7 @@ class Asked(NamedTuple):
     cause: str | None = None
 
     @classmethod
-    def read(cls, value: str) -> "Asked":
+    def read(cls, value: str) -> "RollbackAnnotation":
         """Parse a value. Raises RollbackRefused unless it starts with a number."""
         number, _, details = [*value.split(maxsplit=2), "", "", ""][:3]
         if not (number.isascii() and number.isdecimal() and len(number) < 10):

@@ -168,7 +168,7 @@ class ReleaseSelector:
 
     async def _on_request(self, desired: DesiredState, active: ActiveRelease) -> ActiveRelease:
         try:
-            asked = rules.Asked.read(desired.request.rollback_to or "")
+            asked = rules.RollbackAnnotation.read(desired.request.rollback_to or "")
             release = rules.asked_for(asked.number, desired.history)
             if release is desired.history.latest:  # asking for the spec's own release ends the rollback
                 return replace(active, rollback=None, refusal=None)
@@ -185,7 +185,11 @@ class ReleaseSelector:
             return active  # `plan_rollback` reports the reason
 
     async def _begin(
-        self, desired: DesiredState, active: ActiveRelease, release: Release, asked: rules.Asked | None
+        self,
+        desired: DesiredState,
+        active: ActiveRelease,
+        release: Release,
+        asked: rules.RollbackAnnotation | None,
     ) -> ActiveRelease:
         """Begin a rollback, which `onFailure` has caused unless a person has `asked`."""
         if active.rollback:
