@@ -1,5 +1,7 @@
 """Deleting a set: its hooks, its order, its Pods, and what it does in doubt."""
 
+import asyncio
+
 import pytest
 
 from applygate.model import names
@@ -128,13 +130,19 @@ def is_create(request):
     return request.method == "PATCH" and request.path.endswith("/jobs/migrate")
 
 
+def slow_job_lists(request):
+    """Delay the operator's list of Jobs, as a large cluster does, so that the set's other requests win."""
+    is_list = request.path.endswith("/jobs") and "watch" not in request.query
+    return asyncio.sleep(2) if is_list else None
+
+
 def test_a_job_that_ran_and_expired_after_a_kill_runs_again_only_on_request(proxied):
     kill_at(proxied, is_create)
     resource = proxied.set("app", brief_job())
     proxied.operator.process.wait(45)
     until(lambda: jobs_created(proxied))
     proxied.gone(brief_job())
-    revive(proxied)
+    revive(proxied, slow_job_lists)
     proxied.reason(resource, "Unhealthy", "removed before we saw how it ended")
     assert jobs_created(proxied) == ["migrate"]
     proxied.request_again(resource)

@@ -40,9 +40,9 @@ def kill_at(space, matches, nth=1, after=True):
     space.proxy.fault = fault
 
 
-def revive(space):
-    """Wait until the operator has died, remove the proxy's fault, and start the operator again."""
+def revive(space, fault=lambda request: None):
+    """Wait until the operator has died, replace the proxy's fault, and start the operator again."""
     space.operator.process.wait(45)
     space.operator.kill()
-    space.proxy.fault = lambda request: None
+    space.proxy.fault = fault
     space.operator.start()

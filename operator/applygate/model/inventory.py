@@ -103,6 +103,11 @@ class Entry:
         return not (self.leaving or self.idle)
 
     @property
+    def was_applied(self) -> bool:
+        """Whether an apply has ever succeeded. A Job that expired before it was seen has no `fields_hash`."""
+        return bool(self.fields_hash) or (self.state == "Applied" and not self.foreign)
+
+    @property
     def api_version(self) -> str:
         return f"{self.id.group}/{self.version}" if self.id.group else self.version
 

@@ -57,7 +57,10 @@ class CachedObjects:
             kind.put(body)
 
     async def follow(self, account: Account, entries: Mapping[ObjectId, Entry], wait_for_all: bool) -> None:
-        """Watch these entries' kinds and no others. Wait until the applied objects, or all, are cached."""
+        """Watch these entries' kinds and no others. Wait until the applied objects, or all, are cached.
+
+        The end of a kind's first list wakes no set, so a set must wait here for every object that it judges.
+        """
         places = {_place(id_): entry for id_, entry in reversed(list(entries.items()))}
         kinds = {}
         try:
@@ -69,7 +72,7 @@ class CachedObjects:
             raise
         self._keep(kinds)
         if not all(kind.synced for kind in kinds.values()):
-            awaited = (id_ for id_, entry in entries.items() if wait_for_all or entry.fields_hash)
+            awaited = (id_ for id_, entry in entries.items() if wait_for_all or entry.was_applied)
             unknown = (id_ for id_ in awaited if self.get(id_) is None)
             for kind in set(filter(None, map(self.kind_of, unknown))):
                 await kind.ready()

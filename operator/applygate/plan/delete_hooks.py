@@ -53,7 +53,7 @@ def why_not_installed(entries: Collection[Entry], history: History) -> str | Non
 
     A hook finds its targets by name, so a chart's uninstall Job would remove what Helm or another set runs.
     """
-    applied = [each for each in entries if not each.foreign and (each.fields_hash or each.state == "Applied")]
+    applied = [each for each in entries if each.was_applied and not each.foreign]
     # A run with --no-wait leaves no success in the history, only in the inventory.
     if history.last_good or any(not each.new for each in applied):
         return None

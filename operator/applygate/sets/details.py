@@ -107,7 +107,7 @@ def detail_of(facts: Facts, entry: Entry) -> Json:
     apply: Json = {"state": entry.state, "reason": entry.reason or None}
     prune = None
     if entry.leaving:
-        apply["state"] = "Applied" if entry.fields_hash else "Pending"
+        apply["state"] = "Applied" if entry.was_applied else "Pending"
         prune = (wait and wait.message) or "waiting for its turn"
         if id_ in facts.stuck:
             prune = facts.stuck[id_].message
