@@ -1,5 +1,6 @@
 """Claims that bind on first use, an autoscaler ahead of its target, and a StatefulSet behind a broken Pod."""
 
+from tests.support import admission
 from tests.support import manifests as m
 from tests.support.space import detail
 from tests.support.waiting import until
@@ -52,6 +53,16 @@ def test_a_fix_replaces_the_broken_pod_of_a_stateful_set_and_keeps_its_claim(spa
     space.ready(space.set("app", m.stateful_set("db", "app:2")))
     assert space.list("v1", "PersistentVolumeClaim") == [data]
     assert "Pod db-0" in until(lambda: space.events("PodReplaced"))[0]["message"]
+
+
+def test_a_refusal_to_delete_the_broken_pod_is_reported_and_the_deletion_is_tried_again(space):
+    binding = admission.policy(space, "false", "'Pods must stay'", ["DELETE"], ["pods"])
+    space.reason(space.set("app", m.stateful_set("db", "app:crash")), "Progressing", "CrashLoopBackOff")
+    app = space.set("app", m.stateful_set("db", "app:2"))
+    told = until(lambda: space.events("ServerWarning"))[0]["message"]
+    assert f"Pod db-0, which cannot be deleted: AdmissionDenied by {space.name}" in told
+    space.delete(binding)
+    space.ready(app)
 
 
 def test_a_hopeless_stateful_set_is_rolled_back_before_its_timeout(space):

@@ -1,6 +1,6 @@
 """Deletes the broken Pod of an abandoned revision, which its StatefulSet would wait for without end."""
 
-from applygate.actions import api_errors
+from applygate.actions import messages
 from applygate.actions.actor import Actor
 from applygate.actions.outcomes import Notice, PodReplacement
 from applygate.checks import words
@@ -28,11 +28,10 @@ async def replace(actor: Actor, id_: ObjectId, name: str) -> PodReplacement:
         # The preconditions spare a Pod that has recovered meanwhile, and a successor of the same name.
         await account.delete(resources.PODS, pod, "Background")
     except ApiError as error:
-        if not api_errors.rbac_denial(error):
+        if error.code in (404, 409):  # the Pod has gone, or has changed since the read
             return PodReplacement(name)
-        message = (
-            f"{id_} waits for its broken Pod {name}, which cannot be deleted: {words.line(error.message)}"
-        )
+        why = words.line(messages.unquoted(error))
+        message = f"{id_} waits for its broken Pod {name}, which cannot be deleted: {why}"
         return PodReplacement(name, Notice(Reason.SERVER_WARNING, message))
     message = f"{id_}: Pod {name} is deleted, as it is of an abandoned revision and cannot run"
     return PodReplacement(name, Notice(Reason.POD_REPLACED, message), is_deleted=True)

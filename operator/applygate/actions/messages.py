@@ -80,7 +80,7 @@ def refused_removal(account: access.Account, resource: Resource | None, entry: E
 
 
 def unquoted(error: ApiError) -> str:
-    """Return the message of a failed write of a Secret or a set, unless admission may have quoted it."""
+    """Return the message of a failed write, unless admission may have quoted secret values in it."""
     return _withheld(error) if api_errors.reason(error) == Reason.ADMISSION_DENIED else error.message
 
 
