@@ -46,6 +46,22 @@ def test_the_log_of_a_sets_job_stays_out_of_its_status_and_events(space):
     assert "no queue" not in json.dumps([space.get(app)["status"], space.events(), done.out])
 
 
+def test_a_rollback_to_a_release_that_now_crashes_shows_its_log(space):
+    space.apply(LOGIN)
+    first = logging(m.deployment("web", "app:running"))
+    first["spec"]["template"]["metadata"]["labels"] = {"app": "web", "release": "first"}
+    app = space.set("app", first)
+    space.run_pods("release=first", "ready")
+    space.ready(app)
+    space.ready(space.set("app", m.deployment("web", "app:2")))
+    until(lambda: not space.list("v1", "Pod", "labelSelector=release=first"))
+    with Running("rollback", *at(space), "mset/app", "--timeout", "1m") as rolling:
+        space.run_pods("release=first", "crashloop")
+        assert rolling.end() == 1
+    assert rolling.text.count("  | password is ***") == 1 and "hunter2" not in rolling.text
+    assert "failed (Unhealthy)" in rolling.text.splitlines()[-1]
+
+
 def test_a_passing_crash_shows_its_log_on_a_terminal_and_fails_nothing(space):
     space.apply(logging(m.deployment("web", "app:crash")))
     arguments = "wait", *at(space), "deploy/web", "--for=condition=Available"
