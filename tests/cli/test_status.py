@@ -54,6 +54,16 @@ def test_the_overview_shows_a_sets_own_failure_beside_a_failed_dependency():
     assert shown[-2].endswith("waits for mset/db; also held is refused")
 
 
+def test_an_apply_error_that_quotes_our_words_is_not_taken_for_a_wait():
+    told = {"status": "False", "reason": "ApplyFailed", "message": "x (also DependencyNotReady: y) is bad"}
+    body = m.obj(m.API, "ManifestSet", "app", namespace="shop", spec={})
+    body["metadata"]["generation"] = 1
+    found = [told | {"type": "Ready"}, told | {"type": "Applied"}]
+    assert not causes.state_of(
+        body | {"status": {"observedGeneration": 1, "conditions": found}}
+    ).held_by_needs
+
+
 def test_health_that_is_not_stored_is_not_made_up(space):
     pods = [m.obj("v1", "Pod", f"p{n}", spec=m.template("p", "app:pending")["spec"]) for n in range(102)]
     space.wait(space.set("app", *pods), lambda body: body["status"]["summary"]["applied"] == 102)

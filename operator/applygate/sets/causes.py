@@ -11,7 +11,6 @@ from applygate.model import conditions, names, objects, text
 from applygate.model.objects import Json, dig
 from applygate.model.reasons import Reason
 from applygate.model.results import Request
-from applygate.sets import causes
 
 _QUOTED_BYTES = 500
 _PHASES = {
@@ -101,9 +100,9 @@ def state_of(body: Json | None) -> ResourceState:
     is_held = reason == Reason.DEPENDENCY_NOT_READY
     if reason == Reason.APPLY_FAILED:
         # An earlier release's apply error stays in Ready while the next release waits, but does not stall.
-        is_held = not stalled and f"(also {Reason.DEPENDENCY_NOT_READY}: " in message
-        # Ready may also quote a dependency, which others may not read.
-        message = conditions.find(status, "Applied").get("message", message)
+        apply_error = conditions.find(status, "Applied").get("message", message)
+        is_held = not stalled and message.startswith(f"{apply_error} (also {Reason.DEPENDENCY_NOT_READY}: ")
+        message = apply_error  # the rest of Ready's message quotes a dependency, which others may not read
     return own._replace(
         phase="Stalled" if stalled else "NotReady",
         reason=reason,
@@ -235,7 +234,7 @@ def why_not(need: Prerequisite, state: ResourceState) -> str:
         how = "Stalled" if state.phase == "Stalled" else "not Ready"
         detail = state.message and f": {text.shorten(state.message, _QUOTED_BYTES)}"
         said = [f"it is {how} ({state.reason}){detail}"]
-    if causes.is_at_other_revision(need, state):
+    if is_at_other_revision(need, state):
         said.insert(0, f"it is at revision {state.revision or '(none)'}, not {need.revision or '(none)'}")
     return ", and ".join(said)
 
