@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 import pydantic
 
-from applygate.cli import files, options, setfiles, terminal
+from applygate.cli import files, options, terminal
 from applygate.model import base, manifestset, names, objects, text
 from applygate.model.objects import Json, ObjectId, dig
 from applygate.render import parts, placing, reading, targets, validating
@@ -110,7 +110,7 @@ def read_base(filename: str, name: str) -> Json:
     validating.check(body, origin, secret=False)
     if unknown := sorted(body.keys() - {"apiVersion", "kind", "metadata", "spec", "status"}):
         raise RenderError(f"{origin}: {unknown[0]}: unknown field. Does it belong under spec?")
-    setfiles.spec_of(Manifest(body, origin))
+    spec_of(Manifest(body, origin))
 
     spec = {field: value for field, value in body["spec"].items() if value is not None}
     for field in ("manifests", "manifestsYaml"):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from applygate.cli import options, subjects, terminal
 from applygate.cli.exits import Trouble
 from applygate.cli.output import report, table
-from applygate.cli.status import command_sets, overview
+from applygate.cli.status import command_sets
 from applygate.cli.status.resource import not_installed
 from applygate.cli.terminal import Line, Style
 from applygate.kube import cluster as clusters
@@ -179,12 +179,12 @@ async def show(where: options.Where, all_namespaces: bool, as_json: bool, full: 
             if need.node not in known:
                 known[need.node] = await state_of(need.node)
                 await states.explore([known[need.node]], known, state_of)
-    found = overview.build(listed, known)
+    found = build(listed, known)
     if as_json:
         terminal.emit_json(found | present({"commandSets": of_commands or None}))
     elif listed or of_commands:
         if listed:
-            terminal.show(overview.lines(found, namespace or None, terminal.width(), full))
+            terminal.show(lines(found, namespace or None, terminal.width(), full))
         if of_commands:
             terminal.show([[]] if listed else [])
             terminal.show(command_sets.lines(of_commands, not namespace, terminal.width()))

@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator
 from applygate.cli import options, terminal
 from applygate.cli.exits import Trouble
 from applygate.cli.output import page, progress, report
-from applygate.cli.status import resource
 from applygate.kube import cluster as clusters
 from applygate.kube import resources
 from applygate.kube.errors import ApiError
@@ -110,7 +109,7 @@ class ResourceWatch:
 async def show(where: options.Where, kind: str, name: str, watch: bool, as_json: bool, full: bool) -> None:
     """Print the state of a set or gate. With `watch`, print each change until the resource is deleted."""
     async with where.connect() as cluster:
-        body = await resource.first(cluster, where, kind, name)
+        body = await first(cluster, where, kind, name)
         current = report.of_resource(body)
         if not watch:
             if root_causes := await _root_causes(cluster, body):
@@ -118,7 +117,7 @@ async def show(where: options.Where, kind: str, name: str, watch: bool, as_json:
             page.show(current, as_json, full)
             return
         with (
-            contextlib.closing(resource.ResourceWatch(cluster, body)) as follower,
+            contextlib.closing(ResourceWatch(cluster, body)) as follower,
             contextlib.nullcontext() if as_json else progress.display(full=full) as display,
         ):
             before = None
