@@ -65,17 +65,19 @@ def test_a_bundle_of_megabytes_comes_back_after_a_restart_with_its_sources_gone(
     assert len(archives(alone)) == 3
 
 
-def test_an_archive_that_was_tampered_with_is_not_used(space):
-    stored(space, space.set("app", m.config_map("c", {"v": "1"})))
-    [secret] = archives(space)
-    app = stored(space, space.set("app", m.config_map("c", {"v": "2"})))
-    [other] = (each for each in archives(space) if each != secret)
-    space.api.request("DELETE", f"{SECRETS}/{secret['metadata']['name']}")
+def test_an_archive_that_was_tampered_with_is_not_used(alone):
+    stored(alone, alone.set("app", m.config_map("c", {"v": "1"})))
+    [secret] = archives(alone)
+    app = stored(alone, alone.set("app", m.config_map("c", {"v": "2"})))
+    [other] = (each for each in archives(alone) if each != secret)
+    alone.operator.kill()  # or it would see the Secret go, and give up the archive without reading it
+    alone.api.request("DELETE", f"{SECRETS}/{secret['metadata']['name']}")
     metadata = {key: secret["metadata"][key] for key in ("name", "labels", "annotations")}
-    space.api.request("POST", SECRETS, other | {"metadata": metadata})
-    space.annotate(app, names.ROLLBACK_TO, "1")
-    body = space.wait(app, lambda body: "sha256" not in body["status"]["history"][1])
-    assert "rolledBackTo" not in body["status"] and body["status"]["rollbackError"]
+    alone.api.request("POST", SECRETS, other | {"metadata": metadata})
+    alone.annotate(app, names.ROLLBACK_TO, "1")
+    alone.operator.start()
+    status = alone.wait(app, lambda body: "sha256" not in body["status"]["history"][1])["status"]
+    assert "rolledBackTo" not in status and "do not match the hash" in status["rollbackError"]
 
 
 def test_asking_for_a_rollback_takes_the_right_that_writing_the_spec_does(space):

@@ -100,9 +100,14 @@ class Space:
         def fresh():
             body = self.get(resource)
             status = body["status"]
-            asked = body["metadata"].get("annotations", {}).get("applygate.dev/requested-at")
-            current = status["observedGeneration"] == body["metadata"]["generation"]
-            return current and asked in (None, status.get("lastHandledRequest")) and holds(body) and body
+            asked = body["metadata"].get("annotations", {})
+            return (
+                status["observedGeneration"] == body["metadata"]["generation"]
+                and asked.get("applygate.dev/requested-at") in (None, status.get("lastHandledRequest"))
+                and asked.get("applygate.dev/rollback-to") in (None, status.get("lastHandledRollback"))
+                and holds(body)
+                and body
+            )
 
         return until(fresh, seconds, lambda: "\n" + yaml.safe_dump(self.get(resource)["status"])[:6000])
 
