@@ -1,5 +1,8 @@
 """What the operator remembers gives way when the server turns out otherwise."""
 
+import asyncio
+import threading
+
 import pytest
 
 from applygate.sandbox import operator as operators
@@ -50,6 +53,22 @@ def test_after_a_restore_of_etcd_the_running_operator_goes_by_the_snapshot():
             space.ready(gate)
             log = running.log.read_text()
             assert running.is_running and "etcd has been restored" in log and "Traceback" not in log
+
+
+def test_an_object_that_is_deleted_while_its_kind_is_first_listed_is_put_back(proxied):
+    is_deleted = threading.Event()
+
+    def hold_the_list(request):
+        return after_the_deletion() if request.path == "/api/v1/configmaps" else None
+
+    async def after_the_deletion():
+        await asyncio.to_thread(is_deleted.wait, 45)
+
+    proxied.proxy.fault = hold_the_list
+    proxied.ready(proxied.set("app", body := m.config_map("c")))
+    proxied.delete(body)
+    is_deleted.set()
+    until(lambda: proxied.get(body))
 
 
 @pytest.mark.parametrize(("before", "after"), [("Namespaced", "Cluster"), ("Cluster", "Namespaced")])

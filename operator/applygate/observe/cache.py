@@ -197,8 +197,9 @@ class KindCache:
                 log.exception("a change of %s could not be handled", id_)
 
     async def _on_list(self, pages: AsyncIterator[Json]) -> str:
-        """Store a list. It replaces what was cached before it began, but not replies that arrived since."""
-        unlisted = dict(self.items)
+        """Store a list. It replaces everything in the cache but the replies that are newer than the list."""
+        before = dict(self.items)
+        listed = set()
         went_back: tuple[str, int, int] | None = None  # an object, with its cached and its listed version
         async for page in pages:
             self._pages += 1
@@ -206,7 +207,8 @@ class KindCache:
                 id_ = objects.identify(body)
                 version = objects.resource_version(body)
                 async with offload.time_slice():
-                    old = unlisted.pop(id_, None)
+                    listed.add(id_)
+                    old = before.pop(id_, None)
                     if old and 0 < version < old.version:
                         went_back = str(id_), old.version, version
                         self.resets += 1
@@ -217,9 +219,11 @@ class KindCache:
             if went_back and not await is_aggregated(self._cluster.own, self.scope.resource):
                 self._cluster.client.restores.note(*went_back)
             went_back = None
-        for id_, old in unlisted.items():
-            if self.items.get(id_) is old:
-                self._store(id_, old, gone=True)
+        for id_ in self.items.keys() - listed:
+            cached = self.items[id_]
+            # A reply that came during the list may still be older. No event would report its deletion.
+            if cached is before.get(id_) or 0 < cached.version <= objects.resource_version(page):
+                self._store(id_, cached, gone=True)
         self._mark_synced()
         return str(page["metadata"]["resourceVersion"])
 
