@@ -67,8 +67,8 @@ def test_it_ends_on_a_failed_job_a_misspelt_kind_and_a_timeout(space):
     assert (failed["reason"], failed["objects"]["migrate"]["health"]["state"]) == ("Unhealthy", "Failed")
     misspelt = apply(space, m.obj("apps/v1", "Deploymnet", "web"))
     assert misspelt.code == 1 and "Failed (UnknownKind)" in misspelt.out
-    slow = apply(space, m.deployment("slow", "app:running"), flags=["--timeout", "1s"])
-    assert slow.code == 1 and "(TimedOut): after 1s: Deployment" in slow.err
+    slow = apply(space, m.deployment("slow", "app:running"), flags=["--timeout", "5s"])
+    assert slow.code == 1 and "(TimedOut): after 5s: Deployment" in slow.err
 
 
 def test_a_timeout_of_zero_still_applies_and_a_negative_one_is_no_limit(space):

@@ -62,6 +62,7 @@ def test_a_chain_has_one_root_cause_which_stays_current(space):
     until(
         lambda: {each["involvedObject"]["name"] for each in space.events("DependencyDeleted")} == {"s0", "s1"}
     )
+    space.gone(base)
     assert "does not exist: mset/s0" in run(space, "status").out
 
 
