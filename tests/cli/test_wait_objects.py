@@ -123,6 +123,19 @@ def test_deletion_names_what_it_saw_go(here):
     assert (said["outcome"], [each["name"] for each in said["objects"]]) == ("Met", ["a"])
 
 
+def test_an_object_is_not_deleted_when_its_version_is_no_longer_served(here, tmp_path):
+    definition = m.crd(here.group, versions=("v2", "v1"))
+    widget = m.obj(f"{here.group}/v1", "Widget", "w")
+    assert cli("apply", "-f", "-", *at(here), input=m.text(definition, widget)).code == 0
+    (tmp_path / "widget.yaml").write_text(m.text(widget))
+    with Running("wait", "-f", tmp_path, "--for=delete", *at(here)) as waiting:
+        waiting.expect("it still exists")
+        here.apply(m.crd(here.group, versions=("v2",)))
+        waiting.expect("KindNotFound")
+        here.delete(definition)
+        assert waiting.end() == 0
+
+
 def test_a_job_that_is_removed_as_it_ends_counts(here):
     job = here.apply(m.job("once", "task:running", spec={"ttlSecondsAfterFinished": 0}))
     with Running("wait", "job/once", "--for=create", "--for=condition=Complete", *at(here)) as waiting:

@@ -142,12 +142,12 @@ async def find_ours(actor: Actor, resource: Resource, id_: ObjectId) -> Json | N
     # never leave the inventory.
     reader = actor.cluster.reader_for(actor.account, id_.namespace)
     try:
-        live = await reader.metadata(resource, id_.namespace, id_.name)
+        live = await reader.get_strictly(resource, id_.namespace, id_.name, metadata_only=True)
     except ApiError as error:
         if error.code != 403 or reader == actor.account:
             raise
         # A pipeline that runs `diff` may have no right but to impersonate the account.
-        live = await actor.account.metadata(resource, id_.namespace, id_.name)
+        live = await actor.account.get_strictly(resource, id_.namespace, id_.name, metadata_only=True)
     return live if live and ownership.owner(live) == actor.owner else None
 
 

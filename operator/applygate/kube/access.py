@@ -75,13 +75,15 @@ class Account:
             raise
         return reply.body
 
-    async def metadata(self, resource: Resource, namespace: str, name: str) -> Json | None:
-        """Read one object's metadata, or return None if the server says that this object does not exist.
+    async def get_strictly(
+        self, resource: Resource, namespace: str, name: str, metadata_only: bool = False
+    ) -> Json | None:
+        """Read one object, or return None if the server says that this object does not exist.
 
-        Any other 404 is raised, such as one from a proxy, or from a server that does not serve a new CRD yet.
+        Any other 404 is raised, such as one from a proxy, or for an API version that is not served.
         """
         try:
-            return (await self._send("GET", resource, namespace, name, {}, metadata_only=True)).body
+            return (await self._send("GET", resource, namespace, name, {}, metadata_only=metadata_only)).body
         except ApiError as error:
             if error.reason == "NotFound" and "could not find the requested resource" not in error.message:
                 return None

@@ -285,7 +285,7 @@ def _is_plainly_current(found: Health) -> bool:
 def _health(verdict: Verdict, probe: Probe, step: steps.Step | None, summary: Summary | None) -> Health:
     """Convert a probe's verdict into the object's health."""
     if verdict.reason == Reason.KIND_NOT_FOUND:
-        return Health("NotFound", "it was applied, but its kind is no longer served in any version")
+        return Health("NotFound", "it was applied, but its kind is no longer served")
     if verdict.reason == Reason.OBJECT_NOT_FOUND:
         return Health("NotFound", "it was applied, and has been deleted since")
     if verdict.reason in (Reason.FORBIDDEN, Reason.UNAVAILABLE):

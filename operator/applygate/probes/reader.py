@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from applygate.checks import visibility
 from applygate.checks.evaluate import Verdict
-from applygate.kube import access, watches
+from applygate.kube import access, kind_index, watches
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
 from applygate.model import names, objects, selectors
@@ -148,7 +148,17 @@ class Reader:
             key = SnapshotKey(self._account, resource, namespace, metadata_only)
             if (known := await self._tools.snapshots.find(self._tools.cluster, key, name)) is not None:
                 return known[0] if known else None
-        return await self._account.get(resource, namespace, name, metadata_only)
+        try:
+            return await self._account.get_strictly(resource, namespace, name, metadata_only)
+        except ApiError as error:
+            # An object outlives the API version in which it was read, but not its CRD.
+            if error.code != 404 or await self._is_served_in_any_version(resource):
+                raise
+            return None
+
+    async def _is_served_in_any_version(self, resource: Resource) -> bool:
+        served = await kind_index.discover(self._tools.cluster.client)
+        return any(each.resource.group_kind == resource.group_kind for each in served)
 
     def _query(self) -> dict[str, str]:
         asked = self._question

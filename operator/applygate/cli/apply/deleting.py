@@ -156,7 +156,9 @@ class _Deletion:
     async def _read(self, target: _Target) -> Json | None:
         """Read the object's metadata. Another object that has since taken its name counts as absent."""
         assert target.resource
-        live = await self._account.metadata(target.resource, target.id.namespace, target.id.name)
+        live = await self._account.get_strictly(
+            target.resource, target.id.namespace, target.id.name, metadata_only=True
+        )
         if live is None or target.uid not in ("", live["metadata"].get("uid")):
             return None
         return target.resource.typed(live)
