@@ -6,9 +6,10 @@ import os
 import pytest
 
 from tests.cli.applying import applied, apply
-from tests.cli.support import at, cli
+from tests.cli.support import Running, at, cli
 from tests.support import manifests as m
 from tests.support.space import Space
+from tests.support.waiting import until
 
 KEEP = {"helm.sh/resource-policy": "keep"}
 
@@ -117,7 +118,24 @@ def test_delete_keeps_the_controller_until_its_resources_are_gone(plane):
     assert delete(space, bodies[0]) == (1, {f"widgets.{group}": "Refused"})
     space.patch(widget, {"metadata": {"annotations": None, "finalizers": ["example.com/hold"]}})
     states = {f"widgets.{group}": "Pending", "controller": "Pending", "w": "Deleting"}
-    assert delete(space, *bodies, flags=["--timeout=1s"]) == (1, states)
+    assert delete(space, *bodies, flags=["--timeout=3s"]) == (1, states)
     space.patch(widget, {"metadata": {"finalizers": None}})
     assert delete(space, *bodies, flags=["--ignore-not-found"])[0] == 0
     assert not space.get(bodies[0]) and not space.get(bodies[1])
+
+
+def test_delete_follows_an_object_whose_version_is_no_longer_served(plane, tmp_path):
+    space = Space(plane)
+    widget = m.obj(f"{space.group}/v1", "Widget", "w")
+    applied(space, m.crd(space.group, versions=("v2", "v1")), widget, flags=["--no-wait"])
+    space.patch(widget, {"metadata": {"finalizers": ["example.com/hold", "example.com/later"]}})
+    (tmp_path / "widget.yaml").write_text(m.text(widget))
+    with Running("delete", "-f", tmp_path, *at(space)) as deleting:
+        until(lambda: "deletionTimestamp" in space.get(widget)["metadata"])
+        space.apply(m.crd(space.group, versions=("v2",)))
+        until(lambda: space.get(widget) is None)
+        served = widget | {"apiVersion": f"{space.group}/v2"}
+        space.patch(served, {"metadata": {"finalizers": ["example.com/later"]}})
+        deleting.expect("finalizers example.com/later")
+        space.patch(served, {"metadata": {"finalizers": None}})
+        assert deleting.end() == 0

@@ -87,6 +87,15 @@ async def discover(client: Client) -> list[ServedKind]:
     return found
 
 
+async def served_version(client: Client, resource: Resource) -> Resource | None:
+    """Ask the server for a version in which it serves a kind now, or return None. Raises ApiError.
+
+    An object outlives the API version in which it was read, but not its kind.
+    """
+    served = (each.resource for each in await discover(client))
+    return next((each for each in served if each.group_kind == resource.group_kind), None)
+
+
 def _kinds_of(discovery: Json) -> Iterator[ServedKind]:
     for group in discovery.get("items") or ():
         name = dig(group, "metadata", "name") or ""

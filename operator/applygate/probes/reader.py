@@ -151,14 +151,9 @@ class Reader:
         try:
             return await self._account.get_strictly(resource, namespace, name, metadata_only)
         except ApiError as error:
-            # An object outlives the API version in which it was read, but not its CRD.
-            if error.code != 404 or await self._is_served_in_any_version(resource):
+            if error.code != 404 or await kind_index.served_version(self._account.client, resource):
                 raise
             return None
-
-    async def _is_served_in_any_version(self, resource: Resource) -> bool:
-        served = await kind_index.discover(self._tools.cluster.client)
-        return any(each.resource.group_kind == resource.group_kind for each in served)
 
     def _query(self) -> dict[str, str]:
         asked = self._question

@@ -1,6 +1,7 @@
 """`delete -f`: deletes the objects that files name, unless they or their contents must stay."""
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from applygate.cli import exits, options, terminal
 from applygate.cli.apply import connection
 from applygate.cli.apply.connection import Session
 from applygate.engine import removals
+from applygate.kube import kind_index
 from applygate.kube.access import WriteOptions
 from applygate.kube.errors import ApiError
 from applygate.kube.resources import Resource
@@ -204,8 +206,8 @@ class _Deletion:
         try:
             live = await self._read(target)
         except ApiError as error:
-            if error.code == 404:  # the kind has gone too
-                self._note(target, "Deleted")
+            if error.code == 404:
+                await self._follow_kind(target)
             elif error.code in (401, 403):
                 self._note(target, "Failed", f"is being deleted, and cannot be read: {error.message}")
             return
@@ -213,6 +215,15 @@ class _Deletion:
             self._note(target, "Deleted")
         elif finalizers := live["metadata"].get("finalizers"):
             self._note(target, "Deleting", f"is being deleted; it has the finalizers {', '.join(finalizers)}")
+
+    async def _follow_kind(self, target: _Target) -> None:
+        """Switch to an API version that is still served. If there is none, the object has gone too."""
+        assert target.resource
+        with contextlib.suppress(ApiError):  # the next look tries again
+            if served := await kind_index.served_version(self._account.client, target.resource):
+                target.resource = served
+            else:
+                self._note(target, "Deleted")
 
     async def _why_refused(self, target: _Target, live: Json) -> str | None:
         """Say why the object must stay, or what must stay inside a Namespace or CRD."""
