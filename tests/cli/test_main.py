@@ -36,6 +36,11 @@ def test_help_imports_nothing_heavy(command):
     assert "typer" in imported and not imported & HEAVY
 
 
+def test_the_operator_does_not_load_the_demo_s_client():
+    done = run(sys.executable, "-X", "importtime", "-m", "applygate", "run")
+    assert " kopf\n" in done.stderr and " kubernetes.config\n" not in done.stderr
+
+
 def test_the_version_is_the_package_s():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert cli("--version").out == f"applygate {version}\n"

@@ -71,6 +71,9 @@ def run(
     if sys.platform == "win32":
         raise exits.Trouble("the operator runs on Linux and macOS only. The other commands work here")
 
+    # kopf imports this large package wherever it is installed, although the operator has no use for it.
+    sys.modules.setdefault("kubernetes", None)  # type: ignore[arg-type]
+
     import uvloop
 
     from applygate.cli import files

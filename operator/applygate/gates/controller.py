@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
+import orjson
+
 from applygate.checks.evaluate import Verdict
 from applygate.gates import status
 from applygate.kube import access
 from applygate.model import base, conditions, times, waitgate
-from applygate.model.objects import Json
+from applygate.model.objects import Json, packed
 from applygate.model.reasons import Reason
 from applygate.model.results import ReconcileResult, Request
 from applygate.probes import runs
@@ -56,8 +58,8 @@ class Gate:
         self._wake = wake
         self._make_probe = make_probe
         self._namespace: str = body["metadata"]["namespace"]
-        # At first the stored status, and from then on the last one that we built.
-        self._status: Json = body.get("status") or {}
+        # At first the stored status, and from then on the last one that we built. As JSON, which is smaller.
+        self._status = packed(body.get("status") or {})
         self._probes: list[GateProbe] = []  # one for each check, in the order of the spec
         self._probes_for: Request | None = None  # the generation and request that the probes were made for
         self._group = Group([])  # the same probes, to be read as one
@@ -83,18 +85,19 @@ class Gate:
         """
         spec = self._spec
         request = self._request
-        last = self._status
+        last = orjson.loads(self._status)
         if spec.latch and status.is_open(request, last):
             self.close()
-            self._status = status.latched(request, last)
-            return ReconcileResult(self._status)
+            latched = status.latched(request, last)
+            self._status = packed(latched)
+            return ReconcileResult(latched)
         if request._replace(generation=request.generation - 1) == self._probes_for and request.restates(last):
             self._probes_for = request  # the spec means the same, so keep what the probes have seen
         if request != self._probes_for:
-            self._make_probes(spec, request)
-        new, again_at = await self._evaluate(spec, request)
+            self._make_probes(spec, request, last)
+        new, again_at = await self._evaluate(spec, request, last)
         self._group.reset_unmet()
-        self._status = new
+        self._status = packed(new)
         if new["phase"] == "Open":
             if spec.latch:
                 self.close()
@@ -102,13 +105,12 @@ class Gate:
                 probe.forget_runs()
         return ReconcileResult(new, times.earliest(again_at, *(probe.due for probe in self._probes)))
 
-    async def _evaluate(self, spec: waitgate.Spec, request: Request) -> status.GateStatus:
+    async def _evaluate(self, spec: waitgate.Spec, request: Request, last: Json) -> status.GateStatus:
         """Refresh the probes and build the status.
 
         A change of phase takes fresh reads, and opening most of all.
         """
         group = self._group
-        last = self._status
         now = self._tools.clock()
         was_open = status.is_open(request, last)
 
@@ -134,23 +136,23 @@ class Gate:
             built = build(self._tools.clock(), at_one_time)
         return built
 
-    def _make_probes(self, spec: waitgate.Spec, request: Request) -> None:
+    def _make_probes(self, spec: waitgate.Spec, request: Request, last: Json) -> None:
         self.close()
-        resumed = not request.is_new(self._status)
-        self._probes = [self._new_probe(spec, check, resumed) for check in spec.checks]
+        resumed = not request.is_new(last)
+        self._probes = [self._new_probe(spec, check, last, resumed) for check in spec.checks]
         self._probes_for = request
         self._group = Group(self._probes)
         if not resumed:
             return
-        for probe, result in zip(self._probes, self._status.get("checks") or (), strict=False):
+        for probe, result in zip(self._probes, last.get("checks") or (), strict=False):
             if result.get("observed") == runs.REMOVED:  # the Job or Pod is gone, so no read can tell again
                 message = result["message"].removeprefix(f"{probe.subject}: ")
                 probe.recall(Verdict(result["state"], Reason(result["reason"]), message, runs.REMOVED))
 
-    def _new_probe(self, spec: waitgate.Spec, check: waitgate.Check, resumed: bool) -> GateProbe:
+    def _new_probe(self, spec: waitgate.Spec, check: waitgate.Check, last: Json, resumed: bool) -> GateProbe:
         target = check.target
-        is_open = resumed and self._status.get("phase") == "Open"
-        ready = conditions.find(self._status, "Ready")
+        is_open = resumed and last.get("phase") == "Open"
+        ready = conditions.find(last, "Ready")
         question = ProbeSpec(
             api_version=target.api_version,
             kind=target.kind,
