@@ -13,6 +13,7 @@ import pytest
 
 from applygate.sandbox import SandboxError, api, commands, kubelet
 from applygate.sandbox.plane import ControlPlane
+from tests.support import manifests as m
 
 APPS = "/apis/apps/v1/namespaces/default"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
@@ -120,6 +121,22 @@ def test_a_watch_of_a_quiet_kind_is_current_and_closes_from_another_thread(own):
         assert next(watch)["object"]["metadata"]["name"] == "seen"
         threading.Timer(0.05, watch.close).start()
         assert list(watch) == []
+
+
+def test_a_watch_waits_until_the_server_has_cached_a_new_kind(own):
+    own.api.request(
+        "POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", m.crd("new.example.com")
+    )
+
+    def is_watched():
+        try:
+            own.api.watch("/apis/new.example.com/v1/widgets?resourceVersion=1").close()
+        except api.StatusError as error:
+            assert error.code == 404
+            return False
+        return True
+
+    until(is_watched)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -5,6 +5,7 @@ Tests need any path and any kind, so this uses the package's generic `ApiClient`
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -103,15 +104,12 @@ class Api:
         elif content_type is None:
             content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = self._headers | {"Content-Type": content_type}
-        response = self._client.call_api(
-            method, self._server + path, headers, body, _request_timeout=_TIMEOUT_SECONDS
-        )
+        response = self._send(method, path, headers, body, _TIMEOUT_SECONDS)
         return _parse_body(response.status, response.read())
 
     def watch(self, path: str) -> Watch:
         """Start a watch. It is established on return, so it sees whatever the caller does next."""
-        url = f"{self._server}{path}{'&' if '?' in path else '?'}watch=true"
-        response = self._client.call_api("GET", url, self._headers)
+        response = self._send("GET", f"{path}{'&' if '?' in path else '?'}watch=true", self._headers)
         if response.status >= 400:
             _parse_body(response.status, response.read())
         return Watch(response.response)
@@ -119,6 +117,23 @@ class Api:
     def close(self) -> None:
         """Close the idle connections."""
         self._client.close()
+
+    def _send(
+        self, method: str, path: str, headers: dict[str, str], body: Any = None, seconds: int | None = None
+    ) -> Any:
+        """Send a request, and repeat it while the server is still filling its cache of the kind."""
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        while True:
+            response = self._client.call_api(
+                method, self._server + path, headers, body, _request_timeout=seconds
+            )
+            if (
+                response.status != 429
+                or b"initializing" not in response.read()
+                or time.monotonic() > deadline
+            ):
+                return response
+            time.sleep(0.05)
 
 
 def _parse_body(code: int, content: bytes) -> Json:
