@@ -280,6 +280,10 @@ def test_what_was_deleted_behind_a_410_is_noticed(proxied):
     space.reason(gate, "ObjectNotFound")
     until(lambda: owned(space) == expected(maps([0, 1])))
     until(lambda: 'name="doomed"' not in space.operator.get("/metrics")[1])
-    listed = {path for _, path, query in space.proxy.seen if "watch" not in query}
-    assert {"/api/v1/configmaps", f"/apis/{m.API}/waitgates"} <= listed, "there was no 410"
+
+    def has_listed_again():
+        listed = {path for _, path, query in list(space.proxy.seen) if "watch" not in query}
+        return {"/api/v1/configmaps", f"/apis/{m.API}/waitgates"} <= listed
+
+    until(has_listed_again, say=lambda: "there was no 410")
     bystanders.check()
