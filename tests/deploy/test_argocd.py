@@ -160,7 +160,7 @@ def stays_synced(app):
     for each in sets:
         app.space.ready(each)
     app.becomes("Healthy")
-    app.becomes_synced()
+    assert app.out_of_sync() == []
 
 
 @story()
@@ -179,7 +179,7 @@ def test_the_output_of_pack_is_synced_and_loses_its_old_parts(app):
         pack = [sys.executable, "-m", "applygate", "pack", "shop", "-f", "-"]
         app.release(subprocess.check_output(pack, input=m.text(*manifests), text=True), in_wave(1, AFTER))
         app.settled("shop")
-        app.becomes_synced()
+        assert app.out_of_sync() == []
         found = app.space.list("v1", "Secret", "labelSelector=applygate.dev/pack")
         return [each["metadata"]["name"] for each in found]
 
@@ -212,7 +212,7 @@ def test_label_tracking_prunes_an_object_of_a_set_that_has_the_instance_label(ap
     app.release(mset("s", labelled, A))
     app.space.ready(mset("s"))
     before = app.uids(labelled, A)
-    app.becomes_synced()  # with tracking by annotation
+    assert app.out_of_sync() == []  # with tracking by annotation
     app.await_turn()
     app.argo.configure({"application.resourceTrackingMethod": "label"})
     app.until(lambda: "ConfigMap/labelled" in app.out_of_sync())
@@ -235,7 +235,7 @@ def test_a_rollback_leaves_the_application_synced_and_degraded_until_a_new_commi
     app.release(release("bad", BROKEN))
     app.space.wait(mset("s"), lambda body: body["status"].get("rollback", {}).get("state") == "Succeeded")
     app.becomes("Degraded", "RolledBack", "spec.ports: Required value")
-    app.becomes_synced()
+    assert app.out_of_sync() == []
     app.sync()  # of the same commit
     app.finished()
     assert app.space.stalled(mset("s"))["status"]["rolledBackTo"] == 1
@@ -310,7 +310,7 @@ def stays_in_place(app, *commits):
         app.await_turn()
     app.settled(*(each["metadata"]["name"] for each in commits[-1] if each["kind"] == "ManifestSet"))
     assert None not in seen and seen == set(app.uids(A))
-    app.becomes_synced()
+    app.until(lambda: app.out_of_sync() == [])  # Argo CD ends a sync before its last pruned object has gone
     notes = app.space.get(A)["metadata"]["annotations"]
     owners = [notes[key] for key in ("applygate.dev/set", "argocd.argoproj.io/tracking-id") if key in notes]
     return [each.partition("/")[2] if ":" not in each else "the Application" for each in owners]

@@ -78,10 +78,6 @@ class Story(argocd.Application):
         resources = self.refreshed()["resources"]
         return [f"{each['kind']}/{each['name']}" for each in resources if each.get("status") != "Synced"]
 
-    def becomes_synced(self):
-        """Wait until nothing is out of sync. Argo CD ends a sync before its last pruned object has gone."""
-        self.until(lambda: not self.out_of_sync())
-
     def uids(self, *bodies):
         return [(self.space.get(each) or {"metadata": {}})["metadata"].get("uid") for each in bodies]
 
