@@ -58,8 +58,8 @@ class Gate:
         self._wake = wake
         self._make_probe = make_probe
         self._namespace: str = body["metadata"]["namespace"]
-        # At first the stored status, and from then on the last one that we built. As JSON, which is smaller.
-        self._status = packed(body.get("status") or {})
+        # At first the stored status, and from then on the last one that we built. JSON saves memory.
+        self._status_json = packed(body.get("status") or {})
         self._probes: list[GateProbe] = []  # one for each check, in the order of the spec
         self._probes_for: Request | None = None  # the generation and request that the probes were made for
         self._group = Group([])  # the same probes, to be read as one
@@ -85,11 +85,11 @@ class Gate:
         """
         spec = self._spec
         request = self._request
-        last = orjson.loads(self._status)
+        last = orjson.loads(self._status_json)
         if spec.latch and status.is_open(request, last):
             self.close()
             latched = status.latched(request, last)
-            self._status = packed(latched)
+            self._status_json = packed(latched)
             return ReconcileResult(latched)
         if request._replace(generation=request.generation - 1) == self._probes_for and request.restates(last):
             self._probes_for = request  # the spec means the same, so keep what the probes have seen
@@ -97,7 +97,7 @@ class Gate:
             self._make_probes(spec, request, last)
         new, again_at = await self._evaluate(spec, request, last)
         self._group.reset_unmet()
-        self._status = packed(new)
+        self._status_json = packed(new)
         if new["phase"] == "Open":
             if spec.latch:
                 self.close()

@@ -88,9 +88,9 @@ async def discover(client: Client) -> list[ServedKind]:
 
 
 async def served_version(client: Client, resource: Resource) -> Resource | None:
-    """Ask the server for a version in which it serves a kind now, or return None. Raises ApiError.
+    """Return the kind in an API version that is served now, or None if there is none. Raises ApiError.
 
-    An object outlives the API version in which it was read, but not its kind.
+    Use this after a 404 for the kind, when the cache behind `Catalog.resolve_any` may be out of date.
     """
     served = (each.resource for each in await discover(client))
     return next((each for each in served if each.group_kind == resource.group_kind), None)

@@ -197,7 +197,7 @@ class KindCache:
                 log.exception("a change of %s could not be handled", id_)
 
     async def _on_list(self, pages: AsyncIterator[Json]) -> str:
-        """Store a list. It replaces everything in the cache but the replies that are newer than the list."""
+        """Replace the cached objects with a list, but keep those that a reply has shown to be newer."""
         before = dict(self.items)
         listed = set()
         went_back: tuple[str, int, int] | None = None  # an object, with its cached and its listed version
@@ -221,7 +221,8 @@ class KindCache:
             went_back = None
         for id_ in self.items.keys() - listed:
             cached = self.items[id_]
-            # A reply that came during the list may still be older. No event would report its deletion.
+            # An object that was cached during the list may have been deleted before the list's
+            # resourceVersion. The watch starts from that version, so it would never report the deletion.
             if cached is before.get(id_) or 0 < cached.version <= objects.resource_version(page):
                 self._store(id_, cached, gone=True)
         self._mark_synced()

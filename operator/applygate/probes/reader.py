@@ -151,6 +151,7 @@ class Reader:
         try:
             return await self._account.get_strictly(resource, namespace, name, metadata_only)
         except ApiError as error:
+            # If only this API version is no longer served, the object may still exist in another.
             if error.code != 404 or await kind_index.served_version(self._account.client, resource):
                 raise
             return None

@@ -84,7 +84,7 @@ class Api:
             "Accept": "application/json",
             "User-Agent": "sandbox",
         }
-        # The empty proxy overrides $HTTPS_PROXY. Without retries, a test sees the server's first response.
+        # The empty proxy overrides $HTTPS_PROXY. The package's retries would hide errors from tests.
         configuration = client.Configuration(
             server, ssl_ca_cert=str(ca_file), proxy="", retries=False, connection_pool_maxsize=64
         )
@@ -127,11 +127,8 @@ class Api:
             response = self._client.call_api(
                 method, self._server + path, headers, body, _request_timeout=seconds
             )
-            if (
-                response.status != 429
-                or b"initializing" not in response.read()
-                or time.monotonic() > deadline
-            ):
+            is_initializing = response.status == 429 and b"initializing" in response.read()
+            if not is_initializing or time.monotonic() > deadline:
                 return response
             time.sleep(0.05)
 

@@ -207,7 +207,7 @@ class _Deletion:
             live = await self._read(target)
         except ApiError as error:
             if error.code == 404:
-                await self._follow_kind(target)
+                await self._switch_api_version(target)
             elif error.code in (401, 403):
                 self._note(target, "Failed", f"is being deleted, and cannot be read: {error.message}")
             return
@@ -216,7 +216,7 @@ class _Deletion:
         elif finalizers := live["metadata"].get("finalizers"):
             self._note(target, "Deleting", f"is being deleted; it has the finalizers {', '.join(finalizers)}")
 
-    async def _follow_kind(self, target: _Target) -> None:
+    async def _switch_api_version(self, target: _Target) -> None:
         """Switch to an API version that is still served. If there is none, the object has gone too."""
         assert target.resource
         with contextlib.suppress(ApiError):  # the next look tries again
